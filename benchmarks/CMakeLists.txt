@@ -1,0 +1,15 @@
+if(NOT "avx2" IN_LIST SYLVITE_TARGETS)
+  message(FATAL_ERROR "The benchmarks measure the machine's limits with x86 instructions.")
+endif()
+find_package(benchmark REQUIRED)
+find_package(dnnl 3 REQUIRED)
+
+add_executable(sylvite_benchmarks contest.cpp limits.cpp)
+foreach(operator IN LISTS SYLVITE_OPERATORS)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${operator}_benchmark.cpp)
+    target_sources(sylvite_benchmarks PRIVATE ${operator}_benchmark.cpp)
+  endif()
+endforeach()
+target_link_libraries(sylvite_benchmarks PRIVATE sylvite_cases benchmark::benchmark DNNL::dnnl)
+# conda-forge's oneDNN needs the newer C++ library that lies beside it.
+target_link_directories(sylvite_benchmarks PRIVATE $<TARGET_FILE_DIR:DNNL::dnnl>)

@@ -1,0 +1,39 @@
+"""Prints sylvite's speed against its targets, worst first."""
+
+import argparse
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from benchmarks import cpp
+from benchmarks.results import Contest, summarise, table
+
+
+def describe(contest: Contest) -> str:
+    rivals = (f"{contest.ratio(r):.2f}x {r}" for r in contest.seconds if r != "sylvite")
+    name = f"{contest.interface} {contest.isa} {contest.suite}/{contest.shape}"
+    return f"{name:<64}{contest.seconds['sylvite'] * 1e6:12.2f} us  {', '.join(rivals)}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("filter", nargs="?", default="", help="a pattern to find in suite/shape")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write every timing here")
+    arguments = parser.parse_args()
+
+    isas = cpp.available_isas()
+    if not isas:
+        sys.exit("The benchmarks need AVX2, which this CPU or SYLVITE_MAX_ISA does not allow.")
+    contests = [contest for isa in isas for contest in cpp.run(arguments.filter, isa)]
+    if not contests:
+        sys.exit(f"No suite/shape matches {arguments.filter!r}.")
+
+    rows = summarise(contests)
+    print(*map(describe, contests), "", table(rows), sep="\n")
+    if arguments.json:
+        report = {"rows": list(map(asdict, rows)), "contests": list(map(asdict, contests))}
+        arguments.json.write_text(json.dumps(report, indent=1) + "\n")
+
+
+main()

@@ -1,0 +1,177 @@
+#include <array>
+#include <cstring>
+#include <oneapi/dnnl/dnnl.hpp>
+#include <stdexcept>
+
+#include "benchmarks/contest.h"
+#include "benchmarks/limits.h"
+#include "kernel_table.h"
+#include "tests/cases/binary_gemm.h"
+#include "tests/cases/probe.h"
+
+namespace sylvite::benchmarks {
+namespace {
+
+using cases::GemmOutput;
+using cases::GemmSpec;
+using cases::WeightForm;
+
+MakeCase gemm(const GemmSpec& spec) {
+  return [spec] { return std::make_shared<cases::BinaryGemmCase>(spec); };
+}
+
+void gemm_contest(const std::string& suite, const GemmSpec& spec,
+                  const std::vector<Rival>& rivals) {
+  contest(suite, cases::shape_name({spec.m, spec.n, spec.depth}), gemm(spec), rivals);
+}
+
+/// oneDNN at its best: unsigned activations, weights in its own layout, a preallocated output.
+Rival onednn_int8(const GemmSpec& spec) {
+  const auto prepare = [spec]() -> Work {
+    using DataType = dnnl::memory::data_type;
+    using Format = dnnl::memory::format_tag;
+    const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
+    const dnnl::matmul::primitive_desc plan(engine,
+                                            {{spec.m, spec.depth}, DataType::u8, Format::ab},
+                                            {{spec.depth, spec.n}, DataType::s8, Format::any},
+                                            {{spec.m, spec.n}, DataType::s32, Format::ab});
+    const auto ones = [&](const dnnl::memory::desc& layout) {
+      dnnl::memory memory(layout, engine);
+      std::memset(memory.get_data_handle(), 1, layout.get_size());
+      return memory;
+    };
+    const std::unordered_map<int, dnnl::memory> arguments = {
+        {DNNL_ARG_SRC, ones(plan.src_desc())},
+        {DNNL_ARG_WEIGHTS, ones(plan.weights_desc())},
+        {DNNL_ARG_DST, ones(plan.dst_desc())}};
+    const Work work = [matmul = dnnl::matmul(plan), stream = dnnl::stream(engine), arguments] {
+      matmul.execute(stream, arguments);
+    };
+    work();
+    if (*static_cast<int32_t*>(arguments.at(DNNL_ARG_DST).get_data_handle()) != spec.depth) {
+      throw std::logic_error("oneDNN's product is wrong");
+    }
+    return work;
+  };
+  return {"onednn_int8", prepare};
+}
+
+/// On AVX2 the few_rows class is the best schedule without the look-up tile, on any shape.
+Rival halide_alone(const GemmSpec& spec) {
+  return {"halide_alone", [spec] {
+            return [work = sylvite_in("", Context::cpu(1), gemm(spec)).prepare()] {
+              const cases::Probe probe(runtime::ShapeClass::few_rows);
+              work();
+            };
+          }};
+}
+
+double bit_products(const GemmSpec& spec) {
+  return static_cast<double>(spec.m * spec.n * spec.depth);
+}
+
+void add_layers() {
+  // 3x3 layers of ResNet-18 and VGG, a dense layer, and batches of embeddings.
+  for (const auto& [m, n, depth] : {std::array<int64_t, 3>{1024, 1024, 4608},
+                                    {784, 128, 1152},
+                                    {3136, 64, 768},
+                                    {3136, 64, 576},
+                                    {196, 256, 2304},
+                                    {49, 512, 4608},
+                                    {256, 4096, 4096},
+                                    {100, 10'000, 1024},
+                                    {1000, 1000, 256}}) {
+    const GemmSpec spec{.m = m, .n = n, .depth = depth};
+    std::vector rivals = {onednn_int8(spec)};
+    if (bit_products(spec) > 1e9) {
+      rivals.push_back(popcount_limit(bit_products(spec)));
+      rivals.push_back(sylvite_in("two_threads", Context::cpu(2), gemm(spec)));
+    }
+    if (isa() == Isa::avx2) {
+      rivals.push_back(halide_alone(spec));
+    }
+    gemm_contest("binary_gemm", spec, rivals);
+  }
+}
+
+void add_unseen_shapes() {
+  cases::Random random(2027);
+  const auto size = [&](int low, int high) {
+    const int64_t floor = int64_t{1} << random.between(low, high);
+    return random.between(floor, 2 * floor);
+  };
+  for (int i = 0; i < 12; ++i) {
+    const GemmSpec spec{.m = size(2, 10), .n = size(2, 10), .depth = size(7, 12)};
+    gemm_contest("binary_gemm_unseen", spec, {onednn_int8(spec)});
+  }
+}
+
+void add_forms() {
+  for (const auto& [m, n, depth] : {std::array<int64_t, 3>{784, 128, 1152}, {16, 1024, 4608}}) {
+    const GemmSpec packed{.m = m, .n = n, .depth = depth};
+    const auto add = [&](const char* suite, WeightForm weights, GemmOutput output) {
+      GemmSpec spec = packed;
+      spec.weights = weights;
+      spec.output = output;
+      gemm_contest(suite, spec, {onednn_int8(spec)});
+    };
+    add("binary_gemm_plain", WeightForm::plain, GemmOutput::i32);
+    add("binary_gemm_transposed", WeightForm::transposed, GemmOutput::i32);
+    add("binary_gemm_float", WeightForm::packed, GemmOutput::f32);
+    add("binary_gemm_q8_8", WeightForm::packed, GemmOutput::q8_8);
+  }
+}
+
+void add_single_rows() {
+  // The weights take 128 MiB or more, which is beyond the cache.
+  for (const auto& [n, depth] :
+       {std::array<int64_t, 2>{1 << 20, 1024}, {40'000, 32'768}, {1 << 22, 256}}) {
+    const auto add = [&](const char* suite, WeightForm weights) {
+      gemm_contest(suite, {.m = 1, .n = n, .depth = depth, .weights = weights},
+                   {read_limit(n * depth / 8)});
+    };
+    add("one_row", WeightForm::packed);
+    add("one_row_transposed", WeightForm::transposed);
+    add("one_row_plain", WeightForm::plain);
+    gemm_contest("one_column", {.m = n, .n = 1, .depth = depth}, {read_limit(n * depth / 8)});
+  }
+  gemm_contest("one_row_in_cache", {.m = 1, .n = 4096, .depth = 4096},
+               {read_limit(size_t{4096} * 512)});
+}
+
+void add_ragged_shapes() {
+  const auto round_up = [](int64_t value, int64_t unit) {
+    return (value + unit - 1) / unit * unit;
+  };
+  for (const auto& [m, n, depth] :
+       {std::array<int64_t, 3>{781, 121, 1131}, {49, 43, 500}, {1001, 63, 737}, {1, 999, 2001}}) {
+    const GemmSpec whole{
+        .m = m == 1 ? 1 : round_up(m, 4), .n = round_up(n, 64), .depth = round_up(depth, 32)};
+    gemm_contest("binary_gemm_ragged", {.m = m, .n = n, .depth = depth},
+                 {sylvite_in("whole_tiles", Context::cpu(1), gemm(whole))});
+  }
+}
+
+void add_small_calls() {
+  for (const GemmSpec& spec :
+       {GemmSpec{.m = 1, .n = 10, .depth = 64}, GemmSpec{.m = 4, .n = 4, .depth = 256},
+        GemmSpec{.m = 4, .n = 16, .depth = 128}}) {
+    gemm_contest("tiny_call", spec, {copy_limit(size_t{16} * 1024, "memcpy_16k")});
+  }
+  for (const int64_t m : {64, 256, 512}) {
+    const GemmSpec spec{.m = m, .n = 128, .depth = 768};
+    gemm_contest("small_call", spec, {sylvite_in("two_threads", Context::cpu(2), gemm(spec))});
+  }
+}
+
+const Contests registration([] {
+  add_layers();
+  add_unseen_shapes();
+  add_forms();
+  add_single_rows();
+  add_ragged_shapes();
+  add_small_calls();
+});
+
+}  // namespace
+}  // namespace sylvite::benchmarks

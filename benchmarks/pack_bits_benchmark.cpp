@@ -1,0 +1,37 @@
+#include <array>
+
+#include "benchmarks/contest.h"
+#include "benchmarks/limits.h"
+#include "tests/cases/pack_bits.h"
+
+namespace sylvite::benchmarks {
+namespace {
+
+void pack_contest(const std::string& suite, Type type, int64_t rows, int64_t columns, int axis,
+                  const Rival& rival) {
+  const cases::PackSpec spec{.shape = {rows, columns}, .type = type, .options = {.axis = axis}};
+  contest(suite, to_string(type) + "_" + cases::shape_name({rows, columns}),
+          [spec] { return std::make_shared<cases::PackBitsCase>(spec); }, {rival});
+}
+
+const Contests registration([] {
+  constexpr int64_t beyond_cache = int64_t{1} << 28, in_cache = int64_t{1} << 18;
+  for (const int axis : {1, 0}) {
+    const std::string suite = axis == 1 ? "pack_rows" : "pack_columns";
+    const auto add = [&](const std::string& name, Type type, int64_t columns, int64_t bytes) {
+      const int64_t rows = bytes / type.bytes / columns;
+      pack_contest(name, type, rows, columns, axis, read_limit(rows * columns * type.bytes));
+    };
+    for (const Type type : {type_of<float>, type_of<double>, type_of<Float16>, type_of<int8_t>}) {
+      add(suite, type, 4096, beyond_cache);
+    }
+    add(suite, type_of<float>, 784, beyond_cache);
+    add(suite, type_of<float>, 49, beyond_cache);
+    add(suite + "_in_cache", type_of<float>, 784, in_cache);
+    add(suite + "_in_cache", type_of<int8_t>, 784, in_cache);
+  }
+  pack_contest("tiny_call", type_of<float>, 1, 64, 1, copy_limit(size_t{16} * 1024, "memcpy_16k"));
+});
+
+}  // namespace
+}  // namespace sylvite::benchmarks

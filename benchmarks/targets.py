@@ -1,0 +1,46 @@
+"""What each suite should reach. Every figure is a rival's time over sylvite's."""
+
+import re
+from collections.abc import Container
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Target:
+    """Met by reaching every rival's figure, or else the limit's. Absent rivals do not count."""
+
+    rivals: dict[str, float]
+    limit: dict[str, float] = field(default_factory=dict)
+
+    def describe(self, present: Container[str]) -> str:
+        def figures(goals: dict[str, float]) -> str:
+            return " and ".join(
+                f"{goal:g}x {name}" for name, goal in goals.items() if name in present
+            )
+
+        return " or ".join(filter(None, [figures(self.rivals), figures(self.limit)]))
+
+
+def general_rule(limit: str, *peers: str) -> Target:
+    return Target(dict.fromkeys(peers, 2.0), {limit: 0.85})
+
+
+# Patterns of suite/isa. A suite has the targets of every pattern that it matches.
+TARGETS = [
+    (r"binary_gemm.*/avx2", Target({"onednn_int8": 6})),
+    (r"binary_gemm.*/avx512", Target({"onednn_int8": 5})),
+    (r"binary_gemm/.*", Target({"popcount_limit": 0.9})),
+    (r"binary_gemm/.*", Target({"two_threads": 1.8})),
+    (r"binary_gemm/avx2", Target({"halide_alone": 1.3})),
+    (r"binary_gemm_ragged/.*", Target({"whole_tiles": 0.83})),
+    (
+        r"(one_row(_plain|_transposed)?|one_column|pack_rows|pack_columns)/.*",
+        Target({"read_limit": 0.85}),
+    ),
+    (r"small_call/.*", Target({"two_threads": 1})),
+    (r"tiny_call/.*", Target({"memcpy_16k": 1})),
+]
+
+
+def targets_of(suite: str, isa: str) -> list[Target]:
+    return [target for pattern, target in TARGETS if re.fullmatch(pattern, f"{suite}/{isa}")]

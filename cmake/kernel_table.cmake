@@ -1,0 +1,84 @@
+# The commands of the kernel table (generators/kernels.cmake), and the headers derived from it.
+# The commands only record their rows, in variables that the rest of the build reads.
+
+set(SYLVITE_OPERATORS "")
+set(SYLVITE_KERNELS "")
+set(SYLVITE_EXTERN_TILES "")
+
+# Starts an operator, whose files have the stem `name` in every folder.
+macro(sylvite_operator name)
+  list(APPEND SYLVITE_OPERATORS ${name})
+endmacro()
+
+# Adds a kernel to the last operator. It is compiled once for each target and shape class.
+#   sylvite_kernel(name GENERATOR generator [PARAMS key=value...] [CLASSES class...])
+macro(sylvite_kernel name)
+  cmake_parse_arguments(SYLVITE_KERNEL_${name} "" "GENERATOR" "PARAMS;CLASSES" ${ARGN})
+  if(NOT SYLVITE_KERNEL_${name}_CLASSES)
+    set(SYLVITE_KERNEL_${name}_CLASSES general)
+  endif()
+  list(GET SYLVITE_OPERATORS -1 SYLVITE_KERNEL_${name}_OPERATOR)
+  list(APPEND SYLVITE_KERNELS ${name})
+endmacro()
+
+# Adds the source of a define_extern tile that the schedules of `target` call.
+macro(sylvite_extern_tile target source)
+  if("${target}" IN_LIST SYLVITE_TARGETS)
+    list(APPEND SYLVITE_EXTERN_TILES ${source})
+  endif()
+endmacro()
+
+# Sets `out` to every variant, each as kernel/class/target.
+function(sylvite_variants out)
+  set(variants "")
+  foreach(kernel IN LISTS SYLVITE_KERNELS)
+    foreach(target IN LISTS SYLVITE_TARGETS)
+      foreach(class IN LISTS SYLVITE_KERNEL_${kernel}_CLASSES)
+        list(APPEND variants ${kernel}/${class}/${target})
+      endforeach()
+    endforeach()
+  endforeach()
+  set(${out} ${variants} PARENT_SCOPE)
+endfunction()
+
+# Sets `kernel`, `class`, `target` and `symbol`, which names the variant's function and files.
+macro(sylvite_split_variant variant)
+  string(REGEX MATCH "(.*)/(.*)/(.*)" symbol ${variant})
+  set(kernel ${CMAKE_MATCH_1})
+  set(class ${CMAKE_MATCH_2})
+  set(target ${CMAKE_MATCH_3})
+  set(symbol sylvite_${kernel}_${class}_${target})
+endmacro()
+
+# Writes kernel_table.h and built_isas.h.
+function(sylvite_write_table_headers folder)
+  set(includes "")
+  set(names "")
+  set(classes general)
+  sylvite_variants(variants)
+  foreach(variant IN LISTS variants)
+    sylvite_split_variant(${variant})
+    list(APPEND classes ${class})
+    set(signature_${kernel} "decltype(${symbol})")
+    string(APPEND includes "#include \"${symbol}.h\"\n")
+    string(APPEND names "    \"${variant}\",\n")
+    string(APPEND rows_${kernel}
+           "    {\"${variant}\", Isa::${target}, runtime::ShapeClass::${class}, ${symbol}},\n")
+  endforeach()
+
+  set(kernels "")
+  foreach(kernel IN LISTS SYLVITE_KERNELS)
+    set(type "<${signature_${kernel}}>")
+    string(APPEND kernels
+           "inline constexpr runtime::Variant${type} ${kernel}_variants[] = {\n${rows_${kernel}}};\n"
+           "inline constexpr runtime::Kernel${type} ${kernel} = ${kernel}_variants;\n\n")
+  endforeach()
+  list(REMOVE_DUPLICATES classes)
+  list(JOIN classes "\", \"" class_names)
+  list(JOIN classes ", " classes)
+  list(JOIN SYLVITE_TARGETS ", Isa::" isas)
+
+  foreach(header kernel_table.h built_isas.h)
+    configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${header}.in ${folder}/${header} @ONLY)
+  endforeach()
+endfunction()

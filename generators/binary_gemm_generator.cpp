@@ -1,0 +1,139 @@
+#include <Halide.h>
+
+#include <cstdint>
+
+#include "generators/binary_gemm.h"
+#include "generators/bit_layout.h"
+#include "generators/common.h"
+#include "generators/mismatch_count.h"
+#include "schedules/binary_gemm.h"
+
+namespace sylvite {
+namespace {
+
+using namespace Halide;
+
+enum class OutputKind : uint8_t { i32, f32, q8_8 };
+enum class WeightLayout : uint8_t { panels, rows };
+
+/// Arguments: a, b, depth, the inputs that configure() adds for the output kind, out.
+class BinaryGemm : public Generator<BinaryGemm> {
+ public:
+  GeneratorParam<OutputKind> output{
+      "output",
+      OutputKind::i32,
+      {{"i32", OutputKind::i32}, {"f32", OutputKind::f32}, {"q8_8", OutputKind::q8_8}}};
+  GeneratorParam<WeightLayout> weights{
+      "weights",
+      WeightLayout::panels,
+      {{"panels", WeightLayout::panels}, {"rows", WeightLayout::rows}}};
+  GeneratorParam<int> counter_bits{"counter_bits", 8, 8, 32};
+  GeneratorParam<int> step_words{"step_words", 1, 1, max_step_words};
+  BinaryGemmParameters parameters;
+
+  // Operands are bytes, since Halide can join bytes into words for free but cannot split words.
+  Input<Buffer<uint8_t, 2>> a{"a"};  // (byte, m)
+  Input<Buffer<uint8_t>> b{"b"};     // (byte of a panel's word, word, panel), or (byte, n)
+  Input<int32_t> depth{"depth"};
+  Output<Buffer<void, 2>> out{"out"};  // (n, m)
+
+  void configure() {
+    b.set_dimensions(weights == WeightLayout::panels ? 3 : 2);
+    if (output != OutputKind::i32) {
+      row_scale_ = add_input<Buffer<float, 1>>("row_scale");
+    }
+    if (output == OutputKind::f32) {
+      column_scale_ = add_optional_input<1>("column_scale");
+      bias_ = add_optional_input<1>("bias");
+      previous_ = add_optional_input<2>("previous");
+    }
+    out.set_type(output == OutputKind::f32 ? Float(32) : Int(output == OutputKind::i32 ? 32 : 16));
+  }
+
+  void generate() {
+    // The look-up tile reads panels but writes its counts in plain column order.
+    const bool counts_in_panels = weights == WeightLayout::panels && !parameters.lookup_tile;
+    format_ = {.counter_bits = counter_bits,
+               .step_words = step_words,
+               .panel_width = counts_in_panels ? panel_columns : 1};
+    start_at_zero(a, b, out);
+    const Expr words = a.dim(0).extent() / word_bytes;
+    if (parameters.lookup_tile) {
+      use_lookup_tile(s_, a, b, depth, out.dim(0).extent());
+    } else {
+      define_counts(s_, row(a, s_.m),
+                    weights == WeightLayout::rows ? row(b, s_.panel) : panel_column(), depth, words,
+                    format_);
+    }
+    define_mismatches(s_, words, format_);
+    const Expr mismatches = s_.mismatches(n_ % format_.panel_width, n_ / format_.panel_width, s_.m);
+    out(n_, s_.m) = result(signed_dot(mismatches, depth));
+    output_.out = out;
+  }
+
+  void schedule() { schedule_cpu(s_, output_, format_, parameters, get_target()); }
+
+ private:
+  /// A float buffer that is read only if `present` is set.
+  template <int Rank>
+  struct OptionalInput {
+    Input<bool>* present = nullptr;
+    Input<Buffer<float, Rank>>* values = nullptr;
+  };
+
+  template <int Rank>
+  OptionalInput<Rank> add_optional_input(const std::string& name) {
+    return {add_input<bool>("has_" + name), add_input<Buffer<float, Rank>>(name)};
+  }
+
+  /// An edge tile repeats the last row in place of those that are missing.
+  template <class Rows>
+  static BitString row(Rows& rows, const Var& index) {
+    return [&rows, index](const Expr& word, const Expr& byte) {
+      return rows(word * word_bytes + byte, clamp(index, 0, rows.dim(1).max()));
+    };
+  }
+
+  BitString panel_column() {
+    b.dim(0).set_extent(panel_columns * word_bytes);
+    b.dim(1).set_stride(panel_columns * word_bytes);
+    return [this](const Expr& word, const Expr& byte) {
+      return b(s_.column * word_bytes + byte, word, clamp(s_.panel, 0, b.dim(2).max()));
+    };
+  }
+
+  Expr optional_column(const OptionalInput<1>& input, const Expr& absent) {
+    Func column{"optional_column"};
+    column(n_) = select(*input.present, (*input.values)(n_), absent);
+    output_.optional_columns.emplace_back(column, *input.present);
+    return column(n_);
+  }
+
+  Expr result(const Expr& dot) {
+    if (output == OutputKind::i32) {
+      return dot;
+    }
+    row_scale_->dim(0).set_stride(Expr());  // Stride 0 stands in for an absent scale.
+    const Expr row_scale = (*row_scale_)(s_.m);
+    if (output == OutputKind::q8_8) {
+      return scaled_q8_8(dot, to_q8_8(row_scale));
+    }
+    const Expr value = scaled_float(dot, row_scale, optional_column(column_scale_, 1.0F),
+                                    optional_column(bias_, no_addend()));
+    output_.accumulate = *previous_.present;
+    return select(output_.accumulate, strict_float((*previous_.values)(n_, s_.m) + value), value);
+  }
+
+  Input<Buffer<float, 1>>* row_scale_ = nullptr;
+  OptionalInput<1> column_scale_, bias_;
+  OptionalInput<2> previous_;
+  Var n_{"n"};
+  BitFormat format_;
+  MismatchStages s_;
+  BinaryGemmOutput output_;
+};
+
+}  // namespace
+}  // namespace sylvite
+
+HALIDE_REGISTER_GENERATOR(sylvite::BinaryGemm, binary_gemm)

@@ -1,0 +1,102 @@
+// Sign-bit encoding and its inverse.
+#pragma once
+
+#include <Halide.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "generators/bit_layout.h"
+
+namespace sylvite {
+
+/// Decides signs on bit patterns, so that one kernel serves every type of a size, and neither fast
+/// maths nor flush-to-zero can change the answer for a NaN or a subnormal.
+struct SignRule {
+  Halide::Expr largest_positive;  ///< The patterns from 1 to this one are the values above zero.
+  Halide::Expr negative_zero;     ///< The second pattern of zero; 0 if the type has none.
+  Halide::Expr zero_is_positive;
+
+  /// Calls `encode` with the test that the rule selects. The test also accepts vectors.
+  template <class Encode>
+  [[nodiscard]] Halide::Expr apply(const Encode& encode) const {
+    using Halide::Expr;
+    const auto above_zero = [&](const Expr& v) {
+      return ordered(v - 1) < ordered(largest_positive);
+    };
+    const auto zero_or_above = [&](const Expr& v) {
+      return ordered(v) <= ordered(largest_positive) || v == negative_zero;
+    };
+    return Halide::select(zero_is_positive, encode(zero_or_above), encode(above_zero));
+  }
+
+ private:
+  /// Flipping the top bit turns an unsigned comparison into a signed one, which x86 has.
+  static Halide::Expr ordered(const Halide::Expr& pattern) {
+    using namespace Halide;
+    const Type type = pattern.type();
+    const Expr top_bit = cast(type.element_of(), 1) << (type.bits() - 1);
+    return reinterpret(type.with_code(Type::Int), pattern + top_bit);
+  }
+};
+
+/// Word `word` of the signs of x(0, row) to x(count - 1, row).
+inline Halide::Expr row_word(const Halide::Func& x, const Halide::Expr& count,
+                             const Halide::Expr& word, const Halide::Expr& row,
+                             const SignRule& rule) {
+  using namespace Halide;
+  // A partial word reads the last 32 elements and shifts out those that the previous word holds.
+  // A row below 32 elements repeats its first element in front.
+  const Expr overhang = max(likely(0), (word + 1) * word_bits - count);
+  const Expr first = min(likely(word * word_bits), count - word_bits);
+  std::vector<Expr> elements(word_bits);
+  for (int i = 0; i < word_bits; ++i) {
+    const Expr position = select(count >= word_bits, first + i, max(first + i, 0));
+    elements[i] = x(unsafe_promise_clamped(position, 0, count - 1), row);
+  }
+  // A word is 32 booleans side by side. Stated so, it compiles to a compare and a mask move; as a
+  // sum of shifted bits it does not.
+  const Expr signs = rule.apply([&](const auto& is_positive) {
+    return reinterpret<uint32_t>(is_positive(Internal::Shuffle::make_concat(elements)));
+  });
+  return signs >> cast<uint32_t>(overhang);
+}
+
+struct ColumnStages {
+  Halide::Var n{"n"}, octet{"octet"}, word{"word"};
+  Halide::Func octets{"octets"};  ///< (n, octet): the signs of eight rows.
+  Halide::Func words{"words"};    ///< (n, word)
+};
+
+/// The signs of x(n, 0) to x(n, count - 1), for each column n.
+inline ColumnStages column_words(const Halide::Func& x, const Halide::Expr& count,
+                                 const SignRule& rule) {
+  using namespace Halide;
+  ColumnStages s;
+  // Bits are gathered in lanes as wide as the elements, which needs no shuffle.
+  const Type type = x.type();
+  s.octets(s.n, s.octet) = rule.apply([&](const auto& is_positive) {
+    Expr octet = cast(type, 0);
+    for (int bit = 0; bit < 8; ++bit) {
+      const Expr pattern = x(s.n, min(8 * s.octet + bit, count - 1));
+      octet = octet | select(is_positive(pattern), cast(type, 1 << bit), cast(type, 0));
+    }
+    return octet;
+  });
+
+  Expr word = cast<uint32_t>(0);
+  for (int i = 0; i < word_bytes; ++i) {
+    word = word | (cast<uint32_t>(s.octets(s.n, word_bytes * s.word + i)) << (8 * i));
+  }
+  const Expr spare_bits = cast<uint32_t>(max((s.word + 1) * word_bits - count, 0));
+  s.words(s.n, s.word) = word & (Expr(UINT32_MAX) >> spare_bits);
+  return s;
+}
+
+/// +1 or -1 for one bit of a word.
+inline Halide::Expr unpacked_sign(const Halide::Expr& word, const Halide::Expr& bit) {
+  using namespace Halide;
+  return cast<int8_t>((word >> cast<uint32_t>(bit)) & 1) * 2 - 1;
+}
+
+}  // namespace sylvite

@@ -1,0 +1,121 @@
+#include "runtime/call.h"
+
+#include <algorithm>
+#include <new>
+
+#include "runtime/fail.h"
+#include "runtime/thread_limits.h"
+#include "runtime/thread_pool.h"
+
+namespace sylvite::runtime {
+namespace {
+
+/// Waking a thread costs its waker several microseconds, so each must have several times that to
+/// do.
+constexpr double min_nanoseconds_per_thread = 25'000;
+
+}  // namespace
+
+Call::Call(const Context& context, double nanoseconds)
+    : executor_(context.executor()), isa_(context.isa()) {
+  // The limit is read for small calls too, so that a bad setting shows at once.
+  const double useful =
+      std::min<double>(nanoseconds / min_nanoseconds_per_thread, environment_thread_limit());
+  if (useful >= 2) {
+    threads_ = std::min(context.threads(), static_cast<int>(useful));
+  }
+}
+
+bool Call::parallel_for(int64_t count, const std::function<bool(int64_t)>& body) noexcept {
+  std::atomic<int64_t> next{0};
+  std::atomic<bool> ok{true};
+  const auto attempt = [&](const auto& work) {
+    try {
+      work();
+    } catch (...) {
+      record_current_exception();
+      ok = false;
+    }
+  };
+
+  // Threads take runs of indices that shrink towards the end. Long runs keep each thread's memory
+  // accesses in sequence, and short ones even out the finish.
+  const auto take_runs = [&] {
+    for (int64_t first = next; first < count && ok; first = next) {
+      const int64_t end = first + std::max<int64_t>((count - first) / (int64_t{2} * threads_), 1);
+      if (next.compare_exchange_weak(first, end)) {
+        for (int64_t index = first; index < end && ok; ++index) {
+          if (!body(index)) {
+            ok = false;
+          }
+        }
+      }
+    }
+  };
+
+  if (!in_parallel_loop_.test_and_set()) {
+    attempt([&] {
+      const int tasks = static_cast<int>(std::min<int64_t>(threads_, count));
+      const std::function<void(int)> task = [&](int /*index*/) { attempt(take_runs); };
+      executor_ != nullptr ? executor_->run(tasks, task) : run_on_pool(tasks, task);
+    });
+    in_parallel_loop_.clear();
+  }
+  attempt(take_runs);  // A nested loop, or what an executor left undone.
+  return ok;
+}
+
+void Call::record_current_exception() noexcept {
+  if (!failed_.test_and_set()) {
+    failure_ = std::current_exception();
+  }
+}
+
+void Call::throw_failure(int status) const {
+  if (status == halide_error_code_out_of_memory) {
+    throw std::bad_alloc();
+  }
+  if (failure_) {
+    std::rethrow_exception(failure_);
+  }
+  fail(ErrorCode::kernel_failed, "a kernel failed with Halide error ", status);
+}
+
+}  // namespace sylvite::runtime
+
+// These two replace the weak definitions in our copy of Halide's runtime. They are in this file so
+// that the linker always takes them. Kernels cannot unwind, so neither may throw.
+
+using sylvite::runtime::Call;
+
+extern "C" void halide_error(void* user_context, const char* message) {
+  try {
+    sylvite::runtime::fail(sylvite::ErrorCode::kernel_failed, "a kernel failed: ", message);
+  } catch (...) {
+    if (user_context != nullptr) {
+      static_cast<Call*>(user_context)->record_current_exception();
+    }
+  }
+}
+
+extern "C" int halide_do_par_for(void* user_context, halide_task_t task, int min, int size,
+                                 uint8_t* closure) {
+  Call& call = *static_cast<Call*>(user_context);
+  if (call.threads() == 1 || size <= 1) {
+    for (int index = 0; index < size; ++index) {
+      if (const int status = task(user_context, min + index, closure); status != 0) {
+        return status;
+      }
+    }
+    return 0;
+  }
+  std::atomic<int> failure{halide_error_code_generic_error};
+  const auto body = [&](int64_t index) {
+    const int status = task(user_context, min + static_cast<int>(index), closure);
+    if (status != 0) {
+      failure = status;
+    }
+    return status == 0;
+  };
+  return call.parallel_for(size, std::cref(body)) ? 0 : failure.load();
+}

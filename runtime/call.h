@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <functional>
+
+#include "runtime/buffer.h"
+#include "runtime/kernel.h"
+#include "sylvite/context.h"
+
+namespace sylvite::runtime {
+
+/// One call of an operator: its instruction set, its threads and its first failure. Kernels receive
+/// it as Halide's user context, and hand it back to the hooks in call.cpp.
+class Call {
+ public:
+  /// `nanoseconds` is a low estimate of the time on one thread. It decides how many are worth
+  /// waking.
+  Call(const Context& context, double nanoseconds);
+
+  [[nodiscard]] Isa isa() const { return isa_; }
+  [[nodiscard]] int threads() const { return threads_; }
+
+  /// Runs a kernel on views and scalars that have been checked, and throws if it fails.
+  template <class Function, class... Arguments>
+  void run(Kernel<Function> kernel, ShapeClass shape_class, const Arguments&... arguments) {
+    const int status =
+        choose_variant(kernel, isa_, shape_class)(this, kernel_argument(arguments)...);
+    if (status != 0) {
+      throw_failure(status);
+    }
+  }
+
+  /// Calls `body(index, call)` for each index below `count`. Either this loop is spread over the
+  /// threads and each `call` is serial, or, if it is too short to share evenly, `call` has them
+  /// all.
+  template <class Body>
+  void for_each(int64_t count, const Body& body) {
+    if (threads_ == 1 || count < int64_t{4} * threads_) {
+      for (int64_t index = 0; index < count; ++index) {
+        body(index, *this);
+      }
+    } else if (!parallel_for(count, [&](int64_t index) {
+                 Call serial(isa_);
+                 body(index, serial);
+                 return true;
+               })) {
+      std::rethrow_exception(failure_);
+    }
+  }
+
+  /// Calls `body` with each index below `count`, on all the threads, until it returns false or
+  /// throws. Returns whether all went well.
+  bool parallel_for(int64_t count, const std::function<bool(int64_t)>& body) noexcept;
+
+  /// Keeps the exception being handled, if it is the first. Any thread may call this.
+  void record_current_exception() noexcept;
+
+ private:
+  explicit Call(Isa isa) : isa_(isa) {}
+
+  [[noreturn]] void throw_failure(int status) const;
+
+  Executor* executor_ = nullptr;
+  std::exception_ptr failure_;
+  int threads_ = 1;
+  Isa isa_;
+  std::atomic_flag failed_, in_parallel_loop_;
+};
+
+}  // namespace sylvite::runtime

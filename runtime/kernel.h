@@ -1,0 +1,62 @@
+// The rows of the generated kernel table, and the choice among them.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "sylvite/context.h"
+
+namespace sylvite::runtime {
+
+/// The shapes that a variant is tuned for. The kernel table supplies the names.
+enum class ShapeClass : uint8_t;
+
+template <class Function>
+struct Variant {
+  std::string_view name;  ///< For example "binary_gemm_i32/general/avx2".
+  Isa isa;
+  ShapeClass shape_class;
+  Function* function;
+};
+
+/// Every variant of one kernel. All give the same results on all shapes that the kernel takes.
+template <class Function>
+using Kernel = std::span<const Variant<Function>>;
+
+/// Lets tests and benchmarks steer and watch dispatch.
+class DispatchProbe {
+ public:
+  DispatchProbe() = default;
+  DispatchProbe(const DispatchProbe&) = delete;
+  DispatchProbe& operator=(const DispatchProbe&) = delete;
+  virtual ~DispatchProbe() = default;
+
+  /// The class to use in place of the wrapper's, if the kernel has it.
+  virtual ShapeClass choose(ShapeClass wanted) = 0;
+  virtual void running(std::string_view variant) = 0;
+};
+
+inline std::atomic<DispatchProbe*> dispatch_probe{nullptr};
+
+/// The variant for `isa` and `wanted`, or the kernel's first for `isa` if it has no such class.
+template <class Function>
+Function* choose_variant(Kernel<Function> kernel, Isa isa, ShapeClass wanted) {
+  DispatchProbe* probe = dispatch_probe.load(std::memory_order_acquire);
+  const ShapeClass preferred = probe != nullptr ? probe->choose(wanted) : wanted;
+  const auto rank = [&](const Variant<Function>& v) {
+    return v.isa != isa ? 0
+                        : 1 + int{v.shape_class == wanted} + 2 * int{v.shape_class == preferred};
+  };
+  const Variant<Function>* best = &kernel.front();
+  for (const Variant<Function>& variant : kernel) {
+    best = rank(variant) > rank(*best) ? &variant : best;
+  }
+  if (probe != nullptr) {
+    probe->running(best->name);
+  }
+  return best->function;
+}
+
+}  // namespace sylvite::runtime

@@ -1,0 +1,18 @@
+// How many threads the machine and the environment allow.
+#pragma once
+
+#include <string>
+
+namespace sylvite::runtime {
+
+/// The CPUs in the calling thread's affinity mask, capped by the process's cgroup quota.
+int available_cpus();
+
+/// The tightest CPU quota of this process's cgroups and their ancestors, rounded up, or max_threads
+/// if there is none. `root` stands in front of /proc and /sys.
+int cgroup_cpus(const std::string& root = "");
+
+/// SYLVITE_NUM_THREADS, or max_threads if it is not set.
+int environment_thread_limit();
+
+}  // namespace sylvite::runtime

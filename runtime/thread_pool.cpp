@@ -1,0 +1,60 @@
+#include "runtime/thread_pool.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+
+#include "runtime/halide_runtime.h"
+
+namespace sylvite::runtime {
+namespace {
+
+// A child process has none of the pool's threads, and would inherit its locks and queue in any
+// state. So a fork closes the pool, waits for the loops in it, and stops its threads. Loops that
+// start meanwhile wait. Each process restarts the pool when it next needs it.
+std::mutex pool_mutex;  // Held while the pool is closed, and briefly to enter it.
+std::atomic<int> loops_in_pool{0};
+int pool_threads = 1;
+
+void close_pool() {
+  pool_mutex.lock();
+  while (loops_in_pool.load() != 0) {
+    std::this_thread::yield();
+  }
+  halide_shutdown_thread_pool();
+}
+
+void reopen_pool() { pool_mutex.unlock(); }
+
+// At load time, so that no fork can fall between the first loop and its registration.
+[[gnu::constructor(101)]] void guard_forks() {
+  pthread_atfork(close_pool, reopen_pool, reopen_pool);
+}
+
+void enter_pool(int threads) {
+  const std::scoped_lock lock(pool_mutex);
+  ++loops_in_pool;
+  if (threads > pool_threads) {
+    pool_threads = threads;
+    halide_set_num_threads(threads);
+  }
+}
+
+}  // namespace
+
+void run_on_pool(int count, const std::function<void(int)>& task) {
+  using Task = const std::function<void(int)>;
+  const halide_task_t call = [](void* /*user_context*/, int index, uint8_t* closure) {
+    (**reinterpret_cast<Task**>(closure))(index);
+    return 0;
+  };
+  Task* closure = &task;
+  enter_pool(count);
+  halide_default_do_par_for(nullptr, call, 0, count, reinterpret_cast<uint8_t*>(&closure));
+  --loops_in_pool;
+}
+
+}  // namespace sylvite::runtime

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <functional>
+
+namespace sylvite::runtime {
+
+/// Calls `task` with each number below `count` on Halide's pool, which grows to `count` threads.
+/// Unlike the bare pool, this may be used across a fork.
+void run_on_pool(int count, const std::function<void(int)>& task);
+
+}  // namespace sylvite::runtime

@@ -1,0 +1,119 @@
+#include <algorithm>
+
+#include "schedules/binary_gemm.h"
+
+namespace sylvite {
+
+using namespace Halide;
+
+namespace {
+
+/// A strip is the part of the output that is counted before any of it is stored: tile_m rows of one
+/// tile or one panel, whichever is wider.
+struct Strip {
+  int panels;
+  int rows;
+  int vector_columns;
+  LoopLevel level;         ///< Once for each strip.
+  LoopLevel vector_level;  ///< Once for each stored vector.
+};
+
+/// Counts tile by tile, with one tile's counters in registers while the steps of a chunk run.
+void count_in_registers(MismatchStages& s, const BitFormat& format, const Strip& strip,
+                        int tile_n) {
+  // A vector of counters holds one word of many columns, or many words of one column.
+  const bool in_panels = format.panel_width > 1;
+  const Var& n = in_panels ? s.column : s.panel;
+  const Var tile{"tile"};
+
+  s.mismatches.compute_at(strip.level)
+      .bound(s.column, 0, format.panel_width)
+      .bound_extent(s.panel, strip.panels)
+      .bound_extent(s.m, strip.rows)
+      .vectorize(n, strip.vector_columns)
+      .unroll(n)
+      .unroll(s.m);
+  s.mismatches.update()
+      .split(n, tile, n, std::min(tile_n, format.panel_width * strip.panels), TailStrategy::RoundUp)
+      .reorder(s.total.x, n, s.m, s.total.y, tile, in_panels ? s.panel : s.column)
+      .atomic()
+      .vectorize(s.total.x)
+      .vectorize(n, strip.vector_columns, TailStrategy::GuardWithIf)
+      .unroll(n)
+      .unroll(s.m);
+
+  s.counts.compute_at(s.mismatches, s.total.y).store_in(MemoryType::Register);
+  s.counts.update().reorder(s.lane, s.column, s.panel, s.m, s.step);
+  for (Stage stage : {Stage(s.counts), s.counts.update()}) {
+    stage.vectorize(s.lane);
+    if (in_panels) {
+      stage.vectorize(n, strip.vector_columns, TailStrategy::RoundUp);
+    }
+    stage.unroll(n).unroll(s.m);
+  }
+}
+
+/// The look-up tile counts a whole strip, two rows at a time; its chunks are summed on the way out.
+void count_by_lookup(MismatchStages& s, const Strip& strip) {
+  s.counts.compute_at(strip.level)
+      .bound(s.lane, 0, 1)
+      .bound(s.column, 0, 1)
+      .bound_storage(s.panel, strip.panels)
+      .store_in(MemoryType::Stack)
+      .align_storage(s.m, 2);
+  s.mismatches.compute_at(strip.vector_level)
+      .bound_extent(s.panel, strip.vector_columns)
+      .vectorize(s.panel);
+  s.mismatches.update().vectorize(s.panel);
+}
+
+}  // namespace
+
+void use_lookup_tile(MismatchStages& s, const ExternFuncArgument& a,
+                     const ExternFuncArgument& panels, const Expr& depth, const Expr& columns) {
+  s.counts.define_extern("sylvite_count_by_lookup_avx2", {a, panels, depth, columns}, UInt(16),
+                         {s.lane, s.column, s.panel, s.m, s.chunk}, NameMangling::C);
+}
+
+void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const BitFormat& format,
+                  const BinaryGemmParameters& parameters, const Target& target) {
+  const int tile_n = parameters.tile_n;
+  const int tile_m = parameters.tile_m;
+  const int strip_n = std::max(tile_n, format.panel_width);
+  const int vector_columns = std::min(target.natural_vector_size<int32_t>(), tile_n);
+  Func& out = output.out;
+  const Var n = out.args()[0];
+  const Var ni{"ni"}, mi{"mi"}, lanes{"lanes"}, across{"across"}, down{"down"}, task{"task"};
+
+  // Strips go down a block before they go across, so their weights stay in the cache. Edge strips
+  // are counted in full and stored in part; shifting them inwards would accumulate twice.
+  out.tile(n, s.m, ni, mi, strip_n, tile_m, TailStrategy::GuardWithIf)
+      .tile(n, s.m, across, down, (parameters.block_n - 1) / strip_n + 1,
+            (parameters.block_m - 1) / tile_m + 1, TailStrategy::GuardWithIf)
+      .split(ni, ni, lanes, vector_columns, TailStrategy::GuardWithIf)
+      .reorder(lanes, ni, mi, down, across, s.m, n)
+      .fuse(s.m, n, task)
+      .parallel(task)
+      .vectorize(lanes)
+      .never_partition(task, across, down, mi);
+
+  for (auto& [column, present] : output.optional_columns) {
+    column.compute_at(out, across)
+        .store_in(MemoryType::Stack)
+        .bound_storage(n, strip_n)
+        .vectorize(n, vector_columns, TailStrategy::GuardWithIf)
+        .specialize(present);
+  }
+
+  const Strip strip{strip_n / format.panel_width, tile_m, vector_columns, {out, down}, {out, ni}};
+  if (parameters.lookup_tile) {
+    count_by_lookup(s, strip);
+  } else {
+    count_in_registers(s, format, strip, tile_n);
+  }
+  if (output.accumulate.defined()) {
+    out.specialize(output.accumulate);
+  }
+}
+
+}  // namespace sylvite

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <Halide.h>
+
+#include "generators/pack_bits.h"
+
+namespace sylvite {
+
+struct PackBitsParameters {
+  /// About how many bytes of the unpacked array one parallel task covers.
+  Halide::GeneratorParam<int> task_bytes{"task_bytes", 1 << 16, 1 << 12, 1 << 22};
+  /// How many bytes of each row are read before the next eight rows, when encoding columns.
+  Halide::GeneratorParam<int> run_bytes{"run_bytes", 1 << 12, 1 << 9, 1 << 14};
+};
+
+void schedule_pack_rows_cpu(Halide::Func out, const Halide::ImageParam& x,
+                            const Halide::Expr& zero_is_positive,
+                            const PackBitsParameters& parameters);
+
+void schedule_pack_columns_cpu(ColumnStages& s, Halide::Func out, const Halide::ImageParam& x,
+                               const Halide::Expr& zero_is_positive,
+                               const PackBitsParameters& parameters, const Halide::Target& target);
+
+void schedule_unpack_cpu(Halide::Func out, const PackBitsParameters& parameters);
+
+}  // namespace sylvite

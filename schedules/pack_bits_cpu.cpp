@@ -1,0 +1,62 @@
+#include <algorithm>
+
+#include "schedules/pack_bits.h"
+
+namespace sylvite {
+
+using namespace Halide;
+
+namespace {
+
+struct TaskLoops {
+  Var x{"xi"}, y{"yi"}, task{"task"};
+};
+
+/// Cuts a 2-D output into parallel tasks of about `area` elements and at most `width` across.
+TaskLoops split_into_tasks(Func& out, int width, int area) {
+  const TaskLoops loops;
+  const Var x = out.args()[0];
+  const Var y = out.args()[1];
+  const Expr height = max(area / clamp(out.output_buffer().width(), 1, width), 1);
+  out.tile(x, y, loops.x, loops.y, width, height, TailStrategy::GuardWithIf)
+      .fuse(x, y, loops.task)
+      .parallel(loops.task)
+      .never_partition(loops.task, loops.y);
+  return loops;
+}
+
+}  // namespace
+
+void schedule_pack_rows_cpu(Func out, const ImageParam& x, const Expr& zero_is_positive,
+                            const PackBitsParameters& parameters) {
+  const int task_words = parameters.task_bytes / (word_bits * x.type().bytes());
+  split_into_tasks(out, task_words, task_words);
+  out.specialize(x.width() >= word_bits).specialize(zero_is_positive);
+}
+
+void schedule_pack_columns_cpu(ColumnStages& s, Func out, const ImageParam& x,
+                               const Expr& zero_is_positive, const PackBitsParameters& parameters,
+                               const Target& target) {
+  // Eight long runs at a time suit the prefetchers and the cache's ways; 32 short ones do not.
+  const int element_bytes = x.type().bytes();
+  const int run = parameters.run_bytes / element_bytes;
+  const TaskLoops loops =
+      split_into_tasks(out, run, std::max(parameters.task_bytes / (word_bits * element_bytes), 1));
+  out.vectorize(loops.x, target.natural_vector_size<uint32_t>(), TailStrategy::GuardWithIf);
+
+  s.octets.compute_at(out, loops.y).store_in(MemoryType::Stack).bound_storage(s.n, run);
+  const int widest = target.natural_vector_size(x.type());
+  for (int lanes = widest; lanes >= std::min(widest, 8); lanes /= 4) {
+    s.octets.specialize(x.width() >= lanes)
+        .vectorize(s.n, lanes, TailStrategy::ShiftInwards)
+        .specialize(zero_is_positive);
+  }
+}
+
+void schedule_unpack_cpu(Func out, const PackBitsParameters& parameters) {
+  const int task_bytes = parameters.task_bytes / word_bits * word_bits;
+  const TaskLoops loops = split_into_tasks(out, task_bytes, task_bytes);
+  out.vectorize(loops.x, word_bits, TailStrategy::GuardWithIf);
+}
+
+}  // namespace sylvite

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <Halide.h>
+
+#include "generators/pack_weights.h"
+
+namespace sylvite {
+
+struct PackWeightsParameters {
+  /// Words in a vector, and the side of a transposed tile.
+  Halide::GeneratorParam<int> tile{"tile", 4, 2, 16};
+  /// How many panels one parallel task fills.
+  Halide::GeneratorParam<int> task_panels{"task_panels", 16, 1, 256};
+};
+
+void schedule_cpu(PanelStages& s, Halide::Func out, bool transposed,
+                  const PackWeightsParameters& parameters);
+
+}  // namespace sylvite

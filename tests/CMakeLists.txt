@@ -1,0 +1,83 @@
+if(CMAKE_CROSSCOMPILING)
+  # Debian ships GoogleTest's source for this purpose.
+  set(CMAKE_COMPILE_WARNING_AS_ERROR OFF)
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL SYSTEM)
+  unset(CMAKE_COMPILE_WARNING_AS_ERROR)
+  target_compile_options(gtest PRIVATE -O0)
+  target_compile_options(gmock PRIVATE -O0)
+else()
+  find_package(GTest REQUIRED)
+endif()
+find_package(nlohmann_json REQUIRED)
+find_package(Python3 REQUIRED)
+
+list(TRANSFORM SYLVITE_OPERATORS APPEND _test.cpp OUTPUT_VARIABLE suites)
+add_executable(sylvite_tests support/main.cpp support/support.cpp checks_test.cpp runtime_test.cpp ${suites})
+target_link_libraries(sylvite_tests PRIVATE sylvite_cases GTest::gmock nlohmann_json::nlohmann_json)
+# Their time is spent in the cases, so optimising them only slows the build.
+target_compile_options(sylvite_tests PRIVATE -O0)
+target_precompile_headers(sylvite_tests PRIVATE <gmock/gmock.h> <filesystem> <complex>)
+set_source_files_properties(support/support.cpp PROPERTIES
+                            COMPILE_DEFINITIONS SYLVITE_DEFAULT_TEST_DATA="${PROJECT_SOURCE_DIR}/../shared")
+
+# Runs the suites on an emulated CPU, which must be given the instruction set `isa`.
+function(sylvite_emulated_test name isa)
+  add_test(NAME ${name} COMMAND ${ARGN} $<TARGET_FILE:sylvite_tests> --gtest_brief=1
+                                --gtest_filter=-*Large*:Fork.*)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT SYLVITE_EXPECTED_ISA=${isa} LABELS emulated)
+endfunction()
+
+if(CMAKE_CROSSCOMPILING)
+  sylvite_emulated_test(qemu_cortex_a53 neon ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu cortex-a53)
+  sylvite_emulated_test(qemu_neoverse_n1 neon_dot ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu neoverse-n1)
+elseif(SYLVITE_SANITIZE)
+  # The sanitizers' own locks do not survive a fork among threads.
+  add_test(NAME sanitized COMMAND sylvite_tests --gtest_brief=1 --gtest_filter=-Fork.*)
+  return()
+else()
+  add_test(NAME native COMMAND sylvite_tests --gtest_brief=1)
+endif()
+
+add_test(NAME objects COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/scan_objects.py
+                              ${CMAKE_OBJDUMP} ${CMAKE_NM} $<TARGET_FILE:sylvite> ${SYLVITE_TARGETS})
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+add_test(NAME layers COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/check_layers.py)
+
+if("avx2" IN_LIST SYLVITE_TARGETS)
+  sylvite_emulated_test(qemu_opteron baseline qemu-x86_64 -cpu Opteron_G1)
+  sylvite_emulated_test(qemu_haswell avx2 qemu-x86_64 -cpu Haswell-noTSX -E SYLVITE_READABLE_GUARDS=1)
+endif()
+
+# qemu has no AVX-512, so a CPU without it runs those variants on Bochs.
+file(STRINGS /proc/cpuinfo has_vector_popcount REGEX avx512_vpopcntdq LIMIT_COUNT 1)
+if("avx512" IN_LIST SYLVITE_TARGETS AND NOT has_vector_popcount)
+  add_test(NAME bochs_ice_lake
+           COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/emulation/run_on_bochs.py
+                   --env SYLVITE_EXPECTED_ISA=avx512
+                   $<TARGET_FILE:sylvite_tests> --gtest_brief=1 --gtest_filter=-*Large*:Fork.*)
+  set_tests_properties(bochs_ice_lake PROPERTIES LABELS emulated)
+endif()
+
+add_executable(describe_context programs/describe_context.cpp)
+target_link_libraries(describe_context PRIVATE sylvite)
+function(sylvite_environment_test name setting expected)
+  add_test(NAME environment_${name} COMMAND describe_context)
+  set_tests_properties(environment_${name} PROPERTIES
+                       ENVIRONMENT "${setting}" PASS_REGULAR_EXPRESSION "${expected}")
+endfunction()
+list(GET SYLVITE_TARGETS 0 lowest)
+sylvite_environment_test(isa "SYLVITE_MAX_ISA= BaseLine\r" "isa=${lowest} threads=7")
+sylvite_environment_test(bad_isa "SYLVITE_MAX_ISA=avx3" "\"avx3\".*baseline, avx2, avx512, neon, neon_dot")
+sylvite_environment_test(threads "SYLVITE_NUM_THREADS=3" "threads=3")
+sylvite_environment_test(empty "SYLVITE_MAX_ISA=;SYLVITE_NUM_THREADS=" "threads=7")
+sylvite_environment_test(bad_threads "SYLVITE_NUM_THREADS=2x" "\"2x\" but must be a whole number")
+sylvite_environment_test(no_threads "SYLVITE_NUM_THREADS=0" "\"0\" but must be a whole number")
+
+find_package(HalideHelpers REQUIRED)
+add_halide_library(own_pipeline FROM sylvite_pack_bits_generator GENERATOR unpack_bits TARGETS cmake)
+add_executable(other_halide_user programs/other_halide_user.cpp)
+target_link_libraries(other_halide_user PRIVATE sylvite own_pipeline GTest::gtest_main)
+add_test(NAME other_halide_user COMMAND other_halide_user)

@@ -1,0 +1,255 @@
+#include "tests/cases/binary_gemm.h"
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "tests/support/support.h"
+
+namespace sylvite::test {
+namespace {
+
+using cases::BinaryGemmCase;
+using cases::GemmBits;
+using cases::GemmOutput;
+using cases::GemmSpec;
+using cases::GuardedArray;
+using cases::Placement;
+using cases::WeightForm;
+using runtime::ShapeClass;
+using testing::ElementsAre;
+
+constexpr std::array all_forms = {WeightForm::packed, WeightForm::plain, WeightForm::transposed,
+                                  WeightForm::packed_from_transposed};
+constexpr std::array all_outputs = {GemmOutput::i32, GemmOutput::f32, GemmOutput::q8_8};
+
+class BinaryGemm : public OnEveryPath {
+ protected:
+  /// Checks a shape with every output, taking the other choices at random.
+  void check_shape(int64_t m, int64_t n, int64_t depth) {
+    for (const GemmOutput output : all_outputs) {
+      const uint64_t choice = random_();
+      EXPECT_TRUE(passes(BinaryGemmCase({.m = m,
+                                         .n = n,
+                                         .depth = depth,
+                                         .weights = all_forms[choice % 4],
+                                         .output = output,
+                                         .row_scale = (choice & 4) != 0,
+                                         .column_scale = (choice & 8) != 0,
+                                         .bias = (choice & 16) != 0,
+                                         .accumulate = (choice & 32) != 0,
+                                         .placement = cases::all_placements[choice / 64 % 4],
+                                         .seed = choice})));
+    }
+  }
+
+  cases::Random random_{1};
+};
+
+// The panel kernels have the first two classes, and the row kernels the last two.
+INSTANTIATE_TEST_SUITE_P(, BinaryGemm,
+                         testing::ValuesIn(paths({ShapeClass::general, ShapeClass::few_rows,
+                                                  ShapeClass::few_columns})),
+                         testing::PrintToStringParamName());
+
+TEST_P(BinaryGemm, MatchesAroundEveryRowEdge) {
+  for (const int64_t m : {1, 2, 3, 4, 5, 7, 8, 9, 31, 32, 33, 63, 64, 65, 127, 128, 129, 257}) {
+    check_shape(m, 3, 300);
+    check_shape(m, 33, 70);
+  }
+}
+
+TEST_P(BinaryGemm, MatchesAroundEveryColumnEdge) {
+  for (const int64_t n : {1,  2,  3,  4,  5,  7,  8,  9,   15,  16,  17,  31,  32,
+                          33, 63, 64, 65, 95, 96, 97, 127, 128, 129, 255, 256, 257}) {
+    check_shape(1, n, 290);
+    check_shape(5, n, 260);
+  }
+  check_shape(2, 2049, 256);
+}
+
+TEST_P(BinaryGemm, MatchesAroundEveryWordEdgeWhateverThePaddingBits) {
+  for (int64_t words = 1; words <= 34; ++words) {
+    for (const int64_t depth : {32 * words, 32 * words - random_.between(1, 31)}) {
+      check_shape(2, 3, depth);
+      check_shape(3, 10, depth);
+    }
+  }
+  for (int64_t depth = 1; depth <= 33; ++depth) {
+    check_shape(3, 9, depth);
+    check_shape(1, 2, 256 + depth);
+  }
+}
+
+TEST_P(BinaryGemm, MatchesOnRandomShapes) {
+  for (int i = 0; i < 12; ++i) {
+    const int64_t m = random_.between(1, 40);
+    const int64_t n = random_.between(1, 150);
+    check_shape(m, n, random_.between(1, 1300));
+  }
+}
+
+TEST_P(BinaryGemm, CountersDoNotOverflow) {
+  // Byte counters are full after 31 steps of 1, 4 or 8 words, and 16-bit ones after 2047 words.
+  for (const int64_t words : {15, 31, 62, 124, 248, 2047, 4094}) {
+    for (const int64_t depth : {32 * words, 32 * words + 1, 32 * (words + 9)}) {
+      for (const int64_t n : {2, 9}) {
+        const GemmBits bits = depth % 2 == 0 ? GemmBits::opposite : GemmBits::random;
+        EXPECT_TRUE(passes(BinaryGemmCase(
+            {.m = 3, .n = n, .depth = depth, .bits = bits, .placement = Placement::at_end})));
+      }
+    }
+  }
+}
+
+TEST_P(BinaryGemm, TakesEveryCombinationOfFloatOptions) {
+  for (int options = 0; options < 16; ++options) {
+    for (const int64_t n : {5, 70}) {
+      EXPECT_TRUE(passes(BinaryGemmCase({.m = 5,
+                                         .n = n,
+                                         .depth = 256,
+                                         .output = GemmOutput::f32,
+                                         .row_scale = (options & 1) != 0,
+                                         .column_scale = (options & 2) != 0,
+                                         .bias = (options & 4) != 0,
+                                         .accumulate = (options & 8) != 0,
+                                         .placement = Placement::padded})));
+    }
+  }
+}
+
+TEST_P(BinaryGemm, KeepsTheSignOfZeroWhenThereIsNoBias) {
+  const std::array<uint32_t, 1> a = {0b01}, b = {0b11};
+  const std::array scale = {-2.0F};
+  float out = 1;
+  binary_gemm({a.data(), {1, 1}}, Words(b.data(), {1, 1}), 2, View<float, 2>(&out, {1, 1}),
+              {.row_scale = scale}, context());
+  EXPECT_EQ(std::bit_cast<uint32_t>(out), 0x8000'0000);
+}
+
+TEST_P(BinaryGemm, Q88TruncatesTheScaleAndSaturates) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  const std::vector<float> scales = {1,   -1,   0.0039F,  -0.0039F,  0.00391F, -0.00391F,
+                                     200, -200, infinity, -infinity, 1e30F};
+  const auto products = [&](int64_t depth, uint32_t b_word) {
+    const std::vector<uint32_t> a(packed_words(depth), 0), b(a.size(), b_word);
+    std::vector<int16_t> out(scales.size());
+    binary_gemm_q8_8({a.data(), {std::ssize(scales), std::ssize(a)}, {0, 1}},
+                     Words(b.data(), {std::ssize(b), 1}), depth, scales,
+                     {out.data(), {std::ssize(out), 1}}, context());
+    return out;
+  };
+  constexpr int16_t top = INT16_MAX, bottom = INT16_MIN;
+  EXPECT_THAT(products(1, 0), ElementsAre(256, -256, 0, 0, 1, -1, top, bottom, top, bottom, top));
+  EXPECT_THAT(products(128, 0),
+              ElementsAre(top, bottom, 0, 0, 128, -128, top, bottom, top, bottom, top));
+  EXPECT_THAT(products(1 << 17, 0),
+              ElementsAre(top, bottom, 0, 0, top, bottom, top, bottom, top, bottom, top));
+  EXPECT_THAT(products(1 << 17, UINT32_MAX),
+              ElementsAre(bottom, top, 0, 0, bottom, top, bottom, top, bottom, top, bottom));
+}
+
+TEST_P(BinaryGemm, EmptyOperandsAreValid) {
+  for (const auto& [m, n, depth] :
+       {std::array{0, 5, 40}, {5, 0, 400}, {0, 0, 0}, {3, 70, 0}, {70, 3, 0}}) {
+    check_shape(m, n, depth);
+  }
+  EXPECT_NO_THROW(binary_gemm({nullptr, {0, 2}}, Words(nullptr, {2, 0}), 64,
+                              View<int32_t, 2>(nullptr, {0, 0}), context()));
+}
+
+class BinaryGemmLarge : public OnEveryPath {};
+INSTANTIATE_TEST_SUITE_P(, BinaryGemmLarge, testing::ValuesIn(paths()),
+                         testing::PrintToStringParamName());
+
+TEST_P(BinaryGemmLarge, IsExactAtTheGreatestDepth) {
+  for (const int64_t n : {1, 9}) {
+    EXPECT_TRUE(passes(BinaryGemmCase({.m = 3,
+                                       .n = n,
+                                       .depth = max_depth,
+                                       .output = GemmOutput::f32,
+                                       .bits = n == 1 ? GemmBits::equal : GemmBits::opposite})));
+  }
+}
+
+TEST_P(BinaryGemmLarge, ThreadsAndBlocksOfUnpackedWeightsChangeNothing) {
+  for (const WeightForm weights : all_forms) {
+    for (const auto& [m, n] : {std::array{301, 333}, {3, 14'001}, {1, 30'001}, {20'001, 5}}) {
+      EXPECT_TRUE(passes(BinaryGemmCase({.m = m,
+                                         .n = n,
+                                         .depth = 1000,
+                                         .weights = weights,
+                                         .output = GemmOutput::f32,
+                                         .accumulate = true,
+                                         .placement = Placement::padded}),
+                         /*threads=*/3));
+    }
+  }
+}
+
+class BinaryGemmErrors : public testing::Test {
+ protected:
+  ~BinaryGemmErrors() override { EXPECT_TRUE(out_array_.untouched()); }
+
+  std::vector<uint32_t> words_ = std::vector<uint32_t>(100);
+  Words a_{words_.data(), {3, 2}}, b_{words_.data(), {2, 5}};
+  GuardedArray out_array_{type_of<int32_t>, {3, 5}, Placement::at_end};
+  View<int32_t, 2> out_ = out_array_.view<int32_t, 2>();
+};
+
+TEST_F(BinaryGemmErrors, ShapesMustFit) {
+  EXPECT_TRUE(refuses([&] { binary_gemm(a_, b_, 65, out_); }, ErrorCode::bad_shape,
+                      {"binary_gemm: b has shape [2, 5]", "depth of 65 needs 3"}));
+  EXPECT_TRUE(refuses([&] { binary_gemm(a_, transposed(b_), 64, out_); }, ErrorCode::bad_shape,
+                      {"b has shape [2, 5]", "transposed"}));
+  EXPECT_TRUE(refuses([&] { binary_gemm(a_.slice(1, 0, 1), b_, 64, out_); }, ErrorCode::bad_shape,
+                      {"a has shape [3, 1]", "needs 2 words"}));
+  EXPECT_TRUE(refuses([&] { binary_gemm(a_, b_, 64, out_.slice(1, 0, 4)); }, ErrorCode::bad_shape,
+                      {"out has shape [3, 4]", "[3, 5]"}));
+  EXPECT_TRUE(refuses([&] { binary_gemm(a_, PackedWeights(b_, 63), 64, out_); },
+                      ErrorCode::bad_shape, {"depth is 64", "packed for a depth of 63"}));
+}
+
+TEST_F(BinaryGemmErrors, SizesMustBeWithinTheLimits) {
+  EXPECT_TRUE(
+      refuses([&] { binary_gemm(a_, b_, -1, out_); }, ErrorCode::bad_value, {"depth is -1"}));
+  EXPECT_TRUE(refuses([&] { binary_gemm(a_, b_, max_depth + 1, out_); }, ErrorCode::too_large,
+                      {"depth is 16777217", "16777216"}));
+  EXPECT_TRUE(refuses([&] { binary_gemm({a_.data(), {3, 2}, {600'000'000, 1}}, b_, 64, out_); },
+                      ErrorCode::too_large, {"a has a row stride of 600000000"}));
+  EXPECT_TRUE(refuses(
+      [&] {
+        binary_gemm_shape({a_.data(), {max_extent, 2}, {0, 1}},
+                          transposed({b_.data(), {max_extent, 2}, {0, 1}}), 64);
+      },
+      ErrorCode::too_large, {"the product has shape"}));
+}
+
+TEST_F(BinaryGemmErrors, ScalesMustFit) {
+  const std::vector<float> four(4), with_nan = {1, 2, NAN};
+  const View<float, 2> floats = out_array_.view<float, 2>();
+  EXPECT_TRUE(refuses([&] { binary_gemm(a_, b_, 64, floats, {.row_scale = four}); },
+                      ErrorCode::bad_shape, {"row_scale has shape [4]", "[3]"}));
+  EXPECT_TRUE(refuses([&] { binary_gemm(a_, b_, 64, floats, {.column_scale = four}); },
+                      ErrorCode::bad_shape, {"column_scale has shape [4]", "[5]"}));
+  EXPECT_TRUE(refuses([&] { binary_gemm(a_, b_, 64, floats, {.bias = {{floats.data(), {5}}}}); },
+                      ErrorCode::overlap, {"bias"}));
+  EXPECT_TRUE(
+      refuses([&] { binary_gemm_q8_8(a_, b_, 64, with_nan, out_array_.view<int16_t, 2>()); },
+              ErrorCode::bad_value, {"row_scale[2] is NaN"}));
+}
+
+TEST_F(BinaryGemmErrors, EveryOperandHasItsMemoryChecked) {
+  const uint32_t* inside = out_array_.view<uint32_t, 2>().data() + 1;
+  EXPECT_TRUE(refuses([&] { binary_gemm({inside, {3, 2}}, b_, 64, out_); }, ErrorCode::overlap,
+                      {"memory with a"}));
+  EXPECT_TRUE(refuses([&] { binary_gemm(a_, Words(inside, {2, 5}), 64, out_); }, ErrorCode::overlap,
+                      {"memory with b"}));
+  EXPECT_TRUE(refuses([&] { binary_gemm(a_, b_, 64, View<int32_t, 2>(nullptr, {3, 5})); },
+                      ErrorCode::bad_layout, {"out has null data"}));
+}
+
+}  // namespace
+}  // namespace sylvite::test

@@ -1,0 +1,99 @@
+#include "tests/cases/guarded_array.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <new>
+
+namespace sylvite::cases {
+namespace {
+
+constexpr std::byte marker{0xA5};
+
+int64_t count_changed(std::span<const std::byte> bytes) {
+  return std::ssize(bytes) - std::ranges::count(bytes, marker);
+}
+
+}  // namespace
+
+void for_each_row(const Shape& extents, const std::function<void(const Shape&)>& visit) {
+  if (std::ranges::find(extents, 0) != extents.end()) {
+    return;
+  }
+  Shape index;
+  while (index.size() < extents.size()) {
+    index.push_back(0);
+  }
+  for (int axis = 0; axis >= 0;) {
+    visit(index);
+    for (axis = extents.size() - 2; axis >= 0 && ++index[axis] == extents[axis]; --axis) {
+      index[axis] = 0;
+    }
+  }
+}
+
+int64_t offset_of(const Shape& index, const Shape& strides) {
+  int64_t offset = 0;
+  for (int axis = 0; axis < index.size(); ++axis) {
+    offset += index[axis] * strides[axis];
+  }
+  return offset;
+}
+
+GuardedArray::GuardedArray(Type type, const Shape& extents, Placement placement)
+    : view_(nullptr, type, extents, extents) {
+  const bool reversed = placement == Placement::reversed;
+  const int64_t gap = reversed || placement == Placement::padded ? 3 : 0;
+  Shape strides = extents;
+  int64_t span = 1, origin = 0;
+  for (int axis = extents.size() - 1; axis >= 0; --axis) {
+    const bool outer = axis < extents.size() - 1;
+    const int64_t stride = outer ? span + gap : 1;
+    const int64_t reach = std::max<int64_t>(extents[axis] - 1, 0) * stride;
+    strides[axis] = outer && reversed ? -stride : stride;
+    origin += outer && reversed ? reach : 0;
+    span += reach;
+  }
+
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const auto bytes = static_cast<size_t>(span * type.bytes);
+  const size_t usable = (bytes + page - 1) / page * page;
+  // qemu 7 reads the lanes that a masked AVX2 load leaves out, which no real CPU does.
+  static const int guard =
+      std::getenv("SYLVITE_READABLE_GUARDS") != nullptr ? PROT_READ : PROT_NONE;
+  void* pages = mmap(nullptr, usable + 2 * page, guard, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) {
+    throw std::bad_alloc();
+  }
+  mapping_ = {static_cast<std::byte*>(pages), usable + 2 * page};
+  usable_ = mapping_.subspan(page, usable);
+  if (mprotect(usable_.data(), usable, PROT_READ | PROT_WRITE) != 0) {
+    munmap(mapping_.data(), mapping_.size());
+    throw std::bad_alloc();
+  }
+  const bool at_end = placement == Placement::at_end || placement == Placement::padded;
+  view_ = {&usable_[at_end ? usable - bytes : 0] + origin * type.bytes, type, extents, strides};
+  reset();
+}
+
+GuardedArray::~GuardedArray() { munmap(mapping_.data(), mapping_.size()); }
+
+void GuardedArray::reset() { std::ranges::fill(usable_, marker); }
+
+bool GuardedArray::untouched() const { return count_changed(usable_) == 0; }
+
+bool GuardedArray::gaps_untouched() const {
+  const int64_t bytes = view_.type().bytes;
+  const auto row_bytes = static_cast<size_t>(view_.extent(view_.rank() - 1) * bytes);
+  int64_t changed = count_changed(usable_);
+  for_each_row(view_.extents(), [&](const Shape& index) {
+    const auto* row =
+        static_cast<std::byte*>(view_.data()) + offset_of(index, view_.strides()) * bytes;
+    changed -= count_changed({row, row_bytes});
+  });
+  return changed == 0;
+}
+
+}  // namespace sylvite::cases

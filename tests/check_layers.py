@@ -1,0 +1,60 @@
+"""Checks what each folder may include, and that algorithms and schedules stay apart."""
+
+import re
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PUBLIC = r"sylvite/.*"
+LAYOUTS = r"generators/\w+_layout\.h"
+
+# The first rule whose path matches names the project and Halide headers that a file may include.
+INCLUDE_RULES = [
+    (LAYOUTS, []),
+    (r"generators/\w+_generator\.cpp", [r"Halide\.h", r"generators/.*", r"schedules/.*"]),
+    (r"generators/.*", [r"Halide\.h", r"generators/.*"]),
+    (r"schedules/.*", [r"Halide(Runtime)?\.h", r"generators/.*", r"schedules/.*"]),
+    (
+        r"runtime/.*",
+        [r"HalideRuntime\.h", r"runtime/.*", r"built_isas\.h", r"sylvite/(context|error|view)\.h"],
+    ),
+    (r"wrappers/include/.*", [PUBLIC]),
+    (r"wrappers/python/.*", [PUBLIC, r"wrappers/python/.*"]),
+    (r"wrappers/.*", [PUBLIC, LAYOUTS, r"runtime/.*", r"wrappers/\w+\.h", r"kernel_table\.h"]),
+    (r"tests/reference/.*", [r"tests/reference/.*"]),
+]
+INCLUDE = re.compile(r'#include (?:"(.*)"|<((?:Halide|sylvite/).*)>)')
+SCHEDULING = re.compile(
+    r"\.(compute_at|compute_root|store_at|store_in|split|tile|fuse|reorder|vectorize|unroll"
+    r"|parallel|specialize|gpu_\w+)\("
+)
+DEFINITION = re.compile(r"^\s*[\w.]+\([^=;]*\) [+*]?= ", re.MULTILINE)
+
+
+def faults(name, text):
+    allowed = next(rules for path, rules in INCLUDE_RULES if re.fullmatch(path, name))
+    for quoted, angled in INCLUDE.findall(text):
+        if not any(re.fullmatch(rule, quoted or angled) for rule in allowed):
+            yield f"may not include {quoted or angled}"
+    code = re.sub(r"//.*", "", text)
+    if name.startswith("generators/") and (call := SCHEDULING.search(code)):
+        yield f"schedules, with {call[1]}"
+    if name.startswith("generators/") and name.endswith(".h") and re.search(r"\bTarget\b", code):
+        yield "is an algorithm but names a Target"
+    if name.startswith("schedules/") and (definition := DEFINITION.search(code)):
+        yield f"is a schedule but defines a value: {definition[0].strip()}"
+
+
+def main():
+    found = [
+        f"{path.relative_to(ROOT)} {fault}"
+        for folder in ("generators", "schedules", "runtime", "wrappers", "tests/reference")
+        for path in sorted((ROOT / folder).rglob("*"))
+        if path.suffix in (".h", ".cpp")
+        for fault in faults(str(path.relative_to(ROOT)), path.read_text())
+    ]
+    sys.exit("\n".join(found) or 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+// The rules for views, which all operators share.
+
+#include <sys/mman.h>
+
+#include <utility>
+#include <vector>
+
+#include "tests/support/support.h"
+
+namespace sylvite::test {
+namespace {
+
+class Views : public testing::Test {
+ protected:
+  std::vector<int32_t> memory_ = std::vector<int32_t>(400, 1);
+  std::vector<uint32_t> words_ = std::vector<uint32_t>(8);
+  int32_t* data_ = memory_.data();
+  View<uint32_t, 2> out_{words_.data(), {4, 2}};
+};
+
+TEST_F(Views, MustBeWellFormed) {
+  const auto pack = [&](const AnyConstView& x) { return [this, x] { pack_bits(x, out_); }; };
+  using Ints = View<int32_t, 2>;
+  EXPECT_TRUE(refuses(pack(Ints(nullptr, {4, 40})), ErrorCode::bad_layout, {"x has null data"}));
+  EXPECT_TRUE(refuses(pack(Ints(data_, {4, 40}, {1, 4})), ErrorCode::bad_layout,
+                      {"x has strides [1, 4]", "last must be 1"}));
+  EXPECT_TRUE(refuses(pack(Ints(data_, {4, 40}, Memory::cuda)), ErrorCode::bad_layout,
+                      {"x is in CUDA memory"}));
+  EXPECT_TRUE(refuses(pack({reinterpret_cast<char*>(data_) + 2, type_of<float>, {4, 40}, {40, 1}}),
+                      ErrorCode::bad_layout, {"aligned to 4 bytes"}));
+  EXPECT_TRUE(refuses(pack(Ints(data_, {-4, 40})), ErrorCode::bad_shape, {"x has shape [-4, 40]"}));
+  EXPECT_TRUE(
+      refuses(pack(Ints(data_, {INT64_MAX, INT64_MAX})), ErrorCode::too_large, {"2000000000"}));
+  EXPECT_TRUE(
+      refuses(pack(Ints(data_, {max_extent, max_extent})), ErrorCode::too_large, {"elements"}));
+  EXPECT_TRUE(
+      refuses(pack(Ints(data_, {4, 40}, {INT64_MIN, 1})), ErrorCode::too_large, {"strides"}));
+  EXPECT_TRUE(refuses([&] { AnyView(data_, type_of<float>, {4, 40}, {1}); }, ErrorCode::bad_shape,
+                      {"same length"}));
+  EXPECT_TRUE(refuses([] { Shape({1, 1, 1, 1, 1, 1, 1, 1, 1}); }, ErrorCode::too_large, {"8"}));
+  EXPECT_THAT(words_, testing::Each(0));
+}
+
+TEST_F(Views, AnOutputMustNotOverlapItself) {
+  for (const int64_t stride : {0, 1, -1}) {
+    EXPECT_TRUE(refuses(
+        [&] {
+          pack_bits(View<int32_t, 2>(data_, {4, 40}),
+                    View<uint32_t, 2>(&words_[4], {4, 2}, {stride, 1}));
+        },
+        ErrorCode::overlap, {"out has shape [4, 2] and strides"}));
+  }
+}
+
+TEST_F(Views, AnInputMayBroadcast) {
+  pack_bits(View<int32_t, 2>(data_, {4, 40}, {0, 1}), out_);
+  EXPECT_THAT(words_, testing::ElementsAre(~0U, 0xFF, ~0U, 0xFF, ~0U, 0xFF, ~0U, 0xFF));
+}
+
+TEST_F(Views, TheStrideOfALoneElementMayBeAnything) {
+  pack_bits(View<int32_t, 2>(data_, {1, 1}, {INT64_MAX, -7}),
+            View<uint32_t, 2>(words_.data(), {1, 1}, {INT64_MIN, 0}));
+  EXPECT_EQ(words_[0], 1);
+}
+
+TEST_F(Views, ColumnsOfOneMatrixOverlapOnlyIfTheyShareAnElement) {
+  const View<int32_t, 2> matrix(data_, {4, 100});
+  for (int64_t first = 0; first <= 98; ++first) {
+    const auto pack = [&] { pack_bits(matrix.slice(1, 30, 40), matrix.slice(1, first, 2)); };
+    if (first + 2 > 30 && first < 70) {
+      EXPECT_TRUE(refuses(pack, ErrorCode::overlap, {"memory with x"})) << first;
+    } else {
+      pack();
+      EXPECT_EQ(matrix(3, first + 1), 0xFF) << first;
+    }
+  }
+}
+
+class LargeViews : public OnEveryPath {};
+INSTANTIATE_TEST_SUITE_P(, LargeViews, testing::ValuesIn(paths()),
+                         testing::PrintToStringParamName());
+
+TEST_P(LargeViews, MaySpanMoreThanFourGibibytes) {
+  // Only the touched pages take memory.
+  constexpr int64_t rows = 12, stride = max_word_stride, count = 300, words = 10;
+  constexpr size_t bytes = rows * stride * 4;
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  ASSERT_NE(pages, MAP_FAILED);
+  auto* base = static_cast<int32_t*>(pages);
+  const View<int32_t, 2> x(base, {rows, count}, {stride, 1});
+  const View<int32_t, 2> dots(base + 2000, {rows, rows}, {stride, 1});
+  const View<uint32_t, 2> bits(static_cast<uint32_t*>(pages) + 1000, {rows, words}, {stride, 1});
+  for (int64_t m = 0; m < rows; ++m) {
+    std::fill_n(&x(m, 0), 20 * m, 1);
+  }
+  pack_bits(x, bits, {}, context());
+  for (const int64_t columns : {rows, int64_t{8}}) {
+    binary_gemm(bits, transposed(bits.slice(0, 0, columns)), count, dots.slice(1, 0, columns),
+                context());
+    for (int64_t i = 0; i < rows * columns; ++i) {
+      const int64_t m = i / columns, n = i % columns;
+      EXPECT_EQ(std::exchange(dots(m, n), -1), count - 40 * std::abs(m - n));
+    }
+  }
+  munmap(pages, bytes);
+}
+
+}  // namespace
+}  // namespace sylvite::test

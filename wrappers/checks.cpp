@@ -1,0 +1,145 @@
+#include "wrappers/checks.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+#include <string>
+
+namespace sylvite {
+namespace {
+
+std::string text(std::span<const int64_t> values) { return to_string(Shape(values)); }
+
+/// No address space is larger, and sums of max_rank such spans cannot overflow.
+constexpr int64_t max_span_elements = int64_t{1} << 56;
+
+/// Whether each axis steps over all that the axes with smaller strides cover. This refuses a few
+/// exotic layouts that do not overlap, as any test that is quick must.
+bool is_one_to_one(std::span<const int64_t> extents, std::span<const int64_t> strides) {
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    int64_t covered = 0;
+    for (size_t other = 0; other < extents.size(); ++other) {
+      if (other != axis && extents[other] > 1 && extents[axis] > 1 &&
+          std::abs(strides[other]) <= std::abs(strides[axis])) {
+        covered += (extents[other] - 1) * std::abs(strides[other]);
+      }
+    }
+    if (extents[axis] > 1 && std::abs(strides[axis]) <= covered) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+int64_t Checks::extents(const char* name, std::span<const int64_t> extents) const {
+  double elements = 1;
+  for (const int64_t extent : extents) {
+    if (extent < 0 || extent > max_extent) {
+      fail(extent < 0 ? ErrorCode::bad_shape : ErrorCode::too_large, name, " has shape ",
+           text(extents), " but each extent must be from 0 to ", max_extent);
+    }
+    elements *= static_cast<double>(extent);
+  }
+  if (elements > static_cast<double>(max_elements)) {
+    fail(ErrorCode::too_large, name, " has shape ", text(extents), " but must have at most ",
+         max_elements, " elements");
+  }
+  return static_cast<int64_t>(elements);
+}
+
+void Checks::shape(const Argument& argument, std::span<const int64_t> expected) const {
+  if (!std::ranges::equal(argument.extents, expected, std::equal_to())) {
+    fail(ErrorCode::bad_shape, argument.name, " has shape ", text(argument.extents),
+         " but must have shape ", text(expected));
+  }
+}
+
+int Checks::axis(int axis, const char* array_name, int rank) const {
+  if (rank == 0) {
+    fail(ErrorCode::bad_shape, array_name, " has no axes but must have at least one");
+  }
+  if (axis < -rank || axis >= rank) {
+    fail(ErrorCode::bad_value, "axis is ", axis, " but must be from ", -rank, " to ", rank - 1,
+         ", as ", array_name, " has rank ", rank);
+  }
+  return axis < 0 ? axis + rank : axis;
+}
+
+Checks::Footprint Checks::layout(const Argument& argument) const {
+  const auto& [name, address, sizes, strides, type, memory] = argument;
+  if (memory != memory_) {
+    fail(ErrorCode::bad_layout, name, " is in ", memory == Memory::cuda ? "CUDA" : "host",
+         " memory but must be where the context runs");
+  }
+  if (extents(name, sizes) == 0) {
+    return {};
+  }
+  if (address == 0) {
+    fail(ErrorCode::bad_layout, name, " has null data but is not empty: its shape is ",
+         text(sizes));
+  }
+  const unsigned alignment = type.kind == TypeKind::complex_float ? type.bytes / 2 : type.bytes;
+  if ((address & (alignment - 1)) != 0) {
+    fail(ErrorCode::bad_layout, name, " is at address 0x", std::hex, address, std::dec,
+         " but must be aligned to ", alignment, " bytes");
+  }
+  if (!sizes.empty() && sizes.back() > 1 && strides.back() != 1) {
+    fail(ErrorCode::bad_layout, name, " has strides ", text(strides), " but the last must be 1");
+  }
+
+  int64_t before = 0, after = 1;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    const int64_t stride = sizes[axis] > 1 ? strides[axis] : 0;
+    if (stride < -max_extent || stride > max_extent) {
+      fail(ErrorCode::too_large, name, " has strides ", text(strides), " but none may exceed ",
+           max_extent, " in size");
+    }
+    (stride < 0 ? before : after) += (sizes[axis] - 1) * std::abs(stride);
+    if (before + after > max_span_elements) {
+      fail(ErrorCode::too_large, name, " has shape ", text(sizes), " and strides ", text(strides),
+           ", which span more than any memory");
+    }
+  }
+  return {address - static_cast<uintptr_t>(before * type.bytes),
+          address + static_cast<uintptr_t>(after * type.bytes), sizes, strides, type.bytes};
+}
+
+/// Whether the rows of two views keep to different parts of a common period, as do two ranges of
+/// columns of one matrix.
+bool Checks::interleave(const Footprint& a, const Footprint& b) {
+  int64_t period = 0;
+  for (const Footprint* view : {&a, &b}) {
+    for (size_t axis = 0; axis + 1 < view->extents.size(); ++axis) {
+      if (view->extents[axis] > 1) {
+        period = std::gcd(period, view->strides[axis] * view->element_bytes);
+      }
+    }
+  }
+  if (period == 0) {
+    return false;
+  }
+  const auto row_bytes = [](const Footprint& view) {
+    return (view.extents.empty() ? 1 : view.extents.back()) * view.element_bytes;
+  };
+  const int64_t distance = (static_cast<int64_t>(b.first - a.first) % period + period) % period;
+  return distance >= row_bytes(a) && distance + row_bytes(b) <= period;
+}
+
+void Checks::output(const Argument& out) {
+  output_ = layout(out);
+  if (output_.first != output_.end && !is_one_to_one(out.extents, out.strides)) {
+    fail(ErrorCode::overlap, out.name, " has shape ", text(out.extents), " and strides ",
+         text(out.strides), " but its elements must not overlap");
+  }
+}
+
+void Checks::input(const Argument& in) const {
+  const Footprint input = layout(in);
+  if (input.first < output_.end && output_.first < input.end && !interleave(input, output_)) {
+    fail(ErrorCode::overlap, "out shares memory with ", in.name, " but must not overlap an input");
+  }
+}
+
+}  // namespace sylvite

@@ -1,0 +1,80 @@
+// The checks that every operator makes before it writes anything.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <span>
+#include <string_view>
+
+#include "runtime/fail.h"
+#include "sylvite/context.h"
+#include "sylvite/view.h"
+
+namespace sylvite {
+
+/// The layout of a named argument. It borrows from a View or an AnyView, which must outlive it.
+struct Argument {
+  template <class AnyKindOfView>
+  Argument(const char* argument_name, const AnyKindOfView& view)
+      : name(argument_name),
+        address(reinterpret_cast<uintptr_t>(view.data())),
+        extents(view.extents()),
+        strides(view.strides()),
+        type(view.type()),
+        memory(view.memory()) {}
+
+  const char* name;
+  uintptr_t address;
+  std::span<const int64_t> extents, strides;
+  Type type;
+  Memory memory;
+};
+
+template <class AnyKindOfView>
+bool is_empty(const AnyKindOfView& view) {
+  return std::ranges::find(view.extents(), 0) != view.extents().end();
+}
+
+/// Checks the arguments of one call, and words the errors.
+class Checks {
+ public:
+  explicit Checks(const char* operator_name, Memory memory = Memory::host)
+      : operator_name_(operator_name), memory_(memory) {}
+
+  template <class... Parts>
+  [[noreturn]] void fail(ErrorCode code, const Parts&... parts) const {
+    runtime::fail(code, operator_name_, ": ", parts...);
+  }
+
+  /// Extents that are not negative and within the limits. Returns the number of elements.
+  int64_t extents(const char* name, std::span<const int64_t> extents) const;
+
+  void shape(const Argument& argument, std::span<const int64_t> expected) const;
+
+  /// A negative axis counts from the end. Returns the one from the start.
+  [[nodiscard]] int axis(int axis, const char* array_name, int rank) const;
+
+  /// Checks the output's layout, and that it does not overlap itself. Call this before input().
+  void output(const Argument& out);
+
+  /// Checks an input's layout, and that it does not overlap the output if there is one.
+  void input(const Argument& in) const;
+
+ private:
+  /// The bytes that a view can touch: rows of `row_bytes` between `first` and `end`.
+  struct Footprint {
+    uintptr_t first = 0, end = 0;
+    std::span<const int64_t> extents, strides;
+    int64_t element_bytes = 0;
+  };
+
+  [[nodiscard]] Footprint layout(const Argument& argument) const;
+  static bool interleave(const Footprint& a, const Footprint& b);
+
+  const char* operator_name_;
+  Memory memory_;
+  Footprint output_;
+};
+
+}  // namespace sylvite

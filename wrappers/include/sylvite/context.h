@@ -1,0 +1,79 @@
+// Where a call runs: on which device, with which instruction set, on how many threads.
+//
+// Two environment variables, read once, cap every context. SYLVITE_MAX_ISA takes the name of an
+// instruction set in any letter case, and SYLVITE_NUM_THREADS a positive number.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "sylvite/view.h"
+
+namespace sylvite {
+
+/// On Arm, NEON is the baseline. `avx512` includes the vector popcount (Ice Lake, Zen 4 and later).
+enum class Isa : uint8_t { baseline, avx2, avx512, neon, neon_dot, cuda };
+
+std::string_view to_string(Isa isa);
+
+inline constexpr int max_threads = 256;
+
+/// Runs sylvite's parallel work on the caller's own threads.
+class Executor {
+ public:
+  Executor() = default;
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  virtual ~Executor() = default;
+
+  /// The most tasks that are worth running at once.
+  [[nodiscard]] virtual int concurrency() const = 0;
+
+  /// Calls `task` with each number from 0 to count - 1, in any order and on any threads, and
+  /// returns when all have finished. Tasks never throw or wait for each other. An exception from
+  /// `run` itself reaches the operator's caller.
+  virtual void run(int count, const std::function<void(int)>& task) = 0;
+};
+
+/// A small value. Concurrent calls may share one. Results never depend on the CPU context.
+class Context {
+ public:
+  /// The best instruction set, and get_num_threads() threads.
+  Context() = default;
+
+  /// At most `threads` threads of the built-in pool, the caller's included. 0 means the default.
+  static Context cpu(int threads = 0);
+  /// `executor` must outlive the calls that use it.
+  static Context cpu(Executor& executor);
+  /// Throws Error: there are no CUDA kernels yet.
+  static Context cuda(int device, void* stream = nullptr);
+
+  /// A copy that uses nothing above `limit`. A set of another CPU family leaves the baseline.
+  [[nodiscard]] Context with_max_isa(Isa limit) const;
+
+  /// The instruction set that calls will use.
+  [[nodiscard]] Isa isa() const;
+  /// The most threads that a call will use. Small calls use fewer.
+  [[nodiscard]] int threads() const;
+  /// Null for the built-in pool.
+  [[nodiscard]] Executor* executor() const { return executor_; }
+  /// Where the views of a call must be.
+  [[nodiscard]] Memory memory() const { return isa_ == Isa::cuda ? Memory::cuda : Memory::host; }
+
+ private:
+  Executor* executor_ = nullptr;
+  int threads_ = 0;
+  std::optional<Isa> isa_;
+};
+
+/// The instruction set of the default context.
+inline Isa isa() { return Context().isa(); }
+
+/// Sets the threads of the default context for the whole process. 0 restores the initial setting:
+/// as many as the calling thread's CPU affinity and the process's cgroup quota allow.
+void set_num_threads(int threads);
+inline int get_num_threads() { return Context().threads(); }
+
+}  // namespace sylvite

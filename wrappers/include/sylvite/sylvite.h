@@ -1,0 +1,9 @@
+// Everything in sylvite.
+#pragma once
+
+#include "sylvite/binary_gemm.h"
+#include "sylvite/context.h"
+#include "sylvite/error.h"
+#include "sylvite/pack_bits.h"
+#include "sylvite/type.h"
+#include "sylvite/view.h"

@@ -1,0 +1,55 @@
+// The two layouts in which the XNOR GEMM kernels read their right operand.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "generators/bit_layout.h"
+#include "runtime/call.h"
+#include "sylvite/binary_gemm.h"
+#include "sylvite/pack_bits.h"
+#include "wrappers/checks.h"
+
+namespace sylvite {
+
+/// [panel][word][column]. The columns that pad the last panel are 0.
+using Panels = View<const uint32_t, 3>;
+
+constexpr int64_t panel_count(int64_t columns) {
+  return (columns + panel_columns - 1) / panel_columns;
+}
+
+/// So few columns would leave a panel mostly empty, and are better read as [N, L] rows.
+constexpr bool prefers_rows(int64_t columns, int64_t words) {
+  return words >= max_step_words && columns <= 8;
+}
+
+struct AlignedDelete {
+  void operator()(const uint32_t* words) const;
+};
+using AlignedWords = std::unique_ptr<uint32_t, AlignedDelete>;
+
+/// Uninitialised words that start on a cache line.
+AlignedWords allocate_words(int64_t count);
+
+/// Checks the depth, and that `b` has the words for it.
+void check_weights_shape(const Checks& checks, const Weights& b, int64_t depth);
+
+/// Checks the layout of `a` or of unpacked `b`.
+void check_words(const Checks& checks, const char* name, const Words& words);
+
+/// Lays `count` columns of unpacked `b`, from `first` on, out in `storage`.
+Panels fill_panels(runtime::Call& call, const Weights& b, int64_t first, int64_t count,
+                   uint32_t* storage);
+
+/// The inside of PackedWeights: rows if prefers_rows, else panels.
+struct PackedLayout {
+  static Words rows(const PackedWeights& b) {
+    return {b.words_.get(), {b.columns(), packed_words(b.depth())}};
+  }
+  static Panels panels(const PackedWeights& b) {
+    return {b.words_.get(), {panel_count(b.columns()), packed_words(b.depth()), panel_columns}};
+  }
+};
+
+}  // namespace sylvite

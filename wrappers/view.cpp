@@ -1,0 +1,25 @@
+#include "sylvite/view.h"
+
+#include <array>
+#include <string>
+
+#include "sylvite/type.h"
+
+namespace sylvite {
+
+std::string to_string(Type type) {
+  constexpr std::array kinds = {"bool", "int", "uint", "float", "bfloat", "complex"};
+  const std::string kind = kinds.at(static_cast<size_t>(type.kind));
+  return type == type_of<bool> ? kind : kind + std::to_string(8 * type.bytes);
+}
+
+std::string to_string(const Shape& shape) {
+  std::string text = "[";
+  for (const int64_t value : shape) {
+    text += text.size() > 1 ? ", " : "";
+    text += std::to_string(value);
+  }
+  return text + "]";
+}
+
+}  // namespace sylvite
