@@ -7,3 +7,4 @@
 #include "sylvite/pack_bits.h"
 #include "sylvite/type.h"
 #include "sylvite/view.h"
+#include "sylvite/window.h"

@@ -1,0 +1,57 @@
+// The checks and the size arithmetic of every operator that slides a window.
+#pragma once
+
+#include <cstdint>
+
+#include "sylvite/view.h"
+#include "sylvite/window.h"
+#include "wrappers/checks.h"
+
+namespace sylvite {
+
+/// Each number of the window and the extents of the padded image are in range. After this they
+/// all fit in 32 bits, and no product of two of them overflows 64.
+inline void check_window(const Checks& checks, const Window& window, Size2d image) {
+  const auto check_range = [&](const char* name, const Shape& values, int64_t least) {
+    for (const int64_t value : values) {
+      if (value < least || value > max_extent) {
+        checks.fail(value < least ? ErrorCode::bad_value : ErrorCode::too_large, name, " is ",
+                    to_string(values), " but each must be from ", least, " to ", max_extent);
+      }
+    }
+  };
+  const auto [top, left, bottom, right] = window.padding;
+  check_range("kernel size", {window.size.y, window.size.x}, 1);
+  check_range("stride", {window.stride.y, window.stride.x}, 1);
+  check_range("dilation", {window.dilation.y, window.dilation.x}, 1);
+  check_range("padding", {top, left, bottom, right}, 0);
+  check_range("image size", {image.y, image.x}, 0);
+  check_range("padded image size", {top + image.y + bottom, left + image.x + right}, 0);
+}
+
+/// The cells from the first tap of a checked window to its last.
+constexpr Size2d dilated_size(const Window& window) {
+  return {window.dilation.y * (window.size.y - 1) + 1, window.dilation.x * (window.size.x - 1) + 1};
+}
+
+/// How far a checked window can slide in the padded image. Negative where it does not fit.
+constexpr Size2d window_travel(const Window& window, Size2d image) {
+  const auto [top, left, bottom, right] = window.padding;
+  const Size2d size = dilated_size(window);
+  return {top + image.y + bottom - size.y, left + image.x + right - size.x};
+}
+
+/// The number of places for the window along each axis. Checks it, and that it fits.
+inline Size2d window_positions(const Checks& checks, const Window& window, Size2d image) {
+  check_window(checks, window, image);
+  const Size2d travel = window_travel(window, image);
+  if (travel.y < 0 || travel.x < 0) {
+    const Size2d size = dilated_size(window);
+    checks.fail(ErrorCode::bad_shape, "the kernel spans ", to_string(Shape{size.y, size.x}),
+                " cells but must fit in the padded image of ",
+                to_string(Shape{size.y + travel.y, size.x + travel.x}));
+  }
+  return {travel.y / window.stride.y + 1, travel.x / window.stride.x + 1};
+}
+
+}  // namespace sylvite
