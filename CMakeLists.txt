@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.28)
 project(sylvite VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Exact, fast kernels for binary, 8-bit and quaternion networks")
 
+set(SYLVITE_OPERATORS all CACHE STRING "The operator families to build, such as pack_bits;binary_gemm")
+set(SYLVITE_TARGETS all CACHE STRING "The instruction sets to build beside the baseline, such as avx2")
 option(SYLVITE_BUILD_TESTS "Build the tests, which need GoogleTest" OFF)
 option(SYLVITE_BUILD_EXAMPLES "Build the examples" OFF)
 option(SYLVITE_BUILD_BENCHMARKS "Build the benchmarks, which need Google Benchmark and oneDNN" OFF)
@@ -18,6 +20,7 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow)
 include(cmake/targets.cmake)
 include(cmake/kernel_table.cmake)
 include(generators/kernels.cmake)
+include(cmake/choices.cmake)
 
 add_subdirectory(generators)
 

@@ -1,4 +1,4 @@
-if(NOT "avx2" IN_LIST SYLVITE_TARGETS)
+if(NOT "avx2" IN_LIST SYLVITE_ALL_TARGETS)
   message(FATAL_ERROR "The benchmarks measure the machine's limits with x86 instructions.")
 endif()
 find_package(benchmark REQUIRED)

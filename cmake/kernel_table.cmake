@@ -1,13 +1,15 @@
 # The commands of the kernel table (generators/kernels.cmake), and the headers derived from it.
 # The commands only record their rows, in variables that the rest of the build reads.
 
-set(SYLVITE_OPERATORS "")
-set(SYLVITE_KERNELS "")
-set(SYLVITE_EXTERN_TILES "")
+set(SYLVITE_ALL_OPERATORS "")
 
-# Starts an operator, whose files have the stem `name` in every folder.
+# Starts an operator, whose files have the stem `name` in every folder. A build that chooses it also
+# gets the operators that it needs.
+#   sylvite_operator(name [NEEDS operator...])
 macro(sylvite_operator name)
-  list(APPEND SYLVITE_OPERATORS ${name})
+  cmake_parse_arguments(SYLVITE_OPERATOR_${name} "" "" "NEEDS" ${ARGN})
+  list(APPEND SYLVITE_ALL_OPERATORS ${name})
+  set(sylvite_last_operator ${name})
 endmacro()
 
 # Adds a kernel to the last operator. It is compiled once for each target and shape class.
@@ -17,15 +19,13 @@ macro(sylvite_kernel name)
   if(NOT SYLVITE_KERNEL_${name}_CLASSES)
     set(SYLVITE_KERNEL_${name}_CLASSES general)
   endif()
-  list(GET SYLVITE_OPERATORS -1 SYLVITE_KERNEL_${name}_OPERATOR)
-  list(APPEND SYLVITE_KERNELS ${name})
+  set(SYLVITE_KERNEL_${name}_OPERATOR ${sylvite_last_operator})
+  list(APPEND SYLVITE_OPERATOR_${sylvite_last_operator}_KERNELS ${name})
 endmacro()
 
 # Adds the source of a define_extern tile that the schedules of `target` call.
 macro(sylvite_extern_tile target source)
-  if("${target}" IN_LIST SYLVITE_TARGETS)
-    list(APPEND SYLVITE_EXTERN_TILES ${source})
-  endif()
+  list(APPEND SYLVITE_OPERATOR_${sylvite_last_operator}_TILES_${target} ${source})
 endmacro()
 
 # Sets `out` to every variant, each as kernel/class/target.

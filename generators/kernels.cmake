@@ -9,11 +9,11 @@ foreach(along rows columns)
   sylvite_kernel(unpack_${along} GENERATOR unpack_bits PARAMS along=${along})
 endforeach()
 
-sylvite_operator(pack_weights)
+sylvite_operator(pack_weights NEEDS binary_gemm)
 sylvite_kernel(pack_weights GENERATOR pack_weights)
 sylvite_kernel(pack_weights_transposed GENERATOR pack_weights PARAMS transposed=true)
 
-sylvite_operator(binary_gemm)
+sylvite_operator(binary_gemm NEEDS pack_weights)
 sylvite_extern_tile(avx2 schedules/binary_gemm_avx2.cpp)
 foreach(output i32 f32 q8_8)
   sylvite_kernel(binary_gemm_${output} GENERATOR binary_gemm

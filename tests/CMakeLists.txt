@@ -12,7 +12,11 @@ find_package(nlohmann_json REQUIRED)
 find_package(Python3 REQUIRED)
 
 list(TRANSFORM SYLVITE_OPERATORS APPEND _test.cpp OUTPUT_VARIABLE suites)
-add_executable(sylvite_tests support/main.cpp support/support.cpp checks_test.cpp runtime_test.cpp ${suites})
+# The suites of the common code reach it through these operators.
+if("pack_bits" IN_LIST SYLVITE_OPERATORS AND "binary_gemm" IN_LIST SYLVITE_OPERATORS)
+  list(APPEND suites checks_test.cpp runtime_test.cpp)
+endif()
+add_executable(sylvite_tests support/main.cpp support/support.cpp ${suites})
 target_link_libraries(sylvite_tests PRIVATE sylvite_cases GTest::gmock nlohmann_json::nlohmann_json)
 # Their time is spent in the cases, so optimising them only slows the build.
 target_compile_options(sylvite_tests PRIVATE -O0)
@@ -38,8 +42,10 @@ else()
   add_test(NAME native COMMAND sylvite_tests --gtest_brief=1)
 endif()
 
-add_test(NAME objects COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/scan_objects.py
-                              ${CMAKE_OBJDUMP} ${CMAKE_NM} $<TARGET_FILE:sylvite> ${SYLVITE_TARGETS})
+if("binary_gemm" IN_LIST SYLVITE_OPERATORS)
+  add_test(NAME objects COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/scan_objects.py
+                                ${CMAKE_OBJDUMP} ${CMAKE_NM} $<TARGET_FILE:sylvite> ${SYLVITE_TARGETS})
+endif()
 if(CMAKE_CROSSCOMPILING)
   return()
 endif()
@@ -76,6 +82,9 @@ sylvite_environment_test(empty "SYLVITE_MAX_ISA=;SYLVITE_NUM_THREADS=" "threads=
 sylvite_environment_test(bad_threads "SYLVITE_NUM_THREADS=2x" "\"2x\" but must be a whole number")
 sylvite_environment_test(no_threads "SYLVITE_NUM_THREADS=0" "\"0\" but must be a whole number")
 
+if(NOT "pack_bits" IN_LIST SYLVITE_OPERATORS)
+  return()
+endif()
 find_package(HalideHelpers REQUIRED)
 add_halide_library(own_pipeline FROM sylvite_pack_bits_generator GENERATOR unpack_bits TARGETS cmake)
 add_executable(other_halide_user programs/other_halide_user.cpp)
