@@ -7,6 +7,7 @@ set(SYLVITE_TARGETS all CACHE STRING "The instruction sets to build beside the b
 option(SYLVITE_BUILD_TESTS "Build the tests, which need GoogleTest" OFF)
 option(SYLVITE_BUILD_EXAMPLES "Build the examples" OFF)
 option(SYLVITE_BUILD_BENCHMARKS "Build the benchmarks, which need Google Benchmark and oneDNN" OFF)
+option(SYLVITE_BUILD_PYTHON "Build the Python package, which needs nanobind and NumPy" OFF)
 set(SYLVITE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize: address,undefined or thread")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -32,6 +33,9 @@ endif()
 
 include(cmake/library.cmake)
 
+if(SYLVITE_BUILD_PYTHON)
+  add_subdirectory(wrappers/python)
+endif()
 if(SYLVITE_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()

@@ -6,8 +6,11 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks import cpp
+from benchmarks import cpp, python
+from benchmarks.machine import available_isas
 from benchmarks.results import Contest, summarise, table
+
+INTERFACES = {"cpp": cpp.run, "python": python.run}
 
 
 def describe(contest: Contest) -> str:
@@ -20,12 +23,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("filter", nargs="?", default="", help="a pattern to find in suite/shape")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every timing here")
+    parser.add_argument("--through", choices=INTERFACES, help="time only this interface")
     arguments = parser.parse_args()
 
-    isas = cpp.available_isas()
+    isas = available_isas()
     if not isas:
         sys.exit("The benchmarks need AVX2, which this CPU or SYLVITE_MAX_ISA does not allow.")
-    contests = [contest for isa in isas for contest in cpp.run(arguments.filter, isa)]
+    contests = [
+        contest
+        for name, run in INTERFACES.items()
+        if arguments.through in (None, name)
+        for isa in isas
+        for contest in run(arguments.filter, isa)
+    ]
     if not contests:
         sys.exit(f"No suite/shape matches {arguments.filter!r}.")
 

@@ -37,8 +37,9 @@ TARGETS = [
         r"(one_row(_plain|_transposed)?|one_column|pack_rows|pack_columns)/.*",
         Target({"read_limit": 0.85}),
     ),
+    (r"pack_(rows|columns).*", general_rule("read_limit", "numpy")),
     (r"small_call/.*", Target({"two_threads": 1})),
-    (r"tiny_call/.*", Target({"memcpy_16k": 1})),
+    (r"tiny_call/.*", Target({"memcpy_16k": 1, "two_numpy_calls": 1})),
 ]
 
 

@@ -1,0 +1,287 @@
+#include "wrappers/python/arrays.h"
+
+#include <nanobind/ndarray.h>
+
+// nanobind's own arrays come and go through DLPack, which costs more than a tiny call may.
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <utility>
+
+namespace sylvite::python {
+namespace {
+
+using DLPackArray = nb::ndarray<nb::ro>;
+using Code = nb::dlpack::dtype_code;
+
+struct KnownType {
+  Type type;
+  char numpy_kind;
+  int numpy_number;
+  Code dlpack_code;
+};
+
+constexpr std::array<KnownType, 15> known_types = {{
+    {type_of<float>, 'f', NPY_FLOAT32, Code::Float},
+    {type_of<uint32_t>, 'u', NPY_UINT32, Code::UInt},
+    {type_of<int32_t>, 'i', NPY_INT32, Code::Int},
+    {type_of<uint8_t>, 'u', NPY_UINT8, Code::UInt},
+    {type_of<int8_t>, 'i', NPY_INT8, Code::Int},
+    {type_of<uint16_t>, 'u', NPY_UINT16, Code::UInt},
+    {type_of<int16_t>, 'i', NPY_INT16, Code::Int},
+    {type_of<uint64_t>, 'u', NPY_UINT64, Code::UInt},
+    {type_of<int64_t>, 'i', NPY_INT64, Code::Int},
+    {type_of<bool>, 'b', NPY_BOOL, Code::Bool},
+    {type_of<double>, 'f', NPY_FLOAT64, Code::Float},
+    {type_of<Float16>, 'f', NPY_FLOAT16, Code::Float},
+    {type_of<BFloat16>, '\0', NPY_UINT16, Code::Bfloat},
+    {type_of<std::complex<float>>, 'c', NPY_COMPLEX64, Code::Complex},
+    {type_of<std::complex<double>>, 'c', NPY_COMPLEX128, Code::Complex},
+}};
+
+constexpr const char* type_rule =
+    " but must be bool, an integer type, float16, bfloat16, float32, float64, complex64 or "
+    "complex128";
+
+/// From this size on, a result starts on a cache line, so that no vector store straddles two.
+constexpr int64_t aligned_bytes = int64_t{16} * 1024;
+constexpr int64_t cache_line = 64;
+
+template <class Predicate>
+const KnownType* find_type(const Predicate& matches) {
+  const auto* found = std::ranges::find_if(known_types, matches);
+  return found == known_types.end() ? nullptr : found;
+}
+
+PyArrayObject* raw(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
+
+nb::object checked(PyObject* result) {
+  if (result == nullptr) {
+    throw nb::python_error();
+  }
+  return nb::steal(result);
+}
+
+/// Allocates if `data` is null; otherwise `owner` keeps the data alive.
+nb::object make_numpy(Type type, const Shape& shape, const int64_t* byte_strides = nullptr,
+                      void* data = nullptr, nb::object owner = {}) {
+  const int number =
+      find_type([&](const KnownType& known) { return known.type == type; })->numpy_number;
+  nb::object array = checked(PyArray_NewFromDescr(
+      &PyArray_Type, PyArray_DescrFromType(number), shape.size(), shape.begin(), byte_strides, data,
+      data != nullptr ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+  if (data != nullptr && PyArray_SetBaseObject(raw(array), owner.release().ptr()) != 0) {
+    throw nb::python_error();
+  }
+  return array;
+}
+
+nb::object helper(const char* name) {
+  // Never released: an extension module lives as long as the process.
+  static PyObject* module = nullptr;
+  if (module == nullptr) {
+    module = nb::module_::import_("sylvite._arrays").release().ptr();
+  }
+  return nb::getattr(module, name);
+}
+
+void check_rank(const Object& argument, size_t rank) {
+  if (rank > max_rank) {
+    argument.fail(
+        ErrorCode::too_large,
+        "has " + std::to_string(rank) + " axes but must have at most " + std::to_string(max_rank));
+  }
+}
+
+[[noreturn]] void refuse_read_only(const Object& argument) {
+  argument.fail(ErrorCode::bad_value, "is read-only but must be writable");
+}
+
+}  // namespace
+
+void import_numpy() {
+  if (PyArray_ImportNumPyAPI() < 0) {
+    throw nb::python_error();
+  }
+}
+
+Array::Array(const Object& argument, Access access) : numpy_(nb::borrow(argument.value)) {
+  if (!PyArray_CheckExact(numpy_.ptr())) {
+    const nb::object exported =
+        helper("export")(argument.value, argument.label().c_str(), access == Access::write);
+    numpy_ = exported[0];
+    needs_grad_ = nb::cast<bool>(exported[1]);
+    if (!PyArray_Check(numpy_.ptr())) {
+      wrap_dlpack(argument, numpy_, access);
+      return;
+    }
+  }
+  PyArrayObject* array = raw(numpy_);
+  check_rank(argument, PyArray_NDIM(array));
+  if (access == Access::write && !PyArray_ISWRITEABLE(array)) {
+    refuse_read_only(argument);
+  }
+  const char kind = PyArray_DESCR(array)->kind;
+  const npy_intp bytes = PyArray_ITEMSIZE(array);
+  const KnownType* found = find_type([&](const KnownType& known) {
+    return known.numpy_kind == kind && known.type.bytes == bytes;
+  });
+  // Types from other packages may borrow the kind of one of NumPy's own.
+  if (found != nullptr && PyArray_TYPE(array) < NPY_NTYPES_LEGACY) {
+    type_ = found->type;
+    return;
+  }
+  const std::string name = nb::str(nb::getattr(numpy_, "dtype")).c_str();
+  if (name != "bfloat16") {  // That of the ml_dtypes package.
+    argument.fail(ErrorCode::bad_type, "has type " + name + type_rule);
+  }
+  type_ = type_of<BFloat16>;
+  numpy_ = numpy_.attr("view")("uint16");
+}
+
+void Array::wrap_dlpack(const Object& argument, nb::handle capsule, Access access) {
+  auto tensor = std::make_unique<DLPackArray>();
+  if (nb::ndarray<> writable; access == Access::write) {
+    if (!nb::try_cast(capsule, writable, false)) {
+      refuse_read_only(argument);
+    }
+    *tensor = DLPackArray(writable);
+  } else if (!nb::try_cast(capsule, *tensor, false)) {
+    argument.fail(ErrorCode::bad_type, "gave something other than a DLPack 1 capsule");
+  }
+  check_rank(argument, tensor->ndim());
+  const nb::dlpack::dtype dtype = tensor->dtype();
+  const KnownType* found = find_type([&](const KnownType& known) {
+    return dtype == nb::dlpack::dtype{static_cast<uint8_t>(known.dlpack_code),
+                                      static_cast<uint8_t>(8 * known.type.bytes), 1};
+  });
+  if (found == nullptr) {
+    argument.fail(ErrorCode::bad_type, "has the DLPack type " + std::to_string(dtype.code) +
+                                           " of " + std::to_string(dtype.bits) + " bits" +
+                                           type_rule);
+  }
+  type_ = found->type;
+
+  Shape shape, byte_strides;
+  for (size_t axis = 0; axis < tensor->ndim(); ++axis) {
+    shape.push_back(static_cast<int64_t>(tensor->shape(axis)));
+    byte_strides.push_back(tensor->shape(axis) > 1 ? tensor->stride(axis) * type_.bytes : 0);
+  }
+  if (tensor->size() == 0) {
+    numpy_ = make_numpy(type_, shape);
+    return;
+  }
+  void* data = const_cast<void*>(tensor->data());
+  if (data == nullptr) {
+    argument.fail(ErrorCode::bad_layout, "has no data but is not empty");
+  }
+  const nb::capsule owner(tensor.release(),
+                          [](void* held) noexcept { delete static_cast<DLPackArray*>(held); });
+  numpy_ = make_numpy(type_, shape, byte_strides.begin(), data, owner);
+}
+
+Array Array::empty(Type type, const Shape& shape) {
+  double bytes = type.bytes;
+  for (const int64_t extent : shape) {
+    bytes *= static_cast<double>(extent);
+  }
+  // NumPy words the error for a size that no memory holds.
+  if (bytes < aligned_bytes || bytes > max_elements) {
+    return {make_numpy(type, shape), type};
+  }
+  size_t space = static_cast<size_t>(bytes) + cache_line;
+  const nb::object storage = make_numpy(type_of<uint8_t>, {static_cast<int64_t>(space)});
+  void* data = PyArray_DATA(raw(storage));
+  std::align(cache_line, static_cast<size_t>(bytes), data, space);
+  return {make_numpy(type, shape, nullptr, data, storage), type};
+}
+
+bool Array::is_viewable() const {
+  PyArrayObject* array = raw(numpy_);
+  if (!PyArray_ISALIGNED(array) || PyArray_ISBYTESWAPPED(array)) {
+    return false;
+  }
+  const int rank = PyArray_NDIM(array);
+  for (int axis = 0; axis < rank; ++axis) {
+    const npy_intp stride = PyArray_STRIDE(array, axis);
+    const bool fits = axis == rank - 1 ? stride == type_.bytes : (stride & (type_.bytes - 1)) == 0;
+    if (!fits && PyArray_DIM(array, axis) > 1) {
+      return false;
+    }
+  }
+  return true;
+}
+
+AnyView Array::view() const {
+  PyArrayObject* array = raw(numpy_);
+  const int rank = PyArray_NDIM(array), shift = std::countr_zero(type_.bytes);
+  Shape extents, strides;
+  for (int axis = 0; axis < rank; ++axis) {
+    extents.push_back(PyArray_DIM(array, axis));
+    strides.push_back(axis == rank - 1 ? 1 : PyArray_STRIDE(array, axis) >> shift);
+  }
+  return {PyArray_DATA(array), type_, extents, strides};
+}
+
+bool Array::may_overlap(const Array& other) const {
+  return nb::cast<bool>(helper("may_overlap")(numpy_, other.numpy_));
+}
+
+bool Array::may_overlap_itself() const {
+  PyArrayObject* array = raw(numpy_);
+  const int rank = PyArray_NDIM(array);
+  // Each axis must step over all that the axes with smaller strides cover.
+  for (int axis = 0; axis < rank; ++axis) {
+    const int64_t stride = std::abs(PyArray_STRIDE(array, axis));
+    int64_t covered = type_.bytes;
+    for (int other = 0; other < rank; ++other) {
+      const int64_t other_stride = std::abs(PyArray_STRIDE(array, other));
+      if (other != axis && other_stride <= stride) {
+        covered += (PyArray_DIM(array, other) - 1) * other_stride;
+      }
+    }
+    if (PyArray_DIM(array, axis) > 1 && stride < covered) {
+      return PyArray_SIZE(array) > 0;
+    }
+  }
+  return false;
+}
+
+Array Array::copy_as(Type type) const {
+  if (type_ == type_of<BFloat16> && type == type_of<float>) {
+    return {(numpy_.attr("astype")("uint32", "C") << nb::int_(16)).attr("view")("float32"), type};
+  }
+  const Array copy = empty(type, view().extents());
+  copy.assign(*this);
+  return copy;
+}
+
+void Array::assign(const Array& source) const {
+  if (PyArray_CopyInto(raw(numpy_), raw(source.numpy_)) != 0) {
+    throw nb::python_error();
+  }
+}
+
+nb::object Array::like(nb::handle first) const {
+  const bool is_bfloat16 = type_ == type_of<BFloat16>;
+  if (PyArray_Check(first.ptr())) {
+    return is_bfloat16 ? numpy_.attr("view")(first.attr("dtype")) : numpy_;
+  }
+  if (!is_bfloat16) {
+    return helper("same_kind")(first, numpy_);
+  }
+  const AnyView result = view();
+  std::array<size_t, max_rank> extents{};
+  std::ranges::copy(result.extents(), extents.begin());
+  nb::ndarray<nb::array_api> tensor(result.data(), result.rank(), extents.data(), numpy_, nullptr,
+                                    {static_cast<uint8_t>(Code::Bfloat), 16, 1});
+  return helper("same_kind")(first, tensor.cast());
+}
+
+}  // namespace sylvite::python

@@ -1,0 +1,54 @@
+// Every kind of Python array, seen as a NumPy array over the same memory.
+#pragma once
+
+#include <cstdint>
+
+#include "sylvite/view.h"
+#include "wrappers/python/object.h"
+
+namespace sylvite::python {
+
+enum class Access : uint8_t { read, write };
+
+void import_numpy();
+
+class Array {
+ public:
+  Array() = default;
+  /// Borrows the argument's memory, unless it is not an array but a list, say.
+  Array(const Object& argument, Access access);
+
+  /// New, dense and not initialised.
+  static Array empty(Type type, const Shape& shape);
+
+  explicit operator bool() const { return numpy_.is_valid(); }
+  [[nodiscard]] Type type() const { return type_; }
+  [[nodiscard]] bool needs_grad() const { return needs_grad_; }
+
+  /// Whether operators can use the memory as it is: aligned, with a dense last axis, and in this
+  /// machine's byte order.
+  [[nodiscard]] bool is_viewable() const;
+  /// Only the extents mean anything unless is_viewable().
+  [[nodiscard]] AnyView view() const;
+
+  [[nodiscard]] bool may_overlap(const Array& other) const;
+  [[nodiscard]] bool may_overlap_itself() const;
+
+  /// A viewable copy. `type` is type(), or float32 for real values.
+  [[nodiscard]] Array copy_as(Type type) const;
+  void assign(const Array& source) const;
+
+  /// This array as the same kind of object as `first`.
+  [[nodiscard]] nb::object like(nb::handle first) const;
+
+ private:
+  Array(nb::object numpy, Type type) : numpy_(std::move(numpy)), type_(type) {}
+
+  void wrap_dlpack(const Object& argument, nb::handle capsule, Access access);
+
+  nb::object numpy_;  ///< It holds bfloat16 as uint16.
+  Type type_{};
+  bool needs_grad_ = false;
+};
+
+}  // namespace sylvite::python

@@ -1,0 +1,180 @@
+#include <bit>
+#include <new>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sylvite/binary_gemm.h"
+#include "sylvite/pack_bits.h"
+#include "wrappers/python/binding.h"
+
+namespace sylvite::python {
+namespace {
+
+/// The argument `b`: words, or PackedWeights, which have no use for `transpose_b`.
+struct RightOperand {
+  Words words;
+  const PackedWeights* packed = nullptr;
+
+  [[nodiscard]] Weights weights(bool transpose_b) const {
+    return packed != nullptr ? Weights(*packed) : Weights(words, transpose_b);
+  }
+};
+
+}  // namespace
+
+template <>
+struct Parameter<RightOperand> {
+  static std::string annotation() { return Parameter<Words>::annotation() + " | PackedWeights"; }
+  static RightOperand convert(Call& call, const Object& argument) {
+    if (!nb::isinstance<PackedWeights>(argument.value)) {
+      return {Parameter<Words>::convert(call, argument)};
+    }
+    if (!nb::inst_ready(argument.value)) {
+      argument.fail(ErrorCode::bad_value, "is a PackedWeights whose __init__ never finished");
+    }
+    return {{}, nb::inst_ptr<PackedWeights>(argument.value)};
+  }
+};
+
+namespace {
+
+constexpr const char* gemm_doc = R"(The exact product of two matrices of +1 and -1, held as bits.
+
+`a` is [M, L] words from pack_bits, where L = ceil(depth / 32). `b` is [L, N] words,
+[N, L] words if `transpose_b`, or PackedWeights, for which `transpose_b` is ignored.
+Words are uint32 or int32. Bits past `depth` are ignored.
+
+The result is [M, N] int32. With a scale, a bias or `accumulate` it is float32:
+(dot * row_scale[m]) * column_scale[n] + bias[n], each value and step rounded to
+float32. `accumulate` adds that to `out`.
+
+>>> x = sylvite.pack_bits(np.array([[1, -1, 1], [1, 1, 1]]))
+>>> w = sylvite.pack_bits(np.array([[1, -1, 1], [-1, -1, -1]]))
+>>> sylvite.binary_gemm(x, w, 3, transpose_b=True)
+array([[ 3, -1],
+       [ 1, -3]], dtype=int32)
+>>> sylvite.binary_gemm(x, w, 3, transpose_b=True, column_scale=[0.5, 2], bias=[1, 0])
+array([[ 2.5, -2. ],
+       [ 1.5, -6. ]], dtype=float32)
+)";
+
+nb::object gemm(Call& call, const Words& a, const RightOperand& b, int64_t depth, bool transpose_b,
+                const std::optional<Floats>& row_scale, const std::optional<Floats>& column_scale,
+                const std::optional<Floats>& bias, bool accumulate, const Out& out) {
+  if (accumulate && out.value.is_none()) {
+    out.refuse(ErrorCode::bad_value, "a float32 array to add to, as accumulate is True");
+  }
+  const Weights weights = b.weights(transpose_b);
+  const Words::Extents shape = binary_gemm_shape(a, weights, depth);
+  if (row_scale || column_scale || bias || accumulate) {
+    const FloatOutput options{row_scale, column_scale, bias, accumulate};
+    const View<float, 2> result = call.output<float>(out, shape);
+    return call.run([&] { binary_gemm(a, weights, depth, result, options); });
+  }
+  const View<int32_t, 2> result = call.output<int32_t>(out, shape);
+  return call.run([&] { binary_gemm(a, weights, depth, result); });
+}
+
+constexpr const char* q8_8_doc = R"(binary_gemm with an int16 result in Q8.8 fixed point.
+
+The result is sat16(dot * sat16(trunc(256 * row_scale[m]))). The scales are rounded
+to float32 first, and none may be NaN.
+
+>>> x = sylvite.pack_bits(np.array([[1, -1, 1]]))
+>>> sylvite.binary_gemm_q8_8(x, x, 3, [0.5], transpose_b=True)
+array([[384]], dtype=int16)
+)";
+
+nb::object gemm_q8_8(Call& call, const Words& a, const RightOperand& b, int64_t depth,
+                     const Floats& row_scale, bool transpose_b, const Out& out) {
+  const Weights weights = b.weights(transpose_b);
+  const View<int16_t, 2> result = call.output<int16_t>(out, binary_gemm_shape(a, weights, depth));
+  return call.run([&] { binary_gemm_q8_8(a, weights, depth, row_scale, result); });
+}
+
+constexpr const char* weights_doc = R"(A copy of binary_gemm's `b`, laid out once for the kernels.
+
+It is immutable, so threads may share it. Its pickle does not depend on the CPU.
+
+>>> w = sylvite.pack_bits(np.array([[1, -1, 1], [-1, -1, -1]]))
+>>> weights = sylvite.PackedWeights(w, 3, transpose_b=True)
+>>> weights
+<sylvite.PackedWeights of 2 columns, depth 3>
+>>> sylvite.binary_gemm(w[:1], weights, weights.depth)
+array([[ 3, -1]], dtype=int32)
+)";
+
+constexpr const char* weights_name = "PackedWeights";
+
+void construct(PackedWeights* self, nb::handle b, nb::handle depth, nb::handle transpose_b) {
+  Call call;
+  const auto operand = convert<RightOperand>(call, {weights_name, "b", b});
+  const auto bits = convert<int64_t>(call, {weights_name, "depth", depth});
+  const Weights weights = operand.weights(to_bool({weights_name, "transpose_b", transpose_b}));
+  const WithoutGil unlocked;
+  new (self) PackedWeights(weights, bits);
+}
+
+// The pickled state is (version, columns, depth, the [N, L] words as little-endian bytes).
+constexpr int pickle_version = 1;
+static_assert(std::endian::native == std::endian::little);
+
+nb::tuple reduce(const PackedWeights& self) {
+  const int64_t row_words = packed_words(self.depth());
+  std::vector<uint32_t> words(self.columns() * row_words);
+  self.copy_transposed({words.data(), {self.columns(), row_words}});
+  const nb::bytes bytes(words.data(), words.size() * sizeof(uint32_t));
+  return nb::make_tuple(nb::module_::import_("copyreg").attr("__newobj__"),
+                        nb::make_tuple(nb::type<PackedWeights>()),
+                        nb::make_tuple(pickle_version, self.columns(), self.depth(), bytes));
+}
+
+void restore(PackedWeights* self, const nb::tuple& state) {
+  const auto field = [&](size_t index, const char* name) {
+    return Object{weights_name, name, index < state.size() ? nb::handle(state[index]) : Py_None};
+  };
+  const Object version = field(0, "the pickle's version");
+  if (!version.value.equal(nb::int_(pickle_version))) {
+    version.refuse(ErrorCode::bad_value, "1; a newer sylvite may have written it");
+  }
+  const int64_t columns = to_integer(field(1, "the pickle's column count"), 0, max_extent);
+  const int64_t depth = to_integer(field(2, "the pickle's depth"), 0, max_depth);
+  const Object data = field(3, "the pickle's data");
+  const size_t size = columns * packed_words(depth) * sizeof(uint32_t);
+  if (!nb::isinstance<nb::bytes>(data.value) || nb::len(data.value) != size) {
+    data.fail(ErrorCode::bad_value, "is damaged: it must be " + std::to_string(size) + " bytes");
+  }
+  // CPython aligns the contents of a bytes object to 8 bytes, and PackedWeights checks it.
+  const auto* words = static_cast<const uint32_t*>(nb::borrow<nb::bytes>(data.value).data());
+  new (self) PackedWeights(transposed({words, {columns, packed_words(depth)}}), depth);
+}
+
+nb::str describe(const PackedWeights& self) {
+  return nb::str("<sylvite.PackedWeights of {} columns, depth {}>")
+      .format(self.columns(), self.depth());
+}
+
+const Bindings bindings([](nb::module_& module) {
+  nb::class_<PackedWeights>(module, weights_name, weights_doc, nb::is_final(),
+                            nb::is_weak_referenceable(),
+                            nb::sig("@typing.final\nclass PackedWeights()"))
+      .def("__init__", construct, "b"_a.none(), "depth"_a.none(), nb::kw_only(),
+           "transpose_b"_a.none() = false,
+           nb::sig("def __init__(self, b: sylvite._arrays.ArrayLike | PackedWeights, "
+                   "depth: typing.SupportsIndex, *, transpose_b: bool = False) -> None"))
+      .def_prop_ro("columns", &PackedWeights::columns, "N, the number of columns of the product.")
+      .def_prop_ro("depth", &PackedWeights::depth, "The number of bits in each column.")
+      .def("__reduce__", reduce, nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"))
+      .def("__setstate__", restore,
+           nb::sig("def __setstate__(self, state: tuple[typing.Any, ...], /) -> None"))
+      .def("__repr__", describe);
+  define<gemm>(module, "binary_gemm", gemm_doc, "a"_a, "b"_a, "depth"_a, nb::kw_only(),
+               "transpose_b"_a = false, "row_scale"_a = nb::none(), "column_scale"_a = nb::none(),
+               "bias"_a = nb::none(), "accumulate"_a = false, "out"_a = nb::none());
+  define<gemm_q8_8>(module, "binary_gemm_q8_8", q8_8_doc, "a"_a, "b"_a, "depth"_a, "row_scale"_a,
+                    nb::kw_only(), "transpose_b"_a = false, "out"_a = nb::none());
+});
+
+}  // namespace
+}  // namespace sylvite::python

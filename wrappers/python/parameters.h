@@ -1,0 +1,186 @@
+// The C++ types that a binding's parameters may have. Parameter<T> gives each one its annotation
+// in Python and its conversion, whose errors name the argument.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "sylvite/view.h"
+#include "sylvite/window.h"
+#include "wrappers/python/call.h"
+#include "wrappers/python/object.h"
+
+namespace sylvite::python {
+
+/// A vector of any real type, rounded to float32.
+struct Floats : View<const float, 1> {};
+
+/// A string that selects one of several values.
+struct Choice : Object {
+  template <class T>
+  [[nodiscard]] T among(std::initializer_list<std::pair<std::string_view, T>> options) const;
+};
+
+int64_t to_integer(const Object& argument, int64_t lowest, int64_t highest);
+double to_real(const Object& argument);
+bool to_bool(const Object& argument);
+std::string_view to_text(const Object& argument);
+Size2d to_size(const Object& argument);
+Padding to_padding(const Object& argument);
+/// The items of a sequence or of a vector; nothing if the argument is a single value.
+std::optional<nb::tuple> to_items(const Object& argument);
+void check_array(const Object& argument, const AnyConstView& view, Type type, int rank);
+
+template <class T>
+struct Parameter;
+
+template <class T>
+T convert(Call& call, const Object& argument) {
+  return Parameter<T>::convert(call, argument);
+}
+
+inline constexpr const char* array_annotation = "sylvite._arrays.ArrayLike";
+
+/// Any value, for the binding to look at.
+template <>
+struct Parameter<Object> {
+  static std::string annotation() { return "typing.Any"; }
+  static Object convert(Call& /*call*/, const Object& argument) { return argument; }
+};
+
+template <>
+struct Parameter<Out> {
+  static std::string annotation() { return "sylvite._arrays.Destination | None"; }
+  static Out convert(Call& /*call*/, const Object& argument) { return {argument}; }
+};
+
+template <>
+struct Parameter<AnyConstView> {
+  static std::string annotation() { return array_annotation; }
+  static AnyConstView convert(Call& call, const Object& argument) { return call.input(argument); }
+};
+
+/// Exactly this type and rank, except that int32 serves for uint32 words.
+template <class T, int Rank>
+struct Parameter<View<const T, Rank>> {
+  static std::string annotation() { return array_annotation; }
+  static View<const T, Rank> convert(Call& call, const Object& argument) {
+    const AnyConstView view = call.input(argument);
+    check_array(argument, view, type_of<T>, Rank);
+    return typed<const T, Rank>(view);
+  }
+};
+
+template <>
+struct Parameter<Floats> {
+  static std::string annotation() { return array_annotation; }
+  static Floats convert(Call& call, const Object& argument) {
+    const AnyConstView view = call.input_as_float(argument);
+    check_array(argument, view, type_of<float>, 1);
+    return {typed<const float, 1>(view)};
+  }
+};
+
+template <std::signed_integral T>
+struct Parameter<T> {
+  static std::string annotation() { return "typing.SupportsIndex"; }
+  static T convert(Call& /*call*/, const Object& argument) {
+    using Limits = std::numeric_limits<T>;
+    return static_cast<T>(to_integer(argument, Limits::min(), Limits::max()));
+  }
+};
+
+template <std::floating_point T>
+struct Parameter<T> {
+  static std::string annotation() { return "typing.SupportsFloat"; }
+  static T convert(Call& /*call*/, const Object& argument) {
+    return static_cast<T>(to_real(argument));
+  }
+};
+
+template <>
+struct Parameter<bool> {
+  static std::string annotation() { return "bool"; }
+  static bool convert(Call& /*call*/, const Object& argument) { return to_bool(argument); }
+};
+
+template <>
+struct Parameter<std::string_view> {
+  static std::string annotation() { return "str"; }
+  static std::string_view convert(Call& /*call*/, const Object& argument) {
+    return to_text(argument);
+  }
+};
+
+template <>
+struct Parameter<Choice> {
+  static std::string annotation() { return "str"; }
+  static Choice convert(Call& /*call*/, const Object& argument) { return {argument}; }
+};
+
+/// A sequence. A single value counts as a sequence of one.
+template <class T>
+struct Parameter<std::vector<T>> {
+  static std::string annotation() {
+    const std::string item = Parameter<T>::annotation();
+    return item + " | collections.abc.Sequence[" + item + "]";
+  }
+  static std::vector<T> convert(Call& call, const Object& argument) {
+    const std::optional<nb::tuple> items = to_items(argument);
+    std::vector<T> values;
+    for (const nb::handle item : items.has_value() ? *items : nb::make_tuple(argument.value)) {
+      values.push_back(Parameter<T>::convert(call, {argument.function, argument.name, item}));
+    }
+    return values;
+  }
+};
+
+/// An int, or (y, x).
+template <>
+struct Parameter<Size2d> {
+  static std::string annotation() { return Parameter<std::vector<int64_t>>::annotation(); }
+  static Size2d convert(Call& /*call*/, const Object& argument) { return to_size(argument); }
+};
+
+/// An int, (y, x), or (top, left, bottom, right).
+template <>
+struct Parameter<Padding> {
+  static std::string annotation() { return Parameter<Size2d>::annotation(); }
+  static Padding convert(Call& /*call*/, const Object& argument) { return to_padding(argument); }
+};
+
+template <class T>
+struct Parameter<std::optional<T>> {
+  static std::string annotation() { return Parameter<T>::annotation() + " | None"; }
+  static std::optional<T> convert(Call& call, const Object& argument) {
+    if (argument.value.is_none()) {
+      return std::nullopt;
+    }
+    return Parameter<T>::convert(call, argument);
+  }
+};
+
+template <class T>
+T Choice::among(std::initializer_list<std::pair<std::string_view, T>> options) const {
+  const std::string_view text = to_text(*this);
+  for (const auto& [word, option] : options) {
+    if (word == text) {
+      return option;
+    }
+  }
+  std::string words;
+  for (const auto& [word, option] : options) {
+    words.append(words.empty() ? "'" : " or '").append(word).append("'");
+  }
+  refuse(ErrorCode::bad_value, words);
+}
+
+}  // namespace sylvite::python

@@ -1,0 +1,93 @@
+"""Arrays other than plain NumPy ones, on their way into and out of the compiled module."""
+
+import sys
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+DLPACK_CPU = 1
+DLPACK_CUDA_PINNED = 3
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack_device__(self) -> Any: ...
+
+
+ArrayLike: TypeAlias = npt.ArrayLike | SupportsDLPack
+Destination: TypeAlias = npt.NDArray[Any] | SupportsDLPack
+
+
+def _torch_of(value: object) -> Any:
+    """PyTorch if `value` is one of its tensors, else None. It is never imported here."""
+    torch = sys.modules.get("torch")
+    return torch if isinstance(value, getattr(torch, "Tensor", ())) else None
+
+
+def _export_tensor(torch: Any, tensor: Any, name: str, writing: bool) -> tuple[object, bool]:
+    if not tensor.is_cpu:
+        raise TypeError(f"{name} is on the device {tensor.device} but must be on the CPU")
+    if tensor.is_quantized:
+        raise TypeError(f"{name} has type {tensor.dtype}; pass its int_repr()")
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        raise TypeError(f"{name} is a sparse, nested or opaque tensor but must be a strided one")
+    # Such subclasses, as masked and fake tensors, do not keep their values in their own storage.
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise TypeError(f"{name} is a {type(tensor).__name__} but must be a plain tensor")
+    needs_grad = tensor.requires_grad and torch.is_grad_enabled()
+    if writing and needs_grad:
+        raise ValueError(f"{name} requires grad but must not, as sylvite records no gradients")
+    # DLPack cannot describe these lazy forms, so it would hand over the values unchanged.
+    if tensor.is_conj() or tensor.is_neg():
+        if writing:
+            raise ValueError(f"{name} is a conjugated or negated view but must be a plain tensor")
+        tensor = tensor.resolve_conj().resolve_neg()
+    if writing and not tensor.is_inference():
+        torch.autograd.graph.increment_version(tensor)
+    return torch.utils.dlpack.to_dlpack(tensor), needs_grad
+
+
+def _export_dlpack(value: Any, name: str) -> object:
+    device = int(value.__dlpack_device__()[0])
+    if device not in (DLPACK_CPU, DLPACK_CUDA_PINNED):
+        raise TypeError(f"{name} is on a device of DLPack type {device} but must be on the CPU")
+    try:
+        return value.__dlpack__(max_version=(1, 0), copy=False)
+    except TypeError:  # It predates DLPack 1.0.
+        return value.__dlpack__()
+
+
+def export(value: Any, name: str, writing: bool) -> tuple[object, bool]:
+    """A plain NumPy array or a DLPack capsule, and whether autograd expects to follow it."""
+    if isinstance(value, np.ndarray):
+        if isinstance(value, np.ma.MaskedArray):
+            raise TypeError(f"{name} is a masked array, whose mask would be lost; use its filled()")
+        return np.asarray(value), False
+    try:
+        if torch := _torch_of(value):
+            return _export_tensor(torch, value, name, writing)
+        if hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__"):
+            return _export_dlpack(value, name), False
+    except (BufferError, RuntimeError) as error:
+        raise TypeError(f"{name} cannot be shared through DLPack: {error}") from error
+    if writing or value is None or isinstance(value, str | bytes):
+        raise TypeError(f"{name} has type {type(value).__name__} but must be an array")
+    try:
+        return np.asarray(value), False
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be made into an array: {error}") from error
+
+
+def same_kind(first: Any, result: Any) -> Any:
+    """`result` as the kind of array that `first` is, where that kind can take it without a copy."""
+    if torch := _torch_of(first):
+        is_numpy = isinstance(result, np.ndarray)
+        return torch.from_numpy(result) if is_numpy else torch.from_dlpack(result)
+    if hasattr(first, "__array_namespace__"):
+        return first.__array_namespace__().from_dlpack(result)
+    return result
+
+
+def may_overlap(a: npt.NDArray[Any], b: npt.NDArray[Any]) -> bool:
+    """Exact unless that would take long."""
+    return bool(np.may_share_memory(a, b, max_work=10_000))  # type: ignore[arg-type]
