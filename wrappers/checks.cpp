@@ -67,7 +67,7 @@ int Checks::axis(int axis, const char* array_name, int rank) const {
   return axis < 0 ? axis + rank : axis;
 }
 
-Checks::Footprint Checks::layout(const Argument& argument) const {
+Checks::Footprint Checks::layout(const Argument& argument, LastAxis last_axis) const {
   const auto& [name, address, sizes, strides, type, memory] = argument;
   if (memory != memory_) {
     fail(ErrorCode::bad_layout, name, " is in ", memory == Memory::cuda ? "CUDA" : "host",
@@ -85,7 +85,7 @@ Checks::Footprint Checks::layout(const Argument& argument) const {
     fail(ErrorCode::bad_layout, name, " is at address 0x", std::hex, address, std::dec,
          " but must be aligned to ", alignment, " bytes");
   }
-  if (!sizes.empty() && sizes.back() > 1 && strides.back() != 1) {
+  if (last_axis == LastAxis::dense && !sizes.empty() && sizes.back() > 1 && strides.back() != 1) {
     fail(ErrorCode::bad_layout, name, " has strides ", text(strides), " but the last must be 1");
   }
 
@@ -121,7 +121,8 @@ bool Checks::interleave(const Footprint& a, const Footprint& b) {
     return false;
   }
   const auto row_bytes = [](const Footprint& view) {
-    return (view.extents.empty() ? 1 : view.extents.back()) * view.element_bytes;
+    const int64_t steps = view.extents.empty() ? 0 : view.extents.back() - 1;
+    return (steps == 0 ? 1 : steps * std::abs(view.strides.back()) + 1) * view.element_bytes;
   };
   const int64_t distance = (static_cast<int64_t>(b.first - a.first) % period + period) % period;
   return distance >= row_bytes(a) && distance + row_bytes(b) <= period;
@@ -135,8 +136,8 @@ void Checks::output(const Argument& out) {
   }
 }
 
-void Checks::input(const Argument& in) const {
-  const Footprint input = layout(in);
+void Checks::input(const Argument& in, LastAxis last_axis) const {
+  const Footprint input = layout(in, last_axis);
   if (input.first < output_.end && output_.first < input.end && !interleave(input, output_)) {
     fail(ErrorCode::overlap, "out shares memory with ", in.name, " but must not overlap an input");
   }

@@ -36,6 +36,8 @@ bool is_empty(const AnyKindOfView& view) {
   return std::ranges::find(view.extents(), 0) != view.extents().end();
 }
 
+enum class LastAxis : uint8_t { dense, any_stride };
+
 /// Checks the arguments of one call, and words the errors.
 class Checks {
  public:
@@ -59,7 +61,7 @@ class Checks {
   void output(const Argument& out);
 
   /// Checks an input's layout, and that it does not overlap the output if there is one.
-  void input(const Argument& in) const;
+  void input(const Argument& in, LastAxis last_axis = LastAxis::dense) const;
 
  private:
   /// The bytes that a view can touch: rows of `row_bytes` between `first` and `end`.
@@ -69,7 +71,8 @@ class Checks {
     int64_t element_bytes = 0;
   };
 
-  [[nodiscard]] Footprint layout(const Argument& argument) const;
+  [[nodiscard]] Footprint layout(const Argument& argument,
+                                 LastAxis last_axis = LastAxis::dense) const;
   static bool interleave(const Footprint& a, const Footprint& b);
 
   const char* operator_name_;
