@@ -21,3 +21,18 @@ foreach(output i32 f32 q8_8)
   sylvite_kernel(binary_gemm_by_rows_${output} GENERATOR binary_gemm
                  PARAMS output=${output} weights=rows CLASSES few_rows few_columns)
 endforeach()
+
+sylvite_operator(reorder)
+foreach(bits 8 16 32 64)
+  set(types in.type=uint${bits} out.type=uint${bits})
+  sylvite_kernel(transpose_${bits} GENERATOR transpose PARAMS ${types} CLASSES general along_input)
+  foreach(form to_pixels to_planes)
+    sylvite_kernel(${form}_${bits} GENERATOR transpose PARAMS form=${form} ${types})
+  endforeach()
+endforeach()
+sylvite_kernel(copy_runs GENERATOR copy_runs)
+
+sylvite_operator(image_to_tensor)
+foreach(channels 1 2 3 4)
+  sylvite_kernel(image_to_tensor_${channels} GENERATOR image_to_tensor PARAMS channels=${channels})
+endforeach()

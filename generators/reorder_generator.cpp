@@ -1,0 +1,64 @@
+// These kernels are serial. Their last vector overlaps the one before it, so the wrapper gives each
+// thread a part of the output of its own.
+
+#include <Halide.h>
+
+#include <cstdint>
+
+#include "generators/common.h"
+#include "generators/reorder.h"
+#include "schedules/reorder.h"
+
+namespace sylvite {
+namespace {
+
+using namespace Halide;
+
+/// The shapes that a transposition is scheduled for. Any other takes a scalar loop.
+enum class Form : uint8_t { matrix, to_pixels, to_planes };
+
+class Transpose : public Generator<Transpose> {
+ public:
+  GeneratorParam<Form> form{
+      "form",
+      Form::matrix,
+      {{"matrix", Form::matrix}, {"to_pixels", Form::to_pixels}, {"to_planes", Form::to_planes}}};
+  TransposeParameters parameters;
+
+  Input<Buffer<void, 3>> in{"in"};  // in.type names the unsigned type of the elements' size.
+  Output<Buffer<void, 3>> out{"out"};
+
+  void generate() {
+    out = transposed(in);
+    start_at_zero(in, out);
+  }
+
+  void schedule() {
+    if (form == Form::matrix) {
+      schedule_transpose_cpu(get_pipeline(), in, parameters, get_target());
+    } else if (form == Form::to_pixels) {
+      schedule_to_pixels_cpu(get_pipeline(), get_target());
+    } else {
+      schedule_to_planes_cpu(get_pipeline(), in, get_target());
+    }
+  }
+};
+
+class CopyRuns : public Generator<CopyRuns> {
+ public:
+  Input<Buffer<uint8_t, 4>> in{"in"};
+  Output<Buffer<uint8_t, 4>> out{"out"};
+
+  void generate() {
+    out = copied(in);
+    start_at_zero(in, out);
+  }
+
+  void schedule() { schedule_copy_runs_cpu(out, get_target()); }
+};
+
+}  // namespace
+}  // namespace sylvite
+
+HALIDE_REGISTER_GENERATOR(sylvite::Transpose, transpose)
+HALIDE_REGISTER_GENERATOR(sylvite::CopyRuns, copy_runs)

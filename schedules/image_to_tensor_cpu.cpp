@@ -1,0 +1,39 @@
+#include "schedules/image_to_tensor.h"
+#include "schedules/lane_shuffles.h"
+
+namespace sylvite {
+
+using namespace Halide;
+
+void schedule_image_to_tensor_cpu(const Pipeline& pipeline, ImageParam image, int channels,
+                                  const Expr& divide, const Expr& swap_rb, const Target& target) {
+  // Sixteen pixels make a whole cache line of each plane.
+  constexpr int lanes = 16;
+  Func out = pipeline.outputs()[0];
+  const Var x = out.args()[0], c = out.args()[1];
+  out.bound(c, 0, channels).reorder(c, x).unroll(c).never_partition_all();
+
+  const Var xi{"xi"};
+  Stage wide = out.specialize(out.output_buffer().width() >= lanes)
+                   .split(x, x, xi, lanes, TailStrategy::ShiftInwards)
+                   .reorder(xi, c, x)
+                   .vectorize(xi);
+  const Expr is_dense = image.dim(1).stride() == channels &&
+                        (channels == 1 ? Internal::const_true() : image.dim(0).stride() == 1);
+  Stage dense = wide.specialize(is_dense);
+  if (channels >= 3) {
+    dense.specialize(swap_rb).specialize(divide);
+    wide.specialize(swap_rb);
+  }
+  dense.specialize(divide);
+
+  if (target.arch == Target::X86) {
+    Func staged = image.in().compute_at(out, x).store_in(MemoryType::Register);
+    staged.bound(staged.args()[0], 0, channels)
+        .vectorize(staged.args()[0])
+        .vectorize(staged.args()[1]);
+    LaneShuffles::add_to(pipeline);
+  }
+}
+
+}  // namespace sylvite

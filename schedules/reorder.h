@@ -1,0 +1,27 @@
+#pragma once
+
+#include <Halide.h>
+
+namespace sylvite {
+
+struct TransposeParameters {
+  /// Tiles are taken in strips, which cover this many bytes of each row of the output.
+  Halide::GeneratorParam<int> strip_bytes{"strip_bytes", 128, 64, 4096};
+  /// The strips cover rows of the input instead.
+  Halide::GeneratorParam<bool> along_input{"along_input", false};
+};
+
+/// For matrices of at least min_transpose_side rows and columns.
+void schedule_transpose_cpu(const Halide::Pipeline& pipeline, Halide::ImageParam in,
+                            const TransposeParameters& parameters, const Halide::Target& target);
+
+/// For an output of dense pixels, with 2 to max_pixel_channels channels.
+void schedule_to_pixels_cpu(const Halide::Pipeline& pipeline, const Halide::Target& target);
+
+/// For an input of dense pixels, with 2 to max_pixel_channels channels.
+void schedule_to_planes_cpu(const Halide::Pipeline& pipeline, Halide::ImageParam in,
+                            const Halide::Target& target);
+
+void schedule_copy_runs_cpu(Halide::Func out, const Halide::Target& target);
+
+}  // namespace sylvite

@@ -1,0 +1,114 @@
+#include <algorithm>
+#include <functional>
+#include <set>
+#include <vector>
+
+#include "generators/reorder_layout.h"
+#include "schedules/lane_shuffles.h"
+#include "schedules/reorder.h"
+
+namespace sylvite {
+
+using namespace Halide;
+
+namespace {
+
+/// A tile of the output. Each of its rows is one vector, and each row of the input one load.
+struct Tile {
+  int width, height;
+};
+
+/// From the fastest down to one that fits the smallest matrix.
+std::vector<Tile> tiles_for(const Type& type, const Target& target) {
+  const int side = shuffle_group_bytes / type.bytes();
+  std::vector<Tile> tiles = {{target.natural_vector_size(type), side}};
+  for (int width = std::max(side, min_transpose_side); width >= min_transpose_side; width /= 2) {
+    if (width < tiles[0].width) {
+      tiles.push_back({width, std::min(width, side)});
+    }
+  }
+  return tiles;
+}
+
+/// Moves a vector of each channel at a time, for each number of channels.
+void schedule_channels(const Pipeline& pipeline, int channel_dimension, const Expr& pixel_stride,
+                       const Target& target) {
+  Func out = pipeline.outputs()[0];
+  const Var c = out.args()[channel_dimension], x = out.args()[1 - channel_dimension];
+  const Expr channels = out.output_buffer().dim(channel_dimension).extent();
+  const Expr width = out.output_buffer().dim(1 - channel_dimension).extent();
+  const Var xi{"xi"}, ci{"ci"};
+  for (int count = 2; count <= max_pixel_channels; ++count) {
+    for (const int lanes : std::set<int, std::greater<>>{target.natural_vector_size(out.type()),
+                                                         min_pixel_bytes / out.type().bytes()}) {
+      out.specialize(channels == count && pixel_stride == count && width >= lanes)
+          .split(x, x, xi, lanes, TailStrategy::ShiftInwards)
+          .split(c, c, ci, count, TailStrategy::GuardWithIf)
+          .reorder(xi, ci, c, x)
+          .vectorize(xi)
+          .unroll(ci)
+          .never_partition_all();
+    }
+  }
+  // Arm has loads and stores that do this by themselves.
+  if (target.arch == Target::X86) {
+    LaneShuffles::add_to(pipeline);
+  }
+}
+
+}  // namespace
+
+void schedule_transpose_cpu(const Pipeline& pipeline, ImageParam in,
+                            const TransposeParameters& parameters, const Target& target) {
+  Func out = pipeline.outputs()[0];
+  const Var x = out.args()[0], y = out.args()[1];
+  const Var xi{"xi"}, yi{"yi"}, strip{"strip"};
+  const Var across = parameters.along_input ? y : x, down = parameters.along_input ? x : y;
+  for (const Tile& tile : tiles_for(out.type(), target)) {
+    const int tile_bytes = (parameters.along_input ? tile.height : tile.width) * out.type().bytes();
+    out.specialize(out.output_buffer().width() >= tile.width &&
+                   out.output_buffer().height() >= tile.height)
+        .tile(x, y, xi, yi, tile.width, tile.height, TailStrategy::ShiftInwards)
+        .split(across, strip, across, parameters.strip_bytes / tile_bytes,
+               TailStrategy::GuardWithIf)
+        .reorder(xi, yi, across, down, strip)
+        .vectorize(xi)
+        .unroll(yi)
+        .never_partition_all();
+  }
+  out.reorder(across, down);
+  Func rows = in.in().compute_at(out, across).store_in(MemoryType::Register);
+  rows.vectorize(rows.args()[0]).unroll(rows.args()[1]);
+  LaneShuffles::add_to(pipeline);
+}
+
+void schedule_to_pixels_cpu(const Pipeline& pipeline, const Target& target) {
+  schedule_channels(pipeline, 0, pipeline.outputs()[0].output_buffer().dim(1).stride(), target);
+}
+
+void schedule_to_planes_cpu(const Pipeline& pipeline, ImageParam in, const Target& target) {
+  schedule_channels(pipeline, 1, in.dim(1).stride(), target);
+  if (target.arch == Target::X86) {
+    Func out = pipeline.outputs()[0];
+    Func pixels = in.in().compute_at(out, out.args()[0]).store_in(MemoryType::Register);
+    pixels.vectorize(pixels.args()[0]).vectorize(pixels.args()[1]);
+  }
+}
+
+void schedule_copy_runs_cpu(Func out, const Target& target) {
+  const Var byte = out.args()[0];
+  const Expr run = out.output_buffer().width();
+  const int widest = target.natural_vector_size<uint8_t>();
+  out.never_partition_all();
+  out.specialize(run > 2 * widest).vectorize(byte, widest, TailStrategy::ShiftInwards);
+  // A shorter run is one move, or two that overlap, with no loop.
+  for (int lanes = widest; lanes > 1; lanes /= 2) {
+    out.specialize(run > lanes && run <= 2 * lanes)
+        .vectorize(byte, lanes, TailStrategy::ShiftInwards)
+        .unroll(byte, 2, TailStrategy::GuardWithIf);
+    out.specialize(run == lanes).vectorize(byte, lanes, TailStrategy::GuardWithIf);
+  }
+  out.specialize(run == 1);
+}
+
+}  // namespace sylvite

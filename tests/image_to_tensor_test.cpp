@@ -1,0 +1,129 @@
+#include "tests/cases/image_to_tensor.h"
+
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include "tests/support/support.h"
+
+namespace sylvite::test {
+namespace {
+
+using cases::Framing;
+using cases::GuardedArray;
+using cases::ImageSpec;
+using cases::ImageToTensorCase;
+using cases::Placement;
+
+class ImageToTensor : public OnEveryPath {
+ protected:
+  /// None, one for all channels, or one for each.
+  std::vector<float> statistic(int64_t channels) {
+    std::vector<float> values(std::array<int64_t, 3>{0, 1, channels}[random_() % 3]);
+    std::ranges::generate(values, [&] { return random_.between_floats(0.1F, 2); });
+    return values;
+  }
+
+  ImageOptions any_options(int64_t channels) {
+    return {.scale = random_.between_floats(-1, 1) / 77.0,
+            .mean = statistic(channels),
+            .std = statistic(channels),
+            .swap_rb = (channels == 3 || channels == 4) && random_() % 2 == 0};
+  }
+
+  cases::Random random_{6};
+};
+
+INSTANTIATE_TEST_SUITE_P(, ImageToTensor, testing::ValuesIn(paths()),
+                         testing::PrintToStringParamName());
+
+TEST_P(ImageToTensor, MatchesTheFormulaBitForBit) {
+  for (const int64_t channels : {1, 2, 3, 4, 7}) {
+    for (const int64_t width : {0, 1, 5, 15, 16, 17, 33, 70}) {
+      for (const Framing framing :
+           {Framing::whole, Framing::crop, Framing::no_alpha, Framing::backwards}) {
+        for (const Placement placement : cases::all_placements) {
+          EXPECT_TRUE(
+              passes(ImageToTensorCase({.batch = random_.between(1, 2),
+                                        .height = random_.between(1, 4),
+                                        .width = width,
+                                        .channels = channels,
+                                        .options = any_options(channels),
+                                        .framing = framing,
+                                        .in_placement = placement,
+                                        .out_placement = cases::all_placements[random_() % 4]})));
+        }
+      }
+    }
+  }
+}
+
+TEST_P(ImageToTensor, TakesScalesAtTheEndsOfTheirRange) {
+  for (const double scale : {0.0, -0.0, 1.0, -1.0, 1e-20, -1e20, 1 - 0x1p-40}) {
+    EXPECT_TRUE(passes(ImageToTensorCase({.width = 700, .options = {.scale = scale}})));
+  }
+}
+
+TEST_P(ImageToTensor, TheDefaultScaleEqualsADivisionBy255) {
+  std::array<uint8_t, 256> values{};
+  std::iota(values.begin(), values.end(), 0);
+  std::array<float, 256> out{};
+  image_to_tensor(View<uint8_t, 3>(values.data(), {1, 256, 1}),
+                  View<float, 3>(out.data(), {1, 1, 256}), {}, context());
+  for (const uint8_t value : values) {
+    EXPECT_EQ(out[value], static_cast<float>(value) / 255) << int{value};
+  }
+}
+
+TEST_P(ImageToTensor, TurnsBgrIntoRgb) {
+  const std::array<uint8_t, 3> pixel = {0, 51, 255};
+  std::array<float, 3> planes{};
+  image_to_tensor(View<const uint8_t, 3>(pixel.data(), {1, 1, 3}),
+                  View<float, 3>(planes.data(), {3, 1, 1}), {.swap_rb = true}, context());
+  EXPECT_THAT(planes, testing::ElementsAre(1.0F, 0.2F, 0.0F));
+}
+
+TEST_P(ImageToTensor, LargeFramesMatchOnSeveralThreads) {
+  for (const Framing framing : {Framing::whole, Framing::crop}) {
+    const ImageSpec spec{
+        .batch = 2, .height = 301, .width = 401, .options = any_options(3), .framing = framing};
+    EXPECT_TRUE(passes(ImageToTensorCase(spec), /*threads=*/3));
+  }
+}
+
+TEST(ImageToTensorErrors, RefusesBadArgumentsAndWritesNothing) {
+  const GuardedArray image(type_of<uint8_t>, {4, 5, 2}, Placement::at_end);
+  const GuardedArray out(type_of<float>, {2, 4, 5}, Placement::at_end);
+  const GuardedArray hwc(type_of<float>, {4, 5, 2}, Placement::at_end);
+  const auto with = [&](const ImageOptions& options) {
+    return [&, options] { image_to_tensor(image.any(), out.any(), options); };
+  };
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+
+  EXPECT_TRUE(refuses([&] { image_to_tensor(hwc.any(), out.any()); }, ErrorCode::bad_type,
+                      {"image_to_tensor: image has type float32", "uint8"}));
+  EXPECT_TRUE(refuses([&] { image_to_tensor(image.any(), image.any()); }, ErrorCode::bad_type,
+                      {"out has type uint8", "float32"}));
+  EXPECT_TRUE(refuses([&] { image_to_tensor(image.any(), hwc.any()); }, ErrorCode::bad_shape,
+                      {"out has shape [4, 5, 2]", "[2, 4, 5]"}));
+  EXPECT_TRUE(refuses([&] { image_to_tensor_shape({4, 5}); }, ErrorCode::bad_shape,
+                      {"image has shape [4, 5]", "[H, W, C]"}));
+  EXPECT_TRUE(refuses(with({.mean = {1, 2, 3}}), ErrorCode::bad_shape,
+                      {"mean has 3 values", "2 channels"}));
+  EXPECT_TRUE(refuses(with({.std = {1, 2, 3}}), ErrorCode::bad_shape, {"std has 3 values"}));
+  EXPECT_TRUE(refuses(with({.mean = {infinity}}), ErrorCode::bad_value, {"mean holds inf"}));
+  EXPECT_TRUE(refuses(with({.std = {1, 0}}), ErrorCode::bad_value, {"std holds 0"}));
+  EXPECT_TRUE(refuses(with({.swap_rb = true}), ErrorCode::bad_value, {"swap_rb", "image has 2"}));
+  for (const double scale : {std::nan(""), 1e-21, -1e21}) {
+    EXPECT_TRUE(refuses(with({.scale = scale}), ErrorCode::bad_value, {"scale is", "1e-20"}));
+  }
+  const View<const uint8_t, 3> inside(static_cast<const uint8_t*>(out.any().data()), {4, 5, 2});
+  EXPECT_TRUE(refuses([&] { image_to_tensor(inside, out.any()); }, ErrorCode::overlap,
+                      {"memory with image"}));
+  EXPECT_TRUE(image.untouched() && out.untouched() && hwc.untouched());
+}
+
+}  // namespace
+}  // namespace sylvite::test
