@@ -64,7 +64,7 @@ void add(const std::string& suite, const std::string& source, const std::string&
   std::string name = source + "_to_" + target + "_" + to_string(type);
   for (int axis = 0; axis < shape.size(); ++axis) {
     spec.axes.push_back(static_cast<int64_t>(source.find(target[axis])));
-    name += (axis == 0 ? "_" : "x") + std::to_string(shape[axis]);
+    name.append(axis == 0 ? "_" : "x").append(std::to_string(shape[axis]));
   }
   std::vector rivals = {copy_limit(bytes_of(spec))};
   if (type == type_of<uint8_t> || type == type_of<float>) {
