@@ -16,7 +16,7 @@ nanobind_add_module(sylvite_python_module STABLE_ABI NB_SUPPRESS_WARNINGS NOMINS
 get_target_property(nanobind_library sylvite_python_module LINK_LIBRARIES)
 target_compile_options(${nanobind_library} PRIVATE -w)
 
-target_sources(sylvite_python_module PRIVATE arrays.cpp call.cpp module.cpp parameters.cpp)
+target_sources(sylvite_python_module PRIVATE arrays.cpp call.cpp function.cpp module.cpp parameters.cpp)
 foreach(operator IN LISTS SYLVITE_OPERATORS)
   file(GLOB binding CONFIGURE_DEPENDS ${operator}_binding.cpp)
   target_sources(sylvite_python_module PRIVATE ${binding})
@@ -40,8 +40,10 @@ foreach(source IN LISTS sources)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
 endforeach()
 
-nanobind_add_stub(sylvite_python MODULE sylvite._core OUTPUT ${package}/_core.pyi
-                  PYTHON_PATH ${PROJECT_BINARY_DIR}/python DEPENDS sylvite_python_module)
+add_custom_command(OUTPUT ${package}/_core.pyi
+                   COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/write_stubs.py ${package}
+                   DEPENDS sylvite_python_module write_stubs.py VERBATIM)
+add_custom_target(sylvite_python ALL DEPENDS ${package}/_core.pyi)
 
 if(SKBUILD)
   install(TARGETS sylvite_python_module LIBRARY DESTINATION sylvite COMPONENT python)

@@ -14,6 +14,8 @@
 #include <string>
 #include <utility>
 
+#include "wrappers/python/gil.h"
+
 namespace sylvite::python {
 namespace {
 
@@ -61,34 +63,32 @@ const KnownType* find_type(const Predicate& matches) {
 
 PyArrayObject* raw(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
-nb::object checked(PyObject* result) {
-  if (result == nullptr) {
-    throw nb::python_error();
-  }
-  return nb::steal(result);
-}
-
 /// Allocates if `data` is null; otherwise `owner` keeps the data alive.
-nb::object make_numpy(Type type, const Shape& shape, const int64_t* byte_strides = nullptr,
-                      void* data = nullptr, nb::object owner = {}) {
+nb::object make_numpy(Type type, std::span<const int64_t> shape,
+                      const int64_t* byte_strides = nullptr, void* data = nullptr,
+                      nb::object owner = {}) {
   const int number =
       find_type([&](const KnownType& known) { return known.type == type; })->numpy_number;
   nb::object array = checked(PyArray_NewFromDescr(
-      &PyArray_Type, PyArray_DescrFromType(number), shape.size(), shape.begin(), byte_strides, data,
-      data != nullptr ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+      &PyArray_Type, PyArray_DescrFromType(number), static_cast<int>(shape.size()), shape.data(),
+      byte_strides, data, data != nullptr ? NPY_ARRAY_WRITEABLE : 0, nullptr));
   if (data != nullptr && PyArray_SetBaseObject(raw(array), owner.release().ptr()) != 0) {
     throw nb::python_error();
   }
   return array;
 }
 
-nb::object helper(const char* name) {
+/// Calls a function of _arrays.py.
+template <class... Arguments>
+nb::object helper(const char* name, const Arguments&... arguments) {
   // Never released: an extension module lives as long as the process.
   static PyObject* module = nullptr;
   if (module == nullptr) {
     module = nb::module_::import_("sylvite._arrays").release().ptr();
   }
-  return nb::getattr(module, name);
+  const nb::object function = nb::getattr(module, name);
+  return checked(
+      call_or_park(PyObject_CallFunctionObjArgs, function.ptr(), arguments.ptr()..., nullptr));
 }
 
 void check_rank(const Object& argument, size_t rank) {
@@ -113,8 +113,8 @@ void import_numpy() {
 
 Array::Array(const Object& argument, Access access) : numpy_(nb::borrow(argument.value)) {
   if (!PyArray_CheckExact(numpy_.ptr())) {
-    const nb::object exported =
-        helper("export")(argument.value, argument.label().c_str(), access == Access::write);
+    const nb::object exported = helper("export", argument.value, nb::str(argument.label().c_str()),
+                                       nb::bool_(access == Access::write));
     numpy_ = exported[0];
     needs_grad_ = nb::cast<bool>(exported[1]);
     if (!PyArray_Check(numpy_.ptr())) {
@@ -155,6 +155,11 @@ void Array::wrap_dlpack(const Object& argument, nb::handle capsule, Access acces
   } else if (!nb::try_cast(capsule, *tensor, false)) {
     argument.fail(ErrorCode::bad_type, "gave something other than a DLPack 1 capsule");
   }
+  if (const int device = tensor->device_type();
+      device != nb::device::cpu::value && device != nb::device::cuda_host::value) {
+    argument.fail(ErrorCode::bad_type, "is on a device of DLPack type " + std::to_string(device) +
+                                           " but must be on the CPU");
+  }
   check_rank(argument, tensor->ndim());
   const nb::dlpack::dtype dtype = tensor->dtype();
   const KnownType* found = find_type([&](const KnownType& known) {
@@ -186,7 +191,7 @@ void Array::wrap_dlpack(const Object& argument, nb::handle capsule, Access acces
   numpy_ = make_numpy(type_, shape, byte_strides.begin(), data, owner);
 }
 
-Array Array::empty(Type type, const Shape& shape) {
+Array Array::empty(Type type, std::span<const int64_t> shape) {
   double bytes = type.bytes;
   for (const int64_t extent : shape) {
     bytes *= static_cast<double>(extent);
@@ -196,7 +201,7 @@ Array Array::empty(Type type, const Shape& shape) {
     return {make_numpy(type, shape), type};
   }
   size_t space = static_cast<size_t>(bytes) + cache_line;
-  const nb::object storage = make_numpy(type_of<uint8_t>, {static_cast<int64_t>(space)});
+  const nb::object storage = make_numpy(type_of<uint8_t>, std::array{static_cast<int64_t>(space)});
   void* data = PyArray_DATA(raw(storage));
   std::align(cache_line, static_cast<size_t>(bytes), data, space);
   return {make_numpy(type, shape, nullptr, data, storage), type};
@@ -218,19 +223,27 @@ bool Array::is_viewable() const {
   return true;
 }
 
-AnyView Array::view() const {
+std::span<const int64_t> Array::extents() const {
+  return {PyArray_DIMS(raw(numpy_)), static_cast<size_t>(PyArray_NDIM(raw(numpy_)))};
+}
+
+void* Array::describe(int64_t* sizes, int64_t* strides) const {
   PyArrayObject* array = raw(numpy_);
   const int rank = PyArray_NDIM(array), shift = std::countr_zero(type_.bytes);
-  Shape extents, strides;
   for (int axis = 0; axis < rank; ++axis) {
-    extents.push_back(PyArray_DIM(array, axis));
-    strides.push_back(axis == rank - 1 ? 1 : PyArray_STRIDE(array, axis) >> shift);
+    sizes[axis] = PyArray_DIM(array, axis);
+    strides[axis] = axis == rank - 1 ? 1 : PyArray_STRIDE(array, axis) >> shift;
   }
-  return {PyArray_DATA(array), type_, extents, strides};
+  return PyArray_DATA(array);
+}
+
+AnyView Array::view() const {
+  Shape sizes(extents()), strides(extents());
+  return {describe(&sizes[0], &strides[0]), type_, sizes, strides};
 }
 
 bool Array::may_overlap(const Array& other) const {
-  return nb::cast<bool>(helper("may_overlap")(numpy_, other.numpy_));
+  return nb::cast<bool>(helper("may_overlap", numpy_, other.numpy_));
 }
 
 bool Array::may_overlap_itself() const {
@@ -257,13 +270,13 @@ Array Array::copy_as(Type type) const {
   if (type_ == type_of<BFloat16> && type == type_of<float>) {
     return {(numpy_.attr("astype")("uint32", "C") << nb::int_(16)).attr("view")("float32"), type};
   }
-  const Array copy = empty(type, view().extents());
+  const Array copy = empty(type, extents());
   copy.assign(*this);
   return copy;
 }
 
 void Array::assign(const Array& source) const {
-  if (PyArray_CopyInto(raw(numpy_), raw(source.numpy_)) != 0) {
+  if (call_or_park(PyArray_CopyInto, raw(numpy_), raw(source.numpy_)) != 0) {
     throw nb::python_error();
   }
 }
@@ -274,14 +287,14 @@ nb::object Array::like(nb::handle first) const {
     return is_bfloat16 ? numpy_.attr("view")(first.attr("dtype")) : numpy_;
   }
   if (!is_bfloat16) {
-    return helper("same_kind")(first, numpy_);
+    return helper("same_kind", first, numpy_);
   }
   const AnyView result = view();
-  std::array<size_t, max_rank> extents{};
-  std::ranges::copy(result.extents(), extents.begin());
-  nb::ndarray<nb::array_api> tensor(result.data(), result.rank(), extents.data(), numpy_, nullptr,
+  std::array<size_t, max_rank> sizes{};
+  std::ranges::copy(extents(), sizes.begin());
+  nb::ndarray<nb::array_api> tensor(result.data(), result.rank(), sizes.data(), numpy_, nullptr,
                                     {static_cast<uint8_t>(Code::Bfloat), 16, 1});
-  return helper("same_kind")(first, tensor.cast());
+  return helper("same_kind", first, tensor.cast());
 }
 
 }  // namespace sylvite::python

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <utility>
 
 #include "sylvite/view.h"
 #include "wrappers/python/object.h"
@@ -19,7 +21,7 @@ class Array {
   Array(const Object& argument, Access access);
 
   /// New, dense and not initialised.
-  static Array empty(Type type, const Shape& shape);
+  static Array empty(Type type, std::span<const int64_t> shape);
 
   explicit operator bool() const { return numpy_.is_valid(); }
   [[nodiscard]] Type type() const { return type_; }
@@ -28,8 +30,15 @@ class Array {
   /// Whether operators can use the memory as it is: aligned, with a dense last axis, and in this
   /// machine's byte order.
   [[nodiscard]] bool is_viewable() const;
-  /// Only the extents mean anything unless is_viewable().
+  [[nodiscard]] std::span<const int64_t> extents() const;
+
+  /// The array must be viewable, and for the second form have this size of element and this rank.
   [[nodiscard]] AnyView view() const;
+  template <class T, int Rank>
+  [[nodiscard]] View<T, Rank> view() const {
+    typename View<T, Rank>::Extents sizes, strides;
+    return {static_cast<T*>(describe(sizes.data(), strides.data())), sizes, strides};
+  }
 
   [[nodiscard]] bool may_overlap(const Array& other) const;
   [[nodiscard]] bool may_overlap_itself() const;
@@ -44,6 +53,8 @@ class Array {
  private:
   Array(nb::object numpy, Type type) : numpy_(std::move(numpy)), type_(type) {}
 
+  /// Writes the extents and the strides in elements, and returns the data.
+  void* describe(int64_t* sizes, int64_t* strides) const;
   void wrap_dlpack(const Object& argument, nb::handle capsule, Access access);
 
   nb::object numpy_;  ///< It holds bfloat16 as uint16.

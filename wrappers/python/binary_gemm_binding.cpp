@@ -168,7 +168,8 @@ const Bindings bindings([](nb::module_& module) {
       .def("__reduce__", reduce, nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"))
       .def("__setstate__", restore,
            nb::sig("def __setstate__(self, state: tuple[typing.Any, ...], /) -> None"))
-      .def("__repr__", describe);
+      .def("__repr__", describe)
+      .attr("__module__") = "sylvite";
   define<gemm>(module, "binary_gemm", gemm_doc, "a"_a, "b"_a, "depth"_a, nb::kw_only(),
                "transpose_b"_a = false, "row_scale"_a = nb::none(), "column_scale"_a = nb::none(),
                "bias"_a = nb::none(), "accumulate"_a = false, "out"_a = nb::none());

@@ -13,13 +13,16 @@
 
 #include <array>
 #include <cstddef>
+#include <exception>
 #include <span>
 #include <string>
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "wrappers/python/call.h"
+#include "wrappers/python/function.h"
 #include "wrappers/python/parameters.h"
 
 namespace sylvite::python {
@@ -33,73 +36,75 @@ struct Bindings {
 
 namespace detail {
 
-/// Gathers nanobind's annotations of a function into its line in the type stubs.
-class Signature {
- public:
-  Signature(const char* function, std::span<const std::string> annotations)
-      : annotations_(annotations), text_(std::string("def ") + function + "(") {}
-
-  void add(nb::kw_only /*marker*/) { text_ += "*, "; }
-
-  template <class Argument>
-  void add(const Argument& argument) {
-    text_.append(argument.name_).append(": ").append(annotations_[names_.size()]);
-    if constexpr (requires { argument.value; }) {
-      text_.append(" = ").append(nb::repr(argument.value).c_str());
-    }
-    text_ += ", ";
-    names_.push_back(argument.name_);
-  }
-
-  [[nodiscard]] const char* name(size_t index) const { return names_[index]; }
-
-  [[nodiscard]] std::string returning(const char* annotation) const {
-    return text_.substr(0, text_.size() - 2) + ") -> " + annotation;
-  }
-
- private:
-  std::span<const std::string> annotations_;
-  std::vector<const char*> names_;
-  std::string text_;
-};
-
-/// nanobind would refuse None itself, without naming the argument.
-template <class Extra>
-auto allow_none(const Extra& extra) {
-  if constexpr (requires { extra.value; }) {
-    return nb::arg(extra.name_).none() = extra.value;
-  } else if constexpr (requires { extra.name_; }) {
-    return extra.none();
+template <class Result>
+constexpr const char* result_annotation() {
+  if constexpr (std::is_void_v<Result>) {
+    return "None";
+  } else if constexpr (std::is_same_v<Result, nb::str>) {
+    return "str";
+  } else if constexpr (std::is_same_v<Result, nb::int_>) {
+    return "int";
   } else {
-    return extra;
+    return "typing.Any";  // An array of the first argument's kind.
   }
 }
 
-template <class>
-using Handle = nb::handle;
+template <auto function, class = decltype(function)>
+struct Binding;
 
-template <auto function, class Result, class... Types, size_t... index, class... Extras>
-void define(Result (* /*signature*/)(Call&, Types...), std::index_sequence<index...> /*indices*/,
-            nb::module_& module, const char* name, const char* doc, const Extras&... extras) {
-  const std::array annotations{Parameter<std::remove_cvref_t<Types>>::annotation()...};
-  Signature signature(name, annotations);
-  (signature.add(extras), ...);
-  const auto convert_and_call =
-      [name, names = std::array{signature.name(index)...}](Handle<Types>... values) {
-        Call call;
-        // Braces evaluate from left to right, so the first argument is the first input.
-        return std::apply(function, std::tuple<Call&, std::remove_cvref_t<Types>...>{
-                                        call, convert<std::remove_cvref_t<Types>>(
-                                                  call, {name, names[index], values})...});
-      };
-  const std::string line = signature.returning(std::is_void_v<Result> ? "None" : "typing.Any");
-  module.def(name, convert_and_call, allow_none(extras)..., nb::sig(line.c_str()), doc);
-}
+template <auto function, class Result, class... Types>
+struct Binding<function, Result (*)(Call&, Types...)> {
+  static inline Function* description = nullptr;
 
-template <class Result, class... Types>
-constexpr auto indices_of(Result (* /*function*/)(Call&, Types...)) {
-  return std::index_sequence_for<Types...>();
-}
+  template <size_t... index>
+  static Result convert_and_call([[maybe_unused]] std::span<const nb::handle> values,
+                                 std::index_sequence<index...> /*indices*/) {
+    Call call;
+    // Braces evaluate from left to right, so the first argument is the first input.
+    return std::apply(function,
+                      std::tuple<Call&, std::remove_cvref_t<Types>...>{
+                          call, convert<std::remove_cvref_t<Types>>(
+                                    call, description->argument(index, values[index]))...});
+  }
+
+  static PyObject* entry(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count,
+                         PyObject* keywords) try {
+    std::array<nb::handle, sizeof...(Types)> values;
+    description->match(arguments, count, keywords, values);
+    if constexpr (std::is_void_v<Result>) {
+      convert_and_call(values, std::index_sequence_for<Types...>());
+      return nb::none().release().ptr();
+    } else {
+      return convert_and_call(values, std::index_sequence_for<Types...>()).release().ptr();
+    }
+  } catch (const std::exception&) {
+    raise_in_python(std::current_exception());
+    return nullptr;
+  }
+
+  template <class... Extras>
+  static void define(nb::module_& module, const char* name, const char* doc,
+                     const Extras&... extras) {
+    static_assert((0 + ... + !std::is_same_v<Extras, nb::kw_only>) == sizeof...(Types),
+                  "every parameter needs a name");
+    const std::vector<std::string> annotations{
+        Parameter<std::remove_cvref_t<Types>>::annotation()...};
+    std::vector<Slot> slots;
+    bool keyword_only = false;
+    [[maybe_unused]] const auto add = [&]<class Extra>(const Extra& extra) {
+      if constexpr (std::is_same_v<Extra, nb::kw_only>) {
+        keyword_only = true;
+      } else if constexpr (requires { extra.value; }) {
+        slots.push_back({extra.name_, annotations[slots.size()], extra.value, keyword_only});
+      } else {
+        slots.push_back({extra.name_, annotations[slots.size()], {}, keyword_only});
+      }
+    };
+    (add(extras), ...);
+    description = new Function(name, std::move(slots));
+    description->publish(module, entry, result_annotation<Result>(), doc);
+  }
+};
 
 }  // namespace detail
 
@@ -107,7 +112,7 @@ constexpr auto indices_of(Result (* /*function*/)(Call&, Types...)) {
 /// `extras` are their names and defaults, and nb::kw_only(), as for nanobind's def.
 template <auto function, class... Extras>
 void define(nb::module_& module, const char* name, const char* doc, const Extras&... extras) {
-  detail::define<function>(function, detail::indices_of(function), module, name, doc, extras...);
+  detail::Binding<function>::define(module, name, doc, extras...);
 }
 
 }  // namespace sylvite::python

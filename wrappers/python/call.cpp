@@ -1,30 +1,17 @@
 #include "wrappers/python/call.h"
 
-#include <unistd.h>
-
+#include <algorithm>
 #include <span>
 #include <string>
 
 namespace sylvite::python {
 
-WithoutGil::~WithoutGil() {
-  try {
-    PyEval_RestoreThread(state_);
-  } catch (...) {
-    // The interpreter is exiting and ends this daemon thread by unwinding it, which would abort
-    // the process. Python 3.14 and later park such a thread, as here.
-    for (;;) {
-      pause();
-    }
-  }
-}
-
-AnyView Call::Operand::view_as(Type type) {
+const Array& Call::Operand::viewable_as(Type type) {
   if (array.type() == type && array.is_viewable()) {
-    return array.view();
+    return array;
   }
   copy = array.copy_as(type);
-  return copy.view();
+  return copy;
 }
 
 Call::Operand& Call::add_input(const Object& argument) {
@@ -37,25 +24,25 @@ Call::Operand& Call::add_input(const Object& argument) {
   return input;
 }
 
-AnyConstView Call::input(const Object& argument) {
+const Array& Call::input_array(const Object& argument) {
   Operand& input = add_input(argument);
-  return input.view_as(input.array.type());
+  return input.viewable_as(input.array.type());
 }
 
-AnyConstView Call::input_as_float(const Object& argument) {
+const Array& Call::input_as_float(const Object& argument) {
   Operand& input = add_input(argument);
   if (const Type type = input.array.type(); type.kind == TypeKind::complex_float) {
     argument.fail(ErrorCode::bad_type, "has type " + to_string(type) + " but must be real");
   }
-  return input.view_as(type_of<float>);
+  return input.viewable_as(type_of<float>);
 }
 
-AnyView Call::output(const Out& out, Type type, const Shape& shape,
-                     std::optional<Type> other_type) {
+const Array& Call::output_array(const Out& out, Type type, std::span<const int64_t> shape,
+                                std::optional<Type> other_type) {
   check_gradients(out, type);
   if (out.value.is_none()) {
     output_.array = Array::empty(type, shape);
-    return output_.array.view();
+    return output_.array;
   }
   out_ = out.value;
   output_.array = Array(out, Access::write);
@@ -65,13 +52,13 @@ AnyView Call::output(const Out& out, Type type, const Shape& shape,
              "has type " + to_string(given) + " but must be " + to_string(type) +
                  (other_type.has_value() ? " or " + to_string(*other_type) : ""));
   }
-  if (const Shape extents = output_.array.view().extents(); extents != shape) {
-    out.fail(ErrorCode::bad_shape,
-             "has shape " + to_string(extents) + " but must have shape " + to_string(shape));
+  if (!std::ranges::equal(output_.array.extents(), shape)) {
+    out.fail(ErrorCode::bad_shape, "has shape " + to_string(Shape(output_.array.extents())) +
+                                       " but must have shape " + to_string(Shape(shape)));
   }
-  const AnyView view = output_.view_as(given);
+  const Array& viewable = output_.viewable_as(given);
   check_copies_for_overlap(out);
-  return view;
+  return viewable;
 }
 
 /// An integer result has no gradient to lose. Any other would cut the graph without a word.

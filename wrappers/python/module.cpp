@@ -13,39 +13,22 @@ std::vector<void (*)(nb::module_&)>& registrations() {
   return all;
 }
 
-PyObject* exception_type(ErrorCode code) {
-  switch (code) {
-    case ErrorCode::bad_type:
-      return PyExc_TypeError;
-    case ErrorCode::unsupported:
-    case ErrorCode::kernel_failed:
-      return PyExc_RuntimeError;
-    default:
-      return PyExc_ValueError;
-  }
-}
+nb::str isa_name(Call& /*call*/) { return nb::str(std::string(to_string(isa())).c_str()); }
 
-void translate(const std::exception_ptr& exception, void* /*payload*/) {
-  try {
-    std::rethrow_exception(exception);
-  } catch (const Error& error) {
-    // Unlike PyErr_SetString, this survives a quoted environment variable that is not UTF-8.
-    PyErr_Format(exception_type(error.code()), "%s", error.what());
-  }
-}
+nb::int_ get_threads(Call& /*call*/) { return nb::int_(get_num_threads()); }
 
 void set_threads(Call& /*call*/, int n) { set_num_threads(n); }
 
 void define_settings(nb::module_& module) {
-  module.def(
-      "isa", [] { return nb::str(std::string(to_string(isa())).c_str()); },
+  define<isa_name>(
+      module, "isa",
       R"(The instruction set that calls use. The environment variable SYLVITE_MAX_ISA caps it.
 
 >>> sylvite.isa() in ("baseline", "avx2", "avx512", "neon", "neon_dot")
 True
 )");
-  module.def("get_num_threads", &get_num_threads,
-             R"(The most threads that a call uses. Small calls use fewer.
+  define<get_threads>(module, "get_num_threads",
+                      R"(The most threads that a call uses. Small calls use fewer.
 
 >>> sylvite.get_num_threads() >= 1
 True
@@ -68,7 +51,9 @@ void define_module(nb::module_& module) {
   import_numpy();
   // Objects that a daemon thread or another library holds at exit are not the user's concern.
   nb::set_leak_warnings(nb::cast<bool>(nb::module_::import_("sys").attr("flags").attr("dev_mode")));
-  nb::register_exception_translator(translate);
+  nb::register_exception_translator(
+      [](const std::exception_ptr& exception, void* /*payload*/) { raise_in_python(exception); });
+  module.attr("_signatures") = nb::dict();
   module.attr("__version__") = SYLVITE_VERSION_TEXT;
   define_settings(module);
   for (const auto add : registrations()) {

@@ -10,6 +10,14 @@ namespace sylvite::python {
 
 namespace nb = nanobind;
 
+/// Takes the result of a function of Python's C interface, and throws if that failed.
+inline nb::object checked(PyObject* result) {
+  if (result == nullptr) {
+    throw nb::python_error();
+  }
+  return nb::steal(result);
+}
+
 /// An argument as Python passed it, with the names that its errors need. It only borrows.
 struct Object {
   const char* function;

@@ -37,7 +37,16 @@ Size2d to_size(const Object& argument);
 Padding to_padding(const Object& argument);
 /// The items of a sequence or of a vector; nothing if the argument is a single value.
 std::optional<nb::tuple> to_items(const Object& argument);
+/// Throws unless the view has this type and rank. int32 serves for uint32 words.
 void check_array(const Object& argument, const AnyConstView& view, Type type, int rank);
+
+template <class T, int Rank>
+View<const T, Rank> typed_view(const Object& argument, const Array& array) {
+  if (array.type() != type_of<T> || array.extents().size() != Rank) {
+    check_array(argument, array.view(), type_of<T>, Rank);
+  }
+  return array.view<const T, Rank>();
+}
 
 template <class T>
 struct Parameter;
@@ -73,9 +82,7 @@ template <class T, int Rank>
 struct Parameter<View<const T, Rank>> {
   static std::string annotation() { return array_annotation; }
   static View<const T, Rank> convert(Call& call, const Object& argument) {
-    const AnyConstView view = call.input(argument);
-    check_array(argument, view, type_of<T>, Rank);
-    return typed<const T, Rank>(view);
+    return typed_view<T, Rank>(argument, call.input_array(argument));
   }
 };
 
@@ -83,9 +90,7 @@ template <>
 struct Parameter<Floats> {
   static std::string annotation() { return array_annotation; }
   static Floats convert(Call& call, const Object& argument) {
-    const AnyConstView view = call.input_as_float(argument);
-    check_array(argument, view, type_of<float>, 1);
-    return {typed<const float, 1>(view)};
+    return {typed_view<float, 1>(argument, call.input_as_float(argument))};
   }
 };
 

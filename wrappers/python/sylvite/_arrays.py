@@ -6,12 +6,14 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-DLPACK_CPU = 1
-DLPACK_CUDA_PINNED = 3
+HOST_DEVICES = (
+    1,
+    3,
+)  # DLPack's codes for ordinary memory, and for host memory that CUDA has pinned.
 
 
 class SupportsDLPack(Protocol):
-    def __dlpack_device__(self) -> Any: ...
+    def __dlpack__(self) -> Any: ...
 
 
 ArrayLike: TypeAlias = npt.ArrayLike | SupportsDLPack
@@ -47,14 +49,19 @@ def _export_tensor(torch: Any, tensor: Any, name: str, writing: bool) -> tuple[o
     return torch.utils.dlpack.to_dlpack(tensor), needs_grad
 
 
-def _export_dlpack(value: Any, name: str) -> object:
-    device = int(value.__dlpack_device__()[0])
-    if device not in (DLPACK_CPU, DLPACK_CUDA_PINNED):
-        raise TypeError(f"{name} is on a device of DLPack type {device} but must be on the CPU")
+def _export_dlpack(value: Any, name: str, writing: bool) -> object:
+    if hasattr(value, "__dlpack_device__"):
+        device = int(value.__dlpack_device__()[0])
+        if device not in HOST_DEVICES:
+            raise TypeError(f"{name} is on a device of DLPack type {device} but must be on the CPU")
     try:
-        return value.__dlpack__(max_version=(1, 0), copy=False)
-    except TypeError:  # It predates DLPack 1.0.
-        return value.__dlpack__()
+        capsule = value.__dlpack__(max_version=(1, 0), copy=False if writing else None)
+    except TypeError:
+        capsule = value.__dlpack__()
+    # Before DLPack 1.0, an immutable array had no way to say so.
+    if writing and "dltensor_versioned" not in repr(capsule):
+        raise ValueError(f"{name} may be read-only: its library predates DLPack 1.0")
+    return capsule
 
 
 def export(value: Any, name: str, writing: bool) -> tuple[object, bool]:
@@ -66,8 +73,8 @@ def export(value: Any, name: str, writing: bool) -> tuple[object, bool]:
     try:
         if torch := _torch_of(value):
             return _export_tensor(torch, value, name, writing)
-        if hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__"):
-            return _export_dlpack(value, name), False
+        if hasattr(value, "__dlpack__"):
+            return _export_dlpack(value, name, writing), False
     except (BufferError, RuntimeError) as error:
         raise TypeError(f"{name} cannot be shared through DLPack: {error}") from error
     if writing or value is None or isinstance(value, str | bytes):

@@ -1,0 +1,151 @@
+"""The module among threads, processes and other libraries."""
+
+import importlib.util
+import multiprocessing
+import pickle
+import subprocess
+import sys
+import threading
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pytest
+
+import sylvite
+from support import assert_same, run_python
+
+# Large enough to use the thread pool.
+DEPTH = 2048
+A = np.random.default_rng(5).integers(0, 2**32, (512, DEPTH // 32), np.uint32)
+SIGNS = np.unpackbits(A.view(np.uint8), 1) * np.float32(2) - 1
+PRODUCT = (SIGNS @ SIGNS.T).astype(np.int32)
+WEIGHTS = sylvite.PackedWeights(A, DEPTH, transpose_b=True)
+multiply = partial(sylvite.binary_gemm, b=WEIGHTS, depth=DEPTH)
+
+
+@pytest.fixture
+def two_threads():
+    sylvite.set_num_threads(2)
+    yield
+    sylvite.set_num_threads(0)
+
+
+def assert_prints(code, expected, **environment):
+    # In development mode nanobind reports leaked objects at exit.
+    done = run_python("-X", "dev", "-c", code, **environment)
+    assert (done.returncode, done.stdout.strip()) == (0, expected), done.stderr
+    assert "nanobind" not in done.stderr
+
+
+@pytest.mark.parametrize("call", [multiply, partial(sylvite.PackedWeights, depth=512 * 32)])
+def test_calls_release_the_gil(call):
+    # With so long an interval, the main thread runs only when the worker lets go of the GIL.
+    stopped = threading.Event()
+
+    def work():
+        for _ in range(20_000):
+            if stopped.is_set():
+                return
+            call(A)
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        worker = threading.Thread(target=work)
+        worker.start()
+        ran_meanwhile = worker.is_alive()
+        stopped.set()
+        worker.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert ran_meanwhile
+
+
+@pytest.mark.usefixtures("two_threads")
+def test_threads_share_packed_weights():
+    with ThreadPoolExecutor(4) as pool:
+        for product in pool.map(multiply, [A] * 16):
+            assert_same(product, PRODUCT)
+
+
+@pytest.mark.usefixtures("two_threads")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_worker_processes(method):
+    assert_same(multiply(A), PRODUCT)  # The pool's threads now exist.
+    with ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool:
+        for product in pool.map(multiply, [A] * 4, timeout=120):
+            assert_same(product, PRODUCT)
+
+
+def test_a_pickle_moves_between_instruction_sets(tmp_path):
+    code = f"""
+import pickle, sys, numpy as np, sylvite
+multiply, a, product = pickle.load(open({str(tmp_path / "job")!r}, "rb"))
+print(sylvite.isa() in ("baseline", "neon"), np.array_equal(multiply(a), product))"""
+    (tmp_path / "job").write_bytes(pickle.dumps((multiply, A, PRODUCT)))
+    assert_prints(code, "True True", SYLVITE_MAX_ISA="Baseline")
+
+
+@pytest.mark.parametrize("form", ["np.copy", "np.asfortranarray", "np.ndarray.tolist"])
+def test_python_exits_while_daemon_threads_are_in_calls(form):
+    code = f"""
+import threading, time, numpy as np, sylvite
+def work(x={form}(np.ones((50, 50)))):
+    while True:
+        sylvite.pack_bits(x)
+for _ in range(4):
+    threading.Thread(target=work, daemon=True).start()
+time.sleep(0.05)"""
+    done = run_python("-c", code)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_environment_caps_the_threads():
+    code = "import sylvite; sylvite.set_num_threads(7); print(sylvite.get_num_threads())"
+    assert_prints(code, "3", SYLVITE_NUM_THREADS="3")
+
+
+def test_a_bad_environment_variable_is_a_value_error():
+    done = run_python("-c", "import sylvite; sylvite.pack_bits([1])", SYLVITE_MAX_ISA="avx\udcff")
+    assert "ValueError: SYLVITE_MAX_ISA" in done.stderr
+
+
+def test_a_bad_number_of_threads_is_refused():
+    with pytest.raises(ValueError, match="-1"):
+        sylvite.set_num_threads(-1)
+
+
+def test_the_module_exports_one_symbol():
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", sylvite._core.__file__])
+    assert listing.split()[2::3] == [b"PyInit__core"]
+
+
+def test_numpy_is_the_only_import():
+    code = """
+import sys, numpy
+before = set(sys.modules)
+import sylvite
+sylvite.pack_bits([1])
+added = {name.split(".")[0] for name in set(sys.modules) - before}
+print(*added - sys.stdlib_module_names - {"numpy"})"""
+    assert_prints(code, "sylvite")
+
+
+USES = {
+    "halide": "x = halide.Var(); f = halide.Func(); f[x] = x; print(f.parallel(x).realize([9])[8])",
+    "torch": "print(int(sylvite.pack_bits(torch.tensor([0, 0, 0, 1]))))",
+}
+
+
+@pytest.mark.parametrize("order", ["sylvite, {}", "{}, sylvite"])
+@pytest.mark.parametrize("library", USES)
+def test_works_beside_another_library(library, order):
+    if importlib.util.find_spec(library) is None:
+        pytest.skip(f"{library} is not installed")
+    code = f"""
+import numpy, {order.format(library)}
+{USES[library]}
+print(sylvite.unpack_bits(sylvite.pack_bits(numpy.ones((2000, 2000))), 2000).sum())"""
+    assert_prints(code, "8\n4000000")
