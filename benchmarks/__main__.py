@@ -2,12 +2,13 @@
 
 import argparse
 import json
+import re
 import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks import cpp, python
-from benchmarks.machine import available_isas
+from benchmarks import cpp, page, python
+from benchmarks.machine import available_isas, describe_machine
 from benchmarks.results import Contest, summarise, table
 
 INTERFACES = {"cpp": cpp.run, "python": python.run}
@@ -24,7 +25,16 @@ def main() -> None:
     parser.add_argument("filter", nargs="?", default="", help="a pattern to find in suite/shape")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every timing here")
     parser.add_argument("--through", choices=INTERFACES, help="time only this interface")
+    parser.add_argument(
+        "--docs", action="store_true", help="also rewrite the figures of docs/performance.md"
+    )
     arguments = parser.parse_args()
+    if arguments.docs and (arguments.filter or arguments.through):
+        parser.error("--docs needs the whole benchmark, without a filter or --through")
+    try:
+        re.compile(arguments.filter)
+    except re.error as error:
+        parser.error(f"the filter {arguments.filter!r} is no regular expression: {error}")
 
     isas = available_isas()
     if not isas:
@@ -42,8 +52,14 @@ def main() -> None:
     rows = summarise(contests)
     print(*map(describe, contests), "", table(rows), sep="\n")
     if arguments.json:
-        report = {"rows": list(map(asdict, rows)), "contests": list(map(asdict, contests))}
+        report = {
+            "machine": describe_machine(),
+            "rows": list(map(asdict, rows)),
+            "contests": list(map(asdict, contests)),
+        }
         arguments.json.write_text(json.dumps(report, indent=1) + "\n")
+    if arguments.docs:
+        page.write(describe_machine(), rows, contests, page.PAGE)
 
 
 main()
