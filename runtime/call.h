@@ -37,7 +37,13 @@ class Call {
   /// all.
   template <class Body>
   void for_each(int64_t count, const Body& body) {
-    if (threads_ == 1 || count < int64_t{4} * threads_) {
+    for_each_task(count, body, int64_t{4} * threads_);
+  }
+
+  /// The same for a body that cannot use threads itself, so that even a short loop is spread.
+  template <class Body>
+  void for_each_task(int64_t count, const Body& body, int64_t least_to_spread = 2) {
+    if (threads_ == 1 || count < least_to_spread) {
       for (int64_t index = 0; index < count; ++index) {
         body(index, *this);
       }
