@@ -40,6 +40,12 @@ TARGETS = [
         Target({"read_limit": 0.85}),
     ),
     (r"pack_(rows|columns).*", general_rule("read_limit", "numpy")),
+    (
+        r"(avg|max)_pool(_nchw|_requantized|_unseen)?/.*",
+        general_rule("read_limit", "onednn", "onednn_float", "pytorch", "onnxruntime"),
+    ),
+    (r"(avg|max)_pool(_nchw|_requantized)?/.*", Target({"pytorch_float": 1})),
+    (r"avg_pool_threads/.*", Target({"two_threads": 1.8})),
     (r"small_call/.*", Target({"two_threads": 1})),
     (r"tiny_call/.*", Target({"memcpy_16k": 1, "two_numpy_calls": 1})),
 ]

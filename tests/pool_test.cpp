@@ -1,0 +1,476 @@
+#include "tests/cases/pool.h"
+
+#include <array>
+#include <cmath>
+#include <fstream>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <numeric>
+#include <vector>
+
+#include "tests/support/support.h"
+
+namespace sylvite::test {
+namespace {
+
+using cases::GuardedArray;
+using cases::Placement;
+using cases::PoolCase;
+using cases::PoolSpec;
+using Codes = std::vector<int64_t>;
+using testing::ElementsAre;
+
+constexpr std::array both_layouts = {PoolLayout::nhwc, PoolLayout::nchw};
+
+Codes pooled(const PoolSpec& spec, const Codes& codes, const Context& context) {
+  PoolCase c(spec, [&, next = size_t{0}]() mutable { return codes.at(next++); });
+  EXPECT_EQ(c.check(context), "");
+  return c.result();
+}
+
+class Pool : public OnEveryPath {
+ protected:
+  bool one_in(int count) { return random_() % count == 0; }
+
+  /// Draws all that the geometry leaves open.
+  PoolSpec vary(PoolSpec spec) {
+    spec.seed = random_();
+    spec.type = one_in(2) ? type_of<uint8_t> : type_of<int8_t>;
+    spec.placement = cases::all_placements[one_in(2) ? random_() % 2 : random_() % 4];
+    spec.out_placement = cases::all_placements[one_in(2) ? random_() % 2 : random_() % 4];
+    const auto code = [&] {
+      return random_.between(0, 255) - (spec.type == type_of<int8_t> ? 128 : 0);
+    };
+
+    PoolOptions& options = spec.options;
+    options.count_include_pad = one_in(2);
+    if (one_in(2)) {
+      options.quantization = Quantization{.zero_point = code()};
+      if (!spec.is_max && !options.count_include_pad && one_in(2)) {
+        options.rounding = Rounding::tflite;
+      }
+    } else {
+      options.quantization = Quantization{random_.between_floats(0.01F, 0.1F), code(),
+                                          random_.between_floats(0.03F, 0.1F), code()};
+    }
+    if (one_in(5)) {
+      const auto [lowest, highest] = std::minmax({code(), code()});
+      options.clamp = {lowest, highest};
+    }
+    return spec;
+  }
+
+  void check_both_reductions(PoolSpec spec, int threads = 1) {
+    for (const bool is_max : {false, true}) {
+      spec.is_max = is_max;
+      EXPECT_TRUE(passes(PoolCase(vary(spec)), threads));
+    }
+  }
+
+  void check_random_geometries(int count, int64_t largest_image, int64_t largest_window) {
+    for (int i = 0; i < count; ++i) {
+      const Size2d image(random_.between(1, largest_image), random_.between(1, largest_image));
+      const Size2d size(random_.between(1, largest_window), random_.between(1, largest_window));
+      const Size2d stride(random_.between(1, 4), random_.between(1, one_in(8) ? 40 : 3));
+      const auto pad = [&](int64_t window) {
+        return one_in(3) ? 0 : random_.between(0, window - 1);
+      };
+      const Padding padding{pad(size.y), pad(size.x), pad(size.y), pad(size.x)};
+      const bool ceil_mode = one_in(2);
+      const Size2d overhang = ceil_mode ? Size2d(stride.y - 1, stride.x - 1) : 0;
+      if (size.y <= padding.top + image.y + padding.bottom + overhang.y &&
+          size.x <= padding.left + image.x + padding.right + overhang.x) {
+        check_both_reductions({.images = random_.between(1, 3),
+                               .height = image.y,
+                               .width = image.x,
+                               .channels = random_.between(1, one_in(4) ? 40 : 5),
+                               .options = {size, stride, padding, ceil_mode},
+                               .layout = both_layouts[random_() % 2]});
+      }
+    }
+  }
+
+  void check_every_sum(const PoolOptions& options, Size2d window, int64_t step = 1) {
+    for (const Type type : {type_of<uint8_t>, type_of<int8_t>}) {
+      PoolSpec spec{.options = options, .type = type};
+      spec.layout = both_layouts[random_() % 2];
+      EXPECT_TRUE(passes(std::move(*case_of_every_sum(spec, window.y, window.x, step))));
+      if (window == 1 && options.rounding != Rounding::tflite) {
+        spec.is_max = true;
+        EXPECT_TRUE(passes(std::move(*case_of_every_sum(spec, 1, 1))));
+      }
+    }
+  }
+
+  /// Pools one row of codes.
+  static Codes pooled_row(const Codes& codes, const PoolOptions& options,
+                          Type type = type_of<uint8_t>) {
+    return pooled({.width = std::ssize(codes), .options = options, .type = type}, codes, context());
+  }
+
+  cases::Random random_{5};
+};
+
+INSTANTIATE_TEST_SUITE_P(, Pool, testing::ValuesIn(paths()), testing::PrintToStringParamName());
+
+TEST_P(Pool, MatchesAtEveryChannelCount) {
+  for (int64_t channels = 0; channels <= 70; ++channels) {
+    for (const int64_t size : {2, 3}) {
+      check_both_reductions({1, 4, 5, channels, false, {size, 2, size - 2}});
+    }
+    check_both_reductions({2, 5, 7, channels, false, {}, both_layouts[channels % 2]});
+  }
+  for (const int64_t channels : {96, 127, 128, 129, 300}) {
+    check_both_reductions({1, 4, 4, channels, false, {3, 1, 1}});
+  }
+}
+
+TEST_P(Pool, MatchesAtEveryWidth) {
+  for (int64_t width = 1; width <= 70; ++width) {
+    for (const int64_t stride : {1, 2}) {
+      check_both_reductions({1, 3, width, 2, false, {3, stride, 1}, PoolLayout::nchw});
+      check_both_reductions(
+          {1, 2, width, width % 6 + 2, false, {2, stride, {0, 0, 0, 2 - stride}, true}});
+    }
+  }
+}
+
+TEST_P(Pool, MatchesOnRandomGeometries) { check_random_geometries(120, 12, 6); }
+
+TEST_P(Pool, MatchesOnLargeRandomGeometries) { check_random_geometries(300, 40, 11); }
+
+TEST_P(Pool, MatchesOnLongWindows) {
+  for (int64_t width = 30; width <= 100; width += 5) {
+    check_both_reductions({1, 2, width, 17, false, {}, PoolLayout::nchw});
+    check_both_reductions({2, 2, 150, 1, false, {Size2d(2, width), 4, {0, 2}}});
+  }
+}
+
+TEST_P(Pool, MatchesOnOverlappingWindows) {
+  for (const int64_t channels : {1, 3, 16, 65}) {
+    check_both_reductions({1, 6, 9, channels, false, {5, 1, 2}});
+    check_both_reductions({1, 18, 19, channels, false, {17, 1}});
+  }
+  check_both_reductions({1, 601, 9, 8, false, {Size2d(600, 8), 1}});
+  check_both_reductions({1, 2, 600, 9});
+}
+
+TEST_P(Pool, MatchesOnManySmallPlanes) {
+  for (const int64_t channels : {15, 16, 33, 70}) {
+    check_both_reductions({2, 7, 7, channels, false, {3, channels % 2 + 1, 1}, PoolLayout::nchw});
+  }
+}
+
+TEST_P(Pool, MatchesAcrossTilesOfLargeImagesOnAnyThreads) {
+  for (const int threads : {1, 3}) {
+    for (const PoolLayout layout : both_layouts) {
+      check_both_reductions({3, 90, 91, 48, false, {3, 3, 1, true}, layout}, threads);
+      check_both_reductions({1, 40, 40, 1700, false, {}, layout}, threads);
+    }
+    check_both_reductions({1, 600, 700, 3, false, {3, 2, 1}}, threads);
+    check_both_reductions({1, 2, 140'000, 2, false, {Size2d(2, 5), 3, {0, 4}}}, threads);
+    check_both_reductions({1, 5, 21, 1700, false, {5, 1, {0, 2}}}, threads);
+  }
+}
+
+TEST_P(Pool, RoundsEverySumOfSmallWindows) {
+  for (const Size2d window : {Size2d(1), Size2d(2), Size2d(2, 3), Size2d(3)}) {
+    check_every_sum({.quantization = Quantization{.zero_point = 101}}, window);
+    check_every_sum({.quantization = Quantization{0.3F, 7, 0.2F, 100}}, window);
+    check_every_sum({.rounding = Rounding::tflite}, window);
+  }
+}
+
+TEST_P(Pool, RoundsEverySumForALargeSetOfScalesAndDivisors) {
+  for (int64_t cells = 1; cells <= 26; ++cells) {
+    const auto zero = [&] { return random_.between(0, 127); };
+    // Ratios of small integers have exact ties, and their neighbours have the closest misses.
+    const auto simple = static_cast<float>(random_.between(1, 12));
+    const auto divisor = static_cast<float>(random_.between(1, 12));
+    for (const float scale : {simple, std::nextafter(simple, 0.0F), std::nextafter(simple, 99.0F),
+                              random_.between_floats(1, 12)}) {
+      check_every_sum({.quantization = Quantization{scale, zero(), divisor, zero()}}, {1, cells});
+    }
+    const auto multiplier = static_cast<int32_t>(random_.between(1 << 30, INT32_MAX));
+    check_every_sum({.quantization = FixedPointQuantization{zero(), zero(), multiplier, 0}},
+                    {cells, 1});
+  }
+  for (const Size2d window : {Size2d(7), Size2d(8), Size2d(10, 13)}) {
+    check_every_sum({.quantization = Quantization{0.021F, 0, 0.023F, 3}}, window);
+    check_every_sum({.rounding = Rounding::tflite}, window);
+  }
+}
+
+TEST_P(Pool, TakesExtremeRatios) {
+  constexpr float least = std::numeric_limits<float>::min();
+  constexpr float most = std::numeric_limits<float>::max();
+  for (const float scale : {least, 0x1p-10F, 0.00197F, 0.004F, 100.5F, 255.0F, 1023.0F, most}) {
+    for (const int size : {1, 2}) {
+      check_every_sum({.quantization = Quantization{scale, 0, 1.0F, 100}}, size);
+      check_every_sum({.quantization = Quantization{1.0F, 60, scale, 0}}, size);
+    }
+  }
+  for (const int32_t shift : {INT32_MIN, -8, 1, 31, INT32_MAX}) {
+    for (const int32_t multiplier : {1, (1 << 30) + 1, INT32_MAX}) {
+      check_every_sum({.quantization = FixedPointQuantization{3, 9, multiplier, shift}}, {1, 2});
+    }
+  }
+}
+
+TEST_P(Pool, SumsDoNotOverflowInTheLargestWindow) {
+  for (const PoolLayout layout : both_layouts) {
+    for (const int64_t zero : {0, 255}) {
+      const PoolOptions options{.quantization = Quantization{0.5F, zero, 1.0F, zero}};
+      const PoolSpec spec{1, 512, 1024, 2, false, options, layout};
+      // The first channel's quotient is the tie 127.5, and the second's is one code short of it.
+      int64_t left = 2 * max_pool_cells;
+      PoolCase c(spec, [&] { return std::abs((--left == 0 ? 254 : 255) - zero); });
+      EXPECT_EQ(c.check(context()), "");
+      EXPECT_EQ(c.result(), zero == 0 ? Codes({128, 127}) : Codes({127, 128}));
+    }
+  }
+}
+
+TEST_P(Pool, TiesGoToEvenOrAwayFromZero) {
+  const Codes extremes = {-128, -128, 127, 127};
+  EXPECT_THAT(pooled_row(extremes, {}, type_of<int8_t>), ElementsAre(0));
+  EXPECT_THAT(pooled_row(extremes, {.rounding = Rounding::tflite}, type_of<int8_t>),
+              ElementsAre(-1));
+
+  const Codes ramp = {0, 1, 1, 2, 2, 3};
+  const Size2d pair(1, 2);
+  EXPECT_THAT(pooled_row(ramp, {pair}), ElementsAre(0, 2, 2));
+  EXPECT_THAT(pooled_row(ramp, {.kernel_size = pair, .rounding = Rounding::tflite}),
+              ElementsAre(1, 2, 3));
+  EXPECT_THAT(pooled_row(ramp, {.kernel_size = pair, .quantization = Quantization{1, 1}}),
+              ElementsAre(1, 1, 3));
+}
+
+TEST_P(Pool, CeilModeDoesNotCountTheOverhang) {
+  EXPECT_THAT(pooled_row({6, 6, 6, 6}, {Size2d(1, 3), 2, {0, 1}, true}), ElementsAre(4, 6, 3));
+  EXPECT_THAT(pooled_row(Codes(16, 8), {Size2d(1, 32), {}, 0, true}), ElementsAre(8));
+}
+
+TEST_P(Pool, TakesABroadcastInputAndNoBatchAxis) {
+  const std::array<int8_t, 2> pixel = {-7, 100};
+  std::array<int8_t, 4> out{};
+  avg_pool2d(View<const int8_t, 3>(pixel.data(), {5, 1, 2}, {0, 0, 1}),
+             View<int8_t, 3>(out.data(), {2, 1, 2}), PoolLayout::nhwc, {Size2d(4, 1), 1},
+             context());
+  EXPECT_THAT(out, ElementsAre(-7, 100, -7, 100));
+}
+
+TEST(PoolThreads, ACallersExecutorSharesEvenOneLargeGlobalWindow) {
+  struct CountingExecutor : Executor {
+    [[nodiscard]] int concurrency() const override { return 2; }
+    void run(int count, const std::function<void(int)>& task) override {
+      for (tasks = 0; tasks < count; ++tasks) {
+        task(tasks);
+      }
+    }
+    int tasks = 0;
+  } executor;
+  EXPECT_EQ(PoolCase({1, 220, 220, 64}).check(Context::cpu(executor)), "");
+  EXPECT_EQ(executor.tasks, 2);
+}
+
+/// The call that a case of the outside vectors describes.
+PoolSpec spec_of(const nlohmann::json& c, PoolLayout layout) {
+  const Codes shape = c["x"]["shape"], pads = c["pads"];
+  const int row_axis = layout == PoolLayout::nhwc ? 1 : 2;
+  PoolSpec spec{shape[0], shape[row_axis], shape[row_axis + 1],
+                shape[layout == PoolLayout::nhwc ? 3 : 1]};
+  spec.is_max = c["op"] == "max" || c["op"] == "MaxPool";
+  spec.layout = layout;
+  spec.type = c["x"]["dtype"] == "int8" ? type_of<int8_t> : type_of<uint8_t>;
+  spec.options = {Size2d(c["kernel"][0], c["kernel"][1]),
+                  Size2d(c["stride"][0], c["stride"][1]),
+                  {pads[0], pads[1], pads[2], pads[3]},
+                  c["ceil_mode"],
+                  c["count_include_pad"]};
+  spec.options.quantization = Quantization{c.value("in_scale", 1.0F), c.value("in_zero", 0),
+                                           c.value("out_scale", 1.0F), c.value("out_zero", 0)};
+  if (c.contains("clamp")) {
+    spec.options.clamp = {c["clamp"][0], c["clamp"][1]};
+  }
+  return spec;
+}
+
+int64_t largest_difference(const Codes& a, const Codes& b) {
+  EXPECT_EQ(a.size(), b.size());
+  int64_t largest = 0;
+  for (size_t i = 0; i < std::min(a.size(), b.size()); ++i) {
+    largest = std::max(largest, std::abs(a[i] - b[i]));
+  }
+  return largest;
+}
+
+TEST_P(Pool, MatchesTheVectorsOfTflite) {
+  const auto path = outside_data("vectors/tflite_pool.json");
+  SYLVITE_REQUIRE_FILE(path);
+  const auto vectors = nlohmann::json::parse(std::ifstream(path));
+  ASSERT_EQ(vectors.size(), 34);
+  for (const auto& c : vectors) {
+    PoolSpec spec = spec_of(c, PoolLayout::nhwc);
+    EXPECT_EQ(pooled(spec, c["x"]["data"], context()), c["y"]["data"].get<Codes>()) << c["name"];
+    spec.options.rounding = spec.is_max ? Rounding::nearest_even : Rounding::tflite;
+    EXPECT_EQ(pooled(spec, c["x"]["data"], context()), c["y"]["data"].get<Codes>()) << c["name"];
+  }
+}
+
+TEST_P(Pool, IsWithinOneOfALargeSetOfPeerVectors) {
+  const auto path = outside_data("vectors/peer_pool.json");
+  SYLVITE_REQUIRE_FILE(path);
+  const auto vectors = nlohmann::json::parse(std::ifstream(path));
+  ASSERT_EQ(vectors.size(), 72);
+  // ONNX Runtime counts the overhang of ceil mode in these.
+  const std::set<std::string> miscounted = {"avg_uint8_17", "avg_uint8_19", "avg_int8_53",
+                                            "avg_int8_55"};
+  for (const auto& c : vectors) {
+    const PoolSpec spec = spec_of(c, PoolLayout::nhwc);
+    const Codes ours = pooled(spec, c["x"]["data"], context());
+    for (const auto& [peer, theirs] : c["outputs"].items()) {
+      if (peer != "onnxruntime" || !miscounted.contains(c["name"])) {
+        const bool is_exact = peer == "torch_nhwc" || (peer == "torch_nchw" && spec.is_max);
+        EXPECT_LE(largest_difference(ours, theirs["data"]), is_exact ? 0 : 1) << c["name"] << peer;
+      }
+    }
+  }
+}
+
+TEST_P(Pool, IsWithinOneOfALargeSetOfArmKernelVectors) {
+  const auto path = outside_data("vectors/acl_pool_kernels.json");
+  SYLVITE_REQUIRE_FILE(path);
+  int compared = 0;
+  for (const auto& c : nlohmann::json::parse(std::ifstream(path))) {
+    const int64_t cells = c["x"]["shape"][0], window = c["window_cells"];
+    // Arm's kernels copy an average of one cell, and ignore the offsets of int8.
+    if (c["op"] == "avg_plain" || cells == 0 || (c["op"] == "avg" && window == 1)) {
+      continue;
+    }
+    const bool is_signed = c["x"]["dtype"] == "int8";
+    const int32_t shift =
+        c["left_shift"].get<int32_t>() - std::abs(c["right_shift"].get<int32_t>());
+    PoolSpec spec{1, 1, cells, c["x"]["shape"][1], c["op"] == "max"};
+    spec.type = is_signed ? type_of<int8_t> : type_of<uint8_t>;
+    spec.options = {Size2d(1, window), {}, {0, 0, 0, window - cells}};
+    spec.options.quantization =
+        FixedPointQuantization{is_signed ? 0 : c["input_offset"].get<int64_t>(),
+                               is_signed ? 0 : c["output_offset"].get<int64_t>(), c["mul"], shift};
+    EXPECT_LE(largest_difference(pooled(spec, c["x"]["data"], context()), c["y"]["data"]), 1)
+        << c["name"];
+    ++compared;
+  }
+  EXPECT_GE(compared, 80);
+}
+
+TEST_P(Pool, MatchesTheGeometryOfOnnx) {
+  const auto path = outside_data("vectors/onnx_node.json");
+  SYLVITE_REQUIRE_FILE(path);
+  int compared = 0;
+  for (const auto& c : nlohmann::json::parse(std::ifstream(path))) {
+    if (c["op"] == "Col2Im") {
+      continue;
+    }
+    // The values are below 25.5, so codes in tenths cover them, and are off by at most one.
+    const auto tenths = [](const nlohmann::json& values) {
+      Codes codes;
+      for (const double value : values) {
+        codes.push_back(std::lround(10 * value));
+      }
+      return codes;
+    };
+    const PoolSpec spec = spec_of(c, PoolLayout::nchw);
+    const Codes ours = pooled(spec, tenths(c["x"]["data"]), context());
+    EXPECT_LE(largest_difference(ours, tenths(c["y"]["data"])), spec.is_max ? 0 : 1) << c["name"];
+    ++compared;
+  }
+  EXPECT_EQ(compared, 10);
+}
+
+class PoolErrors : public testing::Test {
+ protected:
+  void expect_refusal(const PoolOptions& options, ErrorCode code,
+                      std::initializer_list<std::string_view> phrases) {
+    EXPECT_TRUE(refuses([&] { avg_pool2d(x_.any(), out_.any(), PoolLayout::nhwc, options); }, code,
+                        phrases));
+    EXPECT_TRUE(refuses([&] { max_pool2d(x_.any(), out_.any(), PoolLayout::nhwc, options); }, code,
+                        phrases));
+  }
+
+  void SetUp() override { out_.reset(); }
+  void TearDown() override { EXPECT_TRUE(out_.untouched()); }
+
+  GuardedArray x_{type_of<uint8_t>, {1, 4, 4, 3}, Placement::at_start};
+  GuardedArray out_{type_of<uint8_t>, {1, 1, 1, 3}, Placement::at_end};
+};
+
+TEST_F(PoolErrors, NameABadWindow) {
+  expect_refusal({2, 2, {0, 0, 0, 2}}, ErrorCode::bad_value,
+                 {"padding is [0, 0, 0, 2]", "smaller"});
+  expect_refusal({2, 2, -1}, ErrorCode::bad_value, {"padding is [-1, -1, -1, -1]"});
+  expect_refusal({0}, ErrorCode::bad_value, {"kernel size is [0, 0]"});
+  expect_refusal({2, 0}, ErrorCode::bad_value, {"stride is [0, 0]"});
+  expect_refusal({5, 2}, ErrorCode::bad_shape, {"kernel size is [5, 5]", "fit in", "[4, 4]"});
+  expect_refusal({6, 2, 0, true}, ErrorCode::bad_shape, {"kernel size is [6, 6]", "overhang"});
+  expect_refusal({Size2d(513, 1024), {}, 0, true}, ErrorCode::too_large, {"524288 cells"});
+  expect_refusal({INT64_MAX}, ErrorCode::too_large, {"kernel size"});
+  expect_refusal({2}, ErrorCode::bad_shape, {"out has shape [1, 1, 1, 3]", "[1, 2, 2, 3]"});
+}
+
+TEST_F(PoolErrors, NameABadQuantization) {
+  for (const float scale : {0.0F, -0.0F, -1.0F, 1e-40F, INFINITY, NAN}) {
+    expect_refusal({.quantization = Quantization{scale}}, ErrorCode::bad_value,
+                   {": scale is", "positive"});
+    expect_refusal({.quantization = Quantization{.out_scale = scale}}, ErrorCode::bad_value,
+                   {"out_scale is"});
+  }
+  expect_refusal({.quantization = Quantization{.zero_point = -1}}, ErrorCode::bad_value,
+                 {": zero_point is -1", "0 to 255 for uint8"});
+  expect_refusal({.quantization = Quantization{.out_zero_point = 256}}, ErrorCode::bad_value,
+                 {"out_zero_point is 256"});
+  expect_refusal({.quantization = FixedPointQuantization{}}, ErrorCode::bad_value,
+                 {"multiplier is 0"});
+  expect_refusal({.quantization = FixedPointQuantization{300, 0, 1}}, ErrorCode::bad_value,
+                 {"input_offset is 300"});
+  expect_refusal({.clamp = Clamp{9, 8}}, ErrorCode::bad_value, {"clamp is [9, 8]"});
+  expect_refusal({.clamp = Clamp{0, 256}}, ErrorCode::bad_value, {"highest code is 256"});
+}
+
+TEST_F(PoolErrors, KeepToTheLimitsOfTflite) {
+  const auto average = [&](PoolOptions options) {
+    options.rounding = Rounding::tflite;
+    return [&, options] { avg_pool2d(x_.any(), out_.any(), PoolLayout::nhwc, options); };
+  };
+  EXPECT_TRUE(refuses(average({.quantization = Quantization{.out_scale = 2.0F}}),
+                      ErrorCode::bad_value, {"tflite", "scale"}));
+  EXPECT_TRUE(refuses(average({.quantization = Quantization{.out_zero_point = 1}}),
+                      ErrorCode::bad_value, {"tflite", "zero point"}));
+  EXPECT_TRUE(refuses(average({6, 6, 1}), ErrorCode::bad_value, {"tflite", "count_include_pad"}));
+  EXPECT_TRUE(refuses(
+      [&] { max_pool2d(x_.any(), out_.any(), PoolLayout::nhwc, {.rounding = Rounding::tflite}); },
+      ErrorCode::bad_value, {"rounding is tflite but must be nearest_even"}));
+}
+
+TEST_F(PoolErrors, NameABadArray) {
+  const auto average_of = [&](Type type, const Shape& shape, PoolLayout layout = PoolLayout::nhwc) {
+    return [this, type, shape, layout] {
+      avg_pool2d(GuardedArray(type, shape, Placement::at_start).any(), out_.any(), layout);
+    };
+  };
+  EXPECT_TRUE(refuses(average_of(type_of<float>, {1, 4, 4, 3}), ErrorCode::bad_type,
+                      {"x has type float32", "uint8 or int8"}));
+  EXPECT_TRUE(refuses(average_of(type_of<int8_t>, {1, 4, 4, 3}), ErrorCode::bad_type,
+                      {"out has type uint8", "must be int8"}));
+  EXPECT_TRUE(refuses(average_of(type_of<uint8_t>, {4, 4}), ErrorCode::bad_shape, {"rank 4"}));
+  EXPECT_TRUE(
+      refuses(average_of(type_of<uint8_t>, {1, 0, 4, 3}), ErrorCode::bad_shape, {"height"}));
+  // NOLINTNEXTLINE(*EnumCastOutOfRange)
+  EXPECT_TRUE(refuses(average_of(type_of<uint8_t>, {1, 4, 4, 3}, static_cast<PoolLayout>(7)),
+                      ErrorCode::bad_value, {"layout is 7"}));
+  EXPECT_TRUE(refuses([&] { max_pool2d(out_.any(), out_.any(), PoolLayout::nhwc); },
+                      ErrorCode::overlap, {"out shares memory with x"}));
+}
+
+}  // namespace
+}  // namespace sylvite::test
