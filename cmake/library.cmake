@@ -11,6 +11,7 @@ set_source_files_properties(${SYLVITE_EXTERN_TILES} PROPERTIES COMPILE_OPTIONS -
 add_library(sylvite STATIC
   runtime/call.cpp
   runtime/context.cpp
+  runtime/custom_kernel.cpp
   runtime/isa.cpp
   runtime/thread_limits.cpp
   runtime/thread_pool.cpp

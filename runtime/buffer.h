@@ -50,4 +50,16 @@ Scalar kernel_argument(Scalar value) {
   return value;
 }
 
+/// A kernel argument as an entry of Halide's argv.
+template <int Rank>
+const void* address_of(Buffer<Rank>&& buffer) {
+  return static_cast<halide_buffer_t*>(buffer);
+}
+
+template <class Scalar>
+  requires std::is_arithmetic_v<Scalar>
+const void* address_of(const Scalar& value) {
+  return &value;
+}
+
 }  // namespace sylvite::runtime

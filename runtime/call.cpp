@@ -17,7 +17,7 @@ constexpr double min_nanoseconds_per_thread = 25'000;
 }  // namespace
 
 Call::Call(const Context& context, double nanoseconds)
-    : executor_(context.executor()), isa_(context.isa()) {
+    : executor_(context.executor()), custom_(context.kernel()), isa_(context.isa()) {
   // The limit is read for small calls too, so that a bad setting shows at once.
   const double useful =
       std::min<double>(nanoseconds / min_nanoseconds_per_thread, environment_thread_limit());

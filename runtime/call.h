@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <initializer_list>
+#include <string_view>
 
 #include "runtime/buffer.h"
 #include "runtime/kernel.h"
@@ -25,6 +27,11 @@ class Call {
   /// Runs a kernel on views and scalars that have been checked, and throws if it fails.
   template <class Function, class... Arguments>
   void run(Kernel<Function> kernel, ShapeClass shape_class, const Arguments&... arguments) {
+    if (custom_ != nullptr && custom_replaces(kernel.front().name)) [[unlikely]] {
+      Call* self = this;
+      run_custom({static_cast<const void*>(&self), address_of(kernel_argument(arguments))...});
+      return;
+    }
     const int status =
         choose_variant(kernel, isa_, shape_class)(this, kernel_argument(arguments)...);
     if (status != 0) {
@@ -48,7 +55,7 @@ class Call {
         body(index, *this);
       }
     } else if (!parallel_for(count, [&](int64_t index) {
-                 Call serial(isa_);
+                 Call serial(custom_, isa_);
                  body(index, serial);
                  return true;
                })) {
@@ -64,11 +71,17 @@ class Call {
   void record_current_exception() noexcept;
 
  private:
-  explicit Call(Isa isa) : isa_(isa) {}
+  Call(const CustomKernel* custom, Isa isa) : custom_(custom), isa_(isa) {}
+
+  /// Whether the context's kernel stands in for the one that has this variant.
+  [[nodiscard]] bool custom_replaces(std::string_view variant) const;
+  /// Takes the addresses of the user context and of each argument.
+  void run_custom(std::initializer_list<const void*> arguments) const;
 
   [[noreturn]] void throw_failure(int status) const;
 
   Executor* executor_ = nullptr;
+  const CustomKernel* custom_;
   std::exception_ptr failure_;
   int threads_ = 1;
   Isa isa_;

@@ -37,6 +37,9 @@ class Executor {
   virtual void run(int count, const std::function<void(int)>& task) = 0;
 };
 
+/// A kernel that the CMake function sylvite_add_kernel compiled for one program.
+struct CustomKernel;
+
 /// A small value. Concurrent calls may share one. Results never depend on the CPU context.
 class Context {
  public:
@@ -53,17 +56,24 @@ class Context {
   /// A copy that uses nothing above `limit`. A set of another CPU family leaves the baseline.
   [[nodiscard]] Context with_max_isa(Isa limit) const;
 
+  /// A copy whose calls run `kernel` in place of the built-in one of that name, whatever isa() is.
+  /// Throws Error if this CPU cannot run it.
+  [[nodiscard]] Context with_kernel(const CustomKernel& kernel) const;
+
   /// The instruction set that calls will use.
   [[nodiscard]] Isa isa() const;
   /// The most threads that a call will use. Small calls use fewer.
   [[nodiscard]] int threads() const;
   /// Null for the built-in pool.
   [[nodiscard]] Executor* executor() const { return executor_; }
+  /// Null unless with_kernel set one.
+  [[nodiscard]] const CustomKernel* kernel() const { return kernel_; }
   /// Where the views of a call must be.
   [[nodiscard]] Memory memory() const { return isa_ == Isa::cuda ? Memory::cuda : Memory::host; }
 
  private:
   Executor* executor_ = nullptr;
+  const CustomKernel* kernel_ = nullptr;
   int threads_ = 0;
   std::optional<Isa> isa_;
 };

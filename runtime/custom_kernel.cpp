@@ -1,0 +1,58 @@
+#include "runtime/custom_kernel.h"
+
+#include <algorithm>
+
+#include "runtime/call.h"
+#include "runtime/fail.h"
+
+namespace sylvite {
+
+Context Context::with_kernel(const CustomKernel& kernel) const {
+  if (!kernel.prepare(halide_do_par_for, halide_error)) {
+    runtime::fail(ErrorCode::unsupported, "Context::with_kernel: ", kernel.name,
+                  " was compiled for ", kernel.target, ", which this CPU cannot run");
+  }
+  Context context = *this;
+  context.kernel_ = &kernel;
+  return context;
+}
+
+namespace runtime {
+
+// Both refusals are kernel_failed, because an earlier part of the call may have written its output.
+
+bool Call::custom_replaces(std::string_view variant) const {
+  const std::string_view kernel = variant.substr(0, variant.find('/'));
+  // Falling back in silence would let users believe that they are running their own kernel.
+  if (std::ranges::find(custom_->siblings, kernel) != custom_->siblings.end()) {
+    fail(ErrorCode::kernel_failed, custom_->name, ": this call needs the kernel ", kernel, " but ",
+         custom_->name, " was compiled from ", custom_->kernel);
+  }
+  return kernel == custom_->kernel;
+}
+
+void Call::run_custom(std::initializer_list<const void*> arguments) const {
+  for (const CustomKernel::Constant& constant : custom_->constants) {
+    const void* argument = std::data(arguments)[constant.argument];
+    if (constant.axis == CustomKernel::Constant::scalar) {
+      const int32_t value = *static_cast<const int32_t*>(argument);
+      if (value != constant.value) {
+        fail(ErrorCode::kernel_failed, custom_->name, ": ", constant.name, " is ", value,
+             " but the kernel was compiled for ", constant.value);
+      }
+    } else {
+      const auto& buffer = *static_cast<const halide_buffer_t*>(argument);
+      const int32_t extent = buffer.dim[buffer.dimensions - 1 - constant.axis].extent;
+      if (extent != constant.value) {
+        fail(ErrorCode::kernel_failed, custom_->name, ": ", constant.name, " has extent ", extent,
+             " along axis ", constant.axis, " but the kernel was compiled for ", constant.value);
+      }
+    }
+  }
+  if (const int status = custom_->run(const_cast<void**>(std::data(arguments))); status != 0) {
+    throw_failure(status);
+  }
+}
+
+}  // namespace runtime
+}  // namespace sylvite
