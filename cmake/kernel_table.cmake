@@ -9,6 +9,7 @@ set(SYLVITE_ALL_OPERATORS "")
 macro(sylvite_operator name)
   cmake_parse_arguments(SYLVITE_OPERATOR_${name} "" "" "NEEDS" ${ARGN})
   list(APPEND SYLVITE_ALL_OPERATORS ${name})
+  set(SYLVITE_OPERATOR_${name}_KERNELS "")
   set(sylvite_last_operator ${name})
 endmacro()
 

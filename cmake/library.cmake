@@ -4,11 +4,7 @@ set(table_folder ${PROJECT_BINARY_DIR}/table)
 sylvite_write_table_headers(${table_folder})
 
 list(TRANSFORM SYLVITE_OPERATORS REPLACE ".+" "wrappers/\\0.cpp" OUTPUT_VARIABLE wrappers)
-set_source_files_properties(${SYLVITE_GENERATED_OBJECTS} PROPERTIES GENERATED ON)
-# A tile is kernel code, which is fast in every type of build.
-set_source_files_properties(${SYLVITE_EXTERN_TILES} PROPERTIES COMPILE_OPTIONS -O2)
-
-add_library(sylvite STATIC
+set(sources
   runtime/call.cpp
   runtime/context.cpp
   runtime/custom_kernel.cpp
@@ -17,17 +13,37 @@ add_library(sylvite STATIC
   runtime/thread_pool.cpp
   wrappers/checks.cpp
   wrappers/view.cpp
-  ${wrappers}
-  ${SYLVITE_EXTERN_TILES}
-  ${SYLVITE_GENERATED_OBJECTS})
+  ${wrappers})
+# A tile is kernel code, which is fast in every type of build.
+set_source_files_properties(${SYLVITE_EXTERN_TILES} PROPERTIES COMPILE_OPTIONS -O2)
+
+if(SYLVITE_SHARED)
+  add_library(sylvite SHARED)
+  set_source_files_properties(${sources} PROPERTIES
+                              COMPILE_OPTIONS "-include;${CMAKE_CURRENT_LIST_DIR}/exports.h")
+  target_link_options(sylvite PRIVATE -Xlinker --version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
+  set_target_properties(sylvite PROPERTIES
+                        CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+                        LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/exports.map
+                        VERSION ${PROJECT_VERSION}
+                        SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  # The pool's threads outlive any call, so dlclose must leave their code in place.
+  target_link_options(sylvite PRIVATE LINKER:-z,nodelete)
+else()
+  add_library(sylvite STATIC)
+endif()
 add_library(sylvite::sylvite ALIAS sylvite)
+target_sources(sylvite PRIVATE ${sources} ${SYLVITE_EXTERN_TILES} ${SYLVITE_GENERATED_OBJECTS})
 add_dependencies(sylvite sylvite_kernels)
-set_target_properties(sylvite PROPERTIES POSITION_INDEPENDENT_CODE ON)
+# A unity build would join the operators, and then a program would link the kernels of them all.
+set_target_properties(sylvite PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF
+                      SYLVITE_OPERATORS "${SYLVITE_OPERATORS}" EXPORT_PROPERTIES SYLVITE_OPERATORS)
 target_compile_features(sylvite PUBLIC cxx_std_20)
 target_compile_options(sylvite PRIVATE -fno-semantic-interposition)
-target_include_directories(sylvite PUBLIC ${PROJECT_SOURCE_DIR}/wrappers/include)
-find_package(Threads REQUIRED)
-target_link_libraries(sylvite PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# Whatever flags a parent project has, or lacks, the library stays exact and fast and can throw.
+target_compile_options(sylvite PRIVATE -fno-fast-math -fexceptions $<$<CONFIG:>:-O2>)
+target_include_directories(sylvite PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/wrappers/include>)
+target_link_libraries(sylvite PRIVATE -pthread ${CMAKE_DL_LIBS})
 
 # The headers that users never see. Tests and benchmarks link this too.
 add_library(sylvite_internal INTERFACE)

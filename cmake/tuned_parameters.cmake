@@ -1,7 +1,7 @@
 # Reads schedules/tuned/<target>.txt, whose lines are: kernel class key=value...
 # Sets SYLVITE_TUNED_<kernel>_<class>_<target> for each. The generator rejects an unknown key.
 function(sylvite_read_tuned_parameters target)
-  set(file ${PROJECT_SOURCE_DIR}/schedules/tuned/${target}.txt)
+  cmake_path(SET file NORMALIZE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../schedules/tuned/${target}.txt)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
   file(READ ${file} text)
   string(REGEX REPLACE "#[^\n]*" "" text "${text}")

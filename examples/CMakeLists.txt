@@ -2,3 +2,7 @@ if("pack_bits" IN_LIST SYLVITE_OPERATORS AND "binary_gemm" IN_LIST SYLVITE_OPERA
   add_executable(nearest_digit nearest_digit.cpp)
   target_link_libraries(nearest_digit PRIVATE sylvite::sylvite)
 endif()
+# It runs a generator, which a build from generated objects does without.
+if("binary_gemm" IN_LIST SYLVITE_OPERATORS AND "$CACHE{SYLVITE_GENERATED_FOLDER}" STREQUAL "")
+  add_subdirectory(custom_kernel)
+endif()

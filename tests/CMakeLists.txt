@@ -82,9 +82,21 @@ sylvite_environment_test(empty "SYLVITE_MAX_ISA=;SYLVITE_NUM_THREADS=" "threads=
 sylvite_environment_test(bad_threads "SYLVITE_NUM_THREADS=2x" "\"2x\" but must be a whole number")
 sylvite_environment_test(no_threads "SYLVITE_NUM_THREADS=0" "\"0\" but must be a whole number")
 
-if(NOT "pack_bits" IN_LIST SYLVITE_OPERATORS)
+# The rest run these operators' generators.
+if(NOT TARGET sylvite_pack_bits_generator OR NOT TARGET sylvite_binary_gemm_generator)
   return()
 endif()
+
+if(lowest STREQUAL "baseline")
+  sylvite_add_kernel(fixed_product KERNEL binary_gemm_f32 PARAMS block_m=16 SHAPE depth=1000 out=_x200)
+  # No CPU has both of these features.
+  sylvite_add_kernel(foreign_unpack KERNEL unpack_rows TARGET x86-64-linux-fma4-avx512_skylake)
+  add_executable(custom_kernel_test programs/custom_kernel_test.cpp support/support.cpp)
+  target_compile_options(custom_kernel_test PRIVATE -O0)
+  target_link_libraries(custom_kernel_test PRIVATE fixed_product foreign_unpack sylvite_cases GTest::gmock_main)
+  add_test(NAME custom_kernel COMMAND custom_kernel_test)
+endif()
+
 find_package(HalideHelpers REQUIRED)
 add_halide_library(own_pipeline FROM sylvite_pack_bits_generator GENERATOR unpack_bits TARGETS cmake)
 add_executable(other_halide_user programs/other_halide_user.cpp)

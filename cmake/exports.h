@@ -1,0 +1,7 @@
+// Read before each source of the shared library, in which everything else is hidden. So a public
+// header needs no export macro, and cannot forget one.
+#pragma once
+
+#pragma GCC visibility push(default)
+#include "sylvite/sylvite.h"
+#pragma GCC visibility pop

@@ -1,0 +1,33 @@
+# Tells whether a generator program, or an object that it wrote, was made from these sources.
+#   cmake -DOPERATOR=... -DOUTPUT=... -P fingerprint.cmake
+cmake_policy(VERSION 3.25...3.28)
+
+# Sets `out` to a hash of the sources of an operator's generator, and `out`_FILES to their paths.
+function(sylvite_fingerprint operator out)
+  cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
+  set(pending generators/main.cpp)
+  if(NOT operator STREQUAL "runtime")
+    list(APPEND pending generators/${operator}_generator.cpp schedules/${operator}_cpu.cpp)
+  endif()
+  set(files "")
+  set(hashes "")
+  while(pending)
+    list(POP_FRONT pending file)
+    if(NOT "${root}/${file}" IN_LIST files)
+      list(APPEND files ${root}/${file})
+      file(SHA256 ${root}/${file} hash)
+      string(APPEND hashes ${hash})
+      file(STRINGS ${root}/${file} includes REGEX "^#include \"(generators|schedules)/")
+      list(TRANSFORM includes REPLACE "^#include \"([^\"]*)\".*" "\\1")
+      list(APPEND pending ${includes})
+    endif()
+  endwhile()
+  string(SHA256 hash ${hashes})
+  set(${out} ${hash} PARENT_SCOPE)
+  set(${out}_FILES ${files} PARENT_SCOPE)
+endfunction()
+
+if(CMAKE_SCRIPT_MODE_FILE STREQUAL CMAKE_CURRENT_LIST_FILE)
+  sylvite_fingerprint(${OPERATOR} fingerprint)
+  file(WRITE ${OUTPUT} ${fingerprint})
+endif()

@@ -1,0 +1,72 @@
+// The kernels that tests/CMakeLists.txt compiles with sylvite_add_kernel.
+
+#include <gmock/gmock.h>
+
+#include <cstdint>
+#include <functional>
+
+#include "fixed_product.h"
+#include "foreign_unpack.h"
+#include "tests/cases/binary_gemm.h"
+#include "tests/support/support.h"
+
+namespace sylvite::test {
+namespace {
+
+using cases::BinaryGemmCase;
+using cases::GemmOutput;
+using cases::GemmSpec;
+using cases::WeightForm;
+
+Context custom_context(int threads = 1) {
+  return Context::cpu(threads).with_kernel(custom::fixed_product);
+}
+
+GemmSpec spec(int64_t m, int64_t n = 200, int64_t depth = 1000) {
+  return {.m = m, .n = n, .depth = depth, .output = GemmOutput::f32};
+}
+
+std::function<void()> product(const GemmSpec& gemm) {
+  return [gemm] { BinaryGemmCase(gemm).run(custom_context()); };
+}
+
+TEST(CustomKernel, IsExactAndReplacesTheBuiltInOne) {
+  for (const int64_t rows : {1, 2, 17, 1500}) {
+    for (const int threads : {1, 3}) {
+      BinaryGemmCase gemm(spec(rows));
+      cases::Probe probe;
+      EXPECT_EQ(gemm.check(custom_context(threads)), "") << rows << " rows";
+      EXPECT_THAT(probe.ran(), testing::Each(testing::Not(testing::HasSubstr("binary_gemm"))));
+    }
+  }
+}
+
+TEST(CustomKernel, LeavesTheKernelsOfOtherGeneratorsAlone) {
+  GemmSpec unpacked = spec(20);
+  unpacked.weights = WeightForm::plain;
+  cases::Probe probe;
+  EXPECT_EQ(BinaryGemmCase(unpacked).check(custom_context()), "");
+  EXPECT_THAT(probe.ran(), testing::Contains(testing::StartsWith("pack_weights/")));
+}
+
+TEST(CustomKernel, RefusesAnotherShape) {
+  EXPECT_TRUE(refuses(product(spec(5, 199)), ErrorCode::kernel_failed,
+                      {"fixed_product", "out has extent 199 along axis 1", "compiled for 200"}));
+  EXPECT_TRUE(refuses(product(spec(5, 200, 999)), ErrorCode::kernel_failed,
+                      {"depth is 999", "compiled for 1000"}));
+}
+
+TEST(CustomKernel, NamesTheKernelThatACallNeeds) {
+  GemmSpec integers = spec(5);
+  integers.output = GemmOutput::i32;
+  EXPECT_TRUE(refuses(product(integers), ErrorCode::kernel_failed,
+                      {"needs the kernel binary_gemm_i32", "compiled from binary_gemm_f32"}));
+}
+
+TEST(CustomKernel, RefusesACpuThatCannotRunIt) {
+  EXPECT_TRUE(refuses([] { static_cast<void>(Context().with_kernel(custom::foreign_unpack)); },
+                      ErrorCode::unsupported, {"foreign_unpack", "fma4", "cannot run"}));
+}
+
+}  // namespace
+}  // namespace sylvite::test
