@@ -3,13 +3,14 @@
 #   sylvite_add_kernel(name KERNEL kernel [TARGET halide-target] [CLASS class]
 #                      [PARAMS key=value...] [SHAPE argument=sizes...])
 # docs/installing.md describes the arguments.
-function(sylvite_add_kernel name)
+function(sylvite_add_kernel)
+  # First, because the table may set any variable.
+  foreach(file targets kernel_table tuned_parameters generator_programs ../generators/kernels)
+    include(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${file}.cmake)
+  endforeach()
+  set(name ${ARGV0})
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "KERNEL;TARGET;CLASS" "PARAMS;SHAPE")
   cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
-  foreach(file cmake/targets cmake/kernel_table generators/kernels cmake/tuned_parameters
-               cmake/generator_programs)
-    include(${root}/${file}.cmake)
-  endforeach()
   list(GET SYLVITE_ALL_TARGETS 0 baseline)
   set(triple ${SYLVITE_HALIDE_TARGET_${baseline}})
   if(NOT ARG_TARGET AND CMAKE_CROSSCOMPILING)
