@@ -64,7 +64,7 @@ if("avx512" IN_LIST SYLVITE_TARGETS AND NOT has_vector_popcount)
            COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/emulation/run_on_bochs.py
                    --env SYLVITE_EXPECTED_ISA=avx512
                    $<TARGET_FILE:sylvite_tests> --gtest_brief=1 --gtest_filter=-*Large*:Fork.*)
-  set_tests_properties(bochs_ice_lake PROPERTIES LABELS emulated)
+  set_tests_properties(bochs_ice_lake PROPERTIES LABELS emulated SKIP_RETURN_CODE 77)
 endif()
 
 add_executable(describe_context programs/describe_context.cpp)

@@ -41,8 +41,9 @@ def disassemble(objdump, library):
 def counting_loops(code, popcount):
     """The bodies of the loops that hold a popcount and no other branch."""
     branch = re.compile(r"^(?:j\w+|b\.\w+|cbn?z \w+,) ([0-9a-f]+)")
-    position = {address: index for index, (address, _) in enumerate(code)}
+    position = {}  # Filled on the way, because addresses start again in each section.
     for index, (address, instruction) in enumerate(code):
+        position[address] = index
         if (jump := branch.match(instruction)) and int(jump[1], 16) < address:
             body = [op for _, op in code[position[int(jump[1], 16)] : index]]
             if any(op.startswith(popcount) for op in body) and not any(map(branch.match, body)):

@@ -2,18 +2,19 @@
 """Run an x86-64 Linux program on an emulated Ice Lake CPU, to test AVX-512 code on any host.
 
 Prints the program's output (standard error merged in) and exits with its status: 128 + N after
-signal N, 124 after a time-out and 125 if the guest fails. Files that it writes are discarded.
+signal N, 124 after a time-out, 125 if the guest fails and 77 if the host is not Debian. Files that
+it writes are discarded.
 
 Needs a Debian host with current package lists (apt-get update). It installs nothing: the first
 run unpacks Bochs, a kernel and the boot tools into the cache.
 
 Bochs 3.0 computes these wrongly, so it cannot test code that uses them: vpconflictd/q,
-vpshufbitqmb, vpexpandb/w, masked vpmultishiftqb, vpcompressb/w with every mask bit set, and
-kshiftlw/kshiftrw by 15.
+vpshufbitqmb, vpexpandb/w, masked vpmultishiftqb, and vpcompressb/w with every mask bit set.
 """
 
 import argparse
 import os
+import platform
 import re
 import shlex
 import shutil
@@ -26,6 +27,7 @@ import time
 from pathlib import Path
 from typing import NoReturn
 
+NOT_DEBIAN = 77
 TIMED_OUT = 124
 GUEST_FAILED = 125
 
@@ -87,6 +89,19 @@ def run_tool(*command: str | Path, cwd: Path | None = None) -> str:
     return result.stdout
 
 
+def correct_mask_shifts(bochs: Path) -> None:
+    """Bochs 3.0 takes a kshiftlw or kshiftrw by 15, which LLVM emits often, for one by 16."""
+    code = bytearray(bochs.read_bytes())
+    compare_with_14 = b"\x83\xf9\x0e"
+    for address in re.findall(
+        r"^(\w+) T .*KSHIFT[LR]W_", run_tool("nm", "-D", bochs), re.MULTILINE
+    ):
+        found = code.find(compare_with_14, int(address, 16), int(address, 16) + 32)
+        if found >= 0:
+            code[found + 2] = 15
+    bochs.write_bytes(code)
+
+
 def unpack_packages(root: Path) -> None:
     """Download with a private apt state and only unpack, so that the host is left as it was."""
     mirrors = run_tool("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
@@ -112,6 +127,7 @@ def unpack_packages(root: Path) -> None:
         run_tool("apt-get", "download", *kernel, cwd=state / "archives")
         for archive in state.glob("archives/*.deb"):
             run_tool("dpkg-deb", "-x", archive, state / "root")
+        correct_mask_shifts(state / "root/usr/bin/bochs-bin")
         try:
             (state / "root").rename(root)
         except OSError:
@@ -201,7 +217,7 @@ def run_guest(work: Path, root: Path, timeout: float) -> int:
 
 
 def main() -> int:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sylvite-bochs"
+    cache = Path(__file__).resolve().parents[2] / "build/bochs"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--env", action="append", default=[], metavar="NAME=VALUE")
     parser.add_argument("--file", action="append", default=[], metavar="PATH", help="copy it in")
@@ -213,9 +229,8 @@ def main() -> int:
     # Unwind on SIGTERM, so that Bochs does not outlive us.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
-    for tool in ("apt-get", "dpkg-deb", "ldd"):
-        if not shutil.which(tool):
-            fail(f"{tool} is missing; this script needs a Debian host")
+    if platform.freedesktop_os_release()["ID"] != "debian":
+        fail("this script needs a Debian host", NOT_DEBIAN)
     if not all("=" in setting for setting in options.env):
         fail("--env takes NAME=VALUE")
     program = os.path.abspath(shutil.which(options.program) or options.program)
