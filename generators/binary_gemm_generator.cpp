@@ -27,7 +27,7 @@ class BinaryGemm : public Generator<BinaryGemm> {
       "weights",
       WeightLayout::panels,
       {{"panels", WeightLayout::panels}, {"rows", WeightLayout::rows}}};
-  GeneratorParam<int> counter_bits{"counter_bits", 8, 8, 32};
+  GeneratorParam<int> counter_bits{"counter_bits", 8, 8, 64};
   GeneratorParam<int> step_words{"step_words", 1, 1, max_step_words};
   BinaryGemmParameters parameters;
 
@@ -67,11 +67,11 @@ class BinaryGemm : public Generator<BinaryGemm> {
     }
     define_mismatches(s_, words, format_);
     const Expr mismatches = s_.mismatches(n_ % format_.panel_width, n_ / format_.panel_width, s_.m);
-    out(n_, s_.m) = result(signed_dot(mismatches, depth));
+    out(n_, s_.m) = result(signed_dot(cast<int32_t>(mismatches), depth));
     output_.out = out;
   }
 
-  void schedule() { schedule_cpu(s_, output_, format_, parameters, get_target()); }
+  void schedule() { schedule_cpu(s_, output_, a, b, format_, parameters, get_target()); }
 
  private:
   /// A float buffer that is read only if `present` is set.
@@ -90,15 +90,14 @@ class BinaryGemm : public Generator<BinaryGemm> {
   template <class Rows>
   static BitString row(Rows& rows, const Var& index) {
     return [&rows, index](const Expr& word, const Expr& byte) {
-      return rows(word * word_bytes + byte, clamp(index, 0, rows.dim(1).max()));
+      return rows(word * word_bytes + byte, at_most(index, rows.dim(1).max()));
     };
   }
 
   BitString panel_column() {
     b.dim(0).set_extent(panel_columns * word_bytes);
-    b.dim(1).set_stride(panel_columns * word_bytes);
     return [this](const Expr& word, const Expr& byte) {
-      return b(s_.column * word_bytes + byte, word, clamp(s_.panel, 0, b.dim(2).max()));
+      return b(s_.column * word_bytes + byte, word, at_most(s_.panel, b.dim(2).max()));
     };
   }
 

@@ -9,6 +9,11 @@ inline Halide::Expr ceil_div(const Halide::Expr& value, const Halide::Expr& divi
   return (value + divisor - 1) / divisor;
 }
 
+/// Clamps an index that cannot be negative and is seldom past `last`.
+inline Halide::Expr at_most(const Halide::Expr& index, const Halide::Expr& last) {
+  return Halide::unsafe_promise_clamped(Halide::min(Halide::likely(index), last), 0, last);
+}
+
 /// Promises that every index starts at 0, which lets the simplifier see that tiles are aligned.
 template <class... Buffers>
 void start_at_zero(Buffers&... buffers) {

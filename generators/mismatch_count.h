@@ -3,6 +3,7 @@
 
 #include <Halide.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <vector>
@@ -14,19 +15,21 @@ namespace sylvite {
 
 /// The fastest counter and layout differ by target and shape, and a schedule can change neither.
 struct BitFormat {
-  /// 8 counts each byte on its own; 16 and 32 count whole words.
+  /// 8 counts each byte on its own, 16 and 32 count whole words, and 64 pairs of words.
   int counter_bits = 32;
   /// How many words of a string one step compares.
   int step_words = 1;
   /// Column n of B is column n % panel_width of panel n / panel_width.
   int panel_width = panel_columns;
 
-  [[nodiscard]] int lane_bytes() const { return counter_bits == 8 ? 1 : word_bytes; }
+  [[nodiscard]] int lane_bytes() const {
+    return counter_bits == 16 ? word_bytes : counter_bits / 8;
+  }
   [[nodiscard]] int lanes() const { return step_words * word_bytes / lane_bytes(); }
 
   /// A step adds at most one to a counter for each bit of its lane, so this many cannot overflow.
   [[nodiscard]] int chunk_steps() const {
-    return static_cast<int>(((int64_t{1} << counter_bits) - 1) / (int64_t{8} * lane_bytes()));
+    return static_cast<int>((UINT32_MAX >> std::max(32 - counter_bits, 0)) / (8 * lane_bytes()));
   }
 };
 
@@ -38,7 +41,8 @@ struct MismatchStages {
   Halide::RDom step;                      ///< The steps of one chunk, except its last.
   Halide::RDom total;                     ///< x: lanes, y: chunks.
   Halide::Func counts{"counts"};          ///< (lane, column, panel, m, chunk), a narrow counter.
-  Halide::Func mismatches{"mismatches"};  ///< (column, panel, m), int32.
+  Halide::Func mismatches{"mismatches"};  ///< (column, panel, m), at least int32.
+  Halide::Expr one_chunk;  ///< Whether one chunk holds all the steps; undefined if it always does.
 };
 
 /// Defines `counts`: how many of the first `depth` bits differ between `a`, which depends on m, and
@@ -69,10 +73,12 @@ inline void define_counts(MismatchStages& s, const BitString& a, const BitString
   const Expr last_step = min(first_step + format.chunk_steps(), steps) - 1;
   const Expr last_word = min(last_step * format.step_words, words - format.step_words);
   const Expr lane_bit = last_word * word_bits + s.lane * lane_bits;
-  const Expr counted_before = lane_bit < last_step * format.step_words * word_bits;
-  const Expr spare_bits = clamp(lane_bit + lane_bits - depth, 0, lane_bits - 1);
-  const Expr mask = select(counted_before || lane_bit >= depth, cast(lane_type, 0),
-                           cast(lane_type, cast<uint32_t>(lane_type.max()) >> spare_bits));
+  const auto bits_before = [&](const Expr& position) {
+    const Expr ones = cast(UInt(std::max(lane_bits, 32)), lane_type.max());
+    const Expr spare_bits = clamp(lane_bit + lane_bits - position, 0, lane_bits - 1);
+    return select(position <= lane_bit, cast(lane_type, 0), cast(lane_type, ones >> spare_bits));
+  };
+  const Expr mask = bits_before(depth) & ~bits_before(last_step * format.step_words * word_bits);
   s.counts(at) = cast(counter_type, popcount(differing(last_word) & mask));
 
   s.step = RDom(0, format.chunk_steps() - 1, "step");
@@ -86,12 +92,15 @@ inline void define_mismatches(MismatchStages& s, const Halide::Expr& words,
                               const BitFormat& format) {
   using namespace Halide;
   const int64_t chunk_words = int64_t{format.chunk_steps()} * format.step_words;
-  const Expr chunks = chunk_words * word_bits >= max_depth_bits
-                          ? Expr(1)
-                          : ceil_div(words, static_cast<int>(chunk_words));
+  Expr chunks = 1;
+  if (chunk_words * word_bits < max_depth_bits) {
+    s.one_chunk = words <= static_cast<int>(chunk_words);
+    chunks = select(s.one_chunk, 1, ceil_div(words, static_cast<int>(chunk_words)));
+  }
   s.total = RDom(0, format.lanes(), 0, chunks, "total");
   s.mismatches(s.column, s.panel, s.m) +=
-      cast<int32_t>(s.counts(s.total.x, s.column, s.panel, s.m, s.total.y));
+      cast(Int(std::max(format.counter_bits, 32)),
+           s.counts(s.total.x, s.column, s.panel, s.m, s.total.y));
 }
 
 }  // namespace sylvite

@@ -31,15 +31,18 @@ void count_in_registers(MismatchStages& s, const BitFormat& format, const Strip&
       .bound_extent(s.panel, strip.panels)
       .bound_extent(s.m, strip.rows)
       .vectorize(n, strip.vector_columns)
-      .unroll(n)
+      .unroll(s.column)
+      .unroll(s.panel)
       .unroll(s.m);
   s.mismatches.update()
-      .split(n, tile, n, std::min(tile_n, format.panel_width * strip.panels), TailStrategy::RoundUp)
-      .reorder(s.total.x, n, s.m, s.total.y, tile, in_panels ? s.panel : s.column)
+      .split(n, tile, n, in_panels ? std::min(tile_n, panel_columns) : tile_n,
+             TailStrategy::RoundUp)
+      .reorder(s.total.x, s.column, s.panel, s.m, s.total.y, tile)
       .atomic()
       .vectorize(s.total.x)
       .vectorize(n, strip.vector_columns, TailStrategy::GuardWithIf)
-      .unroll(n)
+      .unroll(s.column)
+      .unroll(s.panel)
       .unroll(s.m);
 
   s.counts.compute_at(s.mismatches, s.total.y).store_in(MemoryType::Register);
@@ -49,7 +52,7 @@ void count_in_registers(MismatchStages& s, const BitFormat& format, const Strip&
     if (in_panels) {
       stage.vectorize(n, strip.vector_columns, TailStrategy::RoundUp);
     }
-    stage.unroll(n).unroll(s.m);
+    stage.unroll(s.column).unroll(s.panel).unroll(s.m);
   }
 }
 
@@ -75,7 +78,8 @@ void use_lookup_tile(MismatchStages& s, const ExternFuncArgument& a,
                          {s.lane, s.column, s.panel, s.m, s.chunk}, NameMangling::C);
 }
 
-void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const BitFormat& format,
+void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const ImageParam& a,
+                  const ImageParam& b, const BitFormat& format,
                   const BinaryGemmParameters& parameters, const Target& target) {
   const int tile_n = parameters.tile_n;
   const int tile_m = parameters.tile_m;
@@ -87,15 +91,19 @@ void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const BitFormat& 
 
   // Strips go down a block before they go across, so their weights stay in the cache. Edge strips
   // are counted in full and stored in part; shifting them inwards would accumulate twice.
-  out.tile(n, s.m, ni, mi, strip_n, tile_m, TailStrategy::GuardWithIf)
+  out.split(n, n, lanes, vector_columns, TailStrategy::GuardWithIf)
+      .tile(n, s.m, ni, mi, strip_n / vector_columns, tile_m, TailStrategy::GuardWithIf)
       .tile(n, s.m, across, down, (parameters.block_n - 1) / strip_n + 1,
             (parameters.block_m - 1) / tile_m + 1, TailStrategy::GuardWithIf)
-      .split(ni, ni, lanes, vector_columns, TailStrategy::GuardWithIf)
       .reorder(lanes, ni, mi, down, across, s.m, n)
       .fuse(s.m, n, task)
       .parallel(task)
       .vectorize(lanes)
-      .never_partition(task, across, down, mi);
+      .never_partition(task, mi);
+  // Only the innermost loop over strips gets a copy without edge cases.
+  if (parameters.block_m > tile_m) {
+    out.never_partition(across);
+  }
 
   for (auto& [column, present] : output.optional_columns) {
     column.compute_at(out, across)
@@ -111,8 +119,25 @@ void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const BitFormat& 
   } else {
     count_in_registers(s, format, strip, tile_n);
   }
+  if (parameters.prefetch_bytes > 0) {
+    // A tile reads its short rows in turn, an order that hardware prefetchers do not follow.
+    const bool many_columns = tile_n > tile_m;
+    const Var& loop = many_columns ? across : down;
+    const Expr tile_bytes = a.width() * std::max(tile_n, tile_m);
+    // Small operands are in the cache, and prefetching past their end costs page walks.
+    const ImageParam& rows = many_columns ? b : a;
+    out.specialize(tile_bytes <= 4 * parameters.prefetch_bytes && rows.height() >= 4096)
+        .prefetch(rows, loop, loop, ceil_div(parameters.prefetch_bytes, tile_bytes),
+                  PrefetchBoundStrategy::NonFaulting);
+  }
+  std::vector<Stage> cases = {out};
   if (output.accumulate.defined()) {
-    out.specialize(output.accumulate);
+    cases.push_back(out.specialize(output.accumulate));
+  }
+  for (Stage stage : cases) {
+    if (s.one_chunk.defined()) {
+      stage.specialize(s.one_chunk);
+    }
   }
 }
 

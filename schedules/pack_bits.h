@@ -11,6 +11,8 @@ struct PackBitsParameters {
   Halide::GeneratorParam<int> task_bytes{"task_bytes", 1 << 16, 1 << 12, 1 << 22};
   /// How many bytes of each row are read before the next eight rows, when encoding columns.
   Halide::GeneratorParam<int> run_bytes{"run_bytes", 1 << 12, 1 << 9, 1 << 14};
+  /// How many rows are read side by side, when encoding rows. Memory serves several streams faster.
+  Halide::GeneratorParam<int> streams{"streams", 2, 1, 8};
 };
 
 void schedule_pack_rows_cpu(Halide::Func out, const Halide::ImageParam& x,

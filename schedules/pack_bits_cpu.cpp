@@ -9,16 +9,24 @@ using namespace Halide;
 namespace {
 
 struct TaskLoops {
-  Var x{"xi"}, y{"yi"}, task{"task"};
+  Var x{"xi"}, y{"yi"}, band{"band"}, task{"task"};
 };
 
-/// Cuts a 2-D output into parallel tasks of about `area` elements and at most `width` across.
-TaskLoops split_into_tasks(Func& out, int width, int area) {
+/// Cuts a 2-D output into parallel tasks of about `area` elements and at most `width` across, in
+/// vectors of `lanes`. A task is `bands` bands of rows, through which it moves side by side.
+TaskLoops split_into_tasks(Func& out, int width, int area, int lanes, int bands = 1) {
   const TaskLoops loops;
   const Var x = out.args()[0];
   const Var y = out.args()[1];
-  const Expr height = max(area / clamp(out.output_buffer().width(), 1, width), 1);
-  out.tile(x, y, loops.x, loops.y, width, height, TailStrategy::GuardWithIf)
+  const Expr height = max(area / bands / clamp(out.output_buffer().width(), 1, width), 1);
+  // Vectors come first, so that a narrow task stops early and does not store masked-off vectors.
+  if (lanes > 1) {
+    out.vectorize(x, lanes, TailStrategy::GuardWithIf);
+  }
+  out.tile(x, y, loops.x, loops.y, width / lanes, height, TailStrategy::GuardWithIf)
+      .split(y, y, loops.band, bands, TailStrategy::GuardWithIf)
+      .reorder(loops.band, loops.x, loops.y, x, y)
+      .unroll(loops.band)
       .fuse(x, y, loops.task)
       .parallel(loops.task)
       .never_partition(loops.task, loops.y);
@@ -30,7 +38,7 @@ TaskLoops split_into_tasks(Func& out, int width, int area) {
 void schedule_pack_rows_cpu(Func out, const ImageParam& x, const Expr& zero_is_positive,
                             const PackBitsParameters& parameters) {
   const int task_words = parameters.task_bytes / (word_bits * x.type().bytes());
-  split_into_tasks(out, task_words, task_words);
+  split_into_tasks(out, task_words, task_words, 1, parameters.streams);
   out.specialize(x.width() >= word_bits).specialize(zero_is_positive);
 }
 
@@ -40,9 +48,12 @@ void schedule_pack_columns_cpu(ColumnStages& s, Func out, const ImageParam& x,
   // Eight long runs at a time suit the prefetchers and the cache's ways; 32 short ones do not.
   const int element_bytes = x.type().bytes();
   const int run = parameters.run_bytes / element_bytes;
+  const int task_words = std::max(parameters.task_bytes / (word_bits * element_bytes), 1);
   const TaskLoops loops =
-      split_into_tasks(out, run, std::max(parameters.task_bytes / (word_bits * element_bytes), 1));
-  out.vectorize(loops.x, target.natural_vector_size<uint32_t>(), TailStrategy::GuardWithIf);
+      split_into_tasks(out, run, task_words, target.natural_vector_size<uint32_t>());
+  // Rows that share a page are not seen as streams. A small array is in the cache anyway.
+  out.specialize(x.width() < 1024 / element_bytes && x.height() >= 4096)
+      .prefetch(x, loops.y, loops.y, 1, PrefetchBoundStrategy::NonFaulting);
 
   s.octets.compute_at(out, loops.y).store_in(MemoryType::Stack).bound_storage(s.n, run);
   const int widest = target.natural_vector_size(x.type());
@@ -55,8 +66,7 @@ void schedule_pack_columns_cpu(ColumnStages& s, Func out, const ImageParam& x,
 
 void schedule_unpack_cpu(Func out, const PackBitsParameters& parameters) {
   const int task_bytes = parameters.task_bytes / word_bits * word_bits;
-  const TaskLoops loops = split_into_tasks(out, task_bytes, task_bytes);
-  out.vectorize(loops.x, word_bits, TailStrategy::GuardWithIf);
+  split_into_tasks(out, task_bytes, task_bytes, word_bits);
 }
 
 }  // namespace sylvite

@@ -9,6 +9,8 @@ namespace sylvite {
 struct PackWeightsParameters {
   /// Words in a vector, and the side of a transposed tile.
   Halide::GeneratorParam<int> tile{"tile", 4, 2, 16};
+  /// How many rows of a plain operand are read side by side.
+  Halide::GeneratorParam<int> streams{"streams", 4, 1, 16};
   /// How many panels one parallel task fills.
   Halide::GeneratorParam<int> task_panels{"task_panels", 16, 1, 256};
 };

@@ -14,8 +14,9 @@ void schedule_cpu(PanelStages& s, Func out, bool transposed,
       .never_partition_all();
 
   if (!transposed) {
-    // Across the panels first, so that each row of b is read in one long run.
-    out.reorder(s.column, s.panel, s.word);
+    // Across the panels first, so that a few rows of b at a time are read in long runs.
+    out.split(s.word, s.word, wi, parameters.streams, TailStrategy::GuardWithIf)
+        .reorder(s.column, wi, s.panel, s.word);
     out.specialize(shape.width() == panel_columns).vectorize(s.column);
     out.specialize(shape.width() >= tile).vectorize(s.column, tile, TailStrategy::ShiftInwards);
     return;

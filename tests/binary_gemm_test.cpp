@@ -48,10 +48,10 @@ class BinaryGemm : public OnEveryPath {
   cases::Random random_{1};
 };
 
-// The panel kernels have the first two classes, and the row kernels the last two.
+// The panel kernels have the first three classes, and the row kernels the last two.
 INSTANTIATE_TEST_SUITE_P(, BinaryGemm,
-                         testing::ValuesIn(paths({ShapeClass::general, ShapeClass::few_rows,
-                                                  ShapeClass::few_columns})),
+                         testing::ValuesIn(paths({ShapeClass::general, ShapeClass::streaming,
+                                                  ShapeClass::few_rows, ShapeClass::few_columns})),
                          testing::PrintToStringParamName());
 
 TEST_P(BinaryGemm, MatchesAroundEveryRowEdge) {
@@ -67,7 +67,7 @@ TEST_P(BinaryGemm, MatchesAroundEveryColumnEdge) {
     check_shape(1, n, 290);
     check_shape(5, n, 260);
   }
-  check_shape(2, 2049, 256);
+  check_shape(2, 1025, 256);
 }
 
 TEST_P(BinaryGemm, MatchesAroundEveryWordEdgeWhateverThePaddingBits) {
@@ -171,6 +171,19 @@ TEST_P(BinaryGemmLarge, IsExactAtTheGreatestDepth) {
                                        .depth = max_depth,
                                        .output = GemmOutput::f32,
                                        .bits = n == 1 ? GemmBits::equal : GemmBits::opposite})));
+  }
+}
+
+TEST_P(BinaryGemmLarge, MatchesWhereManyShortRowsArePrefetched) {
+  for (const GemmOutput output : all_outputs) {
+    for (const auto& [m, n] : {std::array{1, 4099}, {4099, 2}}) {
+      EXPECT_TRUE(passes(BinaryGemmCase({.m = m,
+                                         .n = n,
+                                         .depth = 270,
+                                         .weights = WeightForm::transposed,
+                                         .output = output,
+                                         .placement = Placement::at_end})));
+    }
   }
 }
 

@@ -125,8 +125,9 @@ TEST_P(PackBits, SubnormalsKeepTheirSignUnderFlushToZero) {
 #endif
 
 TEST_P(PackBits, LargeArraysMatchOnSeveralThreads) {
-  check_shape({2001, 1501}, 0, /*threads=*/3);
-  check_shape({2001, 1501}, 1, /*threads=*/3);
+  check_shape({2001, 1301}, 0, /*threads=*/3);
+  check_shape({2001, 1301}, 1, /*threads=*/3);
+  check_shape({4100, 50}, 0);
   check_shape({400, 70, 100}, 1, /*threads=*/3);
 }
 

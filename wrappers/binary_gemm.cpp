@@ -31,6 +31,16 @@ double estimated_nanoseconds(int64_t rows, int64_t columns, int64_t words) {
          (static_cast<double>(rows * (words + 4)) / 32 + static_cast<double>(words) / 12);
 }
 
+ShapeClass panel_class(int64_t rows, int64_t columns, int64_t words) {
+  if (rows > few_rows) {
+    // A product this small is over before the general schedule has earned back its set-up.
+    return rows * panel_count(columns) * (words + 2) <= 48 ? ShapeClass::few_rows
+                                                           : ShapeClass::general;
+  }
+  // Memory serves several streams faster than one, and long panels are far enough apart to be such.
+  return words >= 64 && columns * words >= 1 << 20 ? ShapeClass::streaming : ShapeClass::few_rows;
+}
+
 /// The kernels read words as bytes.
 template <int Rank>
 View<const uint8_t, Rank> as_bytes(const View<const uint32_t, Rank>& words) {
@@ -107,7 +117,18 @@ struct Product {
     } else if (b.is_transposed() && rows <= few_rows && words >= max_step_words) {
       with_rows(call, a, b.words(), launch);
     } else {
-      pack_and_multiply(call, b, launch);
+      // With few rows, each weight is read too seldom to repay a copy. Whole panels of a plain B
+      // can be read in place, if it has no more rows than the CPU can prefetch streams.
+      const bool in_place = !b.is_transposed() && rows <= few_rows && words <= 16;
+      const int64_t done = in_place ? columns / panel_columns * panel_columns : 0;
+      if (done > 0) {
+        with_panels(call,
+                    {b.words().data(),
+                     {done / panel_columns, words, panel_columns},
+                     {panel_columns, b.words().stride(0), 1}},
+                    0, done, launch);
+      }
+      pack_and_multiply(call, b, done, launch);
     }
   }
 
@@ -123,19 +144,18 @@ struct Product {
   template <class Launch>
   void with_panels(Call& call, const Panels& panels, int64_t first, int64_t count,
                    const Launch& launch) const {
-    const ShapeClass shape_class =
-        a.extent(0) <= few_rows ? ShapeClass::few_rows : ShapeClass::general;
-    launch(runner(call, from_panels, shape_class, a, panels), first, count);
+    launch(runner(call, from_panels, panel_class(a.extent(0), count, a.extent(1)), a, panels),
+           first, count);
   }
 
   template <class Launch>
-  void pack_and_multiply(Call& call, const Weights& b, const Launch& launch) const {
+  void pack_and_multiply(Call& call, const Weights& b, int64_t start, const Launch& launch) const {
     // Pairs of panels, because the widest tile is two.
     constexpr int64_t unit = int64_t{2} * panel_columns;
     const int64_t words = a.extent(1);
     const int64_t block = std::max<int64_t>(block_words / (words * unit), 1) * unit;
-    call.for_each((b.columns() - 1) / block + 1, [&](int64_t index, Call& inner) {
-      const int64_t first = index * block;
+    call.for_each((b.columns() - start + block - 1) / block, [&](int64_t index, Call& inner) {
+      const int64_t first = start + index * block;
       const int64_t count = std::min(block, b.columns() - first);
       const AlignedWords storage = allocate_words(panel_count(count) * panel_columns * words);
       with_panels(inner, fill_panels(inner, b, first, count, storage.get()), first, count, launch);

@@ -1,6 +1,9 @@
 #include "wrappers/pack_weights.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <cstdlib>
 #include <new>
 
 #include "kernel_table.h"
@@ -10,7 +13,8 @@ namespace {
 
 static_assert(max_depth == max_depth_bits);
 
-constexpr std::align_val_t cache_line{64};
+constexpr size_t cache_line = 64;
+constexpr size_t huge_page = size_t{2} << 20;
 
 /// The words that one thread lays out in a nanosecond, at best.
 constexpr double words_per_nanosecond = 4;
@@ -18,11 +22,21 @@ constexpr double words_per_nanosecond = 4;
 }  // namespace
 
 void AlignedDelete::operator()(const uint32_t* words) const {
-  ::operator delete(const_cast<uint32_t*>(words), cache_line);
+  std::free(const_cast<uint32_t*>(words));
 }
 
 AlignedWords allocate_words(int64_t count) {
-  return AlignedWords(static_cast<uint32_t*>(::operator new(count * word_bytes, cache_line)));
+  // Large weights stream from memory, which huge pages make faster.
+  const size_t bytes = count * word_bytes;
+  const size_t alignment = bytes >= 4 * huge_page ? huge_page : cache_line;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, alignment, bytes) != 0) {
+    throw std::bad_alloc();
+  }
+  if (alignment == huge_page) {
+    madvise(memory, bytes, MADV_HUGEPAGE);  // Only a hint, so a refusal does not matter.
+  }
+  return AlignedWords(static_cast<uint32_t*>(memory));
 }
 
 void check_weights_shape(const Checks& checks, const Weights& b, int64_t depth) {
