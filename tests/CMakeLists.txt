@@ -43,7 +43,7 @@ else()
 endif()
 
 if("binary_gemm" IN_LIST SYLVITE_OPERATORS)
-  add_test(NAME objects COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/scan_objects.py
+  add_test(NAME objects COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/scan_objects.py
                                 ${CMAKE_OBJDUMP} ${CMAKE_NM} $<TARGET_FILE:sylvite> ${SYLVITE_TARGETS})
 endif()
 if(CMAKE_CROSSCOMPILING)
