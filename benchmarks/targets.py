@@ -46,6 +46,8 @@ TARGETS = [
     ),
     (r"(avg|max)_pool(_nchw|_requantized)?/.*", Target({"pytorch_float": 1})),
     (r"avg_pool_threads/.*", Target({"two_threads": 1.8})),
+    (r"(unfold|unwrap).*", Target({"pytorch": 8, "numpy": 2}, {"copy_limit": 0.85})),
+    (r"(fold|wrap).*", Target({"pytorch": 4}, {"read_limit": 0.85})),
     (r"small_call/.*", Target({"two_threads": 1})),
     (r"tiny_call/.*", Target({"memcpy_16k": 1, "two_numpy_calls": 1})),
 ]

@@ -6,6 +6,7 @@
 #include "sylvite/error.h"
 #include "sylvite/image_to_tensor.h"
 #include "sylvite/pack_bits.h"
+#include "sylvite/patches.h"
 #include "sylvite/pool.h"
 #include "sylvite/reorder.h"
 #include "sylvite/type.h"

@@ -1,0 +1,68 @@
+// Against the machine's limits. The Python benchmarks compare with PyTorch and NumPy.
+#include <array>
+#include <complex>
+
+#include "benchmarks/contest.h"
+#include "benchmarks/limits.h"
+#include "tests/cases/patches.h"
+
+namespace sylvite::benchmarks {
+namespace {
+
+using cases::PatchForm;
+using cases::PatchSpec;
+
+constexpr Window same_3x3{.size = 3, .padding = 1};
+constexpr Window halving_3x3{.size = 3, .stride = 2, .padding = 1};
+
+constexpr std::array<PatchSpec, 14> shapes = {{
+    {{1, 64, 56, 56}, same_3x3},
+    {{1, 256, 14, 14}, same_3x3},
+    {{1, 512, 7, 7}, same_3x3},
+    {{1, 64, 56, 56}, halving_3x3},
+    {{1, 256, 14, 14}, halving_3x3},
+    {{1, 3, 224, 224}, same_3x3},
+    {{1, 3, 224, 224}, {.size = 7, .stride = 2, .padding = 3}},
+    {{1, 3, 224, 224}, {.size = 16, .stride = 16}},
+    {{1, 32, 64, 64}, {.size = 3, .dilation = 2, .padding = 2}},
+    {{1, 1, 1, 262'144}, {.size = {1, 1024}, .stride = {1, 256}}},
+    {{1, 32, 512, 512}, same_3x3},
+    {.image = {1, 64, 56, 56}, .window = same_3x3, .type = type_of<uint8_t>},
+    {.image = {1, 3, 224, 224},
+     .window = {.size = 8, .stride = 4},
+     .type = type_of<uint8_t>,
+     .reduce = Reduce::mean},
+    {.image = {1, 16, 56, 56}, .window = halving_3x3, .type = type_of<std::complex<double>>},
+}};
+
+std::string name(const PatchSpec& spec) {
+  const auto [n, c, h, w] = spec.image;
+  const Window& window = spec.window;
+  return to_string(spec.type) + "_" + cases::shape_name({n, c, h, w}) + "_k" +
+         std::to_string(window.size.x) + "_s" + std::to_string(window.stride.x);
+}
+
+const Contests registration([] {
+  const auto add = [](PatchForm form, const std::string& gather, const std::string& scatter) {
+    for (PatchSpec spec : shapes) {
+      spec.form = form;
+      const auto bytes = static_cast<size_t>(cases::patch_bytes(spec));
+      contest(gather, name(spec), [spec] { return std::make_shared<cases::UnfoldCase>(spec); },
+              {copy_limit(bytes)});
+      contest(scatter, name(spec), [spec] { return std::make_shared<cases::FoldCase>(spec); },
+              {read_limit(bytes)});
+    }
+  };
+  // The row form of unwrap has the bytes, and the code, of the first.
+  add(PatchForm::nchw, "unfold", "fold");
+  add(PatchForm::nhwc, "unfold_nhwc", "fold_nhwc");
+  add(PatchForm::columns, "unwrap", "wrap");
+
+  constexpr PatchSpec tiny{{1, 1, 4, 4}, {.size = 3}};
+  contest("tiny_call", "unfold_" + name(tiny),
+          [tiny] { return std::make_shared<cases::UnfoldCase>(tiny); },
+          {copy_limit(size_t{16} * 1024, "memcpy_16k")});
+});
+
+}  // namespace
+}  // namespace sylvite::benchmarks

@@ -1,0 +1,168 @@
+"""unfold, unwrap, fold and wrap beside PyTorch and NumPy."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+
+import sylvite
+from benchmarks.contest import (
+    Contestants,
+    Entry,
+    Work,
+    aligned,
+    check,
+    copy_limit,
+    read_limit,
+    shape_name,
+    two_numpy_calls,
+)
+
+Array = npt.NDArray[Any]
+
+# Each form's order of the axes [N, C, OH, OW, KH, KW].
+ORDERS = {
+    "unfold": (0, 1, 4, 5, 2, 3),
+    "unfold_nhwc": (0, 2, 3, 4, 5, 1),
+    "unwrap": (0, 1, 2, 3, 4, 5),
+}
+
+
+@dataclass(frozen=True)
+class Layer:
+    """An NCHW image and a square window, or a 1-D one if the image is one row."""
+
+    image: tuple[int, int, int, int]
+    size: int
+    stride: int = 1
+    padding: int = 0
+    dtype: str = "float32"
+
+    @property
+    def name(self) -> str:
+        return f"{self.dtype}_{shape_name(*self.image)}_k{self.size}_s{self.stride}"
+
+    @property
+    def window(self) -> dict[str, Any]:
+        size = (1 if self.image[2] == 1 else self.size, self.size)
+        return {"kernel_size": size, "stride": self.stride, "padding": self.padding}
+
+    def values(self) -> Array:
+        return aligned(
+            np.random.default_rng(0).integers(0, 100, self.image, np.uint8).astype(self.dtype)
+        )
+
+
+LAYERS = [
+    Layer((1, 64, 56, 56), 3, padding=1),
+    Layer((1, 256, 14, 14), 3, padding=1),
+    Layer((1, 512, 7, 7), 3, padding=1),
+    Layer((1, 64, 56, 56), 3, stride=2, padding=1),
+    Layer((1, 256, 14, 14), 3, stride=2, padding=1),
+    Layer((1, 3, 224, 224), 3, padding=1),
+    Layer((1, 3, 224, 224), 7, stride=2, padding=3),
+    Layer((1, 3, 224, 224), 16, stride=16),
+    Layer((1, 1, 1, 262_144), 1024, stride=256),
+    Layer((1, 16, 512, 512), 3, padding=1),
+    Layer((1, 64, 56, 56), 3, padding=1, dtype="uint8"),
+]
+
+
+def random_layers(count: int) -> Iterator[Layer]:
+    """Shapes that no tuning has seen."""
+    rng = np.random.default_rng(4)
+    for _ in range(count):
+        channels, height, width, size, stride = rng.integers(
+            [1, 8, 8, 2, 1], [48, 90, 90, 8, 4]
+        ).tolist()
+        yield Layer((1, channels, height, width), size, stride, padding=size // 2)
+
+
+def strided_copy(layer: Layer, x: Array, form: str, out: Array) -> Work:
+    """NumPy's best: the padded image, its windows and the output are all made beforehand."""
+    pad = layer.padding
+    padded = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)])
+    if form == "unfold_nhwc":
+        padded = np.moveaxis(np.moveaxis(padded, 1, 3).copy(), 3, 1)
+    inside = padded[:, :, pad : pad + x.shape[2], pad : pad + x.shape[3]]
+    windows = sliding_window_view(padded if pad else x, layer.window["kernel_size"], (2, 3))  # type: ignore[call-overload]
+    windows = windows[:, :, :: layer.stride, :: layer.stride].transpose(ORDERS[form])
+    target = out.reshape(windows.shape)
+
+    def work() -> None:
+        if pad:
+            np.copyto(inside, x)
+        np.copyto(target, windows)
+
+    return work
+
+
+def cutting(layer: Layer, form: str) -> Contestants:
+    x = layer.values()
+    if form == "unfold_nhwc":
+        pixels = aligned(np.moveaxis(x, 1, 3))
+        x = np.moveaxis(pixels, 3, 1)
+        cut = partial(sylvite.unfold, pixels, **layer.window, layout="NHWC")
+    else:
+        cut = partial(getattr(sylvite, form), x, **layer.window)
+    out = cut()
+    expected = aligned(np.zeros_like(out))
+    contestants = {
+        "sylvite": partial(cut, out=out),
+        "numpy": strided_copy(layer, x, form, expected),
+        "copy_limit": copy_limit(out.nbytes),
+    }
+    contestants["numpy"]()
+    check(out, expected)
+    # PyTorch has no integer types, and only its own order: the others would cost it a second pass.
+    if layer.dtype == "float32":
+        window = [layer.window["kernel_size"], [1, 1], [layer.padding] * 2, [layer.stride] * 2]
+        tensor = torch.from_numpy(aligned(x))
+        columns = torch.nn.functional.unfold(tensor, **layer.window)
+        check(columns, sylvite.unfold(x, **layer.window))
+        contestants["pytorch"] = partial(torch.ops.aten.im2col.out, tensor, *window, out=columns)
+    return contestants
+
+
+def adding(layer: Layer, form: str) -> Contestants:
+    x, size = layer.values(), layer.image[2:]
+    columns = sylvite.unfold(x, **layer.window)
+    expected = torch.nn.functional.fold(torch.from_numpy(columns), size, **layer.window)
+    if form == "fold_nhwc":
+        patches = sylvite.unfold(np.moveaxis(x, 1, 3), **layer.window, layout="NHWC")
+        add = partial(sylvite.fold, patches, size, **layer.window, layout="NHWC")
+    elif form == "wrap":
+        add = partial(sylvite.wrap, sylvite.unwrap(x, **layer.window), size, **layer.window)
+    else:
+        add = partial(sylvite.fold, columns, size, **layer.window)
+    out = add()
+    check(np.moveaxis(out, 3, 1) if form == "fold_nhwc" else out, expected)
+    window = [layer.window["kernel_size"], [1, 1], [layer.padding] * 2, [layer.stride] * 2]
+    return {
+        "sylvite": partial(add, out=out),
+        "pytorch": partial(
+            torch.ops.aten.col2im.out, torch.from_numpy(columns), size, *window, out=expected
+        ),
+        "read_limit": read_limit(columns.nbytes),
+    }
+
+
+def tiny() -> Contestants:
+    x = np.ones((1, 1, 4, 4), np.float32)
+    check(sylvite.unfold(x, 3), np.ones((1, 9, 4)))
+    return {"sylvite": lambda: sylvite.unfold(x, 3), "two_numpy_calls": two_numpy_calls()}
+
+
+def contests() -> Iterator[Entry]:
+    for suffix, layers in [("", LAYERS), ("_random", list(random_layers(5)))]:
+        for layer in layers:
+            for form in ORDERS:
+                yield Entry(form + suffix, layer.name, partial(cutting, layer, form))
+            for form in ["fold", "fold_nhwc", "wrap"] if layer.dtype == "float32" else []:
+                yield Entry(form + suffix, layer.name, partial(adding, layer, form))
+    yield Entry("tiny_call", "unfold_1x1x4x4", tiny)

@@ -1,0 +1,93 @@
+#include <Halide.h>
+
+#include <cstdint>
+
+#include "generators/common.h"
+#include "generators/patches.h"
+#include "generators/patches_layout.h"
+#include "schedules/patches.h"
+
+namespace sylvite {
+namespace {
+
+using namespace Halide;
+
+void same_extents(const OutputImageParam& like, OutputImageParam buffer) {
+  for (int d = 0; d < buffer.dimensions(); ++d) {
+    buffer.dim(d).set_extent(like.dim(d).extent());
+  }
+}
+
+/// Copies one block. Runs count bytes, so this serves every type.
+class GatherPatches : public Generator<GatherPatches> {
+ public:
+  Input<Buffer<uint8_t, block_rank>> windows{"windows"};
+  Output<Buffer<uint8_t, block_rank>> out{"out"};
+
+  void generate() {
+    start_at_zero(windows, out);
+    same_extents(out, ImageParam(windows));
+    define_gather(out, windows);
+  }
+
+  void schedule() { schedule_gather_cpu(out, get_target()); }
+};
+
+/// Adds one block to a tile of sums. Its runs may overlap, except along dimension 1, and each sum
+/// takes its terms in the order of the other dimensions.
+class ScatterPatches : public Generator<ScatterPatches> {
+ public:
+  GeneratorParam<Type> element{"element", Float(32)};  // A float or unsigned type.
+
+  Input<Buffer<void, block_rank>> patches{"patches"};
+  Input<uint64_t> flip{"flip"};
+  Input<uint8_t> shift{"shift"};
+  Output<Buffer<void, block_rank>> sums{"sums"};
+
+  void configure() {
+    patches.set_type(element);
+    sums.set_type(sum_type(element));
+  }
+
+  void generate() {
+    start_at_zero(patches, sums);
+    same_extents(sums, ImageParam(patches));
+    define_scatter(sums, patches, {flip, shift});
+  }
+
+  void schedule() { schedule_scatter_cpu(sums, get_target()); }
+};
+
+/// Turns the planes of a tile of sums into results.
+class FinishFold : public Generator<FinishFold> {
+ public:
+  GeneratorParam<Type> element{"element", Float(32)};  // A float or unsigned type.
+
+  Input<Buffer<void, 2>> sums{"sums"};
+  Input<Buffer<void, 2>> upper_sums{"upper_sums"};  // Read only for the mean of 64-bit integers.
+  Input<Buffer<float, 1>> counts{"counts"};         // Read only for the mean.
+  Input<uint64_t> flip{"flip"};
+  Input<bool> average{"average"};
+  Output<Buffer<void, 2>> out{"out"};
+
+  void configure() {
+    sums.set_type(sum_type(element));
+    upper_sums.set_type(sum_type(element));
+    out.set_type(element);
+  }
+
+  void generate() {
+    start_at_zero(sums, upper_sums, counts, out);
+    const Var i{"i"}, plane{"plane"};
+    out(i, plane) = folded(element, sums(i, plane), upper_sums(i, plane), counts(i), flip, average);
+  }
+
+  void schedule() { schedule_finish_cpu(out, average); }
+};
+
+}  // namespace
+}  // namespace sylvite
+
+HALIDE_REGISTER_GENERATOR(sylvite::GatherPatches, gather_patches)
+HALIDE_REGISTER_GENERATOR(sylvite::ScatterPatches, scatter_patches)
+HALIDE_REGISTER_GENERATOR(sylvite::FinishFold, finish_fold)

@@ -1,0 +1,63 @@
+#include "generators/patches_layout.h"
+#include "schedules/patches.h"
+
+namespace sylvite {
+
+using namespace Halide;
+
+void schedule_gather_cpu(Func out, const Target& target) {
+  const std::vector<Var> index = out.args();
+  const Var run = index[0], lane{"lane"}, move{"move"};
+  const Expr bytes = out.output_buffer().width();
+  const int widest = target.natural_vector_size<uint8_t>();
+  out.never_partition_all();
+
+  // A short run is a fixed number of moves, the last overlapping the one before. What is left of
+  // the loop over the run has one step, and goes outside the others.
+  const auto in_moves = [&](Stage stage, int width, int moves) {
+    stage.split(run, run, lane, width, TailStrategy::ShiftInwards)
+        .vectorize(lane)
+        .split(run, run, move, moves, TailStrategy::ShiftInwards)
+        .unroll(move)
+        .reorder(index[1], index[2], index[3], index[4], run);
+  };
+  for (int width = 1; width <= widest; width *= 2) {
+    in_moves(out.specialize(bytes == width), width, 1);
+    if (width > 1) {
+      const int most = width < widest ? 2 * width - 1 : 2 * width;
+      in_moves(out.specialize(bytes > width && bytes <= most), width, 2);
+    }
+  }
+  for (const int moves : {3, 4}) {
+    in_moves(out.specialize(bytes > (moves - 1) * widest && bytes <= moves * widest), widest,
+             moves);
+  }
+  out.specialize(bytes > 4 * widest).vectorize(run, 2 * widest, TailStrategy::ShiftInwards);
+  out.specialize_fail("a run is empty");
+}
+
+void schedule_scatter_cpu(Func sums, const Target& target) {
+  const std::vector<Var> index = sums.args();
+  const Var run = index[0], lane{"lane"};
+  const Expr length = sums.output_buffer().width();
+  const int widest = target.natural_vector_size(sums.type());
+  Stage add = sums.update();
+
+  add.specialize(length >= 4 * widest).vectorize(run, widest, TailStrategy::ShiftInwardsAndBlend);
+  // The last vector of a run overlaps the one before, and a load from part of a recent store
+  // stalls. So short runs are added a column of vectors at a time.
+  for (int width = widest; width > 1; width /= 2) {
+    add.specialize(length >= width)
+        .split(run, run, lane, width, TailStrategy::ShiftInwardsAndBlend)
+        .vectorize(lane)
+        .reorder(index[1], run);
+  }
+  add.reorder(index[1], run);
+}
+
+void schedule_finish_cpu(Func out, const Expr& average) {
+  const Var i = out.args()[0];
+  out.vectorize(i, sum_lanes, TailStrategy::RoundUp).specialize(average);
+}
+
+}  // namespace sylvite

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "sylvite/patches.h"
+#include "tests/cases/case.h"
+#include "tests/cases/guarded_array.h"
+
+namespace sylvite::cases {
+
+/// The two layouts of unfold and fold, and the two forms of unwrap and wrap.
+enum class PatchForm : uint8_t { nchw, nhwc, columns, rows };
+
+inline constexpr std::array all_patch_forms = {PatchForm::nchw, PatchForm::nhwc, PatchForm::columns,
+                                               PatchForm::rows};
+
+struct PatchSpec {
+  std::array<int64_t, 4> image;  ///< N, C, H and W, whatever the form.
+  Window window;
+  PatchForm form = PatchForm::nchw;
+  Type type = type_of<float>;
+  Reduce reduce = Reduce::sum;
+  Placement placement = Placement::at_start;
+  uint64_t seed = 0;
+};
+
+std::string to_string(const PatchSpec& spec);
+
+/// An image and its patches, with shapes worked out apart from the library.
+class PatchCase : public Case {
+ public:
+  /// The bytes of the patches.
+  [[nodiscard]] double work() const override;
+
+ protected:
+  explicit PatchCase(const PatchSpec& patch_spec);
+
+  PatchSpec spec;
+  GuardedArray image, patches;
+};
+
+/// The image is random bit patterns, and the fill value is not zero.
+class UnfoldCase : public PatchCase {
+ public:
+  explicit UnfoldCase(const PatchSpec& patch_spec);
+
+  void run(const Context& context) override;
+  [[nodiscard]] std::string check(const Context& context) override;
+};
+
+/// Integers span their whole range. Floats differ in size, so that the order of a sum shows.
+class FoldCase : public PatchCase {
+ public:
+  explicit FoldCase(const PatchSpec& patch_spec);
+
+  void run(const Context& context) override;
+  [[nodiscard]] std::string check(const Context& context) override;
+};
+
+/// The bytes of the patches of a spec.
+int64_t patch_bytes(const PatchSpec& spec);
+
+}  // namespace sylvite::cases

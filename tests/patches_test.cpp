@@ -1,0 +1,535 @@
+#include "tests/cases/patches.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <complex>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <limits>
+#include <memory>
+#include <nlohmann/json.hpp>
+#include <numeric>
+#include <tuple>
+#include <vector>
+
+#include "tests/support/support.h"
+
+namespace sylvite::test {
+namespace {
+
+using cases::FoldCase;
+using cases::GuardedArray;
+using cases::PatchForm;
+using cases::PatchSpec;
+using cases::Placement;
+using cases::UnfoldCase;
+using nlohmann::json;
+using testing::ElementsAre;
+
+using Complex64 = std::complex<float>;
+using Complex128 = std::complex<double>;
+
+constexpr std::array summable_types = {type_of<float>,      type_of<double>,   type_of<Complex64>,
+                                       type_of<Complex128>, type_of<int8_t>,   type_of<uint8_t>,
+                                       type_of<int16_t>,    type_of<uint16_t>, type_of<int32_t>,
+                                       type_of<uint32_t>,   type_of<int64_t>,  type_of<uint64_t>};
+
+template <class T>
+struct Array {
+  explicit Array(const Shape& extents, std::vector<T> elements = {})
+      : shape(extents), values(std::move(elements)) {
+    values.resize(std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies()));
+  }
+
+  AnyView view() { return {values.data(), type_of<T>, shape, dense_strides(shape)}; }
+
+  Shape shape;
+  std::vector<T> values;
+};
+
+class Patches : public OnEveryPath {
+ protected:
+  /// Both directions, with a random placement and reduction.
+  void check(PatchSpec spec, int threads = 1) {
+    spec.seed = random_();
+    spec.placement = cases::all_placements[spec.seed % 4];
+    spec.reduce = spec.seed / 4 % 2 == 0 ? Reduce::sum : Reduce::mean;
+    EXPECT_TRUE(passes(UnfoldCase(spec), threads));
+    EXPECT_TRUE(passes(FoldCase(spec), threads));
+  }
+
+  void check_forms(const std::array<int64_t, 4>& image, const Window& window,
+                   Type type = type_of<float>, int threads = 1) {
+    for (const PatchForm form : cases::all_patch_forms) {
+      check({image, window, form, type}, threads);
+    }
+  }
+
+  /// A window that fits, over an image of up to `side` cells each way.
+  PatchSpec random_spec(int64_t side, int64_t channels) {
+    const auto pair = [&](int64_t most) {
+      return Size2d{random_.between(1, most), random_.between(1, most)};
+    };
+    const auto pad = [&] { return std::max<int64_t>(random_.between(-3, 4), 0); };
+    const Window w{pair(5), pair(random_() % 4 == 0 ? 7 : 2), pair(random_() % 3 == 0 ? 3 : 1),
+                   Padding{pad(), pad(), pad(), pad()}};
+    const Size2d size = pair(side);
+    return {
+        {random_.between(1, 2), random_.between(1, channels),
+         std::max(size.y, (w.size.y - 1) * w.dilation.y + 1 - w.padding.top - w.padding.bottom),
+         std::max(size.x, (w.size.x - 1) * w.dilation.x + 1 - w.padding.left - w.padding.right)},
+        w,
+        cases::all_patch_forms[random_() % 4],
+        summable_types[random_() % summable_types.size()]};
+  }
+
+  template <class T>
+  static Array<T> unfolded(Array<T> x, const Window& window, const UnfoldOptions& options = {}) {
+    Array<T> out(unfold_shape(x.shape, window, options.layout));
+    unfold(x.view(), out.view(), window, options, context());
+    return out;
+  }
+
+  template <class T>
+  static Array<T> unwrapped(Array<T> x, const Window& window, bool is_column = true) {
+    Array<T> out(unwrap_shape(x.shape, window, is_column));
+    unwrap(x.view(), out.view(), window, {.is_column = is_column}, context());
+    return out;
+  }
+
+  template <class T>
+  static Array<T> folded(Array<T> columns, Size2d size, const Window& window,
+                         Reduce reduce = Reduce::sum) {
+    Array<T> out(fold_shape(columns.shape, size, window));
+    fold(columns.view(), out.view(), window, {.reduce = reduce}, context());
+    return out;
+  }
+
+  /// The result for a cell on which all these values fall, in this order.
+  template <class T>
+  static T reduced(const std::vector<T>& values, Reduce reduce) {
+    const int64_t count = std::ssize(values);
+    Array<T> columns({count, count});
+    for (int64_t tap = 0; tap < count; ++tap) {
+      columns.values[tap * count + count - 1 - tap] = values[tap];
+    }
+    return folded(columns, 1, {.size = {1, count}, .padding = {0, count - 1}}, reduce).values[0];
+  }
+
+  template <class T>
+  static T filled(const FillValue& fill) {
+    return unfolded(Array<T>({1, 1, 1}), {.size = 1, .padding = 1}, {.fill = fill}).values[0];
+  }
+
+  cases::Random random_{4};
+};
+
+INSTANTIATE_TEST_SUITE_P(, Patches, testing::ValuesIn(paths()), testing::PrintToStringParamName());
+
+TEST_P(Patches, MatchForRandomWindows) {
+  for (int i = 0; i < 300; ++i) {
+    check(random_spec(12, 4));
+  }
+}
+
+TEST_P(Patches, MatchForEveryTypeAndReduction) {
+  for (const PatchForm form : cases::all_patch_forms) {
+    PatchSpec spec{{1, 3, 5, 9}, {.size = {2, 4}, .stride = {1, 2}, .padding = {1, 2, 0, 1}}, form};
+    for (const Type type : {type_of<bool>, type_of<Float16>, type_of<BFloat16>}) {
+      spec.type = type;
+      EXPECT_TRUE(passes(UnfoldCase(spec)));
+    }
+    for (const Type type : summable_types) {
+      spec.type = type;
+      EXPECT_TRUE(passes(UnfoldCase(spec)));
+      for (const Reduce reduce : {Reduce::sum, Reduce::mean}) {
+        spec.reduce = reduce;
+        EXPECT_TRUE(passes(FoldCase(spec)));
+      }
+    }
+  }
+}
+
+TEST_P(Patches, MatchAtEveryLengthOfRun) {
+  for (int64_t width = 1; width <= 270; ++width) {
+    EXPECT_TRUE(passes(UnfoldCase({.image = {1, 1, 2, width + 1},
+                                   .window = {.size = {1, 2}},
+                                   .type = type_of<uint8_t>,
+                                   .placement = cases::all_placements[width % 4]})));
+  }
+  for (const int64_t width : {1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65}) {
+    for (const Type type : {type_of<float>, type_of<double>, type_of<int8_t>, type_of<int16_t>,
+                            type_of<int32_t>, type_of<int64_t>}) {
+      check({.image = {1, 1, 2, width + 1}, .window = {.size = {1, 2}}, .type = type});
+    }
+  }
+}
+
+TEST_P(Patches, MatchAcrossTiles) {
+  constexpr Window same{.size = 3, .padding = 1};
+  check_forms({3, 14, 7, 7}, same, type_of<Complex128>);
+  check_forms({1, 1, 90, 15}, same, type_of<Complex128>);
+  check_forms({1, 1, 2, 2500}, {.size = {2, 3}, .stride = {1, 2}, .padding = {0, 1}},
+              type_of<Complex128>);
+  check({{1, 8200, 1, 2},
+         {.size = {1, 2}, .padding = {0, 1, 0, 0}},
+         PatchForm::nhwc,
+         type_of<Complex128>});
+}
+
+TEST_P(Patches, MatchForExtremeWindows) {
+  constexpr int64_t far = 900'000'000;
+  check_forms({2, 2, 3, 3}, {.size = 3, .dilation = far, .padding = far});
+  check_forms({2, 2, 3, 3}, {.size = 2, .stride = far, .padding = far});
+  check_forms({2, 2, 3, 3}, {.size = {1, 2}, .stride = max_extent, .dilation = {max_extent, 2}});
+  check_forms({1, 2, 3, 200}, {.size = 2, .stride = {1, 50}, .padding = 1});
+  check_forms({1, 2, 2, 2}, {.size = 2, .padding = 9});
+  check_forms({1, 2, 30, 1}, {.size = {9, 1}, .padding = {4, 0}});
+  check_forms({1, 2, 6, 20}, {.size = {6, 20}});
+  check_forms({1, 1, 1, 700}, {.size = {1, 128}, .stride = {1, 32}, .padding = {0, 64}});
+}
+
+TEST_P(Patches, TakeEmptyArrays) {
+  check_forms({0, 2, 4, 4}, {.size = 3});
+  check_forms({2, 0, 4, 4}, {.size = 3});
+  check_forms({1, 2, 0, 4}, {.size = 2, .stride = 2, .padding = 1});
+  check_forms({1, 2, 4, 0}, {.size = 2, .padding = 1});
+}
+
+TEST_P(Patches, LargeImagesMatchOnSeveralThreads) {
+  for (int i = 0; i < 8; ++i) {
+    check(random_spec(120, 6), /*threads=*/3);
+  }
+  check_forms({2, 24, 28, 28}, {.size = 3, .padding = 1}, type_of<float>, /*threads=*/3);
+  check_forms({1, 2, 100, 100}, {.size = 7, .stride = 2, .padding = 3}, type_of<float>,
+              /*threads=*/3);
+  check_forms({1, 1, 1, 50'000}, {.size = {1, 1024}, .stride = {1, 256}}, type_of<float>,
+              /*threads=*/3);
+}
+
+TEST_P(Patches, CutIntegersUnchanged) {
+  constexpr int64_t big = (int64_t{1} << 53) + 1;
+  const Array<int64_t> labels({1, 2, 3}, {1, 2, 3, 4, big, 6});
+  EXPECT_THAT(unwrapped(labels, {.size = 2}).values, ElementsAre(1, 2, 4, big, 2, 3, big, 6));
+  EXPECT_THAT(unfolded(labels, {.size = 2}).values, ElementsAre(1, 2, 2, 3, 4, big, big, 6));
+}
+
+TEST_P(Patches, CutOneDimensionalWindows) {
+  EXPECT_THAT(
+      unwrapped(Array<uint8_t>({1, 6}, {1, 2, 3, 4, 5, 6}), {.size = {1, 4}, .stride = 2}).values,
+      ElementsAre(1, 2, 3, 4, 3, 4, 5, 6));
+}
+
+TEST_P(Patches, MeanUndoesUnfold) {
+  constexpr Window window{.size = {1, 2}};
+  const Array<float> columns = unfolded(Array<float>({1, 1, 3}, {1, 2, 3}), window);
+  EXPECT_THAT(folded(columns, {1, 3}, window).values, ElementsAre(1, 4, 3));
+  EXPECT_THAT(folded(columns, {1, 3}, window, Reduce::mean).values, ElementsAre(1, 2, 3));
+}
+
+TEST_P(Patches, IntegerSumsWrapAndMeansRoundToEven) {
+  EXPECT_EQ(reduced<uint8_t>({200, 100}, Reduce::sum), 44);
+  EXPECT_EQ(reduced<uint8_t>({255, 254}, Reduce::mean), 254);
+  EXPECT_EQ(reduced<int8_t>({-2, -3}, Reduce::mean), -2);
+  EXPECT_EQ(reduced<int8_t>({-3, -4}, Reduce::mean), -4);
+  EXPECT_EQ(reduced<uint32_t>({UINT32_MAX, UINT32_MAX, UINT32_MAX - 1}, Reduce::mean), UINT32_MAX);
+  EXPECT_EQ(reduced<uint64_t>({UINT64_MAX, UINT64_MAX - 1}, Reduce::mean), UINT64_MAX - 1);
+  EXPECT_EQ(reduced<int64_t>({INT64_MIN, INT64_MIN, INT64_MIN + 1}, Reduce::mean), INT64_MIN);
+  EXPECT_EQ(reduced<int64_t>({INT64_MAX, 1}, Reduce::sum), INT64_MIN);
+}
+
+TEST_P(Patches, FloatSumsHaveOneOrderAndOneNan) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  EXPECT_EQ(reduced<float>({1e8F, 1, -1e8F}, Reduce::sum), 0);
+  EXPECT_EQ(reduced<float>({1e8F, -1e8F, 1}, Reduce::sum), 1);
+  EXPECT_EQ(reduced<float>({1, -infinity}, Reduce::mean), -infinity);
+  EXPECT_EQ(std::bit_cast<uint32_t>(reduced<float>({-0.0F}, Reduce::sum)), 0);
+  for (const Reduce reduce : {Reduce::sum, Reduce::mean}) {
+    EXPECT_EQ(std::bit_cast<uint32_t>(reduced<float>({infinity, -infinity}, reduce)), 0x7FC0'0000);
+    EXPECT_EQ(std::bit_cast<uint64_t>(reduced<double>({1, -std::nan("5")}, reduce)),
+              0x7FF8ULL << 48);
+  }
+}
+
+TEST_P(Patches, FoldIsTheAdjointOfUnfold) {
+  const auto random_array = [&](const Shape& shape) {
+    Array<uint64_t> array(shape);
+    std::ranges::generate(array.values, std::ref(random_));
+    return array;
+  };
+  const auto dot = [](const Array<uint64_t>& a, const Array<uint64_t>& b) {
+    return std::inner_product(a.values.begin(), a.values.end(), b.values.begin(), uint64_t{0});
+  };
+  for (int i = 0; i < 20; ++i) {
+    const PatchSpec spec = random_spec(8, 2);
+    const auto x = random_array(Shape(spec.image));
+    const auto y = random_array(unfold_shape(x.shape, spec.window));
+    EXPECT_EQ(dot(unfolded(x, spec.window), y),
+              dot(x, folded(y, {x.shape[2], x.shape[3]}, spec.window)));
+  }
+}
+
+TEST_P(Patches, ConvertTheFillValue) {
+  const auto half = [](double value) { return static_cast<int>(filled<Float16>(value)); };
+  EXPECT_EQ(half(-2.5), 0xC100);
+  EXPECT_EQ(half(2049), 0x6800);
+  EXPECT_EQ(half(2051), 0x6802);
+  EXPECT_EQ(half(65'519), 0x7BFF);
+  EXPECT_EQ(half(0x1p-24), 1);
+  EXPECT_EQ(half(0x1p-25), 0);
+  EXPECT_EQ(half(-INFINITY), 0xFC00);
+  EXPECT_EQ(half(NAN), 0x7E00);
+  EXPECT_EQ(static_cast<int>(filled<BFloat16>(0.1)), 0x3DCD);
+  EXPECT_EQ(filled<float>(0.1), 0.1F);
+  EXPECT_TRUE(std::signbit(filled<float>(-0.0)));
+  EXPECT_EQ(filled<double>(5e-324), 5e-324);
+  EXPECT_EQ(filled<Complex64>(3), Complex64(3));
+  EXPECT_EQ(filled<int8_t>(-128), -128);
+  EXPECT_EQ(filled<uint8_t>(128.0), 128);
+  EXPECT_EQ(filled<int64_t>(INT64_MIN + 1), INT64_MIN + 1);
+  EXPECT_EQ(filled<uint64_t>(UINT64_MAX), UINT64_MAX);
+}
+
+/// A tensor of the test vectors, all of which hold whole numbers.
+Array<int> tensor(const json& vector, const char* name) {
+  return Array<int>(Shape(vector.at(name).at("shape").get<std::vector<int64_t>>()),
+                    vector.at(name).at("data").get<std::vector<int>>());
+}
+
+/// Calls `check(vector, window)` on each case in a file.
+void for_each_vector(const std::filesystem::path& path,
+                     const std::function<void(const json&, const Window&)>& check) {
+  const json vectors = json::parse(std::ifstream(path));
+  ASSERT_FALSE(vectors.empty());
+  for (const json& vector : vectors) {
+    SCOPED_TRACE(vector.at("name").get<std::string>());
+    const auto pair = [&](const char* key) {
+      const json values = vector.value(key, json{1, 1});
+      return Size2d(values[0], values[1]);
+    };
+    const json& pads = vector.at("pads");
+    check(vector, {pair("kernel"), pair("stride"), pair("dilation"),
+                   Padding(pads[0], pads[1], pads[2], pads[3])});
+  }
+}
+
+/// Whether `operation` turns `input` into `expected`, with both converted to each type in turn.
+template <class Operation>
+void expect_in_every_type(const Array<int>& input, const Array<int>& expected,
+                          const Operation& operation) {
+  const auto expect = [&]<class T>(T /*type*/) {
+    const auto converted = [](const Array<int>& array) {
+      return Array<T>(array.shape, {array.values.begin(), array.values.end()});
+    };
+    const Array<T> actual = operation(converted(input));
+    EXPECT_EQ(actual.shape, expected.shape);
+    EXPECT_EQ(actual.values, converted(expected).values) << to_string(type_of<T>);
+  };
+  std::apply([&](auto... zero) { (expect(zero), ...); },
+             std::tuple<int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, int64_t, uint64_t,
+                        float, double, Complex64, Complex128>());
+}
+
+TEST_P(Patches, AgreeWithTheLargeSetFromArrayFire) {
+  const auto path = outside_data("vectors/arrayfire_unwrap.json");
+  SYLVITE_REQUIRE_FILE(path);
+  for_each_vector(path, [&](const json& vector, const Window& window) {
+    const Array<int> x = tensor(vector, "x"), columns = tensor(vector, "y");
+    expect_in_every_type(x, columns, [&](const auto& image) { return unwrapped(image, window); });
+
+    const int64_t windows = columns.shape[2], taps = columns.shape[3];
+    Array<int> rows({x.shape[0], x.shape[1], taps, windows});
+    for (int64_t i = 0; i < std::ssize(rows.values); ++i) {
+      const int64_t within = i % (taps * windows);
+      rows.values[i - within + within % taps * windows + within / taps] = columns.values[i];
+    }
+    expect_in_every_type(
+        x, rows, [&](const auto& image) { return unwrapped(image, window, /*is_column=*/false); });
+  });
+}
+
+TEST_P(Patches, AgreeWithPyTorch) {
+  const auto path = outside_data("vectors/torch_unfold_fold.json");
+  SYLVITE_REQUIRE_FILE(path);
+  for_each_vector(path, [&](const json& vector, const Window& window) {
+    const Array<int> x = tensor(vector, "x");
+    expect_in_every_type(x, tensor(vector, "unfolded"),
+                         [&](const auto& image) { return unfolded(image, window); });
+    expect_in_every_type(
+        tensor(vector, "columns"), tensor(vector, "folded"),
+        [&](const auto& columns) { return folded(columns, {x.shape[2], x.shape[3]}, window); });
+  });
+}
+
+TEST_P(Patches, AgreeWithOnnxCol2Im) {
+  const auto path = outside_data("vectors/onnx_node.json");
+  SYLVITE_REQUIRE_FILE(path);
+  int compared = 0;
+  for_each_vector(path, [&](const json& vector, const Window& window) {
+    if (vector.at("op") == "Col2Im") {
+      const Array<int> y = tensor(vector, "y");
+      expect_in_every_type(tensor(vector, "x"), y, [&](const auto& columns) {
+        return folded(columns, {y.shape[2], y.shape[3]}, window);
+      });
+      ++compared;
+    }
+  });
+  EXPECT_GT(compared, 0);
+}
+
+/// Address space, of which only the pages that are touched take memory.
+template <class T>
+std::shared_ptr<T> reserve(int64_t count) {
+  const size_t bytes = count * sizeof(T);
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (pages == MAP_FAILED) {
+    throw std::bad_alloc();
+  }
+  return {static_cast<T*>(pages), [bytes](T* data) { munmap(data, bytes); }};
+}
+
+TEST_P(Patches, LargeStridesReachPastTwoToThe32Elements) {
+  constexpr int64_t far = max_extent;
+  constexpr Window window{.size = 2, .stride = {1, 2}, .padding = {0, 1}};
+  const auto image_memory = reserve<float>(2 * far + 4),
+             columns_memory = reserve<float>(3 * far + 6);
+  const View<float, 3> image(image_memory.get(), {1, 3, 4}, {0, far, 1});
+  const View<float, 2> columns(columns_memory.get(), {4, 6}, {far, 1});
+  Array<float> dense({1, 3, 4});
+  for (int i = 0; i < 12; ++i) {
+    image(0, i / 4, i % 4) = dense.values[i] = static_cast<float>(i + 1);
+  }
+
+  unfold(image, columns, window, {}, context());
+  const Array<float> expected = unfolded(dense, window);
+  for (int i = 0; i < 24; ++i) {
+    EXPECT_EQ(columns(i / 6, i % 6), expected.values[i]);
+  }
+  fold(columns, image, window, {}, context());
+  for (int i = 0; i < 12; ++i) {
+    EXPECT_EQ(image(0, i / 4, i % 4), dense.values[i] * (i / 4 == 1 ? 2 : 1));
+  }
+}
+
+/// Cuts 3x3 patches from `images` of 64x512x512, samples them, and checks every element on the way
+/// back.
+template <class T>
+void check_round_trip(int64_t images) {
+  constexpr int64_t channels = 64, side = 512;
+  constexpr Window window{.size = 3, .padding = 1};
+  // Every image is the same memory, one row further on.
+  cases::Random random(5);
+  std::vector<T> cells((channels * side + images) * side);
+  std::ranges::generate(cells, [&] { return static_cast<T>(random() % 256); });
+  const View<const T, 4> x(cells.data(), {images, channels, side, side},
+                           {side, side * side, side, 1});
+
+  const int64_t rows = channels * 9, windows = side * side;
+  const auto memory = reserve<T>(images * rows * windows);
+  const View<T, 3> columns(memory.get(), {images, rows, windows});
+  unfold(x, columns, window);
+  for (int i = 0; i < 10'000; ++i) {
+    const int64_t n = i % images, row = random.between(0, rows - 1),
+                  at = random.between(0, windows - 1);
+    const int64_t y = at / side + row % 9 / 3 - 1, across = at % side + row % 3 - 1;
+    const bool inside = std::min(y, across) >= 0 && std::max(y, across) < side;
+    ASSERT_EQ(columns(n, row, at), inside ? x(n, row / 9, y, across) : 0);
+  }
+
+  std::vector<T> back(images * channels * windows);
+  const View<T, 4> out(back.data(), x.extents());
+  fold(columns, out, window, {.reduce = Reduce::mean});
+  for (int64_t n = 0; n < images; ++n) {
+    EXPECT_EQ(std::memcmp(&out(n, 0, 0, 0), &x(n, 0, 0, 0), channels * windows * sizeof(T)), 0)
+        << n;
+  }
+}
+
+TEST(LargePatches, PassTwoToThe31ElementsAndFourGigabytes) {
+  if (std::getenv("SYLVITE_FULL_TESTS") == nullptr) {
+    GTEST_SKIP() << "this needs 6 GB of memory; set SYLVITE_FULL_TESTS to run it";
+  }
+  check_round_trip<uint8_t>(15);
+  check_round_trip<float>(8);
+}
+
+TEST(PatchErrors, RefuseBadWindowsAndWriteNothing) {
+  const GuardedArray x(type_of<float>, {1, 1, 3, 3}, Placement::at_end);
+  const GuardedArray columns(type_of<float>, {1, 4, 4}, Placement::at_end);
+  const GuardedArray patches(type_of<float>, {1, 1, 4, 4}, Placement::at_end);
+  const auto all_refuse = [&](const Window& window, ErrorCode code, std::string_view phrase) {
+    EXPECT_TRUE(
+        refuses([&] { unfold(x.any(), columns.any(), window); }, code, {"unfold: ", phrase}));
+    EXPECT_TRUE(refuses([&] { fold(columns.any(), x.any(), window); }, code, {"fold: ", phrase}));
+    EXPECT_TRUE(
+        refuses([&] { unwrap(x.any(), patches.any(), window); }, code, {"unwrap: ", phrase}));
+    EXPECT_TRUE(refuses([&] { wrap(patches.any(), x.any(), window); }, code, {"wrap: ", phrase}));
+  };
+  all_refuse({}, ErrorCode::bad_value, "kernel size is [0, 0]");
+  all_refuse({.size = 2, .stride = {1, 0}}, ErrorCode::bad_value, "stride is [1, 0]");
+  all_refuse({.size = 2, .dilation = -1}, ErrorCode::bad_value, "dilation is [-1, -1]");
+  all_refuse({.size = 2, .padding = {0, 0, -1, 0}}, ErrorCode::bad_value,
+             "padding is [0, 0, -1, 0]");
+  all_refuse({.size = {2, 4}, .stride = 5}, ErrorCode::bad_shape, "spans [2, 4] cells");
+  all_refuse({.size = 2, .dilation = 3}, ErrorCode::bad_shape, "padded image of [3, 3]");
+  all_refuse({.size = max_extent, .dilation = max_extent}, ErrorCode::bad_shape, "must fit");
+  all_refuse({.size = INT64_MAX - 1, .dilation = 1'000'000'000'000}, ErrorCode::too_large,
+             "kernel size is [9223372036854775806,");
+  all_refuse({.size = 2, .padding = max_extent}, ErrorCode::too_large, "padded image size");
+  EXPECT_TRUE(x.untouched() && columns.untouched() && patches.untouched());
+
+  for (const Window& window : {Window{.size = 1, .padding = 900'000'000},
+                               Window{.size = 1'800'000'000, .padding = 900'000'000}}) {
+    EXPECT_TRUE(refuses([&] { unfold_shape({1, 9, 3, 3}, window); }, ErrorCode::too_large,
+                        {"out has shape"}));
+  }
+}
+
+TEST(PatchErrors, RefuseBadArraysAndWriteNothing) {
+  constexpr Window window{.size = 2};
+  const GuardedArray x(type_of<int8_t>, {1, 2, 3, 3}, Placement::at_end);
+  const GuardedArray columns(type_of<int8_t>, {1, 8, 4}, Placement::at_end);
+  const GuardedArray halves(type_of<Float16>, {1, 8, 4}, Placement::at_end);
+  const GuardedArray half_image(type_of<Float16>, {1, 2, 3, 3}, Placement::at_end);
+  const AnyView inside_columns(columns.any().data(), type_of<int8_t>, {1, 2, 3, 3}, {18, 9, 3, 1});
+
+  EXPECT_TRUE(refuses([&] { unfold(x.any(), halves.any(), window); }, ErrorCode::bad_type,
+                      {"out has type float16", "int8"}));
+  EXPECT_TRUE(refuses([&] { fold(halves.any(), half_image.any(), window); }, ErrorCode::bad_type,
+                      {"columns has type float16", "float32"}));
+  EXPECT_TRUE(refuses([&] { unfold(x.any(), columns.any(), {.size = 3}); }, ErrorCode::bad_shape,
+                      {"out has shape [1, 8, 4]", "[1, 18, 1]"}));
+  EXPECT_TRUE(refuses([&] { unfold_shape({3, 3}, window); }, ErrorCode::bad_shape,
+                      {"x has shape [3, 3]", "[N, C, H, W]"}));
+  EXPECT_TRUE(refuses([&] { fold(columns.any(), x.any(), {.size = 3}); }, ErrorCode::bad_shape,
+                      {"axis 1 must be a multiple of 9"}));
+  EXPECT_TRUE(refuses([&] { fold_shape({1, 8, 4}, {3, 4}, window); }, ErrorCode::bad_shape,
+                      {"axis 2 must be 6", "2 by 3 windows"}));
+  EXPECT_TRUE(refuses([&] { wrap_shape({4, 8}, 3, window); }, ErrorCode::bad_shape,
+                      {"patches has shape [4, 8]", "axis 1 must be 4"}));
+  EXPECT_TRUE(refuses([&] { wrap_shape({4}, 3, window); }, ErrorCode::bad_shape, {"2 to 4 axes"}));
+  EXPECT_TRUE(refuses([&] { fold(columns.view<int8_t, 3>().slice(1, 0, 4), x.any(), window); },
+                      ErrorCode::bad_shape, {"out has shape [1, 2, 3, 3]", "[1, 1, 3, 3]"}));
+  EXPECT_TRUE(refuses([&] { unfold(inside_columns, columns.any(), window); }, ErrorCode::overlap,
+                      {"memory with x"}));
+  EXPECT_TRUE(refuses([&] { fold(columns.any(), inside_columns, window); }, ErrorCode::overlap,
+                      {"memory with columns"}));
+
+  for (const FillValue fill : {FillValue(128), FillValue(-129), FillValue(0.5), FillValue(NAN),
+                               FillValue(Complex64(1, 1))}) {
+    EXPECT_TRUE(refuses([&] { unfold(x.any(), columns.any(), window, {.fill = fill}); },
+                        ErrorCode::bad_value, {"fill ", "int8"}));
+  }
+  EXPECT_TRUE(refuses([&] { unfold(half_image.any(), halves.any(), window, {.fill = 65'520}); },
+                      ErrorCode::bad_value, {"fill is 65520", "float16"}));
+  EXPECT_TRUE(x.untouched() && columns.untouched() && halves.untouched() && half_image.untouched());
+}
+
+}  // namespace
+}  // namespace sylvite::test

@@ -1,0 +1,102 @@
+// Cutting an image into patches (im2col), and adding them back (col2im). With window.h's geometry,
+//
+//   patch[n, c, oy, ox, ky, kx] = image[n, c, oy * stride.y - top  + ky * dilation.y,
+//                                             ox * stride.x - left + kx * dilation.x]
+//
+// and the operators differ only in the order of those six axes. Below, K = size.y * size.x is the
+// number of taps, and L = OH * OW the number of places for the window.
+#pragma once
+
+#include <complex>
+#include <cstdint>
+#include <type_traits>
+
+#include "sylvite/context.h"
+#include "sylvite/view.h"
+#include "sylvite/window.h"
+
+namespace sylvite {
+
+/// The order of an image's axes. It also selects the order of its patches.
+enum class PatchLayout : uint8_t {
+  nchw,  ///< [N, C, H, W] and [N, C * K, L], as in PyTorch.
+  nhwc,  ///< [N, H, W, C] and [N, L, K * C], which multiplies with HWIO weights.
+};
+
+/// Any real or complex number, held exactly until the type of the array is known.
+struct FillValue {
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  constexpr FillValue(T value) : real(static_cast<long double>(value)) {}
+  template <class T>
+  constexpr FillValue(std::complex<T> value) : real(value.real()), imaginary(value.imag()) {}
+
+  long double real, imaginary = 0;
+};
+
+struct UnfoldOptions {
+  PatchLayout layout = PatchLayout::nchw;
+  /// The value of the padding. A float type rounds it; any other must hold it exactly.
+  FillValue fill = 0;
+};
+
+/// The shape of the output of unfold.
+Shape unfold_shape(const Shape& x, const Window& window, PatchLayout layout = PatchLayout::nchw);
+
+/// Copies each window of `x`, bit for bit and of any type, to `out`, which has the same type.
+/// Both may lack the axis N.
+void unfold(const AnyConstView& x, const AnyView& out, const Window& window,
+            const UnfoldOptions& options = {}, const Context& context = {});
+
+/// What becomes of the values that several patches hold for one cell. Terms are added in increasing
+/// (ky, kx) order and every NaN result is the positive quiet one, so results have the same bits on
+/// every CPU. A cell that no patch covers is 0.
+enum class Reduce : uint8_t {
+  sum,   ///< Integers wrap around.
+  mean,  ///< Over the patches that cover the cell. Integers give the exact mean, ties to even.
+};
+
+struct FoldOptions {
+  PatchLayout layout = PatchLayout::nchw;
+  Reduce reduce = Reduce::sum;
+};
+
+/// The shape of the output of fold. Throws unless `columns` are the patches of such an image.
+Shape fold_shape(const Shape& columns, Size2d image_size, const Window& window,
+                 PatchLayout layout = PatchLayout::nchw);
+
+/// The adjoint of unfold: adds each element of `columns` to the cell of `out` that it came from,
+/// and drops those of the padding. `out` is overwritten. Both have the same type: float, double, a
+/// complex type or an integer type.
+void fold(const AnyConstView& columns, const AnyView& out, const Window& window,
+          const FoldOptions& options = {}, const Context& context = {});
+
+struct UnwrapOptions {
+  /// [N, C, L, K] if set, else [N, C, K, L]. ArrayFire lists axes in reverse, so that its columns
+  /// are our rows.
+  bool is_column = true;
+  FillValue fill = 0;
+};
+
+/// The shape of the output of unwrap.
+Shape unwrap_shape(const Shape& x, const Window& window, bool is_column = true);
+
+/// ArrayFire's unwrap: unfold of each plane of [N, C, H, W] by itself. N, or N and C, may be
+/// absent.
+void unwrap(const AnyConstView& x, const AnyView& out, const Window& window,
+            const UnwrapOptions& options = {}, const Context& context = {});
+
+struct WrapOptions {
+  bool is_column = true;
+  Reduce reduce = Reduce::sum;
+};
+
+/// The shape of the output of wrap. Throws unless `patches` are those of such an image.
+Shape wrap_shape(const Shape& patches, Size2d image_size, const Window& window,
+                 bool is_column = true);
+
+/// ArrayFire's wrap: the adjoint of unwrap, with the types and arithmetic of fold.
+void wrap(const AnyConstView& patches, const AnyView& out, const Window& window,
+          const WrapOptions& options = {}, const Context& context = {});
+
+}  // namespace sylvite

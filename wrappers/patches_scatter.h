@@ -1,0 +1,248 @@
+// The tiles of fold and wrap. Everything here counts real numbers, so a complex one is two.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <complex>
+#include <cstdint>
+#include <type_traits>
+#include <vector>
+
+#include "generators/patches_layout.h"
+#include "kernel_table.h"
+#include "runtime/call.h"
+#include "wrappers/patches_geometry.h"
+#include "wrappers/patches_loops.h"
+
+namespace sylvite::patches {
+
+/// How many taps fall on each position of the image along one axis.
+inline void count_taps(const SlidingAxis& axis, std::vector<float>& counts) {
+  // Each window marks where its taps start and stop, and a running sum spreads the marks.
+  counts.assign(axis.size, 0);
+  axis.for_each_block(Group::windows, [&](const Block& block) {
+    for (int64_t window = block.windows.first; !block.empty() && window < block.windows.end();
+         ++window) {
+      ++counts[axis.position(window, block.taps.first)];
+      if (const int64_t stop = axis.position(window, block.taps.end()); stop < axis.size) {
+        --counts[stop];
+      }
+    }
+  });
+  for (int64_t position = axis.dilation; position < axis.size; ++position) {
+    counts[position] += counts[position - axis.dilation];
+  }
+}
+
+/// Writes tiles of the image. Each is summed in scratch memory, from the patches that reach it, and
+/// then finished. T is a float or unsigned type, and Sum the type that its kernels add in.
+template <class T, class Sum>
+class Scatter {
+ public:
+  enum Axis : uint8_t { images, planes, ys, xs, cell, rank };
+
+  struct Job {
+    Geometry geometry;
+    const T* patches;
+    T* image;
+    bool average;
+    uint64_t flip;  ///< See IntegerTerm in generators/patches.h.
+    decltype(kernels::scatter_patches_float32) add;
+    decltype(kernels::finish_fold_float32) finish;
+  };
+
+  static void run(runtime::Call& call, const Job& job) {
+    const Geometry& g = job.geometry;
+    const auto within = [&](int64_t bytes) {
+      return [&g, bytes](const Extents& tile) {
+        return Layout(g, tile).size <= bytes / int64_t{sizeof(Sum)};
+      };
+    };
+    // Every tap makes a pass over the tile's patches, so those of small planes should stay cached.
+    // A wide stride needs a large tile to give each phase a run of some length.
+    Tiling<rank> tiling({g.images.extent, g.planes.extent, g.y.size, g.x.size, g.cell});
+    tiling.shrink(images, 1, within(8 << 10));
+    tiling.shrink(planes, 1, within(8 << 10));
+    tiling.shrink(ys, 1, within(16 << 10));
+    tiling.shrink(xs, 1, within(phases(g) > 16 ? 128 << 10 : 32 << 10), phases(g));
+    tiling.shrink(cell, 2, within(128 << 10));
+    const Layout largest(g, tiling.tile());
+    tiling.for_each(call, [&](runtime::Call& inner) { return Scatter(inner, job, largest); });
+  }
+
+  void operator()(const typename Tiling<rank>::Tile& tile) {
+    Geometry g = job_.geometry;
+    const int64_t n = tile[images].first, c = tile[planes].first;
+    const T* patches = job_.patches + n * g.images.b_step + c * g.planes.b_step + tile[cell].first;
+    T* image = job_.image + n * g.images.a_step + c * g.planes.a_step + tile[cell].first +
+               tile[ys].first * g.y.image_step + tile[xs].first * g.x.image_step;
+    const Layout layout(g, {tile[images].count, tile[planes].count, tile[ys].count, tile[xs].count,
+                            tile[cell].count});
+    g.images.extent = tile[images].count;
+    g.planes.extent = tile[planes].count;
+    g.cell = tile[cell].count;
+    g.y.origin -= tile[ys].first;
+    g.y.size = tile[ys].count;
+    g.x.origin -= tile[xs].first;
+    g.x.size = tile[xs].count;
+
+    if (job_.average && counted_ != std::array{tile[ys], tile[xs], tile[cell]}) {
+      counted_ = {tile[ys], tile[xs], tile[cell]};
+      count_patches(g, layout);
+    }
+    Sum* sums = sums_.data<Sum>();
+    Sum* upper_sums = needs_upper_sums() ? upper_sums_.data<Sum>() : sums;
+    sum(g, layout, patches, 0, sums);
+    if (needs_upper_sums()) {
+      sum(g, layout, patches, 32, upper_sums);
+    }
+
+    const std::array<int64_t, 2> shape = {g.images.extent * g.planes.extent, layout.plane};
+    T* results = spare_.data<T>();
+    // Without the mean the counts are not read, so any memory of their size will do.
+    const auto* counts = job_.average ? counts_.data<float>() : sums_.data<float>();
+    call_.run(job_.finish, runtime::ShapeClass::general, View<Sum, 2>(sums, shape),
+              View<Sum, 2>(upper_sums, shape), View<const float, 1>(counts, {layout.plane}),
+              job_.flip, job_.average, View<T, 2>(results, shape));
+
+    constexpr int64_t bytes = sizeof(T);
+    copy(call_,
+         Loops(g.cell * bytes)
+             .add({g.x.size, g.cell * bytes, g.x.image_step * bytes})
+             .add({g.y.size, layout.row * bytes, g.y.image_step * bytes})
+             .add({g.planes.extent, layout.plane * bytes, g.planes.a_step * bytes})
+             .add({g.images.extent, layout.volume * bytes, g.images.a_step * bytes}),
+         results, image);
+  }
+
+ private:
+  using Extents = typename Tiling<rank>::Extents;
+
+  static int64_t phases(const Geometry& g) {
+    return g.planar && g.x.windows > 1 && g.x.stride <= std::min<int64_t>(8 * g.x.taps, 1024)
+               ? g.x.stride
+               : 1;
+  }
+
+  /// The steps of a tile in scratch memory. While it is split into phases, each is that much less.
+  struct Layout {
+    Layout(const Geometry& g, const Extents& tile)
+        : row(round_up(tile[xs], phases(g)) * tile[cell]),
+          plane(round_up(tile[ys] * row, sum_lanes * phases(g))),
+          volume(tile[planes] * plane),
+          size(tile[images] * volume) {}
+
+    int64_t row, plane, volume, size;
+  };
+
+  Scatter(runtime::Call& call, const Job& job, const Layout& largest)
+      : call_(call),
+        job_(job),
+        sums_(largest.size * int64_t{sizeof(Sum)}),
+        upper_sums_(needs_upper_sums() ? largest.size * int64_t{sizeof(Sum)} : 0),
+        spare_(largest.size * int64_t{sizeof(Sum)}),
+        counts_(job.average ? largest.plane * int64_t{sizeof(float)} : 0) {}
+
+  [[nodiscard]] bool needs_upper_sums() const {
+    return std::is_same_v<T, uint64_t> && job_.average;
+  }
+
+  void count_patches(const Geometry& g, const Layout& layout) {
+    count_taps(g.y, along_y_);
+    count_taps(g.x, along_x_);
+    auto* counts = counts_.data<float>();
+    std::fill_n(counts, layout.plane, 0);
+    for (int64_t x = 0; x < g.x.size; ++x) {
+      std::fill_n(counts + x * g.cell, g.cell, along_x_[x]);
+    }
+    for (int64_t y = g.y.size - 1; y >= 0; --y) {
+      std::transform(counts, counts + layout.row, counts + y * layout.row,
+                     [factor = along_y_[y]](float count) { return count * factor; });
+    }
+  }
+
+  void sum(Geometry g, const Layout& layout, const T* patches, uint8_t shift, Sum* sums) {
+    const int64_t split = phases(job_.geometry);
+    g.images.a_step = layout.volume / split;
+    g.planes.a_step = layout.plane / split;
+    g.y.image_step = layout.row / split;
+    g.x.image_step = g.cell;
+    g.x.phases = split;
+    g.x.phase_step = layout.size / split;
+
+    Sum* target = split > 1 ? spare_.data<Sum>() : sums;
+    std::fill_n(target, layout.size, Sum{0});
+    for_each_block_in_order(g, [&](Loops loops) {
+      loops.separate_first_loop();
+      loops.for_each_block(target, patches, [&](const auto& part, const auto& terms) {
+        call_.run(job_.add, runtime::ShapeClass::general, terms, job_.flip, shift, part);
+      });
+    });
+    if (split > 1) {
+      using Pair = std::complex<std::conditional_t<sizeof(Sum) == 4, float, double>>;
+      transpose(call_, g.cell == 1 ? type_of<Sum> : type_of<Pair>, split, g.x.phase_step / g.cell,
+                target, sums);
+    }
+  }
+
+  /// Visits the blocks so that each cell meets its taps in increasing (ky, kx) order. For one cell,
+  /// that is also the order of decreasing (oy, ox), which reads whole windows in long runs.
+  template <class Visit>
+  static void for_each_block_in_order(const Geometry& g, const Visit& visit) {
+    const bool by_taps = g.planar || g.cell * g.x.taps < 8;
+    const auto for_each_block = [&](const SlidingAxis& axis, const auto& use) {
+      const auto unless_empty = [&](const Block& block) {
+        if (!block.empty()) {
+          use(block);
+        }
+      };
+      by_taps ? axis.for_each_block(Group::taps, unless_empty)
+              : axis.for_each_block_backwards(unless_empty);
+    };
+    const auto across = [&](const Block& y) {
+      for_each_block(g.x, [&](const Block& x) {
+        visit(by_taps ? nest_by_taps(g, {g.y, y}, {g.x, x})
+                      : nest_by_windows(g, {g.y, y}, {g.x, x}));
+      });
+    };
+    for_each_block(g.y, [&](const Block& y) {
+      if (!g.y.overlaps() || !g.x.overlaps()) {
+        across(y);
+        return;
+      }
+      // One ky must be done, across all the blocks along x, before the next begins.
+      for (int64_t i = 0; i < (by_taps ? y.taps : y.windows).count; ++i) {
+        across(by_taps ? Block{y.windows, {y.taps.first + i, 1}}
+                       : Block{{y.windows.end() - 1 - i, 1}, y.taps});
+      }
+    });
+  }
+
+  static Loops nest_by_taps(const Geometry& g, const BlockLoops& y, const BlockLoops& x) {
+    Loops loops(g.cell, y.image_offset + x.image_offset, y.patches_offset + x.patches_offset);
+    loops.add(x.windows).add(y.windows).add(g.planes).add(g.images);
+    if (loops.run() < 32) {
+      loops.lengthen_first_loop(16, block_loops);
+    }
+    return loops.add(x.taps).add(y.taps);
+  }
+
+  static Loops nest_by_windows(const Geometry& g, BlockLoops y, BlockLoops x) {
+    if (g.y.overlaps()) {
+      y.reverse_windows();
+    }
+    if (g.x.overlaps()) {
+      x.reverse_windows();
+    }
+    Loops loops(g.cell, y.image_offset + x.image_offset, y.patches_offset + x.patches_offset);
+    return loops.add(x.taps).add(y.taps).add(x.windows).add(y.windows).add(g.planes).add(g.images);
+  }
+
+  runtime::Call& call_;
+  const Job& job_;
+  Scratch sums_, upper_sums_, spare_, counts_;
+  std::vector<float> along_y_, along_x_;
+  std::array<Range, 3> counted_;  ///< The part of a plane that counts_ describes.
+};
+
+}  // namespace sylvite::patches

@@ -1,0 +1,151 @@
+#include <complex>
+
+#include "sylvite/patches.h"
+#include "wrappers/python/binding.h"
+
+namespace sylvite::python {
+
+template <>
+struct Parameter<FillValue> {
+  static std::string annotation() {
+    return "typing.SupportsIndex | typing.SupportsFloat | typing.SupportsComplex";
+  }
+
+  static FillValue convert(Call& /*call*/, const Object& argument) {
+    PyObject* value = argument.value.ptr();
+    // A float would lose the last bits of a 64-bit integer.
+    if (const nb::object whole = nb::steal(PyNumber_Index(value)); whole.is_valid()) {
+      int64_t as_signed = 0;
+      uint64_t as_unsigned = 0;
+      return nb::try_cast(whole, as_signed)     ? FillValue(as_signed)
+             : nb::try_cast(whole, as_unsigned) ? FillValue(as_unsigned)
+                                                : FillValue(to_real(argument));
+    }
+    PyErr_Clear();
+    auto* complex_type = reinterpret_cast<PyObject*>(&PyComplex_Type);
+    const nb::object number = nb::steal(
+        PyUnicode_Check(value) ? nullptr
+                               : PyObject_CallFunctionObjArgs(complex_type, value, nullptr));
+    if (!number.is_valid()) {
+      PyErr_Clear();
+      argument.refuse(ErrorCode::bad_type, "a number");
+    }
+    return std::complex(PyComplex_RealAsDouble(number.ptr()), PyComplex_ImagAsDouble(number.ptr()));
+  }
+};
+
+namespace {
+
+PatchLayout to_layout(const Choice& layout) {
+  return layout.among<PatchLayout>({{"NCHW", PatchLayout::nchw}, {"NHWC", PatchLayout::nhwc}});
+}
+
+Reduce to_reduce(const Choice& reduce) {
+  return reduce.among<Reduce>({{"sum", Reduce::sum}, {"mean", Reduce::mean}});
+}
+
+constexpr const char* unfold_doc =
+    R"(Cuts an image into patches, as torch.nn.functional.unfold does.
+
+With layout="NCHW", [N, C, H, W] gives [N, C*KH*KW, OH*OW]. With "NHWC", [N, H, W, C]
+gives [N, OH*OW, KH*KW*C]. The axis N may be absent. Elements of every type move bit
+for bit. Sizes are an int or (y, x), and `padding` may also be (top, left, bottom,
+right). The padding holds `fill`, which an integer type must be able to hold exactly.
+
+>>> sylvite.unfold(np.array([[[1, 2, 3], [4, 5, 6]]]), 2)
+array([[1, 2],
+       [2, 3],
+       [4, 5],
+       [5, 6]])
+)";
+
+nb::object bound_unfold(Call& call, const AnyConstView& x, Size2d kernel_size, Size2d dilation,
+                        Padding padding, Size2d stride, const FillValue& fill, const Choice& layout,
+                        const Out& out) {
+  const Window window{kernel_size, stride, dilation, padding};
+  const UnfoldOptions options{to_layout(layout), fill};
+  const AnyView result =
+      call.output(out, x.type(), unfold_shape(x.extents(), window, options.layout));
+  return call.run([&] { unfold(x, result, window, options); });
+}
+
+constexpr const char* fold_doc =
+    R"(Adds patches back into an image of `output_size`: the adjoint of unfold.
+
+Where patches overlap, reduce="sum" adds them, as torch.nn.functional.fold does, and
+"mean" averages them, which undoes unfold. A cell that no patch covers is 0. The type
+is float32, float64, complex or an integer type. Integer sums wrap around, and integer
+means are exact, with ties to even. Results have the same bits on every CPU.
+
+>>> columns = sylvite.unfold(np.array([[[1, 2, 3]]]), (1, 2))
+>>> sylvite.fold(columns, (1, 3), (1, 2))
+array([[[1, 4, 3]]])
+>>> sylvite.fold(columns, (1, 3), (1, 2), reduce="mean")
+array([[[1, 2, 3]]])
+)";
+
+nb::object bound_fold(Call& call, const AnyConstView& columns, Size2d output_size,
+                      Size2d kernel_size, Size2d dilation, Padding padding, Size2d stride,
+                      const Choice& reduce, const Choice& layout, const Out& out) {
+  const Window window{kernel_size, stride, dilation, padding};
+  const FoldOptions options{to_layout(layout), to_reduce(reduce)};
+  const AnyView result = call.output(
+      out, columns.type(), fold_shape(columns.extents(), output_size, window, options.layout));
+  return call.run([&] { fold(columns, result, window, options); });
+}
+
+constexpr const char* unwrap_doc =
+    R"(Cuts each plane of an image into patches, as ArrayFire's unwrap does.
+
+[N, C, H, W] gives [N, C, OH*OW, KH*KW], with the last two axes swapped unless
+`is_column`. N, or N and C, may be absent. Types, sizes and `fill` are as in unfold.
+
+>>> sylvite.unwrap(np.array([[1, 2, 3, 4, 5, 6]]), (1, 4), stride=2)
+array([[1, 2, 3, 4],
+       [3, 4, 5, 6]])
+)";
+
+nb::object bound_unwrap(Call& call, const AnyConstView& x, Size2d kernel_size, Size2d stride,
+                        Padding padding, bool is_column, Size2d dilation, const FillValue& fill,
+                        const Out& out) {
+  const Window window{kernel_size, stride, dilation, padding};
+  const AnyView result = call.output(out, x.type(), unwrap_shape(x.extents(), window, is_column));
+  return call.run([&] { unwrap(x, result, window, {is_column, fill}); });
+}
+
+constexpr const char* wrap_doc =
+    R"(Adds patches back into planes of `output_size`: the adjoint of unwrap.
+
+Types and `reduce` are as in fold.
+
+>>> sylvite.wrap(np.array([[1, 2, 3, 4], [3, 4, 5, 6]]), (1, 6), (1, 4), stride=2)
+array([[1, 2, 6, 8, 5, 6]])
+)";
+
+nb::object bound_wrap(Call& call, const AnyConstView& patches, Size2d output_size,
+                      Size2d kernel_size, Size2d stride, Padding padding, bool is_column,
+                      Size2d dilation, const Choice& reduce, const Out& out) {
+  const Window window{kernel_size, stride, dilation, padding};
+  const WrapOptions options{is_column, to_reduce(reduce)};
+  const AnyView result = call.output(out, patches.type(),
+                                     wrap_shape(patches.extents(), output_size, window, is_column));
+  return call.run([&] { wrap(patches, result, window, options); });
+}
+
+const Bindings bindings([](nb::module_& module) {
+  define<bound_unfold>(module, "unfold", unfold_doc, "x"_a, "kernel_size"_a, "dilation"_a = 1,
+                       "padding"_a = 0, "stride"_a = 1, nb::kw_only(), "fill"_a = 0,
+                       "layout"_a = "NCHW", "out"_a = nb::none());
+  define<bound_fold>(module, "fold", fold_doc, "columns"_a, "output_size"_a, "kernel_size"_a,
+                     "dilation"_a = 1, "padding"_a = 0, "stride"_a = 1, nb::kw_only(),
+                     "reduce"_a = "sum", "layout"_a = "NCHW", "out"_a = nb::none());
+  define<bound_unwrap>(module, "unwrap", unwrap_doc, "x"_a, "kernel_size"_a, "stride"_a = 1,
+                       "padding"_a = 0, nb::kw_only(), "is_column"_a = true, "dilation"_a = 1,
+                       "fill"_a = 0, "out"_a = nb::none());
+  define<bound_wrap>(module, "wrap", wrap_doc, "patches"_a, "output_size"_a, "kernel_size"_a,
+                     "stride"_a = 1, "padding"_a = 0, nb::kw_only(), "is_column"_a = true,
+                     "dilation"_a = 1, "reduce"_a = "sum", "out"_a = nb::none());
+});
+
+}  // namespace
+}  // namespace sylvite::python
