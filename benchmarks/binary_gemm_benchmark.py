@@ -84,12 +84,12 @@ def product(m: int, n: int, depth: int) -> Contestants:
     return contestants | {"torch_int8": with_torch(a, b, depth, out)}
 
 
-def tiny(packed: bool) -> Contestants:
-    a, b = np.zeros((4, 4), np.uint32), np.zeros((4, 16), np.uint32)
-    weights = sylvite.PackedWeights(b, 128) if packed else b
-    check(sylvite.binary_gemm(a, weights, 128), np.full((4, 16), 128))
+def tiny(m: int, n: int, depth: int, packed: bool) -> Contestants:
+    a, b = np.zeros((m, depth // 32), np.uint32), np.zeros((depth // 32, n), np.uint32)
+    weights = sylvite.PackedWeights(b, depth) if packed else b
+    check(sylvite.binary_gemm(a, weights, depth), np.full((m, n), depth))
     return {
-        "sylvite": lambda: sylvite.binary_gemm(a, weights, 128),
+        "sylvite": lambda: sylvite.binary_gemm(a, weights, depth),
         "two_numpy_calls": two_numpy_calls(),
     }
 
@@ -106,5 +106,7 @@ def contests() -> Iterator[Entry]:
     ]:
         for shape in shapes:
             yield Entry(suite, shape_name(*shape), partial(product, *shape))
-    yield Entry("tiny_call", "binary_gemm_4x16x128", partial(tiny, packed=True))
-    yield Entry("tiny_call", "binary_gemm_plain_4x16x128", partial(tiny, packed=False))
+    for form, packed in [("packed", True), ("plain", False)]:
+        for shape in [(1, 10, 64), (4, 4, 256), (4, 16, 128)]:
+            name = f"binary_gemm_{form}_{shape_name(*shape)}"
+            yield Entry("tiny_call", name, partial(tiny, *shape, packed))
