@@ -81,7 +81,7 @@ def product(m: int, n: int, depth: int) -> Contestants:
     }
     if m == 1:
         return contestants | {"read_limit": read_limit(b.nbytes)}
-    return contestants | {"torch_int8": with_torch(a, b, depth, out)}
+    return contestants | {"pytorch_int8": with_torch(a, b, depth, out)}
 
 
 def tiny(m: int, n: int, depth: int, packed: bool) -> Contestants:

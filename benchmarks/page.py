@@ -13,7 +13,7 @@ PAGE = Path(__file__).resolve().parent.parent / "docs/performance.md"
 MEASURED = re.compile(r"(?<=<!-- begin measured -->\n).*(?=<!-- end measured -->)", re.DOTALL)
 
 # How the names of other people's libraries begin. The other rivals are limits and yardsticks.
-PEERS = ("faiss", "litert", "numkong", "numpy", "onednn", "onnx", "opencv", "torch", "usearch")
+PEERS = re.compile(r"faiss|litert|numkong|numpy|onednn|onnxruntime|opencv|(py)?torch|usearch")
 
 COLOURS = {"C++": "#2a6fb0", "Python": "#d98a1f"}
 WIDTH, LEFT, RIGHT, TOP, ROW_HEIGHT = 720, 270, 60, 50, 16
@@ -23,7 +23,7 @@ def leads(contests: Iterable[Contest]) -> dict[tuple[str, str, str], float]:
     """For each suite, ISA and interface, the geometric mean against each shape's fastest peer."""
     ratios: dict[tuple[str, str, str], list[float]] = {}
     for c in contests:
-        if peers := [name for name in c.seconds if name.startswith(PEERS)]:
+        if peers := [name for name in c.seconds if PEERS.match(name)]:
             ratios.setdefault((c.suite, c.isa, c.interface), []).append(min(map(c.ratio, peers)))
     return {key: geometric_mean(values) for key, values in sorted(ratios.items())}
 

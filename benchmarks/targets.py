@@ -27,9 +27,9 @@ def general_rule(limit: str, *peers: str) -> Target:
 
 # Patterns of suite/isa. A suite has the targets of every pattern that it matches.
 TARGETS = [
-    (r"binary_gemm.*/avx2", Target({"onednn_int8": 6, "torch_int8": 6})),
+    (r"binary_gemm.*/avx2", Target({"onednn_int8": 6, "pytorch_int8": 6})),
     (r"binary_gemm.*/avx2", Target({"numkong": 3})),
-    (r"binary_gemm.*/avx512", Target({"onednn_int8": 5, "torch_int8": 5})),
+    (r"binary_gemm.*/avx512", Target({"onednn_int8": 5, "pytorch_int8": 5})),
     (r"binary_gemm.*/avx512", Target({"numkong": 2})),
     (r"binary_gemm/.*", Target({"popcount_limit": 0.9})),
     (r"binary_gemm/.*", Target({"two_threads": 1.8})),

@@ -243,7 +243,7 @@ def test_calls_leak_nothing(form):
     words, out = form(source), np.zeros((6, 6), np.float32, order="F")
 
     def calls():
-        for _ in range(300):
+        for _ in range(1000):
             weights = sylvite.PackedWeights(words, 70, transpose_b=True)
             sylvite.binary_gemm(words, weights, 70)
             sylvite.binary_gemm(words, weights, 70, bias=[1] * 6, out=out)
@@ -256,4 +256,4 @@ def test_calls_leak_nothing(form):
 
     (references, blocks), (references_later, blocks_later) = calls(), calls()
     assert references_later == references
-    assert blocks_later - blocks < 100
+    assert blocks_later - blocks < 500  # Caches come and go; a leak is 1000 or more.

@@ -9,8 +9,8 @@ from benchmarks import page
 from benchmarks.results import Contest, summarise
 
 CONTESTS = [
-    Contest("Python", "avx2", "binary_gemm", "a", {"sylvite": 1, "numkong": 2, "torch_int8": 9}),
-    Contest("Python", "avx2", "binary_gemm", "b", {"sylvite": 1, "numkong": 9, "torch_int8": 8}),
+    Contest("Python", "avx2", "binary_gemm", "a", {"sylvite": 1, "numkong": 2, "pytorch_int8": 9}),
+    Contest("Python", "avx2", "binary_gemm", "b", {"sylvite": 1, "numkong": 9, "pytorch_int8": 8}),
     Contest("C++", "avx2", "one_row", "c", {"sylvite": 2, "read_limit": 1}),
 ]
 

@@ -48,4 +48,15 @@ add_custom_target(sylvite_python ALL DEPENDS ${package}/_core.pyi)
 if(SKBUILD)
   install(TARGETS sylvite_python_module LIBRARY DESTINATION sylvite COMPONENT python)
   install(FILES ${sources} ${package}/_core.pyi DESTINATION sylvite COMPONENT python)
+
+  # The module holds compiled code of Halide, of nanobind and of nanobind's hash map.
+  set(notices ${CMAKE_CURRENT_BINARY_DIR}/notices)
+  file(GLOB nanobind_license ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/LICENSE)
+  configure_file(${nanobind_license} ${notices}/nanobind-LICENSE.txt COPYONLY)
+  file(READ ${nanobind_ROOT}/../ext/robin_map/include/tsl/robin_map.h header)
+  string(REGEX MATCH "^[^#]*" comment "${header}")
+  file(WRITE ${notices}/robin-map-LICENSE.txt "${comment}")
+  install(FILES ${SYLVITE_GENERATED_FOLDER}/Halide-LICENSE.txt ${notices}/nanobind-LICENSE.txt
+                ${notices}/robin-map-LICENSE.txt
+          DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT python)
 endif()

@@ -130,7 +130,7 @@ Array::Array(const Object& argument, Access access) : numpy_(nb::borrow(argument
   const char kind = PyArray_DESCR(array)->kind;
   const npy_intp bytes = PyArray_ITEMSIZE(array);
   const KnownType* found = find_type([&](const KnownType& known) {
-    return known.numpy_kind == kind && known.type.bytes == bytes;
+    return known.numpy_kind == kind && std::cmp_equal(known.type.bytes, bytes);
   });
   // Types from other packages may borrow the kind of one of NumPy's own.
   if (found != nullptr && PyArray_TYPE(array) < NPY_NTYPES_LEGACY) {

@@ -1,5 +1,5 @@
 #include <exception>
-#include <string>
+#include <string_view>
 #include <vector>
 
 #include "sylvite/context.h"
@@ -13,7 +13,10 @@ std::vector<void (*)(nb::module_&)>& registrations() {
   return all;
 }
 
-nb::str isa_name(Call& /*call*/) { return nb::str(std::string(to_string(isa())).c_str()); }
+nb::str isa_name(Call& /*call*/) {
+  const std::string_view name = to_string(isa());
+  return nb::str(name.data(), name.size());
+}
 
 nb::int_ get_threads(Call& /*call*/) { return nb::int_(get_num_threads()); }
 

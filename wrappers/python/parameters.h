@@ -58,6 +58,8 @@ T convert(Call& call, const Object& argument) {
 
 inline constexpr const char* array_annotation = "sylvite._arrays.ArrayLike";
 
+// NOLINTBEGIN(modernize-use-string-view): annotations are joined into longer ones.
+
 /// Any value, for the binding to look at.
 template <>
 struct Parameter<Object> {
@@ -172,6 +174,8 @@ struct Parameter<std::optional<T>> {
     return Parameter<T>::convert(call, argument);
   }
 };
+
+// NOLINTEND(modernize-use-string-view)
 
 template <class T>
 T Choice::among(std::initializer_list<std::pair<std::string_view, T>> options) const {

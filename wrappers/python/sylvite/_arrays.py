@@ -56,7 +56,7 @@ def _export_dlpack(value: Any, name: str, writing: bool) -> object:
             raise TypeError(f"{name} is on a device of DLPack type {device} but must be on the CPU")
     try:
         capsule = value.__dlpack__(max_version=(1, 0), copy=False if writing else None)
-    except TypeError:
+    except (TypeError, NotImplementedError):
         capsule = value.__dlpack__()
     # Before DLPack 1.0, an immutable array had no way to say so.
     if writing and "dltensor_versioned" not in repr(capsule):
