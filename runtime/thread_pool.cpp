@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <cstdlib>
 #include <mutex>
 #include <thread>
 
@@ -18,6 +19,7 @@ namespace {
 std::mutex pool_mutex;  // Held while the pool is closed, and briefly to enter it.
 std::atomic<int> loops_in_pool{0};
 int pool_threads = 1;
+bool exiting = false;
 
 void close_pool() {
   pool_mutex.lock();
@@ -29,32 +31,50 @@ void close_pool() {
 
 void reopen_pool() { pool_mutex.unlock(); }
 
-// At load time, so that no fork can fall between the first loop and its registration.
-[[gnu::constructor(101)]] void guard_forks() {
-  pthread_atfork(close_pool, reopen_pool, reopen_pool);
+/// Halide tears its pool down at exit, even under a loop that a detached thread is running.
+void retire_pool() {
+  close_pool();
+  exiting = true;
+  reopen_pool();
 }
 
-void enter_pool(int threads) {
+// At load time, so that no fork can fall between the first loop and its registration.
+[[gnu::constructor(101)]] void guard_pool() {
+  pthread_atfork(close_pool, reopen_pool, reopen_pool);
+  std::atexit(retire_pool);
+}
+
+bool enter_pool(int threads) {
   const std::scoped_lock lock(pool_mutex);
+  if (exiting) {
+    return false;
+  }
   ++loops_in_pool;
   if (threads > pool_threads) {
     pool_threads = threads;
     halide_set_num_threads(threads);
   }
+  return true;
 }
 
 }  // namespace
 
 void run_on_pool(int count, const std::function<void(int)>& task) {
   using Task = const std::function<void(int)>;
+  // NOLINTNEXTLINE(readability-non-const-parameter): Halide fixes the signature.
   const halide_task_t call = [](void* /*user_context*/, int index, uint8_t* closure) {
     (**reinterpret_cast<Task**>(closure))(index);
     return 0;
   };
   Task* closure = &task;
-  enter_pool(count);
-  halide_default_do_par_for(nullptr, call, 0, count, reinterpret_cast<uint8_t*>(&closure));
-  --loops_in_pool;
+  if (enter_pool(count)) {
+    halide_default_do_par_for(nullptr, call, 0, count, reinterpret_cast<uint8_t*>(&closure));
+    --loops_in_pool;
+    return;
+  }
+  for (int index = 0; index < count; ++index) {
+    task(index);
+  }
 }
 
 }  // namespace sylvite::runtime

@@ -124,7 +124,7 @@ class RowRecoder {
   /// Even words go to the lower half and odd ones to the upper, which the unpacking undoes.
   SYLVITE_AVX2 __m256i load(const uint8_t* row, int half) const {
     const int* words = reinterpret_cast<const int*>(row) + ptrdiff_t{half} * vector_words;
-    const Words bits = Words(_mm256_maskload_epi32(words, __m256i(present_[half])));
+    const auto bits = Words(_mm256_maskload_epi32(words, __m256i(present_[half])));
     return _mm256_permutevar8x32_epi32(__m256i(bits & valid_bits_[half]),
                                        _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
   }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <cstdlib>
 #include <fstream>
 #include <mutex>
 #include <set>
@@ -209,6 +210,23 @@ TEST(Fork, AChildForkedDuringWorkHasThreadsOfItsOwn) {
   }
   busy = {};
   runtime::dispatch_probe = probe;
+}
+
+TEST(Fork, AProcessMayExitWhileAnotherThreadWorks) {
+  const auto exit_during_work = [](int delay) {
+    runtime::dispatch_probe = nullptr;
+    alarm(60);
+    std::thread([] {
+      for (BinaryGemmCase gemm(threaded_gemm);;) {
+        gemm.run(Context::cpu(3));
+      }
+    }).detach();
+    std::this_thread::sleep_for(std::chrono::microseconds(delay));
+    std::exit(0);
+  };
+  for (int delay = 3000; delay < 5000; delay += 100) {
+    EXPECT_EXIT(exit_during_work(delay), testing::ExitedWithCode(0), "");
+  }
 }
 
 }  // namespace

@@ -55,7 +55,14 @@ def counting_faults(code, target):
     popcount, arithmetic = (
         ("vpopcnt", r"^vp(?!broadcast)") if target == "avx512" else ("cnt", r"^(?!ld)\w+ v\d")
     )
-    loops = list(counting_loops(code, popcount))
+    # A loop that also stores results runs over tiles of one step, not over steps.
+    stack = r"\(%rsp|\(%rbp\)|\[sp|\[x29, #"
+    result = r"^vmov\w+ %[xyz]mm.*\)|^st\w+ "
+    loops = [
+        body
+        for body in counting_loops(code, popcount)
+        if not any(re.search(result, op) and not re.search(stack, op) for op in body)
+    ]
     if not loops:
         yield f"has no loop with {popcount}"
     for body in loops:
@@ -63,9 +70,7 @@ def counting_faults(code, target):
         operations = sum(bool(re.match(arithmetic, op)) for op in body)
         if operations > 3 * vectors:
             yield f"takes {operations} instructions for {vectors} vectors"
-        if any(
-            re.search(r"[xyz]mm.*\(%r[sb]p|\(%rsp.*mm|^(ld|st)\w+ q.*\[(sp|x29)", op) for op in body
-        ):
+        if any(re.search(r"%[xyz]mm|^(ld|st)\w+ q", op) and re.search(stack, op) for op in body):
             yield "spills in its inner loop"
 
 

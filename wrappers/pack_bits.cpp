@@ -114,9 +114,9 @@ SignPatterns sign_patterns(const Checks& checks, Type type) {
     return {0x7FF0'0000'0000'0000, 0x8000'0000'0000'0000};
   }
   const bool is_signed = type.kind == TypeKind::signed_integer;
-  const bool is_integer = is_signed || type.kind == TypeKind::unsigned_integer;
-  if (type != type_of<bool> &&
-      !(is_integer && std::has_single_bit(type.bytes) && type.bytes <= 8)) {
+  const bool is_integer = (is_signed || type.kind == TypeKind::unsigned_integer) &&
+                          std::has_single_bit(type.bytes) && type.bytes <= 8;
+  if (!is_integer && type != type_of<bool>) {
     checks.fail(ErrorCode::bad_type, "x has type ", to_string(type),
                 " but must be float16, bfloat16, float32, float64, an integer type or bool");
   }
