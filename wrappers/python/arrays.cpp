@@ -207,7 +207,7 @@ Array Array::empty(Type type, std::span<const int64_t> shape) {
   return {make_numpy(type, shape, nullptr, data, storage), type};
 }
 
-bool Array::is_viewable() const {
+bool Array::is_viewable(bool any_strides) const {
   PyArrayObject* array = raw(numpy_);
   if (!PyArray_ISALIGNED(array) || PyArray_ISBYTESWAPPED(array)) {
     return false;
@@ -215,7 +215,8 @@ bool Array::is_viewable() const {
   const int rank = PyArray_NDIM(array);
   for (int axis = 0; axis < rank; ++axis) {
     const npy_intp stride = PyArray_STRIDE(array, axis);
-    const bool fits = axis == rank - 1 ? stride == type_.bytes : (stride & (type_.bytes - 1)) == 0;
+    const bool fits = axis == rank - 1 && !any_strides ? stride == type_.bytes
+                                                       : (stride & (type_.bytes - 1)) == 0;
     if (!fits && PyArray_DIM(array, axis) > 1) {
       return false;
     }
@@ -232,7 +233,7 @@ void* Array::describe(int64_t* sizes, int64_t* strides) const {
   const int rank = PyArray_NDIM(array), shift = std::countr_zero(type_.bytes);
   for (int axis = 0; axis < rank; ++axis) {
     sizes[axis] = PyArray_DIM(array, axis);
-    strides[axis] = axis == rank - 1 ? 1 : PyArray_STRIDE(array, axis) >> shift;
+    strides[axis] = axis == rank - 1 && sizes[axis] <= 1 ? 1 : PyArray_STRIDE(array, axis) >> shift;
   }
   return PyArray_DATA(array);
 }

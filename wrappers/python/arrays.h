@@ -28,8 +28,8 @@ class Array {
   [[nodiscard]] bool needs_grad() const { return needs_grad_; }
 
   /// Whether operators can use the memory as it is: aligned, with a dense last axis, and in this
-  /// machine's byte order.
-  [[nodiscard]] bool is_viewable() const;
+  /// machine's byte order. A few operators take any strides.
+  [[nodiscard]] bool is_viewable(bool any_strides = false) const;
   [[nodiscard]] std::span<const int64_t> extents() const;
 
   /// The array must be viewable, and for the second form have this size of element and this rank.

@@ -29,6 +29,12 @@ const Array& Call::input_array(const Object& argument) {
   return input.viewable_as(input.array.type());
 }
 
+AnyConstView Call::strided_input(const Object& argument) {
+  Operand& input = add_input(argument);
+  const Array& array = input.array;
+  return (array.is_viewable(/*any_strides=*/true) ? array : input.viewable_as(array.type())).view();
+}
+
 const Array& Call::input_as_float(const Object& argument) {
   Operand& input = add_input(argument);
   if (const Type type = input.array.type(); type.kind == TypeKind::complex_float) {

@@ -26,6 +26,8 @@ class Call {
   const Array& input_as_float(const Object& argument);
 
   AnyConstView input(const Object& argument) { return input_array(argument).view(); }
+  /// For an operator that takes any strides, the last one included.
+  AnyConstView strided_input(const Object& argument);
 
   /// `out`, which must have this shape and type (or `other_type`), or else a new array. Call it
   /// once, after the last input.

@@ -115,11 +115,13 @@ Padding to_padding(const Object& argument) {
 
 std::optional<nb::tuple> to_items(const Object& argument) {
   PyObject* value = argument.value.ptr();
-  if (PySequence_Check(value) == 0 || nb::isinstance<nb::str>(value) ||
-      nb::isinstance<nb::bytes>(value)) {
+  // A PyTorch tensor is no sequence, but it has a length and can be iterated.
+  const bool has_items =
+      PySequence_Check(value) != 0 || (PyMapping_Check(value) != 0 && nb::hasattr(value, "ndim"));
+  if (!has_items || nb::isinstance<nb::str>(value) || nb::isinstance<nb::bytes>(value)) {
     return std::nullopt;
   }
-  if (PySequence_Size(value) < 0) {  // An array with no axes.
+  if (PyObject_Size(value) < 0) {  // An array with no axes.
     PyErr_Clear();
     return std::nullopt;
   }

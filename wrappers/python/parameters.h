@@ -79,6 +79,17 @@ struct Parameter<AnyConstView> {
   static AnyConstView convert(Call& call, const Object& argument) { return call.input(argument); }
 };
 
+/// An input that is not copied for the sake of a dense last axis.
+struct Strided : AnyConstView {};
+
+template <>
+struct Parameter<Strided> {
+  static std::string annotation() { return array_annotation; }
+  static Strided convert(Call& call, const Object& argument) {
+    return {call.strided_input(argument)};
+  }
+};
+
 /// Exactly this type and rank, except that int32 serves for uint32 words.
 template <class T, int Rank>
 struct Parameter<View<const T, Rank>> {
