@@ -30,14 +30,18 @@ Rival onednn(const PermuteSpec& spec) {
     const auto in = std::make_shared<GuardedArray>(spec.type, spec.shape, spec.in_placement);
     const auto out = std::make_shared<GuardedArray>(spec.type, shape, spec.out_placement);
     const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
-    const auto describe = [&](const GuardedArray& array, const Shape& strides) {
+    const auto describe = [&](const GuardedArray& array, const Shape& steps) {
       using DataType = dnnl::memory::data_type;
       const dnnl::memory::desc layout({shape.begin(), shape.end()},
                                       spec.type.bytes == 1 ? DataType::u8 : DataType::f32,
-                                      dnnl::memory::dims(strides.begin(), strides.end()));
+                                      dnnl::memory::dims(steps.begin(), steps.end()));
       return dnnl::memory(layout, engine, array.any().data());
     };
-    const dnnl::memory from = describe(*in, permute_shape(in->any().strides(), spec.axes));
+    Shape strides;
+    for (const int64_t axis : spec.axes) {
+      strides.push_back(in->any().stride(static_cast<int>(axis)));
+    }
+    const dnnl::memory from = describe(*in, strides);
     const dnnl::memory to = describe(*out, out->any().strides());
     const std::unordered_map<int, dnnl::memory> arguments = {{DNNL_ARG_FROM, from},
                                                              {DNNL_ARG_TO, to}};

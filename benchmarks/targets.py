@@ -48,6 +48,10 @@ TARGETS = [
     (r"avg_pool_threads/.*", Target({"two_threads": 1.8})),
     (r"(unfold|unwrap).*", Target({"pytorch": 8, "numpy": 2}, {"copy_limit": 0.85})),
     (r"(fold|wrap).*", Target({"pytorch": 4}, {"read_limit": 0.85})),
+    (
+        r"(reorder|permute|image_to_tensor).*",
+        general_rule("copy_limit", "onednn", "pytorch", "onnxruntime", "opencv"),
+    ),
     (r"small_call/.*", Target({"two_threads": 1})),
     (r"tiny_call/.*", Target({"memcpy_16k": 1, "two_numpy_calls": 1})),
 ]

@@ -1,0 +1,99 @@
+"""Reorders beside PyTorch and ONNX Runtime, and beside OpenCV where it has the operation."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import cv2
+import numpy as np
+import numpy.typing as npt
+import onnx
+import onnxruntime
+import torch
+
+import sylvite
+from benchmarks.contest import (
+    Contestants,
+    Entry,
+    Work,
+    aligned,
+    check,
+    copy_limit,
+    shape_name,
+    two_numpy_calls,
+)
+
+Array = npt.NDArray[Any]
+
+
+def onnx_transpose(x: Array, axes: list[int], out: Array) -> Work:
+    """One Transpose node, with its input and output bound beforehand."""
+    element = onnx.helper.np_dtype_to_tensor_dtype(x.dtype)
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node("Transpose", ["x"], ["out"], perm=axes)],
+        "transpose",
+        [onnx.helper.make_tensor_value_info("x", element, x.shape)],
+        [onnx.helper.make_tensor_value_info("out", element, out.shape)],
+    )
+    model = onnx.helper.make_model_gen_version(
+        graph, opset_imports=[onnx.helper.make_opsetid("", 21)]
+    )
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", x)
+    binding.bind_output("out", "cpu", 0, out.dtype, out.shape, out.ctypes.data)
+    return partial(session.run_with_iobinding, binding)
+
+
+def reordering(source: str, target: str, shape: tuple[int, ...], dtype: str) -> Contestants:
+    cv2.setNumThreads(1)
+    axes = [source.index(letter) for letter in target]
+    x = aligned(np.random.default_rng(0).integers(1, 100, shape, np.uint8).astype(dtype))
+    out = aligned(x.transpose(axes))
+    contestants: Contestants = {
+        "sylvite": lambda: sylvite.reorder(x, source, target, out=out),
+        "pytorch": partial(torch.from_numpy(out).copy_, torch.from_numpy(x).permute(axes)),
+        "onnxruntime": onnx_transpose(x, axes, out),
+    }
+    if (source, target) == ("HWC", "CHW"):
+        contestants["opencv"] = partial(cv2.split, x, list(out))
+    elif (source, target) == ("CHW", "HWC"):
+        contestants["opencv"] = partial(cv2.merge, list(x), out)
+    for work in contestants.values():
+        out[...] = 0
+        work()
+        check(out, x.transpose(axes))
+    return contestants | {"copy_limit": copy_limit(x.nbytes)}
+
+
+def tiny() -> Contestants:
+    x = np.ones((4, 8), np.float32)
+    check(sylvite.permute(x, (1, 0)), x.T)
+    return {"sylvite": lambda: sylvite.permute(x, (1, 0)), "two_numpy_calls": two_numpy_calls()}
+
+
+def both_ways(
+    suite: str, first: str, second: str, shape: tuple[int, ...], *dtypes: str
+) -> Iterator[Entry]:
+    """`shape` is in the first layout."""
+    for dtype in dtypes:
+        for source, target in [(first, second), (second, first)]:
+            extents = tuple(shape[first.index(letter)] for letter in source)
+            name = f"{source}_to_{target}_{dtype}_{shape_name(*extents)}"
+            yield Entry(suite, name, partial(reordering, source, target, extents, dtype))
+
+
+def contests() -> Iterator[Entry]:
+    both = ("uint8", "float32")
+    yield from both_ways("reorder", "NCHW", "NHWC", (1, 64, 56, 56), *both, "float16")
+    yield from both_ways("reorder", "NCHW", "NHWC", (1, 512, 7, 7), *both)
+    yield from both_ways("reorder", "NCHW", "NHWC", (2, 37, 45, 51), "float32")
+    yield from both_ways("reorder_weights", "OIHW", "HWIO", (256, 256, 3, 3), "float32")
+    yield from both_ways("reorder_power_of_two", "NCHW", "NHWC", (1, 256, 64, 64), *both)
+    yield from both_ways("reorder_beyond_cache", "NCHW", "NHWC", (16, 64, 112, 112), "float32")
+    yield from both_ways("reorder_frames", "HWC", "CHW", (224, 224, 3), "float32")
+    yield from both_ways("reorder_frames", "HWC", "CHW", (1080, 1920, 3), "uint8")
+    yield from both_ways("reorder_frames", "HWC", "CHW", (800, 1366, 3), "float64")
+    yield Entry("tiny_call", "permute_4x8", tiny)
