@@ -87,7 +87,8 @@ SYLVITE_AVX2 void expand_word(const uint8_t* columns, uint32_t mask, Bytes* nibb
       Bytes(_mm256_unpacklo_epi64(high01, high23)), Bytes(_mm256_unpackhi_epi64(high01, high23))};
 #pragma GCC unroll 4
   for (ptrdiff_t i = 0; i < word_bytes; ++i) {
-    const Bytes byte = bytes[i] & static_cast<uint8_t>(mask >> (8 * i));
+    const auto byte_mask = static_cast<uint8_t>(mask >> (8 * i));
+    const Bytes byte = bytes[i] & byte_mask;
     nibbles[2 * i * stride] = byte & 0x0F;
     nibbles[(2 * i + 1) * stride] = Bytes(Shorts(byte) >> 4) & 0x0F;
   }
