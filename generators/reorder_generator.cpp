@@ -26,6 +26,7 @@ class Transpose : public Generator<Transpose> {
   TransposeParameters parameters;
 
   Input<Buffer<void, 3>> in{"in"};  // in.type names the unsigned type of the elements' size.
+  Input<int32_t> strip_bytes{"strip_bytes"};  // It orders the tiles of a matrix.
   Output<Buffer<void, 3>> out{"out"};
 
   void generate() {
@@ -35,7 +36,7 @@ class Transpose : public Generator<Transpose> {
 
   void schedule() {
     if (form == Form::matrix) {
-      schedule_transpose_cpu(get_pipeline(), in, parameters, get_target());
+      schedule_transpose_cpu(get_pipeline(), in, strip_bytes, parameters, get_target());
     } else if (form == Form::to_pixels) {
       schedule_to_pixels_cpu(get_pipeline(), get_target());
     } else {

@@ -5,15 +5,15 @@
 namespace sylvite {
 
 struct TransposeParameters {
-  /// Tiles are taken in strips, which cover this many bytes of each row of the output.
-  Halide::GeneratorParam<int> strip_bytes{"strip_bytes", 128, 64, 4096};
-  /// The strips cover rows of the input instead.
+  /// The innermost loop follows the rows of the input, rather than those of the output.
   Halide::GeneratorParam<bool> along_input{"along_input", false};
 };
 
-/// For matrices of at least min_transpose_side rows and columns.
+/// For matrices of at least min_transpose_side rows and columns. The innermost loop over tiles
+/// covers `strip_bytes` of a row.
 void schedule_transpose_cpu(const Halide::Pipeline& pipeline, Halide::ImageParam in,
-                            const TransposeParameters& parameters, const Halide::Target& target);
+                            const Halide::Expr& strip_bytes, const TransposeParameters& parameters,
+                            const Halide::Target& target);
 
 /// For an output of dense pixels, with 2 to max_pixel_channels channels.
 void schedule_to_pixels_cpu(const Halide::Pipeline& pipeline, const Halide::Target& target);

@@ -58,7 +58,7 @@ void schedule_channels(const Pipeline& pipeline, int channel_dimension, const Ex
 
 }  // namespace
 
-void schedule_transpose_cpu(const Pipeline& pipeline, ImageParam in,
+void schedule_transpose_cpu(const Pipeline& pipeline, ImageParam in, const Expr& strip_bytes,
                             const TransposeParameters& parameters, const Target& target) {
   Func out = pipeline.outputs()[0];
   const Var x = out.args()[0], y = out.args()[1];
@@ -69,8 +69,7 @@ void schedule_transpose_cpu(const Pipeline& pipeline, ImageParam in,
     out.specialize(out.output_buffer().width() >= tile.width &&
                    out.output_buffer().height() >= tile.height)
         .tile(x, y, xi, yi, tile.width, tile.height, TailStrategy::ShiftInwards)
-        .split(across, strip, across, parameters.strip_bytes / tile_bytes,
-               TailStrategy::GuardWithIf)
+        .split(across, strip, across, max(strip_bytes / tile_bytes, 1), TailStrategy::GuardWithIf)
         .reorder(xi, yi, across, down, strip)
         .vectorize(xi)
         .unroll(yi)

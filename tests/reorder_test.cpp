@@ -60,8 +60,16 @@ TEST_P(Transpose, MatchesOnWeightsAndPowerOfTwoStrides) {
   for (const auto& [shape, axes] : {std::array<Shape, 2>{{{260, 3, 3, 3}, {2, 3, 1, 0}}},
                                     {{{3, 3, 3, 260}, {3, 2, 0, 1}}},
                                     {{{33, 1024}, {1, 0}}},
-                                    {{{1024, 33}, {1, 0}}}}) {
+                                    {{{1024, 33}, {1, 0}}},
+                                    {{{70, 31, 9}, {2, 1, 0}}},
+                                    {{{9, 31, 70}, {2, 1, 0}}}}) {
     check_sizes({.shape = shape, .axes = axes, .in_placement = Placement::at_end});
+  }
+}
+
+TEST_P(Reorder, RowsThatShareCacheSetsMatch) {
+  for (const Shape& shape : {Shape{2, 35, 2048}, {2, 2048, 35}}) {
+    EXPECT_TRUE(passes(PermuteCase({shape, {0, 2, 1}, type_of<uint8_t>, Placement::at_end})));
   }
 }
 
@@ -151,6 +159,11 @@ TEST_P(Reorder, LargeArraysMatchOnSeveralThreads) {
                                   {{200'001, 3}, {1, 0}},
                                   {{450, 451, 3}, {1, 0, 2}},
                                   {{3, 200'001}, {0, 1}},
+                                  {{1024, 512}, {1, 0}},
+                                  {{4096, 301}, {1, 0}, type_of<int8_t>},
+                                  {{301, 4096}, {1, 0}, type_of<int8_t>},
+                                  {{300, 301, 3, 3}, {2, 3, 1, 0}},
+                                  {{3, 3, 301, 300}, {3, 2, 0, 1}},
                                   {{2, 1024, 512}, {0, 2, 1}, type_of<int16_t>}}) {
     EXPECT_TRUE(passes(PermuteCase(spec), /*threads=*/3));
   }

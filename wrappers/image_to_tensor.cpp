@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <utility>
@@ -32,13 +33,12 @@ std::array<float, 2> split_scale(const Checks& checks, double scale) {
     checks.fail(ErrorCode::bad_value, "scale is ", scale, " but must be 0, or from ", min_scale,
                 " to ", max_scale, " in size");
   }
-  int exponent = 0;
-  const double digits = std::round(std::frexp(scale, &exponent) * 0x1p32);
-  const double high = std::trunc(digits * 0x1p-16) * 0x1p16;
-  const double unit = std::ldexp(0x1p-32, exponent);
+  constexpr uint64_t bit_16 = uint64_t{1} << (53 - 16), bit_32 = uint64_t{1} << (53 - 32);
+  const uint64_t rounded = (std::bit_cast<uint64_t>(scale) + bit_32 / 2) & -bit_32;
+  const auto high = std::bit_cast<double>(rounded & -bit_16);
   // The sign of a zero part decides that of a zero product.
-  return {static_cast<float>(high * unit),
-          static_cast<float>(std::copysign(digits - high, scale) * unit)};
+  const double low = std::copysign(std::bit_cast<double>(rounded) - high, scale);
+  return {static_cast<float>(high), static_cast<float>(low)};
 }
 
 void check_statistic(const Checks& checks, const char* name, const std::vector<float>& values,

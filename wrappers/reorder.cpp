@@ -1,6 +1,7 @@
 #include "sylvite/reorder.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -14,14 +15,19 @@
 namespace sylvite {
 namespace {
 
-using reordering::Axis;
 using reordering::Block;
+using reordering::line_bytes;
 using reordering::Method;
+using reordering::rows_in_cache;
+using reordering::Staging;
 using runtime::Call;
 using runtime::ShapeClass;
 
 /// The bytes that one thread copies in a nanosecond, at best.
 constexpr double bytes_per_nanosecond = 40;
+
+/// An array and its copy are unlikely to stay in any cache if each is larger than this.
+constexpr double cache_bytes = 16 << 20;
 
 void copy_runs(Call& call, const Block& block) {
   const auto& [in, out, run, x, y, z] = block;
@@ -32,41 +38,90 @@ void copy_runs(Call& call, const Block& block) {
       View<uint8_t, 4>(reinterpret_cast<uint8_t*>(out), extents, {z.out, y.out, x.out, 1}));
 }
 
-/// Rows at this stride fall into few of the cache's sets if the result is large.
-int64_t crowding(int64_t stride) { return int64_t{1} << std::countr_zero(uint64_t(stride | 4096)); }
+/// The order of a transposition's tiles. They follow the rows of one array for a strip's width,
+/// and leave as many rows of the other waiting in the cache.
+struct Strips {
+  ShapeClass direction = ShapeClass::general;
+  int32_t bytes = 0;
+};
+
+Strips strips_for(const Block& block, bool beyond_cache) {
+  // Past this many rows, the other array's pages are the limit.
+  constexpr int64_t max_rows = 128;
+  const int64_t in_rows = std::min(rows_in_cache(block.x.in), max_rows);
+  const int64_t out_rows = std::min(rows_in_cache(block.y.out), max_rows);
+  const auto bytes = [&](int64_t rows, int64_t least, int64_t most) {
+    return static_cast<int32_t>(std::clamp(rows * block.run, least, most));
+  };
+  if (beyond_cache) {  // Long reads keep the prefetchers going, which matters most.
+    return {ShapeClass::along_input, bytes(2 * out_rows, 256, 1024)};
+  }
+  return in_rows <= out_rows ? Strips{ShapeClass::along_input, bytes(out_rows, line_bytes, 1024)}
+                             : Strips{ShapeClass::general, bytes(in_rows, line_bytes, 512)};
+}
 
 template <class Word, class Kernel>
-void transpose_words(Call& call, Method method, const Block& block, Kernel matrix, Kernel to_pixels,
-                     Kernel to_planes) {
+void transpose_words(Call& call, Kernel kernel, const Block& block, const Strips& strips) {
   const auto& [in, out, run, x, y, z] = block;
   constexpr int64_t size = sizeof(Word);
-  // A strip finishes the lines of one array at once, and leaves those of the other for later. The
-  // array whose lines would evict each other must be the first.
-  const bool along_input = method == Method::transpose && crowding(x.in) > crowding(y.out);
-  call.run(method == Method::to_pixels   ? to_pixels
-           : method == Method::to_planes ? to_planes
-                                         : matrix,
-           along_input ? ShapeClass::along_input : ShapeClass::general,
+  call.run(kernel, strips.direction,
            View<const Word, 3>(reinterpret_cast<const Word*>(in), {z.extent, x.extent, y.extent},
                                {z.in / size, x.in / size, 1}),
+           strips.bytes,
            View<Word, 3>(reinterpret_cast<Word*>(out), {z.extent, y.extent, x.extent},
                          {z.out / size, y.out / size, 1}));
 }
 
-void transpose(Call& call, Method method, const Block& block) {
+void transpose(Call& call, Method method, const Block& block, const Strips& strips) {
   using namespace kernels;
+  const auto among = [&](auto matrix, auto to_pixels, auto to_planes) {
+    if (method == Method::transpose) {
+      return matrix;
+    }
+    return method == Method::to_pixels ? to_pixels : to_planes;
+  };
   switch (block.run) {
     case 1:
-      return transpose_words<uint8_t>(call, method, block, transpose_8, to_pixels_8, to_planes_8);
+      return transpose_words<uint8_t>(call, among(transpose_8, to_pixels_8, to_planes_8), block,
+                                      strips);
     case 2:
-      return transpose_words<uint16_t>(call, method, block, transpose_16, to_pixels_16,
-                                       to_planes_16);
+      return transpose_words<uint16_t>(call, among(transpose_16, to_pixels_16, to_planes_16), block,
+                                       strips);
     case 4:
-      return transpose_words<uint32_t>(call, method, block, transpose_32, to_pixels_32,
-                                       to_planes_32);
+      return transpose_words<uint32_t>(call, among(transpose_32, to_pixels_32, to_planes_32), block,
+                                       strips);
     default:
-      return transpose_words<uint64_t>(call, method, block, transpose_64, to_pixels_64,
-                                       to_planes_64);
+      return transpose_words<uint64_t>(call, among(transpose_64, to_pixels_64, to_planes_64), block,
+                                       strips);
+  }
+}
+
+/// Transposes a block as one matrix, with the rows of one side gathered in a buffer.
+void transpose_staged(Call& call, Staging staging, const Block& block) {
+  // An odd number of lines spreads the rows over all the cache's sets.
+  constexpr int64_t pitch = reordering::max_staged_row_bytes + line_bytes;
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only what is written is read.
+  alignas(line_bytes) std::array<std::byte, reordering::max_staged_rows * pitch> storage;
+  std::byte* const buffer = storage.data();
+  const auto& [in, out, run, x, y, z] = block;
+  if (staging == Staging::input) {
+    copy_runs(call, {in,
+                     buffer,
+                     y.extent * run,
+                     {x.extent, x.in, pitch},
+                     {z.extent, z.in, x.extent * pitch},
+                     {}});
+    transpose(call, Method::transpose, {buffer, out, run, {x.extent * z.extent, pitch, run}, y, {}},
+              {ShapeClass::general, 1024});
+  } else {
+    transpose(call, Method::transpose, {in, buffer, run, x, {y.extent * z.extent, run, pitch}, {}},
+              {ShapeClass::along_input, 1024});
+    copy_runs(call, {buffer,
+                     out,
+                     x.extent * run,
+                     {y.extent, pitch, y.out},
+                     {z.extent, y.extent * pitch, z.out},
+                     {}});
   }
 }
 
@@ -147,8 +202,10 @@ void copy_permuted(Checks& checks, const AnyConstView& x, const AnyView& out, co
       std::memcpy(block.out, block.in, static_cast<size_t>(block.x.extent));
     } else if (plan.method() == Method::copy_runs) {
       copy_runs(inner, block);
+    } else if (plan.staging() != Staging::none) {
+      transpose_staged(inner, plan.staging(), block);
     } else {
-      transpose(inner, plan.method(), block);
+      transpose(inner, plan.method(), block, strips_for(block, bytes > cache_bytes));
     }
   });
 }

@@ -35,6 +35,26 @@ enum class Method : uint8_t {
   copy_runs,  ///< Any strides.
 };
 
+/// Which array's side of a transposed block passes through a small buffer. That costs a copy, and
+/// pays where rows are too short for a tile, or evict each other before a tile is done.
+enum class Staging : uint8_t {
+  none,
+  input,   ///< The block's z, if it has one, continues x in the output.
+  output,  ///< The block's z, if it has one, continues y in the input.
+};
+
+/// A staged block has at most this many rows and bytes in each, on the staged side.
+inline constexpr int64_t max_staged_rows = 128, max_staged_row_bytes = 256;
+
+inline constexpr int64_t line_bytes = 64;
+
+/// How many rows at this stride have room for a line each in a cache of 8 ways and 32 KiB.
+inline int64_t rows_in_cache(int64_t stride) {
+  constexpr int64_t ways = 8, way_bytes = 4096;
+  const int64_t period = int64_t{1} << std::countr_zero(static_cast<uint64_t>(stride | way_bytes));
+  return ways * way_bytes / std::max(period, line_bytes);
+}
+
 class Plan {
  public:
   /// Axis i of `out` is axis axes[i] of `in`. The arrays have been checked, and are not empty.
@@ -53,11 +73,15 @@ class Plan {
     }
     merge_axes();
     choose_method();
+    if (method_ == Method::transpose) {
+      choose_staging();
+    }
     cut_for_cache();
     cut_for_threads(threads);
   }
 
   [[nodiscard]] Method method() const { return method_; }
+  [[nodiscard]] Staging staging() const { return staging_; }
 
   [[nodiscard]] int64_t block_count() const {
     int64_t count = x_cut_.parts * y_cut_.parts * z_cut_.parts;
@@ -69,44 +93,47 @@ class Plan {
 
   [[nodiscard]] Block block(int64_t index) const {
     Block block = whole_;
-    const auto next_position = [&](const Axis& axis, int64_t count, int64_t step) {
-      const int64_t first = index % count * step;
-      index /= count;
-      block.in += first * axis.in;
-      block.out += first * axis.out;
-      return first;
+    const auto advance = [&](const Axis& axis, int64_t position) {
+      block.in += position * axis.in;
+      block.out += position * axis.out;
     };
     const auto narrow = [&](Axis& axis, const Cut& cut) {
       if (cut.parts > 1) {
-        const int64_t left = axis.extent - next_position(axis, cut.parts, cut.step);
-        axis.extent = left < 2 * cut.step ? left : cut.step;
+        const int64_t part = index % cut.parts, first = cut.start(part, axis);
+        index /= cut.parts;
+        advance(axis, first);
+        axis.extent = cut.start(part + 1, axis) - first;
       }
     };
     narrow(block.x, x_cut_);
     narrow(block.y, y_cut_);
     narrow(block.z, z_cut_);
-    for (int i = 0; i < outer_count_; ++i) {
-      next_position(outer_[i], outer_[i].extent, 1);
+    for (int i = 0; i < outer_count_; index /= outer_[i++].extent) {
+      advance(outer_[i], index % outer_[i].extent);
     }
     return block;
   }
 
  private:
-  /// Parts of `step` positions. The last also takes what is left over, so none is too thin for a
-  /// vector.
+  /// Divides an axis into parts of at most `step` positions.
   struct Cut {
     int64_t step = 0, parts = 1;
 
     void at_most(int64_t new_step, const Axis& axis) {
-      if (new_step * 2 <= axis.extent && (parts == 1 || new_step < step)) {
-        *this = {new_step, axis.extent / new_step};
+      if (new_step < (parts == 1 ? axis.extent : step)) {
+        *this = {new_step, (axis.extent - 1) / new_step + 1};
       }
+    }
+
+    /// A last part that would be too thin for vectors takes half of the one before it.
+    [[nodiscard]] int64_t start(int64_t part, const Axis& axis) const {
+      const int64_t left = axis.extent - part * step;
+      return left <= 0 ? axis.extent : part * step - (left < step / 2 ? step / 2 : 0);
     }
   };
 
   /// From this length on, memcpy beats a loop of vectors.
   static constexpr int64_t long_run_bytes = 4096;
-  static constexpr int64_t line_bytes = 64;
 
   /// Keeps the axes in the order of their output strides, smallest first.
   void add_axis(Axis axis) {
@@ -216,6 +243,36 @@ class Plan {
     return best < 0 ? Axis{} : remove_axis(best);
   }
 
+  void choose_staging() {
+    const auto& [in, out, run, x, y, z] = whole_;
+    // The 3x3 filters of a convolution are the usual short rows.
+    const bool join_y = y.extent * run < line_bytes && z.in == y.extent * run;
+    const bool join_x = x.extent * run < line_bytes && z.out == x.extent * run;
+    // A tile spans this many rows of the input with vectors of 32 bytes, and half as many of the
+    // output. Larger elements need help only if neither array's rows can wait for the next tile.
+    const int64_t tile_rows = 32 / run;
+    const int64_t in_rows = rows_in_cache(x.in), out_rows = rows_in_cache(y.out);
+    const bool crowded_in = in_rows < std::min(tile_rows, x.extent);
+    const bool crowded_out =
+        out_rows < y.extent &&
+        (out_rows < tile_rows || (std::max(in_rows, out_rows) <= 16 && run <= 4));
+    if (join_y || (!join_x && crowded_out)) {
+      stage(Staging::output, x_cut_, x, y_cut_, y, join_y);
+    } else if (join_x || crowded_in) {
+      stage(Staging::input, y_cut_, y, x_cut_, x, join_x);
+    }
+  }
+
+  /// The staged array is dense along `columns`. If `join`, its rows are counted by z too.
+  void stage(Staging side, Cut& column_cut, const Axis& columns, Cut& row_cut, const Axis& rows,
+             bool join) {
+    staging_ = side;
+    const int64_t most_rows = whole_.run == 1 ? max_staged_rows : max_staged_rows / 2;
+    column_cut.at_most(max_staged_row_bytes / whole_.run, columns);
+    row_cut.at_most(most_rows, rows);
+    z_cut_.at_most(join ? most_rows / rows.extent : 1, whole_.z);
+  }
+
   /// Where an outer loop comes back to the cache lines of an inner one, keeps the inner one short
   /// enough that they are still there.
   void cut_for_cache() {
@@ -228,7 +285,7 @@ class Plan {
     if (method_ == Method::copy_runs && comes_back(x, y)) {
       const int64_t pitch = std::max(std::abs(x.in), std::abs(x.out));
       x_cut_.at_most(pitch <= line_bytes ? 4096 / pitch : 32, x);
-    } else if (method_ == Method::transpose) {
+    } else if (method_ == Method::transpose && staging_ == Staging::none) {
       if (comes_back(x, z)) {
         x_cut_.at_most(2 * line_bytes / run, x);
       }
@@ -253,6 +310,7 @@ class Plan {
 
   Block whole_;
   Method method_ = Method::copy_runs;
+  Staging staging_ = Staging::none;
   Cut x_cut_, y_cut_, z_cut_;
   std::array<Axis, max_rank> outer_;  ///< The axes that are no part of a block.
   int outer_count_ = 0;
