@@ -13,17 +13,26 @@ using namespace Halide;
 
 namespace {
 
-/// A tile of the output. Each of its rows is one vector, and each row of the input one load.
+/// A tile of the output. Each of its rows is one or a few vectors, and each row of the input one
+/// load.
 struct Tile {
   int width, height;
+  int least_across = 1;  ///< It is used where a row of the output holds this many.
 };
 
 /// From the fastest down to one that fits the smallest matrix.
-std::vector<Tile> tiles_for(const Type& type, const Target& target) {
+std::vector<Tile> tiles_for(const Type& type, bool along_input, const Target& target) {
   const int side = shuffle_group_bytes / type.bytes();
-  std::vector<Tile> tiles = {{target.natural_vector_size(type), side}};
+  const int lanes = target.natural_vector_size(type), line = line_bytes / type.bytes();
+  std::vector<Tile> tiles;
+  // A whole cache line of each row, where the registers allow it and the overlap is small. An input
+  // that is being followed may have all its rows in one set of the cache, which holds eight.
+  if (lanes < line && line <= (along_input ? 8 : 16)) {
+    tiles.push_back({line, side, 4});
+  }
+  tiles.push_back({lanes, side});
   for (int width = std::max(side, min_transpose_side); width >= min_transpose_side; width /= 2) {
-    if (width < tiles[0].width) {
+    if (width < lanes) {
       tiles.push_back({width, std::min(width, side)});
     }
   }
@@ -64,9 +73,9 @@ void schedule_transpose_cpu(const Pipeline& pipeline, ImageParam in, const Expr&
   const Var x = out.args()[0], y = out.args()[1];
   const Var xi{"xi"}, yi{"yi"}, strip{"strip"};
   const Var across = parameters.along_input ? y : x, down = parameters.along_input ? x : y;
-  for (const Tile& tile : tiles_for(out.type(), target)) {
+  for (const Tile& tile : tiles_for(out.type(), parameters.along_input, target)) {
     const int tile_bytes = (parameters.along_input ? tile.height : tile.width) * out.type().bytes();
-    out.specialize(out.output_buffer().width() >= tile.width &&
+    out.specialize(out.output_buffer().width() >= tile.width * tile.least_across &&
                    out.output_buffer().height() >= tile.height)
         .tile(x, y, xi, yi, tile.width, tile.height, TailStrategy::ShiftInwards)
         .split(across, strip, across, max(strip_bytes / tile_bytes, 1), TailStrategy::GuardWithIf)

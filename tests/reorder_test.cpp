@@ -59,6 +59,7 @@ TEST_P(Transpose, MatchesAroundEveryTile) {
 TEST_P(Transpose, MatchesOnWeightsAndPowerOfTwoStrides) {
   for (const auto& [shape, axes] : {std::array<Shape, 2>{{{260, 3, 3, 3}, {2, 3, 1, 0}}},
                                     {{{3, 3, 3, 260}, {3, 2, 0, 1}}},
+                                    {{{259, 2, 9}, {2, 1, 0}}},
                                     {{{33, 1024}, {1, 0}}},
                                     {{{1024, 33}, {1, 0}}},
                                     {{{70, 31, 9}, {2, 1, 0}}},

@@ -16,7 +16,6 @@ namespace sylvite {
 namespace {
 
 using reordering::Block;
-using reordering::line_bytes;
 using reordering::Method;
 using reordering::rows_in_cache;
 using reordering::Staging;

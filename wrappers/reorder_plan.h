@@ -46,13 +46,11 @@ enum class Staging : uint8_t {
 /// A staged block has at most this many rows and bytes in each, on the staged side.
 inline constexpr int64_t max_staged_rows = 128, max_staged_row_bytes = 256;
 
-inline constexpr int64_t line_bytes = 64;
-
 /// How many rows at this stride have room for a line each in a cache of 8 ways and 32 KiB.
 inline int64_t rows_in_cache(int64_t stride) {
   constexpr int64_t ways = 8, way_bytes = 4096;
   const int64_t period = int64_t{1} << std::countr_zero(static_cast<uint64_t>(stride | way_bytes));
-  return ways * way_bytes / std::max(period, line_bytes);
+  return ways * way_bytes / std::max<int64_t>(period, line_bytes);
 }
 
 class Plan {
@@ -245,13 +243,15 @@ class Plan {
 
   void choose_staging() {
     const auto& [in, out, run, x, y, z] = whole_;
-    // The 3x3 filters of a convolution are the usual short rows.
-    const bool join_y = y.extent * run < line_bytes && z.in == y.extent * run;
+    const int64_t in_rows = rows_in_cache(x.in), out_rows = rows_in_cache(y.out);
+    // The 3x3 filters of a convolution are the usual short rows. Tiles of large elements are low
+    // enough for a short y, so long as the input's rows stay in the cache until the next z.
+    const bool join_y =
+        y.extent * run < line_bytes && z.in == y.extent * run && (run < 4 || in_rows < 64);
     const bool join_x = x.extent * run < line_bytes && z.out == x.extent * run;
     // A tile spans this many rows of the input with vectors of 32 bytes, and half as many of the
     // output. Larger elements need help only if neither array's rows can wait for the next tile.
     const int64_t tile_rows = 32 / run;
-    const int64_t in_rows = rows_in_cache(x.in), out_rows = rows_in_cache(y.out);
     const bool crowded_in = in_rows < std::min(tile_rows, x.extent);
     const bool crowded_out =
         out_rows < y.extent &&
@@ -279,18 +279,18 @@ class Plan {
     const auto& [in, out, run, x, y, z] = whole_;
     const auto comes_back = [](const Axis& inner, const Axis& outer) {
       return outer.extent > 1 &&
-             (std::abs(outer.in) < std::min(std::abs(inner.in), 4 * line_bytes) ||
-              std::abs(outer.out) < std::min(std::abs(inner.out), 4 * line_bytes));
+             (std::abs(outer.in) < std::min<int64_t>(std::abs(inner.in), 4 * line_bytes) ||
+              std::abs(outer.out) < std::min<int64_t>(std::abs(inner.out), 4 * line_bytes));
     };
     if (method_ == Method::copy_runs && comes_back(x, y)) {
       const int64_t pitch = std::max(std::abs(x.in), std::abs(x.out));
       x_cut_.at_most(pitch <= line_bytes ? 4096 / pitch : 32, x);
     } else if (method_ == Method::transpose && staging_ == Staging::none) {
       if (comes_back(x, z)) {
-        x_cut_.at_most(2 * line_bytes / run, x);
+        x_cut_.at_most(std::max(2 * line_bytes / run, rows_in_cache(x.in) / 2), x);
       }
       if (comes_back(y, z)) {
-        y_cut_.at_most(2 * line_bytes / run, y);
+        y_cut_.at_most(std::max(2 * line_bytes / run, rows_in_cache(y.out) / 2), y);
       }
     }
   }
