@@ -1,7 +1,7 @@
 # Compiles one kernel of the table for the caller's CPU, schedule and shape, as the static library
 # `name`. Its header, name.h, declares sylvite::custom::name, for Context::with_kernel.
 #   sylvite_add_kernel(name KERNEL kernel [TARGET halide-target] [CLASS class]
-#                      [PARAMS key=value...] [SHAPE argument=sizes...])
+#                      [PARAMS key=value...] [SHAPE argument=sizes...] [FALLBACK])
 # docs/installing.md describes the arguments.
 function(sylvite_add_kernel)
   # First, because the table may set any variable.
@@ -9,7 +9,7 @@ function(sylvite_add_kernel)
     include(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${file}.cmake)
   endforeach()
   set(name ${ARGV0})
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "KERNEL;TARGET;CLASS" "PARAMS;SHAPE")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "FALLBACK" "KERNEL;TARGET;CLASS" "PARAMS;SHAPE")
   cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
   list(GET SYLVITE_ALL_TARGETS 0 baseline)
   set(triple ${SYLVITE_HALIDE_TARGET_${baseline}})
@@ -47,6 +47,7 @@ function(sylvite_add_kernel)
     DEPENDS ${program_DEPENDS} ${work}/sylvite_runtime.o
     WORKING_DIRECTORY ${work} COMMENT "Generating ${name} from ${ARG_KERNEL}" VERBATIM)
 
+  string(TOLOWER ${ARG_FALLBACK} falls_back)
   list(LENGTH siblings sibling_count)
   list(TRANSFORM siblings REPLACE ".+" "\"\\0\"")
   list(JOIN siblings ", " siblings)

@@ -29,8 +29,10 @@ class Call {
   void run(Kernel<Function> kernel, ShapeClass shape_class, const Arguments&... arguments) {
     if (custom_ != nullptr && custom_replaces(kernel.front().name)) [[unlikely]] {
       Call* self = this;
-      run_custom({static_cast<const void*>(&self), address_of(kernel_argument(arguments))...});
-      return;
+      if (run_custom(
+              {static_cast<const void*>(&self), address_of(kernel_argument(arguments))...})) {
+        return;
+      }
     }
     const int status =
         choose_variant(kernel, isa_, shape_class)(this, kernel_argument(arguments)...);
@@ -75,8 +77,8 @@ class Call {
 
   /// Whether the context's kernel stands in for the one that has this variant.
   [[nodiscard]] bool custom_replaces(std::string_view variant) const;
-  /// Takes the addresses of the user context and of each argument.
-  void run_custom(std::initializer_list<const void*> arguments) const;
+  /// Takes the addresses of the user context and of each argument. Returns whether it ran.
+  [[nodiscard]] bool run_custom(std::initializer_list<const void*> arguments) const;
 
   [[noreturn]] void throw_failure(int status) const;
 

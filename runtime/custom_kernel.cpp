@@ -18,40 +18,51 @@ Context Context::with_kernel(const CustomKernel& kernel) const {
 }
 
 namespace runtime {
+namespace {
+
+int32_t extent(const halide_buffer_t& buffer, int axis) {
+  return buffer.dim[buffer.dimensions - 1 - axis].extent;
+}
+
+}  // namespace
 
 // Both refusals are kernel_failed, because an earlier part of the call may have written its output.
 
 bool Call::custom_replaces(std::string_view variant) const {
   const std::string_view kernel = variant.substr(0, variant.find('/'));
-  // Falling back in silence would let users believe that they are running their own kernel.
-  if (std::ranges::find(custom_->siblings, kernel) != custom_->siblings.end()) {
+  // Falling back unasked would let users believe that they are running their own kernel.
+  if (!custom_->falls_back &&
+      std::ranges::find(custom_->siblings, kernel) != custom_->siblings.end()) {
     fail(ErrorCode::kernel_failed, custom_->name, ": this call needs the kernel ", kernel, " but ",
-         custom_->name, " was compiled from ", custom_->kernel);
+         custom_->name, " was compiled from ", custom_->kernel, ", without FALLBACK");
   }
   return kernel == custom_->kernel;
 }
 
-void Call::run_custom(std::initializer_list<const void*> arguments) const {
+bool Call::run_custom(std::initializer_list<const void*> arguments) const {
   for (const CustomKernel::Constant& constant : custom_->constants) {
     const void* argument = std::data(arguments)[constant.argument];
-    if (constant.axis == CustomKernel::Constant::scalar) {
-      const int32_t value = *static_cast<const int32_t*>(argument);
-      if (value != constant.value) {
-        fail(ErrorCode::kernel_failed, custom_->name, ": ", constant.name, " is ", value,
-             " but the kernel was compiled for ", constant.value);
-      }
-    } else {
-      const auto& buffer = *static_cast<const halide_buffer_t*>(argument);
-      const int32_t extent = buffer.dim[buffer.dimensions - 1 - constant.axis].extent;
-      if (extent != constant.value) {
-        fail(ErrorCode::kernel_failed, custom_->name, ": ", constant.name, " has extent ", extent,
-             " along axis ", constant.axis, " but the kernel was compiled for ", constant.value);
-      }
+    const bool is_scalar = constant.axis == CustomKernel::Constant::scalar;
+    const int32_t value =
+        is_scalar ? *static_cast<const int32_t*>(argument)
+                  : extent(*static_cast<const halide_buffer_t*>(argument), constant.axis);
+    if (value == constant.value) {
+      continue;
     }
+    if (custom_->falls_back) {
+      return false;
+    }
+    if (is_scalar) {
+      fail(ErrorCode::kernel_failed, custom_->name, ": ", constant.name, " is ", value,
+           " but the kernel was compiled for ", constant.value);
+    }
+    fail(ErrorCode::kernel_failed, custom_->name, ": ", constant.name, " has extent ", value,
+         " along axis ", constant.axis, " but the kernel was compiled for ", constant.value);
   }
   if (const int status = custom_->run(const_cast<void**>(std::data(arguments))); status != 0) {
     throw_failure(status);
   }
+  return true;
 }
 
 }  // namespace runtime

@@ -26,6 +26,8 @@ struct CustomKernel {
   std::string_view kernel;
   std::span<const std::string_view> siblings;
   std::span<const Constant> constants;
+  /// Whether a sibling or another shape runs the built-in kernel, or is an error.
+  bool falls_back;
 
   /// Gives our hooks to its copy of Halide's runtime. Returns whether this CPU can run it.
   bool (*prepare)(halide_do_par_for_t do_par_for, halide_error_handler_t on_error);

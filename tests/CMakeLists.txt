@@ -89,11 +89,13 @@ endif()
 
 if(lowest STREQUAL "baseline")
   sylvite_add_kernel(fixed_product KERNEL binary_gemm_f32 PARAMS block_m=16 SHAPE depth=1000 out=_x200)
+  sylvite_add_kernel(lenient_product KERNEL binary_gemm_i32 SHAPE out=_x200 FALLBACK)
   # No CPU has both of these features.
   sylvite_add_kernel(foreign_unpack KERNEL unpack_rows TARGET x86-64-linux-fma4-avx512_skylake)
   add_executable(custom_kernel_test programs/custom_kernel_test.cpp support/support.cpp)
   target_compile_options(custom_kernel_test PRIVATE -O0)
-  target_link_libraries(custom_kernel_test PRIVATE fixed_product foreign_unpack sylvite_cases GTest::gmock_main)
+  target_link_libraries(custom_kernel_test PRIVATE fixed_product lenient_product foreign_unpack
+                                                   sylvite_cases GTest::gmock_main)
   add_test(NAME custom_kernel COMMAND custom_kernel_test)
 endif()
 

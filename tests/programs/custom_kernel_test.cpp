@@ -7,6 +7,7 @@
 
 #include "fixed_product.h"
 #include "foreign_unpack.h"
+#include "lenient_product.h"
 #include "tests/cases/binary_gemm.h"
 #include "tests/support/support.h"
 
@@ -61,6 +62,18 @@ TEST(CustomKernel, NamesTheKernelThatACallNeeds) {
   integers.output = GemmOutput::i32;
   EXPECT_TRUE(refuses(product(integers), ErrorCode::kernel_failed,
                       {"needs the kernel binary_gemm_i32", "compiled from binary_gemm_f32"}));
+}
+
+TEST(CustomKernel, FallsBackIfAskedTo) {
+  const auto uses_built_in = [](int64_t columns, GemmOutput output) {
+    BinaryGemmCase gemm({.m = 5, .n = columns, .depth = 100, .output = output});
+    cases::Probe probe;
+    EXPECT_EQ(gemm.check(Context().with_kernel(custom::lenient_product)), "");
+    return testing::Value(probe.ran(), testing::Contains(testing::StartsWith("binary_gemm")));
+  };
+  EXPECT_FALSE(uses_built_in(200, GemmOutput::i32));
+  EXPECT_TRUE(uses_built_in(199, GemmOutput::i32));
+  EXPECT_TRUE(uses_built_in(200, GemmOutput::f32));
 }
 
 TEST(CustomKernel, RefusesACpuThatCannotRunIt) {
