@@ -67,6 +67,10 @@ if("avx512" IN_LIST SYLVITE_TARGETS AND NOT has_vector_popcount)
   set_tests_properties(bochs_ice_lake PROPERTIES LABELS emulated SKIP_RETURN_CODE 77)
 endif()
 
+# package/check_package.py builds this one. Here it only gets a compile command, for clang-tidy.
+add_executable(consumer EXCLUDE_FROM_ALL package/consumer/consumer.cpp)
+target_link_libraries(consumer PRIVATE sylvite)
+
 add_executable(describe_context programs/describe_context.cpp)
 target_link_libraries(describe_context PRIVATE sylvite)
 function(sylvite_environment_test name setting expected)

@@ -7,7 +7,7 @@
 #include <iostream>
 #include <vector>
 
-int main() {
+int main() try {
   constexpr int64_t rows = 8192, columns = 1024, words = sylvite::packed_words(columns);
   std::vector<int8_t> values(rows * columns, -1);
   for (size_t i = 0; i < values.size(); i += 4) {
@@ -29,5 +29,8 @@ int main() {
     return error.code() == sylvite::ErrorCode::bad_shape ? 0 : 1;
   }
   std::cerr << "A wrong shape was accepted.\n";
+  return 1;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
   return 1;
 }
