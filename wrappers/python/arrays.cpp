@@ -137,12 +137,13 @@ Array::Array(const Object& argument, Access access) : numpy_(nb::borrow(argument
     type_ = found->type;
     return;
   }
-  const std::string name = nb::str(nb::getattr(numpy_, "dtype")).c_str();
-  if (name != "bfloat16") {  // That of the ml_dtypes package.
-    argument.fail(ErrorCode::bad_type, "has type " + name + type_rule);
+  const nb::object dtype = numpy_.attr("dtype");
+  if (!nb::str(dtype.attr("name")).equal(nb::str("bfloat16"))) {  // That of the ml_dtypes package.
+    argument.fail(ErrorCode::bad_type,
+                  std::string("has type ") + nb::str(dtype).c_str() + type_rule);
   }
   type_ = type_of<BFloat16>;
-  numpy_ = numpy_.attr("view")("uint16");
+  numpy_ = numpy_.attr("view")(PyArray_ISBYTESWAPPED(array) ? ">u2" : "<u2");
 }
 
 void Array::wrap_dlpack(const Object& argument, nb::handle capsule, Access access) {
@@ -215,7 +216,7 @@ bool Array::is_viewable(bool any_strides) const {
   const int rank = PyArray_NDIM(array);
   for (int axis = 0; axis < rank; ++axis) {
     const npy_intp stride = PyArray_STRIDE(array, axis);
-    const bool fits = axis == rank - 1 && !any_strides ? stride == type_.bytes
+    const bool fits = axis == rank - 1 && !any_strides ? std::cmp_equal(stride, type_.bytes)
                                                        : (stride & (type_.bytes - 1)) == 0;
     if (!fits && PyArray_DIM(array, axis) > 1) {
       return false;
@@ -285,7 +286,7 @@ void Array::assign(const Array& source) const {
 nb::object Array::like(nb::handle first) const {
   const bool is_bfloat16 = type_ == type_of<BFloat16>;
   if (PyArray_Check(first.ptr())) {
-    return is_bfloat16 ? numpy_.attr("view")(first.attr("dtype")) : numpy_;
+    return is_bfloat16 ? numpy_.attr("view")(first.attr("dtype").attr("type")) : numpy_;
   }
   if (!is_bfloat16) {
     return helper("same_kind", first, numpy_);
