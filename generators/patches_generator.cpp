@@ -18,7 +18,8 @@ void same_extents(const OutputImageParam& like, OutputImageParam buffer) {
   }
 }
 
-/// Copies one block. Runs count bytes, so this serves every type.
+/// Copies one block. Runs count bytes, so this serves every type. Runs of `out` may overlap if
+/// their length is a power of two, and are then written in the order of the dimensions.
 class GatherPatches : public Generator<GatherPatches> {
  public:
   Input<Buffer<uint8_t, block_rank>> windows{"windows"};

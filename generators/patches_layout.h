@@ -7,7 +7,7 @@ namespace sylvite {
 inline constexpr int block_loops = 4;
 inline constexpr int block_rank = block_loops + 1;
 
-/// The planes of a tile of sums are padded to a multiple of this many elements.
+/// The kernels that finish sums take planes of at least this many elements.
 inline constexpr int sum_lanes = 8;
 
 }  // namespace sylvite

@@ -22,7 +22,12 @@ void schedule_gather_cpu(Func out, const Target& target) {
         .reorder(index[1], index[2], index[3], index[4], run);
   };
   for (int width = 1; width <= widest; width *= 2) {
-    in_moves(out.specialize(bytes == width), width, 1);
+    Stage one_move = out.specialize(bytes == width);
+    in_moves(one_move, width, 1);
+    // The rows of the most common window.
+    if (width >= 4) {
+      one_move.specialize(out.output_buffer().height() == 3).unroll(index[1], 3);
+    }
     if (width > 1) {
       const int most = width < widest ? 2 * width - 1 : 2 * width;
       in_moves(out.specialize(bytes > width && bytes <= most), width, 2);
@@ -44,6 +49,8 @@ void schedule_scatter_cpu(Func sums, const Target& target) {
   Stage add = sums.update();
 
   add.specialize(length >= 4 * widest).vectorize(run, widest, TailStrategy::ShiftInwardsAndBlend);
+  // The rows of the most common window.
+  add.specialize(length == 3).vectorize(run, 3, TailStrategy::GuardWithIf).reorder(index[1], run);
   // The last vector of a run overlaps the one before, and a load from part of a recent store
   // stalls. So short runs are added a column of vectors at a time.
   for (int width = widest; width > 1; width /= 2) {
@@ -57,7 +64,7 @@ void schedule_scatter_cpu(Func sums, const Target& target) {
 
 void schedule_finish_cpu(Func out, const Expr& average) {
   const Var i = out.args()[0];
-  out.vectorize(i, sum_lanes, TailStrategy::RoundUp).specialize(average);
+  out.vectorize(i, sum_lanes, TailStrategy::ShiftInwards).specialize(average);
 }
 
 }  // namespace sylvite

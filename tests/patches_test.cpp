@@ -173,13 +173,34 @@ TEST_P(Patches, MatchAtEveryLengthOfRun) {
 TEST_P(Patches, MatchAcrossTiles) {
   constexpr Window same{.size = 3, .padding = 1};
   check_forms({3, 14, 7, 7}, same, type_of<Complex128>);
-  check_forms({1, 1, 90, 15}, same, type_of<Complex128>);
+  check_forms({1, 43, 7, 7}, same, type_of<Complex128>);
+  check_forms({1, 1, 200, 15}, same, type_of<Complex128>);
+  check_forms({1, 1, 17, 129}, same, type_of<Complex128>);
   check_forms({1, 1, 2, 2500}, {.size = {2, 3}, .stride = {1, 2}, .padding = {0, 1}},
               type_of<Complex128>);
   check({{1, 8200, 1, 2},
          {.size = {1, 2}, .padding = {0, 1, 0, 0}},
          PatchForm::nhwc,
          type_of<Complex128>});
+}
+
+TEST_P(Patches, MatchWhereShortRunsAreLengthened) {
+  for (const int64_t size : {2, 3, 5, 7}) {
+    for (const int64_t stride : {1, 2}) {
+      const Window window{.size = size, .stride = stride, .padding = size / 2 * (stride - 1)};
+      check_forms({2, 3, 26, 13}, window,
+                  size < 5 && stride == 1 ? type_of<uint8_t> : type_of<float>);
+    }
+  }
+  check_forms({2, 5, 7, 7}, {.size = 3, .padding = 1});
+}
+
+TEST_P(Patches, MatchWhereWindowsTileTheImage) {
+  for (const Type type :
+       {type_of<uint8_t>, type_of<float>, type_of<Complex64>, type_of<Complex128>}) {
+    check_forms({2, 2, 9, 37}, {.size = 4, .stride = 4}, type);
+    check_forms({1, 2, 6, 45}, {.size = {3, 9}, .stride = {2, 9}, .padding = {2, 0}}, type);
+  }
 }
 
 TEST_P(Patches, MatchForExtremeWindows) {
@@ -202,8 +223,8 @@ TEST_P(Patches, TakeEmptyArrays) {
 }
 
 TEST_P(Patches, LargeImagesMatchOnSeveralThreads) {
-  for (int i = 0; i < 8; ++i) {
-    check(random_spec(120, 6), /*threads=*/3);
+  for (int i = 0; i < 16; ++i) {
+    check(random_spec(200, 4), /*threads=*/3);
   }
   check_forms({2, 24, 28, 28}, {.size = 3, .padding = 1}, type_of<float>, /*threads=*/3);
   check_forms({1, 2, 100, 100}, {.size = 7, .stride = 2, .padding = 3}, type_of<float>,

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <functional>
@@ -87,14 +88,17 @@ class Gather {
 
   /// Runs of this many bytes hide the cost of filling the padding beside them separately.
   static constexpr int64_t long_run = 256;
-  /// A staged tile should stay in the first cache, and must in the second.
-  static constexpr int64_t small_tile = 16 << 10, large_tile = 128 << 10;
+  /// A shorter run is one move if it may be lengthened to a power of two, and otherwise two.
+  static constexpr int64_t one_move = 32;
+  /// A staged tile must stay in the second cache. Smaller ones spend too long on their set-up.
+  static constexpr int64_t small_tile = 48 << 10, large_tile = 128 << 10;
 
   Gather(runtime::Call& call, const Job& job, int64_t staged_bytes)
       : call_(call),
         job_(job),
         staged_bytes_(round_up(staged_bytes, 64)),
-        scratch_(staged_bytes_ * (phases(job.geometry) > 1 ? 2 : 1)) {}
+        scratch_(staged_bytes > 0 ? staged_bytes_ * (phases(job.geometry) > 1 ? 2 : 1) + one_move
+                                  : 0) {}
 
   static Extents extents(const Geometry& g) {
     return {g.images.extent, g.planes.extent, g.y.windows, g.x.windows, g.y.taps, g.x.taps, g.cell};
@@ -105,6 +109,16 @@ class Gather {
     return g.planar && g.x.windows > 1 && g.x.stride <= 8 * g.x.taps ? g.x.stride : 1;
   }
 
+  /// Whether each row of windows is a matrix, of which the patches hold the transpose.
+  static bool transposes(const Geometry& g) {
+    return g.planar && g.x.dilation == 1 && g.x.taps == g.x.stride && g.x.taps >= 4 &&
+           !g.x.meets_padding();
+  }
+
+  static bool is_worth_lengthening(int64_t run) {
+    return run < one_move && !std::has_single_bit(static_cast<uint64_t>(run));
+  }
+
   /// Anything above large_tile if it is that large.
   static int64_t staged_bytes(const Geometry& g, const Extents& tile) {
     const double bytes = static_cast<double>(tile[images] * tile[planes] * g.cell) *
@@ -113,13 +127,14 @@ class Gather {
     return static_cast<int64_t>(std::min<double>(bytes, 2 * large_tile));
   }
 
-  /// Staging is worth its cost where it makes runs out of strided cells, or where the padding would
-  /// cut runs that are already short.
+  /// Staging is worth its cost where it makes runs out of strided cells, where the padding would
+  /// cut runs that are already short, and where runs gain from reading past their ends.
   static std::optional<Tiling<rank>> staged_tiling(const Geometry& g) {
     const bool padded = g.y.meets_padding() || g.x.meets_padding();
     const bool short_runs = g.planar ? g.x.stride == 1 && g.cell * g.x.windows < long_run
                                      : 2 * g.cell * g.x.taps < long_run;
-    if (phases(g) == 1 && !(padded && short_runs)) {
+    const bool lengthened = !g.planar && g.x.overlaps() && is_worth_lengthening(g.cell * g.x.taps);
+    if (transposes(g) || (phases(g) == 1 && !(padded && short_runs) && !lengthened)) {
       return std::nullopt;
     }
     const auto within = [&](int64_t limit) {
@@ -133,7 +148,7 @@ class Gather {
     tiling.shrink(images, 1, within(small_tile));
     tiling.shrink(planes, 1, within(small_tile));
     tiling.shrink(oy, worthwhile(g.y), within(small_tile));
-    tiling.shrink(ox, std::max(worthwhile(g.x), 4 * long_run / g.cell), within(2 * small_tile));
+    tiling.shrink(ox, std::max(worthwhile(g.x), 4 * long_run / g.cell), within(small_tile));
     tiling.shrink(oy, 1, within(large_tile));
     tiling.shrink(ox, 8, within(large_tile));
     return within(large_tile)(tiling.tile()) ? std::optional(tiling) : std::nullopt;
@@ -211,11 +226,28 @@ class Gather {
     } else {
       loops.add(x.taps).add(y.taps).add(x.windows).add(y.windows);
     }
-    loops.add(g.planes).add(g.images);
-    if (loops.run() <= 32) {
+    return loops.add(g.planes).add(g.images);
+  }
+
+  void copy_block(const Geometry& g, const BlockLoops& y, const BlockLoops& x, const uint8_t* image,
+                  uint8_t* patches) {
+    if (transposes(job_.geometry) &&
+        try_permute(call_, job_.type, {g.images, g.planes, y.taps, x.taps, y.windows, x.windows},
+                    image + y.image_offset + x.image_offset,
+                    patches + y.patches_offset + x.patches_offset)) {
+      return;
+    }
+    Loops loops = nest(g, y, x);
+    const auto run = [&](const Loops& part) { copy(call_, part, image, patches); };
+    if (staged_bytes_ > 0 && is_worth_lengthening(loops.run()) && loops.runs() >= 256) {
+      loops.for_each_lengthened(
+          static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(loops.run()))), run);
+      return;
+    }
+    if (loops.run() <= one_move) {
       loops.lengthen_first_loop(6, 2);
     }
-    return loops;
+    run(loops);
   }
 
   void write(const Geometry& g, const uint8_t* image, uint8_t* patches) {
@@ -231,7 +263,7 @@ class Gather {
       if (!y.empty()) {
         g.x.for_each_block(group, [&](const Block& x) {
           if (!x.empty()) {
-            copy(call_, nest(g, {g.y, y}, {g.x, x}), image, patches);
+            copy_block(g, {g.y, y}, {g.x, x}, image, patches);
           }
           for (const Block& beside : g.x.padding_of(group, x)) {
             fill(y, beside);

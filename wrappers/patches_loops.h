@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
-#include <memory>
+#include <initializer_list>
 
 #include "generators/patches_layout.h"
 #include "kernel_table.h"
@@ -42,6 +42,14 @@ class Loops {
       : loops_{{{run, 1, 1}}}, a_offset_(a_offset), b_offset_(b_offset) {}
 
   [[nodiscard]] int64_t run() const { return loops_[0].extent; }
+
+  [[nodiscard]] int64_t runs() const {
+    int64_t count = 1;
+    for (int i = 1; i < count_; ++i) {
+      count *= loops_[i].extent;
+    }
+    return count;
+  }
 
   /// Puts a loop around the others, merged with the last if it carries on where that ends.
   Loops& add(const Loop& outer) {
@@ -87,6 +95,31 @@ class Loops {
       result.loops_[i].a_step = 0;
     }
     return result;
+  }
+
+  /// Calls `visit` with loops that together do the same copy from a to b, most of them with runs
+  /// of `longer`. Each of those spills into the next run of b, which is written later. Runs of
+  /// `longer` must be readable in a.
+  template <class Visit>
+  void for_each_lengthened(int64_t longer, const Visit& visit) const {
+    int dense = 1;
+    while (dense < count_ &&
+           loops_[dense].b_step == loops_[dense - 1].extent * loops_[dense - 1].b_step) {
+      ++dense;
+    }
+    // All but the last step of a loop are followed by more of b; the last is left to the next
+    // round.
+    int64_t a_offset = a_offset_, b_offset = b_offset_;
+    for (int cut = dense - 1; cut >= 0; --cut) {
+      Loops part(cut > 0 ? longer : run(), a_offset, b_offset);
+      for (int i = 1; i < count_; ++i) {
+        const auto [extent, a_step, b_step] = loops_[i];
+        part.add({i == cut ? extent - 1 : i > cut && i < dense ? 1 : extent, a_step, b_step});
+      }
+      visit(part);
+      a_offset += (loops_[cut].extent - 1) * loops_[cut].a_step;
+      b_offset += (loops_[cut].extent - 1) * loops_[cut].b_step;
+    }
   }
 
   /// Calls `kernel` with views of both arrays until all the loops have run, in order.
@@ -139,6 +172,25 @@ inline void transpose(const runtime::Call& call, Type type, int64_t rows, int64_
                       const void* from, void* to) {
   permute({from, type, {rows, columns}, {columns, 1}}, {to, type, {columns, rows}, {rows, 1}},
           {1, 0}, Context::cpu(1).with_max_isa(call.isa()));
+}
+
+/// Copies elements from a to b, over loops that count bytes and start with the outermost. Returns
+/// false, having done nothing, if a step is too long for a view.
+inline bool try_permute(const runtime::Call& call, Type type, std::initializer_list<Loop> loops,
+                        const void* a, void* b) {
+  Shape extents, a_strides, b_strides, axes;
+  for (const Loop& loop : loops) {
+    if (std::max(std::abs(loop.a_step), std::abs(loop.b_step)) > max_extent) {
+      return false;
+    }
+    axes.push_back(extents.size());
+    extents.push_back(loop.extent);
+    a_strides.push_back(loop.a_step / type.bytes);
+    b_strides.push_back(loop.b_step / type.bytes);
+  }
+  permute({a, type, extents, a_strides}, {b, type, extents, b_strides}, axes,
+          Context::cpu(1).with_max_isa(call.isa()));
+  return true;
 }
 
 /// Uninitialised memory that starts on a cache line.

@@ -58,13 +58,15 @@ class Scatter {
         return Layout(g, tile).size <= bytes / int64_t{sizeof(Sum)};
       };
     };
-    // Every tap makes a pass over the tile's patches, so those of small planes should stay cached.
-    // A wide stride needs a large tile to give each phase a run of some length.
+    // Sums should fit the first cache. The mixed order also needs a tall tile for its inner loop,
+    // and a wide stride needs a large one to give each phase a run of some length.
+    const bool mixed = order(g) == Order::mixed;
     Tiling<rank> tiling({g.images.extent, g.planes.extent, g.y.size, g.x.size, g.cell});
-    tiling.shrink(images, 1, within(8 << 10));
-    tiling.shrink(planes, 1, within(8 << 10));
-    tiling.shrink(ys, 1, within(16 << 10));
-    tiling.shrink(xs, 1, within(phases(g) > 16 ? 128 << 10 : 32 << 10), phases(g));
+    tiling.shrink(images, 1, within(mixed ? 12 << 10 : 32 << 10));
+    tiling.shrink(planes, 1, within(mixed ? 12 << 10 : 32 << 10));
+    tiling.shrink(ys, mixed ? 16 * g.y.stride : 1, within(mixed ? 16 << 10 : 32 << 10));
+    tiling.shrink(xs, mixed ? 32 : 1, within(phases(g) > 16 ? 128 << 10 : 32 << 10), phases(g));
+    tiling.shrink(ys, 1, within(128 << 10));
     tiling.shrink(cell, 2, within(128 << 10));
     const Layout largest(g, tiling.tile());
     tiling.for_each(call, [&](runtime::Call& inner) { return Scatter(inner, job, largest); });
@@ -76,8 +78,7 @@ class Scatter {
     const T* patches = job_.patches + n * g.images.b_step + c * g.planes.b_step + tile[cell].first;
     T* image = job_.image + n * g.images.a_step + c * g.planes.a_step + tile[cell].first +
                tile[ys].first * g.y.image_step + tile[xs].first * g.x.image_step;
-    const Layout layout(g, {tile[images].count, tile[planes].count, tile[ys].count, tile[xs].count,
-                            tile[cell].count});
+    const Layout layout(g, tile[images].count, tile[planes].count, tile[ys].count, row_);
     g.images.extent = tile[images].count;
     g.planes.extent = tile[planes].count;
     g.cell = tile[cell].count;
@@ -97,22 +98,7 @@ class Scatter {
       sum(g, layout, patches, 32, upper_sums);
     }
 
-    const std::array<int64_t, 2> shape = {g.images.extent * g.planes.extent, layout.plane};
-    T* results = spare_.data<T>();
-    // Without the mean the counts are not read, so any memory of their size will do.
-    const auto* counts = job_.average ? counts_.data<float>() : sums_.data<float>();
-    call_.run(job_.finish, runtime::ShapeClass::general, View<Sum, 2>(sums, shape),
-              View<Sum, 2>(upper_sums, shape), View<const float, 1>(counts, {layout.plane}),
-              job_.flip, job_.average, View<T, 2>(results, shape));
-
-    constexpr int64_t bytes = sizeof(T);
-    copy(call_,
-         Loops(g.cell * bytes)
-             .add({g.x.size, g.cell * bytes, g.x.image_step * bytes})
-             .add({g.y.size, layout.row * bytes, g.y.image_step * bytes})
-             .add({g.planes.extent, layout.plane * bytes, g.planes.a_step * bytes})
-             .add({g.images.extent, layout.volume * bytes, g.images.a_step * bytes}),
-         results, image);
+    finish(g, layout, sums, upper_sums, image);
   }
 
  private:
@@ -124,13 +110,44 @@ class Scatter {
                : 1;
   }
 
+  /// A cell must meet its taps in increasing (ky, kx) order, which is also that of decreasing
+  /// (oy, ox). So each axis can be walked by taps or, backwards, by windows.
+  enum class Order : uint8_t {
+    by_taps,
+    by_windows,  ///< Reads whole windows, in the longest runs.
+    /// By taps along y and by windows along x, with oy innermost. This keeps short runs that
+    /// overlap apart in time, as a load from part of a recent store stalls.
+    mixed,
+  };
+
+  static Order order(const Geometry& g) {
+    const int64_t run = g.cell * (g.x.dilation == 1 ? g.x.taps : 1);
+    if (g.planar) {
+      return Order::by_taps;
+    }
+    if (run < 32 && g.x.overlaps() && std::max(g.y.windows, g.planes.extent) >= 8) {
+      return Order::mixed;
+    }
+    return run < 8 && g.x.overlaps() ? Order::by_taps : Order::by_windows;
+  }
+
+  /// The step between the rows of a tile in scratch memory.
+  static int64_t row_step(const Geometry& g, const Extents& tile) {
+    const int64_t length = round_up(tile[xs], phases(g)) * tile[cell];
+    // The mixed order walks down columns, whose cells must not all fall in a few sets of the cache.
+    return order(g) == Order::mixed && length * sizeof(Sum) % 256 == 0 ? length + 16 : length;
+  }
+
   /// The steps of a tile in scratch memory. While it is split into phases, each is that much less.
   struct Layout {
+    Layout(const Geometry& g, int64_t image_count, int64_t plane_count, int64_t height,
+           int64_t step)
+        : row(step),
+          plane(round_up(height * row, sum_lanes * phases(g))),
+          volume(plane_count * plane),
+          size(image_count * volume) {}
     Layout(const Geometry& g, const Extents& tile)
-        : row(round_up(tile[xs], phases(g)) * tile[cell]),
-          plane(round_up(tile[ys] * row, sum_lanes * phases(g))),
-          volume(tile[planes] * plane),
-          size(tile[images] * volume) {}
+        : Layout(g, tile[images], tile[planes], tile[ys], row_step(g, tile)) {}
 
     int64_t row, plane, volume, size;
   };
@@ -138,6 +155,7 @@ class Scatter {
   Scatter(runtime::Call& call, const Job& job, const Layout& largest)
       : call_(call),
         job_(job),
+        row_(largest.row),
         sums_(largest.size * int64_t{sizeof(Sum)}),
         upper_sums_(needs_upper_sums() ? largest.size * int64_t{sizeof(Sum)} : 0),
         spare_(largest.size * int64_t{sizeof(Sum)}),
@@ -172,7 +190,7 @@ class Scatter {
 
     Sum* target = split > 1 ? spare_.data<Sum>() : sums;
     std::fill_n(target, layout.size, Sum{0});
-    for_each_block_in_order(g, [&](Loops loops) {
+    for_each_block(g, order(job_.geometry), [&](Loops loops) {
       loops.separate_first_loop();
       loops.for_each_block(target, patches, [&](const auto& part, const auto& terms) {
         call_.run(job_.add, runtime::ShapeClass::general, terms, job_.flip, shift, part);
@@ -185,12 +203,40 @@ class Scatter {
     }
   }
 
-  /// Visits the blocks so that each cell meets its taps in increasing (ky, kx) order. For one cell,
-  /// that is also the order of decreasing (oy, ox), which reads whole windows in long runs.
+  void finish(const Geometry& g, const Layout& layout, const Sum* sums, const Sum* upper_sums,
+              T* image) {
+    const auto finish_into = [&](T* results, int64_t length, int64_t plane_step) {
+      const std::array<int64_t, 2> shape = {g.images.extent * g.planes.extent, length};
+      // Without the mean the counts are not read, so any memory of their size will do.
+      const auto* counts = job_.average ? counts_.data<float>() : sums_.data<float>();
+      call_.run(job_.finish, runtime::ShapeClass::general,
+                View<const Sum, 2>(sums, shape, {layout.plane, 1}),
+                View<const Sum, 2>(upper_sums, shape, {layout.plane, 1}),
+                View<const float, 1>(counts, {length}), job_.flip, job_.average,
+                View<T, 2>(results, shape, {plane_step, 1}));
+    };
+    const bool same_rows = g.x.image_step == g.cell && layout.row == g.x.size * g.cell &&
+                           (g.y.size == 1 || g.y.image_step == layout.row);
+    if (const int64_t length = g.y.size * layout.row; same_rows && length >= sum_lanes &&
+                                                      g.images.extent == 1 &&
+                                                      std::abs(g.planes.a_step) <= max_extent) {
+      finish_into(image, length, g.planes.a_step);
+      return;
+    }
+    finish_into(spare_.data<T>(), layout.plane, layout.plane);
+    constexpr int64_t bytes = sizeof(T);
+    copy(call_,
+         Loops(g.cell * bytes)
+             .add({g.x.size, g.cell * bytes, g.x.image_step * bytes})
+             .add({g.y.size, layout.row * bytes, g.y.image_step * bytes})
+             .add({g.planes.extent, layout.plane * bytes, g.planes.a_step * bytes})
+             .add({g.images.extent, layout.volume * bytes, g.images.a_step * bytes}),
+         spare_.data(), image);
+  }
+
   template <class Visit>
-  static void for_each_block_in_order(const Geometry& g, const Visit& visit) {
-    const bool by_taps = g.planar || g.cell * g.x.taps < 8;
-    const auto for_each_block = [&](const SlidingAxis& axis, const auto& use) {
+  static void for_each_block(const Geometry& g, Order order, const Visit& visit) {
+    const auto along = [](const SlidingAxis& axis, bool by_taps, const auto& use) {
       const auto unless_empty = [&](const Block& block) {
         if (!block.empty()) {
           use(block);
@@ -199,32 +245,44 @@ class Scatter {
       by_taps ? axis.for_each_block(Group::taps, unless_empty)
               : axis.for_each_block_backwards(unless_empty);
     };
+    const auto nest = order == Order::by_taps ? nest_by_taps
+                      : order == Order::mixed ? nest_mixed
+                                              : nest_by_windows;
     const auto across = [&](const Block& y) {
-      for_each_block(g.x, [&](const Block& x) {
-        visit(by_taps ? nest_by_taps(g, {g.y, y}, {g.x, x})
-                      : nest_by_windows(g, {g.y, y}, {g.x, x}));
-      });
+      along(g.x, order == Order::by_taps,
+            [&](const Block& x) { visit(nest(g, {g.y, y}, {g.x, x})); });
     };
-    for_each_block(g.y, [&](const Block& y) {
+    const bool by_ky = order != Order::by_windows;
+    along(g.y, by_ky, [&](const Block& y) {
       if (!g.y.overlaps() || !g.x.overlaps()) {
         across(y);
         return;
       }
       // One ky must be done, across all the blocks along x, before the next begins.
-      for (int64_t i = 0; i < (by_taps ? y.taps : y.windows).count; ++i) {
-        across(by_taps ? Block{y.windows, {y.taps.first + i, 1}}
-                       : Block{{y.windows.end() - 1 - i, 1}, y.taps});
+      for (int64_t i = 0; i < (by_ky ? y.taps : y.windows).count; ++i) {
+        across(by_ky ? Block{y.windows, {y.taps.first + i, 1}}
+                     : Block{{y.windows.end() - 1 - i, 1}, y.taps});
       }
     });
   }
 
-  static Loops nest_by_taps(const Geometry& g, const BlockLoops& y, const BlockLoops& x) {
+  static Loops nest_by_taps(const Geometry& g, BlockLoops y, BlockLoops x) {
     Loops loops(g.cell, y.image_offset + x.image_offset, y.patches_offset + x.patches_offset);
     loops.add(x.windows).add(y.windows).add(g.planes).add(g.images);
+    // The taps of a block that is split into phases reach different cells, so their order is free.
+    loops.add(g.x.phases > 1 ? x.taps : Loop{});
     if (loops.run() < 32) {
-      loops.lengthen_first_loop(16, block_loops);
+      loops.lengthen_first_loop(16, block_loops + 1);
     }
-    return loops.add(x.taps).add(y.taps);
+    return loops.add(g.x.phases > 1 ? Loop{} : x.taps).add(y.taps);
+  }
+
+  static Loops nest_mixed(const Geometry& g, BlockLoops y, BlockLoops x) {
+    x.reverse_windows();
+    Loops loops(g.cell, y.image_offset + x.image_offset, y.patches_offset + x.patches_offset);
+    loops.add(x.taps).add(y.windows).add(g.planes).add(g.images).lengthen_first_loop(16,
+                                                                                     block_loops);
+    return loops.add(x.windows).add(y.taps);
   }
 
   static Loops nest_by_windows(const Geometry& g, BlockLoops y, BlockLoops x) {
@@ -240,6 +298,7 @@ class Scatter {
 
   runtime::Call& call_;
   const Job& job_;
+  int64_t row_;  ///< That of the largest tile serves them all.
   Scratch sums_, upper_sums_, spare_, counts_;
   std::vector<float> along_y_, along_x_;
   std::array<Range, 3> counted_;  ///< The part of a plane that counts_ describes.
