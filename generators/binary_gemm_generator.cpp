@@ -1,5 +1,6 @@
 #include <Halide.h>
 
+#include <bit>
 #include <cstdint>
 
 #include "generators/binary_gemm.h"
@@ -51,6 +52,7 @@ class BinaryGemm : public Generator<BinaryGemm> {
   }
 
   void generate() {
+    check_parameters();
     // The look-up tile reads panels but writes its counts in plain column order.
     const bool counts_in_panels = weights == WeightLayout::panels && !parameters.lookup_tile;
     format_ = {.counter_bits = counter_bits,
@@ -84,6 +86,28 @@ class BinaryGemm : public Generator<BinaryGemm> {
   template <int Rank>
   OptionalInput<Rank> add_optional_input(const std::string& name) {
     return {add_input<bool>("has_" + name), add_input<Buffer<float, Rank>>(name)};
+  }
+
+  /// Users choose these for custom kernels, and a combination that no schedule serves must not
+  /// build.
+  void check_parameters() const {
+    const auto is_power_of_two = [](int value) {
+      return std::has_single_bit(static_cast<unsigned>(value));
+    };
+    const bool panels = weights == WeightLayout::panels;
+    _halide_user_assert(is_power_of_two(counter_bits) && is_power_of_two(step_words) &&
+                        is_power_of_two(parameters.tile_n))
+        << "counter_bits, step_words and tile_n must be powers of two.\n";
+    _halide_user_assert(counter_bits < 64 || step_words > 1)
+        << "counter_bits=64 needs step_words of 2 or more.\n";
+    _halide_user_assert(!panels || (step_words == 1 && parameters.prefetch_bytes == 0))
+        << "step_words and prefetch_bytes are for the kernels that read B by rows.\n";
+    _halide_user_assert(!parameters.lookup_tile ||
+                        (panels && counter_bits == 16 && parameters.tile_n >= 32 &&
+                         parameters.tile_n <= 128 && natural_vector_size<uint8_t>() >= 32 &&
+                         get_target().arch == Target::X86))
+        << "lookup_tile needs a target with AVX2, B in panels, counter_bits=16 and a tile_n of 32 "
+           "to 128.\n";
   }
 
   /// An edge tile repeats the last row in place of those that are missing.
