@@ -29,7 +29,8 @@ constexpr double min_scale = 1e-20, max_scale = 1e20;
 
 /// Two floats of 16 significant bits, whose sum is the scale rounded to 32.
 std::array<float, 2> split_scale(const Checks& checks, double scale) {
-  if (const double size = std::abs(scale); size != 0 && !(size >= min_scale && size <= max_scale)) {
+  const double size = std::abs(scale);
+  if (std::isnan(scale) || (size > 0 && size < min_scale) || size > max_scale) {
     checks.fail(ErrorCode::bad_value, "scale is ", scale, " but must be 0, or from ", min_scale,
                 " to ", max_scale, " in size");
   }

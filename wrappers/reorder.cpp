@@ -52,8 +52,19 @@ Strips strips_for(const Block& block, bool beyond_cache) {
   const auto bytes = [&](int64_t rows, int64_t least, int64_t most) {
     return static_cast<int32_t>(std::clamp(rows * block.run, least, most));
   };
-  if (beyond_cache) {  // Long reads keep the prefetchers going, which matters most.
-    return {ShapeClass::along_input, bytes(2 * out_rows, 256, 1024)};
+  constexpr int32_t long_strip = 2048, short_row = 1024;
+  // From memory, what matters is long runs for the prefetchers.
+  if (beyond_cache) {
+    // A few rows can be read at once while the output is written in sequence.
+    if (block.run >= 4 && block.x.extent <= std::min(in_rows, max_rows / 2)) {
+      return {ShapeClass::general, long_strip};
+    }
+    if (std::min(block.x.extent, block.y.extent) * block.run > short_row) {
+      return {ShapeClass::along_input, bytes(2 * out_rows, 256, 1024)};
+    }
+    // One array has short rows, which follow each other. Follow those of the other.
+    return {block.y.extent > block.x.extent ? ShapeClass::along_input : ShapeClass::general,
+            long_strip};
   }
   return in_rows <= out_rows ? Strips{ShapeClass::along_input, bytes(out_rows, line_bytes, 1024)}
                              : Strips{ShapeClass::general, bytes(in_rows, line_bytes, 512)};
