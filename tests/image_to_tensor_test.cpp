@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <limits>
+#include <memory>
 #include <numeric>
 #include <vector>
 
@@ -90,6 +92,22 @@ TEST_P(ImageToTensor, LargeFramesMatchOnSeveralThreads) {
     const ImageSpec spec{
         .batch = 2, .height = 301, .width = 401, .options = any_options(3), .framing = framing};
     EXPECT_TRUE(passes(ImageToTensorCase(spec), /*threads=*/3));
+  }
+}
+
+TEST(LargeImageToTensor, ReachesPlanesMoreThan2To31ElementsApart) {
+  if (std::getenv("SYLVITE_FULL_TESTS") == nullptr) {
+    GTEST_SKIP() << "this reserves 9 GB of addresses; set SYLVITE_FULL_TESTS to run it";
+  }
+  constexpr int64_t plane = 1'100'000'000, width = 40;
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): only the pages in use take memory.
+  const auto memory = std::make_unique_for_overwrite<float[]>(2 * plane + width);
+  const View<float, 3> out(memory.get(), {3, 1, width}, {plane, width, 1});
+  std::array<uint8_t, 3 * width> pixels{};
+  std::iota(pixels.begin(), pixels.end(), 0);
+  image_to_tensor(View<uint8_t, 3>(pixels.data(), {1, width, 3}), out, {.scale = 1});
+  for (const uint8_t value : pixels) {
+    EXPECT_EQ(out(value % 3, 0, value / 3), value);
   }
 }
 

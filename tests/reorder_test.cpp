@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <complex>
+#include <cstdlib>
 #include <memory>
 #include <numeric>
 #include <vector>
@@ -27,7 +28,7 @@ class Reorder : public OnEveryPath {
   Placement any_placement() { return cases::all_placements[random_() % 4]; }
   Placement dense_placement() { return cases::all_placements[random_() % 2]; }
 
-  void check_sizes(PermuteSpec spec, int threads = 1) {
+  static void check_sizes(PermuteSpec spec, int threads = 1) {
     for (const Type type : one_type_of_each_size) {
       spec.type = type;
       EXPECT_TRUE(passes(PermuteCase(spec), threads));
@@ -170,13 +171,22 @@ TEST_P(Reorder, LargeArraysMatchOnSeveralThreads) {
   }
 }
 
+TEST(LargeReorder, ArraysBeyondTheCacheMatch) {
+  for (const Shape& shape : {Shape{1500, 1501}, {61, 35'001}, {35'001, 61}}) {
+    EXPECT_EQ(PermuteCase({shape, {1, 0}, type_of<double>, Placement::at_end}).check({}), "");
+  }
+}
+
 template <class T>
 auto untouched_memory(int64_t count) {
   return std::make_unique_for_overwrite<T[]>(count);  // NOLINT(modernize-avoid-c-arrays)
 }
 
 /// The rows of the input overlap, so that only the output takes memory.
-TEST(ReorderLarge, WritesMoreThan2To31Elements) {
+TEST(LargeReorder, WritesMoreThan2To31Elements) {
+  if (std::getenv("SYLVITE_FULL_TESTS") == nullptr) {
+    GTEST_SKIP() << "this needs 2 GB of memory; set SYLVITE_FULL_TESTS to run it";
+  }
   constexpr int64_t rows = 64, columns = 180'000, batch = 190;
   static_assert(batch * rows * columns > int64_t{1} << 31);
   std::vector<uint8_t> values(7 * batch + 3 * rows + columns);
@@ -193,7 +203,7 @@ TEST(ReorderLarge, WritesMoreThan2To31Elements) {
 }
 
 /// In bytes, these strides are beyond a kernel's 32 bits. Only the pages in use take memory.
-TEST(ReorderLarge, TakesRowsThatAreGigabytesApart) {
+TEST(LargeReorder, TakesRowsThatAreGigabytesApart) {
   constexpr int64_t stride = 300'000'000;
   const auto memory = untouched_memory<double>(stride + 6);
   const View<double, 2> far(memory.get(), {2, 3}, {stride, 1});
