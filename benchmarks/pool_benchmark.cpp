@@ -32,7 +32,8 @@ MakeCase pool(const PoolSpec& spec) {
   return [spec] { return std::make_shared<cases::PoolCase>(spec); };
 }
 
-/// oneDNN in the layout of `spec`, with a preallocated output. It requantizes in a post-op.
+/// oneDNN in the layout of `spec`, with a preallocated output. It requantizes an average in a
+/// post-op. For a max that would select its reference code, so a second primitive does it.
 Rival onednn(const PoolSpec& spec, bool in_float = false) {
   const auto prepare = [spec, in_float]() -> Work {
     using dnnl::algorithm;
@@ -51,8 +52,9 @@ Rival onednn(const PoolSpec& spec, bool in_float = false) {
                                                         : algorithm::pooling_avg_exclude_padding;
     dnnl::post_ops steps;
     const auto& scales = std::get<Quantization>(options.quantization);
-    if (scales.out_scale) {
-      steps.append_eltwise(algorithm::eltwise_linear, scales.scale / *scales.out_scale, 0);
+    const float ratio = scales.scale / scales.out_scale.value_or(scales.scale);
+    if (ratio != 1 && !spec.is_max) {
+      steps.append_eltwise(algorithm::eltwise_linear, ratio, 0);
     }
     dnnl::primitive_attr attributes;
     attributes.set_post_ops(steps);
@@ -67,8 +69,21 @@ Rival onednn(const PoolSpec& spec, bool in_float = false) {
     std::memset(result.get_data_handle(), 0, plan.dst_desc().get_size());
     const std::unordered_map<int, memory> arguments = {{DNNL_ARG_SRC, source},
                                                        {DNNL_ARG_DST, result}};
-    const Work work = [pooling = dnnl::pooling_forward(plan), stream = dnnl::stream(engine),
-                       arguments] { pooling.execute(stream, arguments); };
+    const dnnl::stream stream(engine);
+    Work work = [pooling = dnnl::pooling_forward(plan), stream, arguments] {
+      pooling.execute(stream, arguments);
+    };
+    if (ratio != 1 && spec.is_max) {
+      const dnnl::eltwise_forward rescale({engine, dnnl::prop_kind::forward_inference,
+                                           algorithm::eltwise_linear, plan.dst_desc(),
+                                           plan.dst_desc(), ratio, 0.0F});
+      const std::unordered_map<int, memory> in_place = {{DNNL_ARG_SRC, result},
+                                                        {DNNL_ARG_DST, result}};
+      work = [first = work, rescale, stream, in_place] {
+        first();
+        rescale.execute(stream, in_place);
+      };
+    }
     work();
     if (static_cast<char*>(result.get_data_handle())[plan.dst_desc().get_size() - 1] == 0) {
       throw std::logic_error("oneDNN wrote no result");

@@ -64,20 +64,28 @@ def onnx_runtime(
         "strides": [layer.stride] * 2,
         "pads": [layer.padding] * 4,
     }
-    constants: dict[str, Any] = {}
+    constants = {"scale": np.float32(SCALE), "zero": np.uint8(ZERO_POINT)}
+    constants |= {"out_scale": np.float32(out_scale), "out_zero": np.uint8(ZERO_POINT)}
+    node = onnx.helper.make_node
+    contrib = partial(node, domain="com.microsoft")
     if kind == "max":
-        operator = "NhwcMaxPool" if layout == "NHWC" else "MaxPool"
+        pool = partial(contrib, "NhwcMaxPool") if layout == "NHWC" else partial(node, "MaxPool")
+        nodes = [pool(["x"], ["y"], **window)]
+        if out_scale == SCALE:
+            constants = {}
+        else:
+            # With a slope of 1 this only requantizes, through a table.
+            rescale = contrib("QLinearLeakyRelu", ["max", *constants], ["y"], alpha=1.0)
+            nodes = [pool(["x"], ["max"], **window), rescale]
     else:
         operator, window = "QLinearAveragePool", window | {"count_include_pad": 1}
         if layer.window == layer.size:
             operator, window = "QLinearGlobalAveragePool", {}
         window["channels_last"] = int(layout == "NHWC")
-        constants = {"scale": np.float32(SCALE), "zero": np.uint8(ZERO_POINT)}
-        constants |= {"out_scale": np.float32(out_scale), "out_zero": np.uint8(ZERO_POINT)}
+        nodes = [contrib(operator, ["x", *constants], ["y"], **window)]
 
-    domain = "" if operator == "MaxPool" else "com.microsoft"
     graph = onnx.helper.make_graph(
-        [onnx.helper.make_node(operator, ["x", *constants], ["y"], domain=domain, **window)],
+        nodes,
         "pool",
         [onnx.helper.make_tensor_value_info("x", onnx.TensorProto.UINT8, x.shape)],
         [onnx.helper.make_tensor_value_info("y", onnx.TensorProto.UINT8, out.shape)],
@@ -96,7 +104,6 @@ def onnx_runtime(
 
 
 def pooling(kind: str, layer: Layer, layout: str, out_scale: float) -> Contestants:
-    """A peer that cannot requantize does only the pooling."""
     to_nchw = (0, 3, 1, 2) if layout == "NHWC" else (0, 1, 2, 3)
     shape = np.take([1, layer.channels, layer.size, layer.size], np.argsort(to_nchw))
     x = aligned(np.random.default_rng(0).integers(0, 256, tuple(shape), np.uint8))
@@ -113,9 +120,16 @@ def pooling(kind: str, layer: Layer, layout: str, out_scale: float) -> Contestan
             (tensor.float() - ZERO_POINT) * SCALE, SCALE, ZERO_POINT, torch.quint8
         )
     torch_pool = getattr(torch.nn.functional, f"{kind}_pool2d")
+
+    def pytorch() -> Any:
+        pooled = torch_pool(quantized, *geometry)
+        if out_scale == SCALE:
+            return pooled
+        return torch.quantize_per_tensor(pooled.dequantize(), out_scale, ZERO_POINT, torch.quint8)
+
     contestants: Contestants = {
         "sylvite": partial(ours, out_scale=out_scale, out=out),
-        "pytorch": partial(torch_pool, quantized, *geometry),
+        "pytorch": pytorch,
         "pytorch_float": partial(torch_pool, tensor.float(), *geometry),
         "onnxruntime": onnx_runtime(kind, layer, layout, out_scale, x, onnx_out),
         "read_limit": read_limit(x.nbytes),
@@ -126,7 +140,7 @@ def pooling(kind: str, layer: Layer, layout: str, out_scale: float) -> Contestan
 
     check_within_one(out.transpose(to_nchw), torch_pool(quantized, *geometry).int_repr().numpy())
     contestants["onnxruntime"]()
-    check_within_one(ours(out_scale=out_scale) if kind == "avg" else out, onnx_out)
+    check_within_one(ours(out_scale=out_scale), onnx_out)
     return contestants
 
 

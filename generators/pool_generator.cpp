@@ -1,5 +1,6 @@
 #include <Halide.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "generators/common.h"
@@ -17,8 +18,14 @@ class Pool : public Generator<Pool> {
       "reduction", Reduction::max, {{"max", Reduction::max}, {"sum", Reduction::sum}}};
   /// The lanes that requantization works in, or 0 to store the totals as they are.
   GeneratorParam<int> requantize_bits{"requantize_bits", 0};
-  /// Whether dimensions 0 and 1 of x are swapped, for reduce_long_runs.
-  GeneratorParam<bool> long_runs{"long_runs", false};
+  /// `two_outputs` is for sums, an even number of them; `tap` swaps dimensions 0 and 1 of x.
+  GeneratorParam<LaneForm> lane{"lane",
+                                LaneForm::one_output,
+                                {{"one_output", LaneForm::one_output},
+                                 {"two_outputs", LaneForm::two_outputs},
+                                 {"tap", LaneForm::tap}}};
+  /// 2 or 3 for a kernel that takes only such windows, with an unchanged quantization.
+  GeneratorParam<int> square{"square", 0};
   PoolParameters parameters;
 
   Input<Buffer<void, 6>> x{"x"};  // Codes as uint8, or sums of unsigned codes as uint16.
@@ -30,36 +37,46 @@ class Pool : public Generator<Pool> {
 
   void generate() {
     start_at_zero(x, out);
-    Func codes("codes");
-    codes(_) = x.type() == UInt(8) ? x(_) ^ flip : x(_);
-
-    const bool is_sum = reduction == Reduction::sum;
-    // No window is empty; saying so saves a copy of each loop.
-    const Expr width = max(x.dim(long_runs ? 0 : 1).extent(), 1);
-    const Expr height = max(x.dim(2).extent(), 1);
-    stages_ = long_runs ? reduce_long_runs(codes, width, height, reduction)
-                        : reduce_windows(codes, width, height, reduction,
-                                         UInt(is_sum ? std::max<int>(requantize_bits, 16) : 8));
-
-    const std::vector<Var> position = stages_.totals.args();
-    Expr result = stages_.totals(position);
-    if (requantize_bits != 0) {
-      const Requantizer requantize{bias, numerator, denominator, limit, gain, multiplier};
-      result = saturating_cast<uint8_t>(requantize(result, requantize_bits) + out_zero);
+    if (lane == LaneForm::two_outputs) {
+      out.dim(0).set_extent(out.dim(0).extent() / 2 * 2);
     }
-    out(position) = result.type() == UInt(8) ? clamp(result, lowest, highest) ^ flip : result;
+    stages_ = reduce();
+    const OutputStep step{requantizer(), out_zero, lowest, highest, flip};
+    out(stages_.totals.args()) =
+        out.type() == UInt(8) ? output_code(stages_, step, square) : output_total(stages_);
   }
 
   void schedule() {
-    if (long_runs) {
+    if (lane == LaneForm::tap) {
       schedule_long_runs_cpu(stages_, out);
     } else {
-      schedule_windows_cpu(stages_, out, x, flip == 0, requantize_bits == 0 ? Expr() : gain == 1,
-                           parameters, get_target());
+      const Shortcuts shortcuts{x.type() == UInt(8) ? flip == 0 : Expr(),
+                                requantize_bits != 0 ? requantizer().needs_no_limit() : Expr()};
+      schedule_windows_cpu(stages_, out, x, shortcuts, parameters);
     }
   }
 
  private:
+  [[nodiscard]] Requantizer requantizer() const {
+    return {bias, numerator, denominator, limit, gain, multiplier, requantize_bits, reduction};
+  }
+
+  WindowStages reduce() {
+    const bool is_sum = reduction == Reduction::sum;
+    const Type type = UInt(is_sum ? std::max<int>(requantize_bits, 16) : 8);
+    // No window is empty; saying so saves a copy of each loop.
+    const auto taps = [&](int d) { return square != 0 ? Expr(square) : max(x.dim(d).extent(), 1); };
+    const Var i{"i"};
+    Func codes("codes");
+    if (lane == LaneForm::two_outputs) {
+      codes(i, _) = concat_bits({x(2 * i, _), x(2 * i + 1, _)}) ^ (cast<uint16_t>(flip) * 0x101);
+      return sum_pairs(codes, taps(1), taps(2), type);
+    }
+    codes(i, _) = x.type() == UInt(8) ? x(i, _) ^ flip : x(i, _);
+    return lane == LaneForm::tap ? reduce_long_runs(codes, taps(0), taps(2), reduction)
+                                 : reduce_windows(codes, taps(1), taps(2), reduction, type);
+  }
+
   WindowStages stages_;
 };
 

@@ -8,17 +8,21 @@
 namespace sylvite {
 
 struct PoolParameters {
-  /// How many lanes share a loop over the taps. Fewer than 64 would read each cache line twice.
-  Halide::GeneratorParam<int> tile_lanes{"tile_lanes", 64, 32, 128};
-  /// Whether to compile loops for windows of 2x2 and 3x3.
-  Halide::GeneratorParam<bool> unroll_windows{"unroll_windows", false};
+  /// The most and the fewest outputs that share a loop over the taps. Between them is a loop for
+  /// each power of two. Fewer than 64 read each cache line twice.
+  Halide::GeneratorParam<int> widest_tile{"widest_tile", 64, 8, 128};
+  Halide::GeneratorParam<int> narrowest_tile{"narrowest_tile", 4, 4, 16};
+  /// The widest tile of the loops for windows of 2x2 and 3x3, or 0 to compile none.
+  Halide::GeneratorParam<int> unrolled_tile{"unrolled_tile", 0, 0, 64};
 };
 
-/// `is_unsigned` and `is_unit_gain` are conditions that shorten the arithmetic; the second may be
-/// undefined.
+/// Conditions that shorten the arithmetic. Those that do not apply to a kernel are undefined.
+struct Shortcuts {
+  Halide::Expr is_unsigned, needs_no_limit;
+};
+
 void schedule_windows_cpu(WindowStages& s, Halide::Func out, const Halide::ImageParam& x,
-                          const Halide::Expr& is_unsigned, const Halide::Expr& is_unit_gain,
-                          const PoolParameters& parameters, const Halide::Target& target);
+                          const Shortcuts& shortcuts, const PoolParameters& parameters);
 
 void schedule_long_runs_cpu(WindowStages& s, Halide::Func out);
 

@@ -1,4 +1,4 @@
-#include <algorithm>
+#include <vector>
 
 #include "schedules/pool.h"
 
@@ -6,47 +6,54 @@ namespace sylvite {
 
 using namespace Halide;
 
-void schedule_windows_cpu(WindowStages& s, Func out, const ImageParam& x, const Expr& is_unsigned,
-                          const Expr& is_unit_gain, const PoolParameters& parameters,
-                          const Target& target) {
+void schedule_windows_cpu(WindowStages& s, Func out, const ImageParam& x,
+                          const Shortcuts& shortcuts, const PoolParameters& parameters) {
   const Expr lanes = out.output_buffer().width();
-  const Var inner{"inner"};
-  const auto add_tile = [&](const Expr& condition, int tile) {
-    return out.specialize(condition && lanes >= tile)
-        .split(s.lane, s.lane, inner, tile, TailStrategy::ShiftInwards)
-        .vectorize(inner);
-  };
-  out.never_partition_all();
+  const int per_lane = static_cast<int>(s.results.size());
+  const Var half{"half"}, inner{"inner"};
+  out.split(s.lane, s.lane, half, per_lane, TailStrategy::RoundUp).never_partition_all();
   s.totals.compute_at(out, s.lane).store_in(MemoryType::Register).vectorize(s.lane);
-  s.totals.update().vectorize(s.lane);
+  const std::vector<RVar> steps = s.totals.rvars();
+  s.totals.update().reorder(s.lane, steps[0], steps[1]).vectorize(s.lane);
+  // Only as a stage of its own is the change from pairs to bytes free of shuffles.
+  for (Func stage : {s.pairs, s.bytes}) {
+    if (stage.defined()) {
+      stage.compute_at(out, s.lane).store_in(MemoryType::Register).vectorize(s.lane);
+    }
+  }
   if (s.parts.defined()) {
-    s.totals.update().reorder(s.lane, s.totals.rvars(0)[0], s.totals.rvars(0)[1]);
-    s.parts.compute_at(s.totals, s.totals.rvars(0)[0]).vectorize(s.lane);
+    s.parts.compute_at(s.totals, steps[0]).vectorize(s.lane);
     s.parts.update().reorder(s.lane, s.taps.x).vectorize(s.lane);
-  } else {
-    s.totals.update().reorder(s.lane, s.taps.x, s.taps.y);
   }
 
-  const int vector = std::max(target.natural_vector_size<uint8_t>(), 32);
-  if (parameters.unroll_windows) {
+  const auto add_tile = [&](const Expr& condition, int tile) {
+    // The last tile overlaps the one before, so a wide one must not waste much.
+    const Expr suits =
+        Expr(tile) <= 32 || lanes % tile == 0 || lanes % tile > tile / 2 || lanes > 4 * tile;
+    Stage stage = out.specialize(condition && lanes >= tile && suits)
+                      .split(s.lane, s.lane, inner, tile / per_lane, TailStrategy::ShiftInwards)
+                      .fuse(half, inner, inner)
+                      .vectorize(inner);
+    if (shortcuts.is_unsigned.defined() && tile >= 32) {
+      stage.specialize(shortcuts.is_unsigned);
+    }
+  };
+  if (!s.parts.defined() && Internal::is_const(s.taps.y.extent())) {
+    s.totals.update().unroll(s.taps.x).unroll(s.taps.y);
+  }
+  if (parameters.unrolled_tile != 0) {
     for (const int size : {2, 3}) {
-      const Expr is_square = x.dim(1).extent() == size && x.dim(2).extent() == size;
-      const Expr is_common = is_unit_gain.defined() ? is_square && is_unit_gain : is_square;
+      Expr is_common = x.dim(1).extent() == size && x.dim(2).extent() == size;
+      is_common =
+          shortcuts.needs_no_limit.defined() ? is_common && shortcuts.needs_no_limit : is_common;
       s.totals.update().specialize(is_common && lanes >= 16).unroll(s.taps.x).unroll(s.taps.y);
-      for (int tile = vector; tile >= 16; tile /= 2) {
-        add_tile(is_common, tile).specialize(is_unsigned);
+      for (int tile = parameters.unrolled_tile; tile >= 16; tile /= 2) {
+        add_tile(is_common, tile);
       }
     }
   }
 
-  // The last tile overlaps the one before, so a wide one must nearly divide the lanes.
-  const int widest = parameters.tile_lanes;
-  Stage wide =
-      add_tile(lanes % widest == 0 || lanes % widest > widest / 2 || lanes > 4 * widest, widest);
-  if (x.type() == UInt(8)) {
-    wide.specialize(is_unsigned);
-  }
-  for (int tile = widest / 2; tile >= 4; tile /= 2) {
+  for (int tile = parameters.widest_tile; tile >= parameters.narrowest_tile; tile /= 2) {
     add_tile(Internal::const_true(), tile);
   }
 }

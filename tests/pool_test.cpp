@@ -2,10 +2,12 @@
 
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <fstream>
 #include <limits>
+#include <memory>
 #include <nlohmann/json.hpp>
-#include <numeric>
+#include <set>
 #include <vector>
 
 #include "tests/support/support.h"
@@ -90,11 +92,14 @@ class Pool : public OnEveryPath {
     }
   }
 
-  void check_every_sum(const PoolOptions& options, Size2d window, int64_t step = 1) {
+  void check_every_sum(const PoolOptions& options, Size2d window) {
     for (const Type type : {type_of<uint8_t>, type_of<int8_t>}) {
       PoolSpec spec{.options = options, .type = type};
-      spec.layout = both_layouts[random_() % 2];
-      EXPECT_TRUE(passes(std::move(*case_of_every_sum(spec, window.y, window.x, step))));
+      // The gaps keep the rows of a window apart, so that the kernels for squares see one.
+      const bool is_unrolled = window == 2 || window == 3;
+      spec.placement = is_unrolled ? Placement::padded : Placement::at_end;
+      spec.layout = is_unrolled ? PoolLayout::nhwc : both_layouts[random_() % 2];
+      EXPECT_TRUE(passes(std::move(*case_of_every_sum(spec, window.y, window.x))));
       if (window == 1 && options.rounding != Rounding::tflite) {
         spec.is_max = true;
         EXPECT_TRUE(passes(std::move(*case_of_every_sum(spec, 1, 1))));
@@ -175,7 +180,9 @@ TEST_P(Pool, MatchesAcrossTilesOfLargeImagesOnAnyThreads) {
 
 TEST_P(Pool, RoundsEverySumOfSmallWindows) {
   for (const Size2d window : {Size2d(1), Size2d(2), Size2d(2, 3), Size2d(3)}) {
-    check_every_sum({.quantization = Quantization{.zero_point = 101}}, window);
+    for (const int64_t zero : {0, 101, 127}) {
+      check_every_sum({.quantization = Quantization{.zero_point = zero}}, window);
+    }
     check_every_sum({.quantization = Quantization{0.3F, 7, 0.2F, 100}}, window);
     check_every_sum({.rounding = Rounding::tflite}, window);
   }
@@ -202,9 +209,14 @@ TEST_P(Pool, RoundsEverySumForALargeSetOfScalesAndDivisors) {
 }
 
 TEST_P(Pool, TakesExtremeRatios) {
+  for (const float scale : {63.9F, 64.0F, 300.0F}) {
+    const PoolOptions options{.kernel_size = 2, .quantization = Quantization{scale, 250, 1.0F, 99}};
+    EXPECT_TRUE(passes(PoolCase({1, 8, 8, 64, /*is_max=*/true, options})));
+  }
   constexpr float least = std::numeric_limits<float>::min();
   constexpr float most = std::numeric_limits<float>::max();
-  for (const float scale : {least, 0x1p-10F, 0.00197F, 0.004F, 100.5F, 255.0F, 1023.0F, most}) {
+  for (const float scale :
+       {least, 0x1p-10F, 0.00197F, 0.004F, 63.9F, 64.0F, 100.5F, 255.0F, 1023.0F, most}) {
     for (const int size : {1, 2}) {
       check_every_sum({.quantization = Quantization{scale, 0, 1.0F, 100}}, size);
       check_every_sum({.quantization = Quantization{1.0F, 60, scale, 0}}, size);
@@ -258,6 +270,21 @@ TEST_P(Pool, TakesABroadcastInputAndNoBatchAxis) {
              View<int8_t, 3>(out.data(), {2, 1, 2}), PoolLayout::nhwc, {Size2d(4, 1), 1},
              context());
   EXPECT_THAT(out, ElementsAre(-7, 100, -7, 100));
+}
+
+TEST_P(Pool, StepsBetweenWindowsThatAreALargeDistanceApart) {
+  // Only the pages of the two rows are ever touched.
+  constexpr int64_t row_stride = 1'100'000'000;
+  const std::unique_ptr<void, decltype(&std::free)> memory(std::calloc(2 * row_stride + 2, 1),
+                                                           &std::free);
+  ASSERT_NE(memory, nullptr);
+  const View<uint8_t, 3> x(static_cast<uint8_t*>(memory.get()), {3, 2, 1}, {row_stride, 1, 1});
+  x(0, 1, 0) = 7;
+  x(2, 0, 0) = 9;
+  std::array<uint8_t, 2> out{};
+  max_pool2d(x, View<uint8_t, 3>(out.data(), {2, 1, 1}), PoolLayout::nhwc, {Size2d(1, 2), 2},
+             context());
+  EXPECT_THAT(out, ElementsAre(7, 9));
 }
 
 TEST(PoolThreads, ACallersExecutorSharesEvenOneLargeGlobalWindow) {

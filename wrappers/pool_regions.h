@@ -84,7 +84,8 @@ class KernelViews {
       add(outputs_, {out.extent(axis), x.stride(axis), out.stride(axis)});
     }
     has_long_runs_ =
-        std::is_same_v<In, uint8_t> && out.extent(channel_axis) == 1 && taps_[0].x_stride == 1 &&
+        sizeof(In) == 1 && sizeof(Out) == 1 && out.extent(channel_axis) == 1 &&
+        taps_[0].x_stride == 1 &&
         suits_long_runs(taps_[0].extent, out.extent(column_axis), x.stride(column_axis));
     // The first axis is that of the lanes, which must be adjacent.
     if (outputs_[0].out_stride != 1 || (outputs_[0].x_stride != 1 && !has_long_runs_)) {
@@ -141,31 +142,57 @@ class KernelViews {
 };
 
 template <class In, class Out>
+auto choose_kernel(const Arithmetic& a, const Requantizer& r, const Windows<In>& x, int bits,
+                   bool is_long, bool is_paired) {
+  using namespace kernels;
+  if (a.is_max && a.requantizes()) {
+    return is_long ? pool_long_max_16 : pool_max_16;
+  }
+  if (a.is_max) {
+    return is_long ? pool_long_max : pool_max;
+  }
+  if (std::is_same_v<Out, uint16_t>) {
+    return is_paired ? pool_paired_sum : pool_sum;
+  }
+  if (std::is_same_v<In, uint16_t>) {
+    return bits == 16 ? pool_mean_of_sums_16 : pool_mean_of_sums_32;
+  }
+  if (is_long) {
+    return pool_long_mean_32;
+  }
+  const int64_t size = x.extent(tap_x_axis);
+  if (is_paired && !a.requantizes() && (size == 2 || size == 3) && x.extent(tap_y_axis) == size &&
+      r.denominator == size * size) {
+    return size == 2 ? pool_paired_mean_2x2 : pool_paired_mean_3x3;
+  }
+  if (is_paired) {
+    return bits == 16 ? pool_paired_mean_16 : pool_paired_mean_32;
+  }
+  return bits == 16 ? pool_mean_16 : pool_mean_32;
+}
+
+template <class In, class Out>
 void run_kernel(runtime::Call& call, const KernelViews<In, Out>& views, const Arithmetic& a,
                 const Requantizer& r) {
+  constexpr int64_t fewest_paired = 16;
+  const int64_t lanes = views.lanes();
   const bool is_long = views.has_long_runs();
+  const bool is_paired = !a.is_max && sizeof(In) == 1 && !is_long && lanes >= fewest_paired;
   const int bits = a.is_max || (r.fits_16_bits && !is_long) ? 16 : 32;
-  const auto kernel = [&] {
-    if (std::is_same_v<Out, uint16_t>) {
-      return kernels::pool_sum;
-    }
-    if (std::is_same_v<In, uint16_t>) {
-      return bits == 16 ? kernels::pool_mean_of_sums_16 : kernels::pool_mean_of_sums_32;
-    }
-    if (a.is_max && a.requantizes()) {
-      return is_long ? kernels::pool_long_max_16 : kernels::pool_max_16;
-    }
-    if (a.is_max) {
-      return is_long ? kernels::pool_long_max : kernels::pool_max;
-    }
-    if (is_long) {
-      return kernels::pool_long_mean_32;
-    }
-    return bits == 16 ? kernels::pool_mean_16 : kernels::pool_mean_32;
-  }();
-  call.run(kernel, runtime::ShapeClass::general, views.x(), a.flip, r.bias, r.numerator,
-           r.denominator, r.limit, r.gain, r.multiplier(bits), a.out_zero, a.lowest, a.highest,
-           views.out());
+  const auto run = [&](const Windows<In>& x, const Images<Out>& out) {
+    call.run(choose_kernel<In, Out>(a, r, x, bits, is_long, is_paired),
+             runtime::ShapeClass::general, x, a.flip, r.bias, r.numerator, r.denominator, r.limit,
+             r.gain, r.multiplier(bits), a.out_zero, a.lowest, a.highest, out);
+  };
+  if (!is_paired || lanes % 2 == 0) {
+    run(views.x(), views.out());
+    return;
+  }
+  // The odd lane is covered by a second, narrow call that overlaps the first.
+  for (const auto& [first, count] :
+       {std::pair{int64_t{0}, lanes - 1}, {lanes - fewest_paired, fewest_paired}}) {
+    run(views.x().slice(lane_axis, first, count), views.out().slice(channel_axis, first, count));
+  }
 }
 
 /// `x` holds codes, or sums of codes. Each window has `cells` codes in all.

@@ -61,17 +61,19 @@ struct Requantizer {
   /// Each of the `cells` terms of S is a code less `zero`, which is from 0 to 255.
   Requantizer(Fraction ratio, int zero, int64_t cells, int64_t divisor)
       : bias(static_cast<int32_t>(cells * zero)) {
-    Fraction x = {ratio.numerator, ratio.denominator * static_cast<uint64_t>(divisor)};
-    if (x.numerator / 256 >= x.denominator) {
-      x = {256, 1};
-    }
-    // A quotient of 256 saturates the output. The margin covers the error of these doubles.
     const int64_t largest_sum = cells * std::max(zero, 255 - zero);
-    const double saturating =
-        257 * static_cast<double>(x.denominator) / static_cast<double>(x.numerator) + 1;
-    limit = static_cast<int32_t>(std::min(static_cast<double>(largest_sum), saturating));
+    limit = static_cast<int32_t>(largest_sum);
+    Fraction x = {1, static_cast<uint64_t>(divisor)};
+    if (ratio.numerator != ratio.denominator) {
+      x = {ratio.numerator, ratio.denominator * x.denominator};
+      x = x.numerator / 256 < x.denominator ? x : Fraction{256, 1};
+      // A quotient of 256 saturates the output. The margin covers the error of these doubles.
+      const double saturating =
+          257 * static_cast<double>(x.denominator) / static_cast<double>(x.numerator) + 1;
+      limit = static_cast<int32_t>(std::min<double>(limit, saturating));
+      x = simplest_equivalent(x, uint64_t{2} * limit);
+    }
 
-    x = simplest_equivalent(x, uint64_t{2} * limit);
     numerator = static_cast<int32_t>(x.numerator);
     denominator = static_cast<int32_t>(x.denominator);
     // The gain keeps the multiplier below 2^(bits - 1). The multiplier is short by less than 1, so

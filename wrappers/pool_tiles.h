@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <cstdlib>
 
 #include "generators/pool_layout.h"
 #include "runtime/call.h"
+#include "sylvite/reorder.h"
 #include "wrappers/pool_regions.h"
 
 namespace sylvite::pooling {
@@ -31,7 +33,10 @@ struct Sweep {
     const int64_t end = begin + window;
     const int64_t cell = std::max<int64_t>(begin, 0);
     const int64_t taps = std::min(end, size) - cell;
-    const int64_t count = taps < window ? 1 : std::min((size - end) / stride + 1, outputs - first);
+    int64_t count = taps < window ? 1 : outputs - first;
+    if (end + (count - 1) * stride > size && count > 1) {
+      count = (size - end) / stride + 1;
+    }
     return {first, count,
             cell,  count > 1 ? stride : 0,
             taps,  counts_padding ? std::min(end, size + after) - begin : taps};
@@ -70,9 +75,14 @@ struct Job {
 };
 
 enum class Route : uint8_t {
-  direct,     ///< Each window is reduced from its cells.
-  separable,  ///< The columns of a row of windows are reduced first, and once for all of them.
+  direct,      ///< Each window is reduced from its cells.
+  separable,   ///< The columns of a row of windows are reduced first, and once for all of them.
+  transposed,  ///< Small planes become the channels of one image, and are pooled as such.
+  packed,      ///< Spaced pixels of few channels are first copied side by side.
 };
+
+/// The rows of larger planes fill vectors well enough, and their borders are a small part of them.
+inline constexpr int64_t largest_transposed_plane = 64 * 64;
 
 inline Route choose_route(const Job& job) {
   const int64_t height = job.down.span(1), width = job.across.span(1);
@@ -84,13 +94,27 @@ inline Route choose_route(const Job& job) {
     if (channels == 1 && suits_long_runs(run, columns, stride)) {
       return Route::direct;
     }
+    if (channels == 1 && job.x.extent(image_axis) >= 16 &&
+        job.down.size * job.across.size <= largest_transposed_plane) {
+      return Route::transposed;
+    }
     // Here either route works on every pixel of a row, so the stride does not matter.
     return height > 1 && height * width > 9 && stride <= 4 * width ? Route::separable
                                                                    : Route::direct;
   }
-  constexpr int64_t cost_of_a_pass = 8;  // In taps.
-  return height * stride + width + cost_of_a_pass < height * width ? Route::separable
-                                                                   : Route::direct;
+  if (channels < few_channels && stride <= width && job.down.stride <= height &&
+      height * width > 1) {
+    return Route::packed;
+  }
+  // Costs count the lanes of each tap. A pixel takes whole vectors, but the columns of a dense row
+  // waste none.
+  constexpr int64_t cost_of_a_pass = 8, vector = 32;
+  const int64_t tile = std::min<int64_t>(std::bit_floor<uint64_t>(channels), vector);
+  const auto pixel = static_cast<double>(((channels - 1) / tile + 1) * vector);
+  const double column =
+      job.x.stride(column_axis) == channels ? static_cast<double>(channels) : pixel;
+  const auto saved = static_cast<double>(height * width - width - cost_of_a_pass) * pixel;
+  return saved > static_cast<double>(height * stride) * column ? Route::separable : Route::direct;
 }
 
 template <class T>
@@ -141,8 +165,33 @@ void pool_separably(runtime::Call& call, const Job& job, const Arithmetic& a) {
   });
 }
 
+inline void pool(runtime::Call& call, const Job& job, const Arithmetic& a);
+
+// NOLINTBEGIN(misc-no-recursion): a rearranged tile takes another route, which does not recur.
+
+inline void pool_packed(runtime::Call& call, const Job& job, const Arithmetic& a) {
+  const Scratch<uint8_t> x(job.x.extents());
+  call.run(kernels::pool_pick_pixels, runtime::ShapeClass::general, job.x, x.view());
+  pool(call, {x.view(), job.out, job.down, job.across}, a);
+}
+
+inline void pool_transposed(runtime::Call& call, const Job& job, const Arithmetic& a) {
+  const int64_t planes = job.x.extent(image_axis);
+  const Scratch<uint8_t> x({1, job.down.size, job.across.size, planes});
+  const Scratch<uint8_t> out({1, job.down.outputs, job.across.outputs, planes});
+  const Shape swap_planes_and_channels = {channel_axis, row_axis, column_axis, image_axis};
+  const Context serial = Context::cpu(1).with_max_isa(call.isa());
+  permute(job.x, x.view(), swap_planes_and_channels, serial);
+  pool(call, {x.view(), out.view(), job.down, job.across}, a);
+  permute(out.view(), job.out, swap_planes_and_channels, serial);
+}
+
 inline void pool_tile(runtime::Call& call, const Job& job, const Arithmetic& a, Route route) {
-  if (route == Route::direct) {
+  if (route == Route::transposed) {
+    pool_transposed(call, job, a);
+  } else if (route == Route::packed) {
+    pool_packed(call, job, a);
+  } else if (route == Route::direct) {
     job.down.for_each_run(a.counts_padding,
                           [&](const Run& down) { pool_rows(call, job, a, down, job.x, down); });
   } else if (a.is_max) {
@@ -150,6 +199,11 @@ inline void pool_tile(runtime::Call& call, const Job& job, const Arithmetic& a, 
   } else {
     pool_separably<uint16_t>(call, job, a);
   }
+}
+
+/// Whether a kernel's 32-bit strides can step from one window to the next.
+inline bool has_small_step(const Job& job, const Sweep& sweep, int axis) {
+  return std::abs(sweep.stride * job.x.stride(axis)) <= max_extent;
 }
 
 /// The extents of a tile of the output. A tile reads about `budget` columns of windows, counted in
@@ -169,16 +223,30 @@ inline std::array<int64_t, 4> choose_tile(const Job& job, int64_t budget, bool i
   tile[column_axis] = span >= job.across.span(columns)
                           ? columns
                           : fit((span - job.across.window) / job.across.stride + 1, columns);
-  const auto keep_step_in_range = [&](int axis, const Sweep& sweep) {
-    tile[axis] = std::abs(sweep.stride * job.x.stride(axis)) <= max_extent ? tile[axis] : 1;
-  };
-  keep_step_in_range(column_axis, job.across);
+  tile[column_axis] = has_small_step(job, job.across, column_axis) ? tile[column_axis] : 1;
 
   const int64_t row = job.across.span(tile[column_axis]) * tile[channel_axis];
-  tile[row_axis] = fit(budget / row, rows);
-  keep_step_in_range(row_axis, job.down);
+  tile[row_axis] = has_small_step(job, job.down, row_axis) ? fit(budget / row, rows) : 1;
   tile[image_axis] = fit(budget / (row * tile[row_axis]), images);
   return tile;
+}
+
+/// A quick test that spares small calls the divisions of choose_tile.
+inline bool fits_one_tile(const Job& job, int64_t budget) {
+  const auto [images, rows, columns, channels] = job.x.extents();
+  return images * std::max(rows, job.down.outputs) * std::max(columns, job.across.outputs) *
+                 channels <=
+             budget &&
+         has_small_step(job, job.down, row_axis) && has_small_step(job, job.across, column_axis);
+}
+
+/// Whole planes, enough to fill vectors.
+inline std::array<int64_t, 4> choose_planes(const Job& job, int64_t budget) {
+  constexpr int64_t vector = 32;
+  const int64_t cells =
+      std::max(job.down.size * job.across.size, job.down.outputs * job.across.outputs);
+  const int64_t vectors = std::max<int64_t>(budget / (cells * vector), cells <= 1024 ? 2 : 1);
+  return {vectors * vector, job.down.outputs, job.across.outputs, 1};
 }
 
 inline void pool(runtime::Call& call, const Job& job, const Arithmetic& a) {
@@ -186,12 +254,21 @@ inline void pool(runtime::Call& call, const Job& job, const Arithmetic& a) {
   const auto& extents = job.out.extents();
   const bool uses_scratch = route != Route::direct || extents[channel_axis] < few_channels;
   int64_t budget = uses_scratch ? 1 << 15 : 1 << 17;
+  if (route == Route::packed) {
+    budget /= job.down.stride;  // Its scratch memory holds the rows of the input.
+  }
   if (call.threads() > 1) {
     const int64_t whole = extents[image_axis] * extents[row_axis] * extents[channel_axis] *
                           job.across.span(extents[column_axis]);
     budget = std::min(budget, whole / (4 * call.threads()));
   }
-  const std::array<int64_t, 4> tile = choose_tile(job, budget, call.threads() > 1);
+  if (call.threads() == 1 && fits_one_tile(job, budget)) {
+    pool_tile(call, job, a, route);
+    return;
+  }
+  const std::array<int64_t, 4> tile = route == Route::transposed
+                                          ? choose_planes(job, budget)
+                                          : choose_tile(job, budget, call.threads() > 1);
 
   std::array<int64_t, 4> counts{};
   for (int axis = 0; axis < 4; ++axis) {
@@ -213,5 +290,7 @@ inline void pool(runtime::Call& call, const Job& job, const Arithmetic& a) {
         pool_tile(serial, part, a, route);
       });
 }
+
+// NOLINTEND(misc-no-recursion)
 
 }  // namespace sylvite::pooling

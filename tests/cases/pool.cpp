@@ -138,20 +138,19 @@ std::vector<int64_t> PoolCase::result() const {
   return codes;
 }
 
-std::unique_ptr<PoolCase> case_of_every_sum(PoolSpec spec, int64_t rows, int64_t columns,
-                                            int64_t step) {
+std::unique_ptr<PoolCase> case_of_every_sum(PoolSpec spec, int64_t rows, int64_t columns) {
   const int64_t cells = rows * columns;
   spec.images = 1;
   spec.height = rows;
   spec.width = columns;
-  spec.channels = 255 * cells / step + 1;
-  // Channel c shares c * step evenly among its cells.
+  spec.channels = 255 * cells + 1;
+  // Channel c shares the sum c evenly among its cells.
   return std::make_unique<PoolCase>(spec, [&, index = int64_t{0}]() mutable {
     const bool is_nhwc = spec.layout == PoolLayout::nhwc;
     const int64_t channel = is_nhwc ? index % spec.channels : index / cells;
     const int64_t cell = is_nhwc ? index / spec.channels : index % cells;
     ++index;
-    return lowest_code(spec.type) + (channel * step + cell) / cells;
+    return lowest_code(spec.type) + (channel + cell) / cells;
   });
 }
 

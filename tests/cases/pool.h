@@ -49,9 +49,8 @@ class PoolCase : public Case {
   GuardedArray x_, out_;
 };
 
-/// Pools one window for each sum that `rows` by `columns` codes can have, or for every `step`th.
-/// The other fields of `spec` are kept.
-std::unique_ptr<PoolCase> case_of_every_sum(PoolSpec spec, int64_t rows, int64_t columns,
-                                            int64_t step = 1);
+/// Pools one window for each sum that `rows` by `columns` codes can have. The other fields of
+/// `spec` are kept.
+std::unique_ptr<PoolCase> case_of_every_sum(PoolSpec spec, int64_t rows, int64_t columns);
 
 }  // namespace sylvite::cases
