@@ -14,7 +14,6 @@ namespace {
 using cases::BinaryGemmCase;
 using cases::GemmBits;
 using cases::GemmOutput;
-using cases::GemmSpec;
 using cases::GuardedArray;
 using cases::Placement;
 using cases::WeightForm;

@@ -148,6 +148,7 @@ TEST_P(PackBits, AgreesWithNumPyAndFaiss) {
     pack_bits(View<float, 2>(x.data(), {rows, count}), packed,
               {.zero_is_positive = zero_is_positive}, context());
     std::vector<int> result;
+    result.reserve(rows * bytes);
     for (int64_t i = 0; i < rows * bytes; ++i) {
       result.push_back(
           static_cast<uint8_t>(packed(i / bytes, i % bytes / 4) >> (i % bytes % 4 * 8)));

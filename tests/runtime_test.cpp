@@ -96,7 +96,7 @@ TEST(Threads, ACallersExecutorRunsLargeCallsOnly) {
 }
 
 TEST(Threads, AnExecutorsExceptionReachesTheCaller) {
-  class FailingExecutor : public SpawningExecutor {
+  struct FailingExecutor : SpawningExecutor {
     void run(int /*count*/, const std::function<void(int)>& /*task*/) override {
       throw std::length_error("queue is full");
     }

@@ -19,6 +19,20 @@ double elements(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
 }
 
+/// Any value serves for an integer type.
+int fraction_bits(Type type) {
+  switch (type.bytes) {
+    case 8:
+      return 52;
+    case 4:
+      return 23;
+    case 2:
+      return type == type_of<BFloat16> ? 7 : 10;
+    default:
+      return 1;
+  }
+}
+
 uint64_t random_pattern(Random& random, Type type) {
   const uint64_t bits = random();
   if (type == type_of<bool>) {
@@ -28,12 +42,7 @@ uint64_t random_pattern(Random& random, Type type) {
     return bits >> (64 - 8 * type.bytes);
   }
   const uint64_t sign = uint64_t{1} << (8 * type.bytes - 1);
-  const int fraction_bits = type == type_of<double>     ? 52
-                            : type == type_of<float>    ? 23
-                            : type == type_of<Float16>  ? 10
-                            : type == type_of<BFloat16> ? 7
-                                                        : 1;
-  const uint64_t infinity = sign - (uint64_t{1} << fraction_bits);
+  const uint64_t infinity = sign - (uint64_t{1} << fraction_bits(type));
   const std::array<uint64_t, 6> sizes = {0, 1, infinity - 1, infinity, infinity + 1, sign - 1};
   return sizes[(bits >> 8) % sizes.size()] | ((bits & 4) != 0 ? sign : 0);
 }
@@ -48,8 +57,7 @@ double value_at(const std::byte* element, Type type) {
     return std::bit_cast<float>(static_cast<uint32_t>(pattern));
   }
   if (type == type_of<Float16> || type == type_of<BFloat16>) {
-    return reference::small_float(static_cast<uint16_t>(pattern),
-                                  type == type_of<Float16> ? 10 : 7);
+    return reference::small_float(static_cast<uint16_t>(pattern), fraction_bits(type));
   }
   const int spare = 64 - 8 * type.bytes;
   return type.kind == TypeKind::signed_integer
