@@ -90,7 +90,7 @@ def strided_copy(layer: Layer, x: Array, form: str, out: Array) -> Work:
     if form == "unfold_nhwc":
         padded = np.moveaxis(np.moveaxis(padded, 1, 3).copy(), 3, 1)
     inside = padded[:, :, pad : pad + x.shape[2], pad : pad + x.shape[3]]
-    windows = sliding_window_view(padded if pad else x, layer.window["kernel_size"], (2, 3))  # type: ignore[call-overload]
+    windows = sliding_window_view(padded if pad else x, layer.window["kernel_size"], (2, 3))
     windows = windows[:, :, :: layer.stride, :: layer.stride].transpose(ORDERS[form])
     target = out.reshape(windows.shape)
 
@@ -112,7 +112,7 @@ def cutting(layer: Layer, form: str) -> Contestants:
         cut = partial(getattr(sylvite, form), x, **layer.window)
     out = cut()
     expected = aligned(np.zeros_like(out))
-    contestants = {
+    contestants: Contestants = {
         "sylvite": partial(cut, out=out),
         "numpy": strided_copy(layer, x, form, expected),
         "copy_limit": copy_limit(out.nbytes),

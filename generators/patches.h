@@ -15,7 +15,7 @@
 namespace sylvite {
 
 /// out = windows, where `windows` is a view of an image.
-inline void define_gather(Halide::Func out, const Halide::Func& windows) {
+inline void define_gather(const Halide::Func& out, const Halide::Func& windows) {
   const std::vector<Halide::Var> index = {Halide::Var("run"), Halide::Var("i"), Halide::Var("j"),
                                           Halide::Var("k"), Halide::Var("l")};
   out(index) = windows(index);
@@ -37,7 +37,7 @@ struct IntegerTerm {
 };
 
 /// sums += patches, where `sums` is a view of an image.
-inline void define_scatter(Halide::Func sums, const Halide::Func& patches,
+inline void define_scatter(const Halide::Func& sums, const Halide::Func& patches,
                            const IntegerTerm& integer) {
   using namespace Halide;
   const std::vector<Var> index = {Var("run"), Var("i"), Var("j"), Var("k"), Var("l")};

@@ -1,3 +1,5 @@
+#include <vector>
+
 #include "generators/patches_layout.h"
 #include "schedules/patches.h"
 
@@ -7,7 +9,8 @@ using namespace Halide;
 
 void schedule_gather_cpu(Func out, const Target& target) {
   const std::vector<Var> index = out.args();
-  const Var run = index[0], lane{"lane"}, move{"move"};
+  const Var& run = index[0];
+  const Var lane{"lane"}, move{"move"};
   const Expr bytes = out.output_buffer().width();
   const int widest = target.natural_vector_size<uint8_t>();
   out.never_partition_all();
@@ -43,7 +46,8 @@ void schedule_gather_cpu(Func out, const Target& target) {
 
 void schedule_scatter_cpu(Func sums, const Target& target) {
   const std::vector<Var> index = sums.args();
-  const Var run = index[0], lane{"lane"};
+  const Var& run = index[0];
+  const Var lane{"lane"};
   const Expr length = sums.output_buffer().width();
   const int widest = target.natural_vector_size(sums.type());
   Stage add = sums.update();

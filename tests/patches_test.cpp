@@ -467,7 +467,10 @@ void check_round_trip(int64_t images) {
   const View<T, 4> out(back.data(), x.extents());
   fold(columns, out, window, {.reduce = Reduce::mean});
   for (int64_t n = 0; n < images; ++n) {
-    EXPECT_EQ(std::memcmp(&out(n, 0, 0, 0), &x(n, 0, 0, 0), channels * windows * sizeof(T)), 0)
+    const auto bytes = [](const T* image) { return static_cast<const void*>(image); };
+    EXPECT_EQ(
+        std::memcmp(bytes(&out(n, 0, 0, 0)), bytes(&x(n, 0, 0, 0)), channels * windows * sizeof(T)),
+        0)
         << n;
   }
 }

@@ -49,7 +49,7 @@ int64_t from_end(const Shape& extents, int axis) {
 
 /// The stride of an axis with one position may be anything, so it is not used.
 int64_t stride_from_end(const AnyConstView& view, int axis) {
-  return axis == 1 ? 1 : from_end(view.extents(), axis) > 1 ? from_end(view.strides(), axis) : 0;
+  return axis > 1 && from_end(view.extents(), axis) > 1 ? from_end(view.strides(), axis) : 1;
 }
 
 Size2d size_of(const Shape& image, Form form) {
@@ -63,10 +63,10 @@ Shape without_last(const Shape& shape, int count) {
 
 void check_image(const Checks& checks, const char* name, const Shape& image, Form form) {
   if (image.size() < (merges_channels(form) ? 3 : 2) || image.size() > 4) {
+    const char* with_channels =
+        form == Form::nhwc ? "[N, H, W, C] or [H, W, C]" : "[N, C, H, W] or [C, H, W]";
     checks.fail(ErrorCode::bad_shape, name, " has shape ", to_string(image), " but must be ",
-                form == Form::nchw   ? "[N, C, H, W] or [C, H, W]"
-                : form == Form::nhwc ? "[N, H, W, C] or [H, W, C]"
-                                     : "[N, C, H, W], [C, H, W] or [H, W]");
+                merges_channels(form) ? with_channels : "[N, C, H, W], [C, H, W] or [H, W]");
   }
   checks.extents(name, image);
 }

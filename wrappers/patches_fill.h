@@ -42,7 +42,10 @@ inline std::optional<uint64_t> pattern(long double value, TypeKind kind, int bit
       return float_pattern(value, bits, 7);
     case TypeKind::ieee_float:
     case TypeKind::complex_float:
-      return float_pattern(value, bits, bits == 16 ? 10 : bits == 32 ? 23 : 52);
+      if (bits == 16) {
+        return float_pattern(value, bits, 10);
+      }
+      return float_pattern(value, bits, bits == 32 ? 23 : 52);
     default:
       const uint64_t all = kind == TypeKind::boolean ? 1 : UINT64_MAX >> (64 - bits);
       const auto greatest =

@@ -110,7 +110,7 @@ struct BlockLoops {
         split ? position / axis.phases * axis.image_step + position % axis.phases * axis.phase_step
               : position * axis.image_step;
     // A step that is never taken may be too large to compute.
-    windows.a_step = (windows.extent == 1 ? 0 : split ? 1 : axis.stride) * axis.image_step;
+    windows.a_step = (windows.extent == 1 || split ? 1 : axis.stride) * axis.image_step;
     taps.a_step =
         (taps.extent == 1 ? 0 : axis.dilation) * (split ? axis.phase_step : axis.image_step);
   }

@@ -114,7 +114,9 @@ class Loops {
       Loops part(cut > 0 ? longer : run(), a_offset, b_offset);
       for (int i = 1; i < count_; ++i) {
         const auto [extent, a_step, b_step] = loops_[i];
-        part.add({i == cut ? extent - 1 : i > cut && i < dense ? 1 : extent, a_step, b_step});
+        if (i <= cut || i >= dense) {
+          part.add({i == cut ? extent - 1 : extent, a_step, b_step});
+        }
       }
       visit(part);
       a_offset += (loops_[cut].extent - 1) * loops_[cut].a_step;

@@ -34,12 +34,14 @@ inline void count_taps(const SlidingAxis& axis, std::vector<float>& counts) {
   }
 }
 
+inline constexpr int image_axes = 5;
+
 /// Writes tiles of the image. Each is summed in scratch memory, from the patches that reach it, and
 /// then finished. T is a float or unsigned type, and Sum the type that its kernels add in.
 template <class T, class Sum>
 class Scatter {
  public:
-  enum Axis : uint8_t { images, planes, ys, xs, cell, rank };
+  enum Axis : uint8_t { images, planes, ys, xs, cell };
 
   struct Job {
     Geometry geometry;
@@ -61,7 +63,7 @@ class Scatter {
     // Sums should fit the first cache. The mixed order also needs a tall tile for its inner loop,
     // and a wide stride needs a large one to give each phase a run of some length.
     const bool mixed = order(g) == Order::mixed;
-    Tiling<rank> tiling({g.images.extent, g.planes.extent, g.y.size, g.x.size, g.cell});
+    Tiling<image_axes> tiling({g.images.extent, g.planes.extent, g.y.size, g.x.size, g.cell});
     tiling.shrink(images, 1, within(mixed ? 12 << 10 : 32 << 10));
     tiling.shrink(planes, 1, within(mixed ? 12 << 10 : 32 << 10));
     tiling.shrink(ys, mixed ? 16 * g.y.stride : 1, within(mixed ? 16 << 10 : 32 << 10));
@@ -72,7 +74,7 @@ class Scatter {
     tiling.for_each(call, [&](runtime::Call& inner) { return Scatter(inner, job, largest); });
   }
 
-  void operator()(const typename Tiling<rank>::Tile& tile) {
+  void operator()(const Tiling<image_axes>::Tile& tile) {
     Geometry g = job_.geometry;
     const int64_t n = tile[images].first, c = tile[planes].first;
     const T* patches = job_.patches + n * g.images.b_step + c * g.planes.b_step + tile[cell].first;
@@ -102,7 +104,7 @@ class Scatter {
   }
 
  private:
-  using Extents = typename Tiling<rank>::Extents;
+  using Extents = Tiling<image_axes>::Extents;
 
   static int64_t phases(const Geometry& g) {
     return g.planar && g.x.windows > 1 && g.x.stride <= std::min<int64_t>(8 * g.x.taps, 1024)
@@ -245,9 +247,8 @@ class Scatter {
       by_taps ? axis.for_each_block(Group::taps, unless_empty)
               : axis.for_each_block_backwards(unless_empty);
     };
-    const auto nest = order == Order::by_taps ? nest_by_taps
-                      : order == Order::mixed ? nest_mixed
-                                              : nest_by_windows;
+    const auto nest =
+        std::array{nest_by_taps, nest_by_windows, nest_mixed}[static_cast<int>(order)];
     const auto across = [&](const Block& y) {
       along(g.x, order == Order::by_taps,
             [&](const Block& x) { visit(nest(g, {g.y, y}, {g.x, x})); });

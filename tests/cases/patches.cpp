@@ -58,10 +58,10 @@ struct Plane {
     const int64_t channels = spec.image[1], taps = spec.window.size.y * spec.window.size.x;
     using Steps = std::array<int64_t, 3>;
     image_steps_ = spec.form == PatchForm::nhwc ? Steps{i[3], i[1], i[2]} : Steps{i[1], i[2], i[3]};
-    patch_steps_ = spec.form == PatchForm::nchw      ? Steps{taps * p[1], p[1], p[2]}
-                   : spec.form == PatchForm::nhwc    ? Steps{p[2], channels * p[2], p[1]}
-                   : spec.form == PatchForm::columns ? Steps{p[1], p[3], p[2]}
-                                                     : Steps{p[1], p[2], p[3]};
+    // In the order of PatchForm.
+    const std::array forms = {Steps{taps * p[1], p[1], p[2]}, Steps{p[2], channels * p[2], p[1]},
+                              Steps{p[1], p[3], p[2]}, Steps{p[1], p[2], p[3]}};
+    patch_steps_ = forms[static_cast<size_t>(spec.form)];
     image_ = static_cast<const char*>(image.data()) + (n * i[0] + c * image_steps_[0]) * bytes_;
     patches_ = static_cast<const char*>(patches.data()) + (n * p[0] + c * patch_steps_[0]) * bytes_;
   }

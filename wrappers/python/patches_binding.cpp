@@ -8,18 +8,20 @@ namespace sylvite::python {
 template <>
 struct Parameter<FillValue> {
   static std::string annotation() {
-    return "typing.SupportsIndex | typing.SupportsFloat | typing.SupportsComplex";
+    return Parameter<int64_t>::annotation() + " | typing.SupportsFloat | typing.SupportsComplex";
   }
 
   static FillValue convert(Call& /*call*/, const Object& argument) {
     PyObject* value = argument.value.ptr();
     // A float would lose the last bits of a 64-bit integer.
     if (const nb::object whole = nb::steal(PyNumber_Index(value)); whole.is_valid()) {
-      int64_t as_signed = 0;
-      uint64_t as_unsigned = 0;
-      return nb::try_cast(whole, as_signed)     ? FillValue(as_signed)
-             : nb::try_cast(whole, as_unsigned) ? FillValue(as_unsigned)
-                                                : FillValue(to_real(argument));
+      if (int64_t number = 0; nb::try_cast(whole, number)) {
+        return number;
+      }
+      if (uint64_t number = 0; nb::try_cast(whole, number)) {
+        return number;
+      }
+      return to_real(argument);
     }
     PyErr_Clear();
     auto* complex_type = reinterpret_cast<PyObject*>(&PyComplex_Type);
