@@ -84,7 +84,7 @@ enum class Route : uint8_t {
 /// The rows of larger planes fill vectors well enough, and their borders are a small part of them.
 inline constexpr int64_t largest_transposed_plane = 64 * 64;
 
-inline Route choose_route(const Job& job) {
+inline Route choose_route(const Job& job, bool may_rearrange) {
   const int64_t height = job.down.span(1), width = job.across.span(1);
   const int64_t channels = job.x.extent(channel_axis);
   const int64_t columns = job.across.outputs;
@@ -94,7 +94,7 @@ inline Route choose_route(const Job& job) {
     if (channels == 1 && suits_long_runs(run, columns, stride)) {
       return Route::direct;
     }
-    if (channels == 1 && job.x.extent(image_axis) >= 16 &&
+    if (may_rearrange && channels == 1 && job.x.extent(image_axis) >= 16 &&
         job.down.size * job.across.size <= largest_transposed_plane) {
       return Route::transposed;
     }
@@ -102,15 +102,16 @@ inline Route choose_route(const Job& job) {
     return height > 1 && height * width > 9 && stride <= 4 * width ? Route::separable
                                                                    : Route::direct;
   }
-  if (channels < few_channels && stride <= width && job.down.stride <= height &&
+  if (may_rearrange && channels < few_channels && stride <= width && job.down.stride <= height &&
       height * width > 1) {
     return Route::packed;
   }
   // Costs count the lanes of each tap. A pixel takes whole vectors, but the columns of a dense row
   // waste none.
   constexpr int64_t cost_of_a_pass = 8, vector = 32;
-  const int64_t tile = std::min<int64_t>(std::bit_floor<uint64_t>(channels), vector);
-  const auto pixel = static_cast<double>(((channels - 1) / tile + 1) * vector);
+  const auto tile = static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(channels, vector)));
+  const int64_t vectors = (channels - 1) / tile + 1;
+  const auto pixel = static_cast<double>(vectors * vector);
   const double column =
       job.x.stride(column_axis) == channels ? static_cast<double>(channels) : pixel;
   const auto saved = static_cast<double>(height * width - width - cost_of_a_pass) * pixel;
@@ -165,33 +166,9 @@ void pool_separably(runtime::Call& call, const Job& job, const Arithmetic& a) {
   });
 }
 
-inline void pool(runtime::Call& call, const Job& job, const Arithmetic& a);
-
-// NOLINTBEGIN(misc-no-recursion): a rearranged tile takes another route, which does not recur.
-
-inline void pool_packed(runtime::Call& call, const Job& job, const Arithmetic& a) {
-  const Scratch<uint8_t> x(job.x.extents());
-  call.run(kernels::pool_pick_pixels, runtime::ShapeClass::general, job.x, x.view());
-  pool(call, {x.view(), job.out, job.down, job.across}, a);
-}
-
-inline void pool_transposed(runtime::Call& call, const Job& job, const Arithmetic& a) {
-  const int64_t planes = job.x.extent(image_axis);
-  const Scratch<uint8_t> x({1, job.down.size, job.across.size, planes});
-  const Scratch<uint8_t> out({1, job.down.outputs, job.across.outputs, planes});
-  const Shape swap_planes_and_channels = {channel_axis, row_axis, column_axis, image_axis};
-  const Context serial = Context::cpu(1).with_max_isa(call.isa());
-  permute(job.x, x.view(), swap_planes_and_channels, serial);
-  pool(call, {x.view(), out.view(), job.down, job.across}, a);
-  permute(out.view(), job.out, swap_planes_and_channels, serial);
-}
-
+/// Takes the direct or the separable route.
 inline void pool_tile(runtime::Call& call, const Job& job, const Arithmetic& a, Route route) {
-  if (route == Route::transposed) {
-    pool_transposed(call, job, a);
-  } else if (route == Route::packed) {
-    pool_packed(call, job, a);
-  } else if (route == Route::direct) {
+  if (route == Route::direct) {
     job.down.for_each_run(a.counts_padding,
                           [&](const Run& down) { pool_rows(call, job, a, down, job.x, down); });
   } else if (a.is_max) {
@@ -234,10 +211,9 @@ inline std::array<int64_t, 4> choose_tile(const Job& job, int64_t budget, bool i
 /// A quick test that spares small calls the divisions of choose_tile.
 inline bool fits_one_tile(const Job& job, int64_t budget) {
   const auto [images, rows, columns, channels] = job.x.extents();
-  return images * std::max(rows, job.down.outputs) * std::max(columns, job.across.outputs) *
-                 channels <=
-             budget &&
-         has_small_step(job, job.down, row_axis) && has_small_step(job, job.across, column_axis);
+  const int64_t pixels = std::max(rows, job.down.outputs) * std::max(columns, job.across.outputs);
+  return images * pixels * channels <= budget && has_small_step(job, job.down, row_axis) &&
+         has_small_step(job, job.across, column_axis);
 }
 
 /// Whole planes, enough to fill vectors.
@@ -249,8 +225,9 @@ inline std::array<int64_t, 4> choose_planes(const Job& job, int64_t budget) {
   return {vectors * vector, job.down.outputs, job.across.outputs, 1};
 }
 
-inline void pool(runtime::Call& call, const Job& job, const Arithmetic& a) {
-  const Route route = choose_route(job);
+/// Calls `body(call, tile)` for each tile that suits `route`. Each such call has one thread.
+template <class Body>
+void for_each_tile(runtime::Call& call, const Job& job, Route route, const Body& body) {
   const auto& extents = job.out.extents();
   const bool uses_scratch = route != Route::direct || extents[channel_axis] < few_channels;
   int64_t budget = uses_scratch ? 1 << 15 : 1 << 17;
@@ -263,7 +240,7 @@ inline void pool(runtime::Call& call, const Job& job, const Arithmetic& a) {
     budget = std::min(budget, whole / (4 * call.threads()));
   }
   if (call.threads() == 1 && fits_one_tile(job, budget)) {
-    pool_tile(call, job, a, route);
+    body(call, job);
     return;
   }
   const std::array<int64_t, 4> tile = route == Route::transposed
@@ -287,10 +264,44 @@ inline void pool(runtime::Call& call, const Job& job, const Arithmetic& a) {
             part.x = part.x.slice(axis, first, count);
           }
         }
-        pool_tile(serial, part, a, route);
+        body(serial, part);
       });
 }
 
-// NOLINTEND(misc-no-recursion)
+inline void pool_as_laid_out(runtime::Call& call, const Job& job, const Arithmetic& a) {
+  const Route route = choose_route(job, /*may_rearrange=*/false);
+  for_each_tile(call, job, route,
+                [&](runtime::Call& serial, const Job& tile) { pool_tile(serial, tile, a, route); });
+}
+
+inline void pool_packed(runtime::Call& call, const Job& job, const Arithmetic& a) {
+  const Scratch<uint8_t> x(job.x.extents());
+  call.run(kernels::pool_pick_pixels, runtime::ShapeClass::general, job.x, x.view());
+  pool_as_laid_out(call, {x.view(), job.out, job.down, job.across}, a);
+}
+
+inline void pool_transposed(runtime::Call& call, const Job& job, const Arithmetic& a) {
+  const int64_t planes = job.x.extent(image_axis);
+  const Scratch<uint8_t> x({1, job.down.size, job.across.size, planes});
+  const Scratch<uint8_t> out({1, job.down.outputs, job.across.outputs, planes});
+  const Shape swap_planes_and_channels = {channel_axis, row_axis, column_axis, image_axis};
+  const Context serial = Context::cpu(1).with_max_isa(call.isa());
+  permute(job.x, x.view(), swap_planes_and_channels, serial);
+  pool_as_laid_out(call, {x.view(), out.view(), job.down, job.across}, a);
+  permute(out.view(), job.out, swap_planes_and_channels, serial);
+}
+
+inline void pool(runtime::Call& call, const Job& job, const Arithmetic& a) {
+  const Route route = choose_route(job, /*may_rearrange=*/true);
+  for_each_tile(call, job, route, [&](runtime::Call& serial, const Job& tile) {
+    if (route == Route::transposed) {
+      pool_transposed(serial, tile, a);
+    } else if (route == Route::packed) {
+      pool_packed(serial, tile, a);
+    } else {
+      pool_tile(serial, tile, a, route);
+    }
+  });
+}
 
 }  // namespace sylvite::pooling

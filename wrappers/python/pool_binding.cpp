@@ -9,6 +9,7 @@ namespace sylvite::python {
 /// (lowest, highest)
 template <>
 struct Parameter<Clamp> {
+  // NOLINTNEXTLINE(modernize-use-string-view): it is joined into a longer one.
   static std::string annotation() { return "collections.abc.Sequence[typing.SupportsIndex]"; }
   static Clamp convert(Call& call, const Object& argument) {
     const auto codes = Parameter<std::vector<int64_t>>::convert(call, argument);
