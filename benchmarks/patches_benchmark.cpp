@@ -58,6 +58,16 @@ const Contests registration([] {
   add(PatchForm::nhwc, "unfold_nhwc", "fold_nhwc");
   add(PatchForm::columns, "unwrap", "wrap");
 
+  // Windows that reach across the image, at the stride that would split it into phases.
+  constexpr PatchSpec dilated{{1, 4, 256, 256},
+                              {.size = 3, .stride = 2, .dilation = 86, .padding = 86}};
+  contest("unfold_dilated", name(dilated),
+          [dilated] { return std::make_shared<cases::UnfoldCase>(dilated); },
+          {copy_limit(cases::patch_bytes(dilated))});
+  constexpr PatchSpec few{{1, 1, 1, 2'000'014}, {.size = {1, 2'000'000}, .stride = 2}};
+  contest("fold_few_windows", name(few), [few] { return std::make_shared<cases::FoldCase>(few); },
+          {read_limit(cases::patch_bytes(few))});
+
   constexpr PatchSpec tiny{{1, 1, 4, 4}, {.size = 3}};
   contest("tiny_call", "unfold_" + name(tiny),
           [tiny] { return std::make_shared<cases::UnfoldCase>(tiny); },

@@ -12,6 +12,10 @@ find_package(nlohmann_json REQUIRED)
 find_package(Python3 REQUIRED)
 
 list(TRANSFORM SYLVITE_OPERATORS APPEND _test.cpp OUTPUT_VARIABLE suites)
+foreach(operator IN LISTS SYLVITE_OPERATORS)
+  file(GLOB more_suites CONFIGURE_DEPENDS ${operator}_*_test.cpp)
+  list(APPEND suites ${more_suites})
+endforeach()
 # The suites of the common code reach it through these operators.
 if("pack_bits" IN_LIST SYLVITE_OPERATORS AND "binary_gemm" IN_LIST SYLVITE_OPERATORS)
   list(APPEND suites checks_test.cpp runtime_test.cpp)

@@ -119,6 +119,10 @@ class Gather {
     return run < one_move && !std::has_single_bit(static_cast<uint64_t>(run));
   }
 
+  static int64_t written_bytes(const Extents& tile) {
+    return std::accumulate(tile.begin(), tile.end(), int64_t{1}, std::multiplies());
+  }
+
   /// Anything above large_tile if it is that large.
   static int64_t staged_bytes(const Geometry& g, const Extents& tile) {
     const double bytes = static_cast<double>(tile[images] * tile[planes] * g.cell) *
@@ -151,16 +155,16 @@ class Gather {
     tiling.shrink(ox, std::max(worthwhile(g.x), 4 * long_run / g.cell), within(small_tile));
     tiling.shrink(oy, 1, within(large_tile));
     tiling.shrink(ox, 8, within(large_tile));
-    return within(large_tile)(tiling.tile()) ? std::optional(tiling) : std::nullopt;
+    // Dilation and wide strides make a tile stage many cells that it never reads.
+    const int64_t limit = std::min(large_tile, 4 * written_bytes(tiling.tile()));
+    return within(limit)(tiling.tile()) ? std::optional(tiling) : std::nullopt;
   }
 
   static Tiling<rank> direct_tiling(const Geometry& g) {
     // Each tap of a planar tile is a stream of its own, which should last for a page or more.
     const int64_t limit =
         std::clamp(g.planar ? 4096 * g.y.taps * g.x.taps : 0, large_tile, int64_t{1} << 30);
-    const auto fits = [&](const Extents& tile) {
-      return std::accumulate(tile.begin(), tile.end(), int64_t{1}, std::multiplies()) <= limit;
-    };
+    const auto fits = [&](const Extents& tile) { return written_bytes(tile) <= limit; };
     Tiling<rank> tiling(extents(g));
     for (int axis = 0; axis < rank; ++axis) {
       // A cell is cut only between elements.

@@ -70,7 +70,7 @@ struct SlidingAxis {
         return n;
       };
       const int64_t low = before(0), high = before(size);
-      if (phases > 1) {
+      if (phases > 1 && high > low) {
         length = std::min(length, ceil_div(round_up(start + 1, phases) - start, step));
       }
       const Range members{first, length}, inside{low, high - low};

@@ -11,8 +11,8 @@
 #include "generators/patches_layout.h"
 #include "kernel_table.h"
 #include "runtime/call.h"
-#include "sylvite/reorder.h"
 #include "sylvite/view.h"
+#include "wrappers/reorder.h"
 
 namespace sylvite::patches {
 
@@ -170,15 +170,15 @@ inline void copy(runtime::Call& call, const Loops& loops, const void* a, void* b
 }
 
 /// Transposes a dense matrix.
-inline void transpose(const runtime::Call& call, Type type, int64_t rows, int64_t columns,
+inline void transpose(runtime::Call& call, Type type, int64_t rows, int64_t columns,
                       const void* from, void* to) {
-  permute({from, type, {rows, columns}, {columns, 1}}, {to, type, {columns, rows}, {rows, 1}},
-          {1, 0}, Context::cpu(1).with_max_isa(call.isa()));
+  permute_unchecked(call, {from, type, {rows, columns}, {columns, 1}},
+                    {to, type, {columns, rows}, {rows, 1}}, {1, 0});
 }
 
 /// Copies elements from a to b, over loops that count bytes and start with the outermost. Returns
 /// false, having done nothing, if a step is too long for a view.
-inline bool try_permute(const runtime::Call& call, Type type, std::initializer_list<Loop> loops,
+inline bool try_permute(runtime::Call& call, Type type, std::initializer_list<Loop> loops,
                         const void* a, void* b) {
   Shape extents, a_strides, b_strides, axes;
   for (const Loop& loop : loops) {
@@ -190,8 +190,7 @@ inline bool try_permute(const runtime::Call& call, Type type, std::initializer_l
     a_strides.push_back(loop.a_step / type.bytes);
     b_strides.push_back(loop.b_step / type.bytes);
   }
-  permute({a, type, extents, a_strides}, {b, type, extents, b_strides}, axes,
-          Context::cpu(1).with_max_isa(call.isa()));
+  permute_unchecked(call, {a, type, extents, a_strides}, {b, type, extents, b_strides}, axes);
   return true;
 }
 

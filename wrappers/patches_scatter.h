@@ -107,7 +107,7 @@ class Scatter {
   using Extents = Tiling<image_axes>::Extents;
 
   static int64_t phases(const Geometry& g) {
-    return g.planar && g.x.windows > 1 && g.x.stride <= std::min<int64_t>(8 * g.x.taps, 1024)
+    return g.planar && g.x.windows >= 4 && g.x.stride <= std::min<int64_t>(8 * g.x.taps, 1024)
                ? g.x.stride
                : 1;
   }

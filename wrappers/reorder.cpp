@@ -10,6 +10,7 @@
 #include "kernel_table.h"
 #include "runtime/call.h"
 #include "wrappers/checks.h"
+#include "wrappers/reorder.h"
 #include "wrappers/reorder_plan.h"
 
 namespace sylvite {
@@ -202,8 +203,17 @@ void copy_permuted(Checks& checks, const AnyConstView& x, const AnyView& out, co
 
   const auto bytes = static_cast<double>(checks.extents("x", x.extents()) * x.type().bytes);
   Call call(context, bytes / bytes_per_nanosecond);
-  if (bytes == 0) {
-    return;
+  if (bytes > 0) {
+    permute_unchecked(call, x, out, axes);
+  }
+}
+
+}  // namespace
+
+void permute_unchecked(Call& call, const AnyConstView& x, const AnyView& out, const Shape& axes) {
+  double bytes = x.type().bytes;
+  for (const int64_t extent : x.extents()) {
+    bytes *= static_cast<double>(extent);
   }
   const reordering::Plan plan(x, out, axes, call.threads());
   call.for_each(plan.block_count(), [&](int64_t index, Call& inner) {
@@ -219,8 +229,6 @@ void copy_permuted(Checks& checks, const AnyConstView& x, const AnyView& out, co
     }
   });
 }
-
-}  // namespace
 
 Shape permute_shape(const Shape& x, const Shape& axes) {
   const Checks checks("permute");

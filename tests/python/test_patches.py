@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -188,6 +190,20 @@ def test_unfold_refuses_bad_arguments_and_writes_nothing(arguments, error, messa
     with pytest.raises(error, match=message):
         sylvite.unfold(np.ones((1, 1, 3, 3), np.uint8), **{"kernel_size": 2, **arguments}, out=out)
     assert (out == 7).all()
+
+
+def test_integer_fill_values_never_pass_through_a_float():
+    x = np.zeros((1, 1), np.int64)
+    assert sylvite.unwrap(x, 1, padding=1, fill=Fraction(2**53 + 1))[0, 0] == 2**53 + 1
+    for fill in [-(2**63) - 1, 2**63, 10**400, Fraction(2**54 + 1, 2), np.nan]:
+        with pytest.raises(ValueError, match=r"fill is .* int64"):
+            sylvite.unwrap(x, 1, padding=1, fill=fill)
+
+
+def test_input_and_output_may_be_columns_of_one_matrix():
+    both = values(16, 32).astype(np.float32)
+    expected = sylvite.unfold(both[None, :, :16].copy(), 4, stride=4)
+    assert_same(sylvite.unfold(both[None, :, :16], 4, stride=4, out=both[:, 16:]), expected)
 
 
 def test_fold_refuses_bad_arguments():

@@ -1,42 +1,66 @@
+#include <cmath>
 #include <complex>
+#include <optional>
 
 #include "sylvite/patches.h"
 #include "wrappers/python/binding.h"
 
 namespace sylvite::python {
 
+/// A number, whose conversion depends on the type of the array.
+struct Fill : Object {};
+
 template <>
-struct Parameter<FillValue> {
+struct Parameter<Fill> {
   static std::string annotation() {
     return Parameter<int64_t>::annotation() + " | typing.SupportsFloat | typing.SupportsComplex";
   }
-
-  static FillValue convert(Call& /*call*/, const Object& argument) {
-    PyObject* value = argument.value.ptr();
-    // A float would lose the last bits of a 64-bit integer.
-    if (const nb::object whole = nb::steal(PyNumber_Index(value)); whole.is_valid()) {
-      if (int64_t number = 0; nb::try_cast(whole, number)) {
-        return number;
-      }
-      if (uint64_t number = 0; nb::try_cast(whole, number)) {
-        return number;
-      }
-      return to_real(argument);
-    }
-    PyErr_Clear();
-    auto* complex_type = reinterpret_cast<PyObject*>(&PyComplex_Type);
-    const nb::object number = nb::steal(
-        PyUnicode_Check(value) ? nullptr
-                               : PyObject_CallFunctionObjArgs(complex_type, value, nullptr));
-    if (!number.is_valid()) {
-      PyErr_Clear();
-      argument.refuse(ErrorCode::bad_type, "a number");
-    }
-    return std::complex(PyComplex_RealAsDouble(number.ptr()), PyComplex_ImagAsDouble(number.ptr()));
-  }
+  static Fill convert(Call& /*call*/, const Object& argument) { return {argument}; }
 };
 
 namespace {
+
+std::optional<FillValue> from_int(nb::handle whole) {
+  if (int64_t number = 0; nb::try_cast(whole, number, /*convert=*/false)) {
+    return number;
+  }
+  if (uint64_t number = 0; nb::try_cast(whole, number, /*convert=*/false)) {
+    return number;
+  }
+  return std::nullopt;
+}
+
+/// Only a float type may see the value rounded to a double.
+FillValue to_fill(const Fill& fill, Type type) {
+  if (const std::optional<FillValue> whole = from_int(fill.value)) {
+    return *whole;
+  }
+  const std::string rule = "a value of x's type, " + to_string(type);
+  PyObject* value = fill.value.ptr();
+  auto* complex_type = reinterpret_cast<PyObject*>(&PyComplex_Type);
+  const nb::object number = nb::steal(
+      PyUnicode_Check(value) ? nullptr
+                             : PyObject_CallFunctionObjArgs(complex_type, value, nullptr));
+  if (!number.is_valid()) {
+    const bool overflow = PyErr_ExceptionMatches(PyExc_OverflowError) != 0;
+    PyErr_Clear();
+    fill.refuse(overflow ? ErrorCode::bad_value : ErrorCode::bad_type,
+                overflow ? rule : "a number");
+  }
+  const std::complex rounded(PyComplex_RealAsDouble(number.ptr()),
+                             PyComplex_ImagAsDouble(number.ptr()));
+  const bool is_float = type.kind == TypeKind::ieee_float || type.kind == TypeKind::brain_float ||
+                        type.kind == TypeKind::complex_float;
+  if (is_float || PyComplex_Check(value) || rounded.imag() != 0 || !std::isfinite(rounded.real())) {
+    return rounded;
+  }
+  const nb::int_ truncated(fill.value);
+  const std::optional<FillValue> whole = from_int(truncated);
+  if (whole.has_value() && truncated.equal(fill.value)) {
+    return *whole;
+  }
+  fill.refuse(ErrorCode::bad_value, rule);
+}
 
 PatchLayout to_layout(const Choice& layout) {
   return layout.among<PatchLayout>({{"NCHW", PatchLayout::nchw}, {"NHWC", PatchLayout::nhwc}});
@@ -62,10 +86,10 @@ array([[1, 2],
 )";
 
 nb::object bound_unfold(Call& call, const AnyConstView& x, Size2d kernel_size, Size2d dilation,
-                        Padding padding, Size2d stride, const FillValue& fill, const Choice& layout,
+                        Padding padding, Size2d stride, const Fill& fill, const Choice& layout,
                         const Out& out) {
   const Window window{kernel_size, stride, dilation, padding};
-  const UnfoldOptions options{to_layout(layout), fill};
+  const UnfoldOptions options{to_layout(layout), to_fill(fill, x.type())};
   const AnyView result =
       call.output(out, x.type(), unfold_shape(x.extents(), window, options.layout));
   return call.run([&] { unfold(x, result, window, options); });
@@ -108,11 +132,12 @@ array([[1, 2, 3, 4],
 )";
 
 nb::object bound_unwrap(Call& call, const AnyConstView& x, Size2d kernel_size, Size2d stride,
-                        Padding padding, bool is_column, Size2d dilation, const FillValue& fill,
+                        Padding padding, bool is_column, Size2d dilation, const Fill& fill,
                         const Out& out) {
   const Window window{kernel_size, stride, dilation, padding};
   const AnyView result = call.output(out, x.type(), unwrap_shape(x.extents(), window, is_column));
-  return call.run([&] { unwrap(x, result, window, {is_column, fill}); });
+  const UnwrapOptions options{is_column, to_fill(fill, x.type())};
+  return call.run([&] { unwrap(x, result, window, options); });
 }
 
 constexpr const char* wrap_doc =

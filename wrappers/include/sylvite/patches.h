@@ -36,7 +36,8 @@ struct FillValue {
 
 struct UnfoldOptions {
   PatchLayout layout = PatchLayout::nchw;
-  /// The value of the padding. A float type rounds it; any other must hold it exactly.
+  /// The value of the padding. A float type rounds it, unless that overflows; any other must hold
+  /// it exactly.
   FillValue fill = 0;
 };
 
