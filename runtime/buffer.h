@@ -3,7 +3,9 @@
 #include <array>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
+#include "runtime/fail.h"
 #include "runtime/halide_runtime.h"
 #include "sylvite/view.h"
 
@@ -18,6 +20,11 @@ class Buffer {
     for (int axis = 0; axis < Rank; ++axis) {
       // The stride of a lone element may be anything, but Halide insists on 1 for the innermost.
       const int64_t stride = axis == Rank - 1 && view.extent(axis) == 1 ? 1 : view.stride(axis);
+      if (view.extent(axis) > 1 &&
+          (view.extent(axis) > INT32_MAX || !std::in_range<int32_t>(stride))) {
+        fail(ErrorCode::kernel_failed, "a kernel cannot take an extent of ", view.extent(axis),
+             " with a stride of ", stride);
+      }
       dimensions_[Rank - 1 - axis] = {0, static_cast<int32_t>(view.extent(axis)),
                                       static_cast<int32_t>(stride)};
     }

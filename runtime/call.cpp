@@ -1,6 +1,7 @@
 #include "runtime/call.h"
 
 #include <algorithm>
+#include <cfenv>
 #include <new>
 
 #include "runtime/fail.h"
@@ -56,7 +57,16 @@ bool Call::parallel_for(int64_t count, const std::function<bool(int64_t)>& body)
   if (!in_parallel_loop_.test_and_set()) {
     attempt([&] {
       const int tasks = static_cast<int>(std::min<int64_t>(threads_, count));
-      const std::function<void(int)> task = [&](int /*index*/) { attempt(take_runs); };
+      // Every thread rounds and flushes to zero as the caller does.
+      std::fenv_t callers_mode;
+      std::fegetenv(&callers_mode);
+      const std::function<void(int)> task = [&](int /*index*/) {
+        std::fenv_t own_mode;
+        std::fegetenv(&own_mode);
+        std::fesetenv(&callers_mode);
+        attempt(take_runs);
+        std::fesetenv(&own_mode);
+      };
       executor_ != nullptr ? executor_->run(tasks, task) : run_on_pool(tasks, task);
     });
     in_parallel_loop_.clear();

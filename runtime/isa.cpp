@@ -12,6 +12,7 @@
 #endif
 
 #include "built_isas.h"
+#include "runtime/cached.h"
 #include "runtime/environment.h"
 #include "runtime/fail.h"
 
@@ -95,12 +96,12 @@ Isa parse_max_isa(std::string_view text) {
 }
 
 Isa default_isa() {
-  static const Isa chosen = [] {
+  static constinit Cached<Isa> chosen;
+  return chosen.get([] {
     const Isa supported = best_built(cpu_supports);
     const std::string_view limit = environment_setting("SYLVITE_MAX_ISA");
     return limit.empty() ? supported : lower_isa(supported, parse_max_isa(limit));
-  }();
-  return chosen;
+  });
 }
 
 }  // namespace runtime

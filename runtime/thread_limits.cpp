@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 
+#include "runtime/cached.h"
 #include "runtime/environment.h"
 #include "runtime/fail.h"
 #include "sylvite/context.h"
@@ -52,17 +53,18 @@ int cgroup_cpus(const std::string& root) {
 }
 
 int available_cpus() {
-  static const int quota = cgroup_cpus();
+  static constinit Cached<int> quota;
   // The mask is read each time, since workers are often pinned after a fork.
   std::array<cpu_set_t, 8> mask{};  // Linux allows up to 8192 CPUs.
   if (sched_getaffinity(0, sizeof(mask), mask.data()) != 0) {
     return 1;
   }
-  return std::min(CPU_COUNT_S(sizeof(mask), mask.data()), quota);
+  return std::min(CPU_COUNT_S(sizeof(mask), mask.data()), quota.get([] { return cgroup_cpus(); }));
 }
 
 int environment_thread_limit() {
-  static const int limit = [] {
+  static constinit Cached<int> limit;
+  return limit.get([] {
     const std::string_view text = environment_setting("SYLVITE_NUM_THREADS");
     if (text.empty()) {
       return max_threads;
@@ -74,8 +76,7 @@ int environment_thread_limit() {
            "\" but must be a whole number of 1 or more");
     }
     return std::min(threads, max_threads);
-  }();
-  return limit;
+  });
 }
 
 }  // namespace sylvite::runtime

@@ -20,6 +20,7 @@ std::mutex pool_mutex;  // Held while the pool is closed, and briefly to enter i
 std::atomic<int> loops_in_pool{0};
 int pool_threads = 1;
 bool exiting = false;
+thread_local bool in_pool = false;
 
 void close_pool() {
   pool_mutex.lock();
@@ -33,6 +34,9 @@ void reopen_pool() { pool_mutex.unlock(); }
 
 /// Halide tears its pool down at exit, even under a loop that a detached thread is running.
 void retire_pool() {
+  if (in_pool) {
+    return;  // A signal handler is exiting from inside a loop, which will never finish.
+  }
   close_pool();
   exiting = true;
   reopen_pool();
@@ -63,12 +67,15 @@ void run_on_pool(int count, const std::function<void(int)>& task) {
   using Task = const std::function<void(int)>;
   // NOLINTNEXTLINE(readability-non-const-parameter): Halide fixes the signature.
   const halide_task_t call = [](void* /*user_context*/, int index, uint8_t* closure) {
+    in_pool = true;
     (**reinterpret_cast<Task**>(closure))(index);
     return 0;
   };
   Task* closure = &task;
   if (enter_pool(count)) {
+    in_pool = true;
     halide_default_do_par_for(nullptr, call, 0, count, reinterpret_cast<uint8_t*>(&closure));
+    in_pool = false;
     --loops_in_pool;
     return;
   }

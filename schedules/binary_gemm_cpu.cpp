@@ -62,7 +62,7 @@ void count_by_lookup(MismatchStages& s, const Strip& strip) {
       .bound(s.lane, 0, 1)
       .bound(s.column, 0, 1)
       .bound_storage(s.panel, strip.panels)
-      .store_in(MemoryType::Stack)
+      .store_in(MemoryType::Heap)
       .align_storage(s.m, 2);
   s.mismatches.compute_at(strip.vector_level)
       .bound_extent(s.panel, strip.vector_columns)

@@ -55,7 +55,10 @@ void schedule_pack_columns_cpu(ColumnStages& s, Func out, const ImageParam& x,
   out.specialize(x.width() < 1024 / element_bytes && x.height() >= 4096)
       .prefetch(x, loops.y, loops.y, 1, PrefetchBoundStrategy::NonFaulting);
 
-  s.octets.compute_at(out, loops.y).store_in(MemoryType::Stack).bound_storage(s.n, run);
+  s.octets.compute_at(out, loops.y)
+      .store_in(MemoryType::Stack)
+      .bound_storage(s.n, run)
+      .bound_storage(s.octet, word_bytes);
   const int widest = target.natural_vector_size(x.type());
   for (int lanes = widest; lanes >= std::min(widest, 8); lanes /= 4) {
     s.octets.specialize(x.width() >= lanes)

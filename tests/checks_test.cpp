@@ -1,10 +1,9 @@
 // The rules for views, which all operators share.
 
-#include <sys/mman.h>
-
 #include <utility>
 #include <vector>
 
+#include "tests/cases/guarded_array.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {
@@ -81,16 +80,13 @@ INSTANTIATE_TEST_SUITE_P(, LargeViews, testing::ValuesIn(paths()),
                          testing::PrintToStringParamName());
 
 TEST_P(LargeViews, MaySpanMoreThanFourGibibytes) {
-  // Only the touched pages take memory.
   constexpr int64_t rows = 12, stride = max_word_stride, count = 300, words = 10;
-  constexpr size_t bytes = rows * stride * 4;
-  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  ASSERT_NE(pages, MAP_FAILED);
-  auto* base = static_cast<int32_t*>(pages);
+  const cases::SparsePages pages(rows * stride * 4);
+  auto* base = static_cast<int32_t*>(pages.data());
   const View<int32_t, 2> x(base, {rows, count}, {stride, 1});
   const View<int32_t, 2> dots(base + 2000, {rows, rows}, {stride, 1});
-  const View<uint32_t, 2> bits(static_cast<uint32_t*>(pages) + 1000, {rows, words}, {stride, 1});
+  const View<uint32_t, 2> bits(static_cast<uint32_t*>(pages.data()) + 1000, {rows, words},
+                               {stride, 1});
   for (int64_t m = 0; m < rows; ++m) {
     std::fill_n(&x(m, 0), 20 * m, 1);
   }
@@ -103,7 +99,6 @@ TEST_P(LargeViews, MaySpanMoreThanFourGibibytes) {
       EXPECT_EQ(std::exchange(dots(m, n), -1), count - 40 * std::abs(m - n));
     }
   }
-  munmap(pages, bytes);
 }
 
 }  // namespace

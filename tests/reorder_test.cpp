@@ -278,5 +278,18 @@ TEST(ReorderErrors, RefusesBadArgumentsAndWritesNothing) {
   EXPECT_TRUE(x.untouched() && out.untouched() && words.untouched());
 }
 
+TEST(LargeStrides, PlanesMayLieMoreThanTwoGibibytesApart) {
+  for (const int64_t pitch : {int64_t{1} << 29, int64_t{1} << 30}) {
+    const cases::SparsePages pages(5 * pitch * sizeof(float));
+    const View<float, 3> far(static_cast<float*>(pages.data()), {5, 8, 8}, {pitch, 1024, 1});
+    std::vector<float> values(320), back(320);
+    std::iota(values.begin(), values.end(), 0.0F);
+    reorder(View<float, 3>(values.data(), {8, 8, 5}), far, "WHC", "CHW");
+    EXPECT_EQ(far(4, 1, 2), (2 * 8 + 1) * 5 + 4);
+    reorder(far, View<float, 3>(back.data(), {8, 8, 5}), "CHW", "WHC");
+    EXPECT_EQ(back, values);
+  }
+}
+
 }  // namespace
 }  // namespace sylvite::test

@@ -1,9 +1,12 @@
 // Dispatch, threads and failures inside kernels.
 
+#include <pthread.h>
 #include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <cstdlib>
 #include <fstream>
@@ -16,6 +19,7 @@
 #include "runtime/isa.h"
 #include "runtime/thread_limits.h"
 #include "tests/cases/binary_gemm.h"
+#include "tests/cases/pack_bits.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {
@@ -171,6 +175,45 @@ TEST(Threads, TheDefaultFollowsTheTightestCgroupQuota) {
   std::filesystem::remove_all(root);
 }
 
+TEST(Threads, AllFollowTheCallersFloatingPointMode) {
+  for (const int mode : {FE_UPWARD, FE_TONEAREST}) {
+    std::fesetround(mode);
+    std::atomic<int> others{0};
+    runtime::Call(Context::cpu(5), 1e9)
+        .for_each(64, [&](int64_t /*index*/, runtime::Call& /*call*/) {
+          std::this_thread::sleep_for(std::chrono::microseconds(200));
+          others += std::fegetround() != mode ? 1 : 0;
+        });
+    EXPECT_EQ(others, 0);
+  }
+}
+
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+TEST(LargeThreads, KernelsKeepToTheStatedStack) {
+  const auto work = [](void* /*argument*/) -> void* {
+    for (const Isa isa : cases::usable_isas()) {
+      const Context context = Context::cpu(1).with_max_isa(isa);
+      BinaryGemmCase({.m = 64, .n = 140, .depth = 800}).run(context);
+      BinaryGemmCase({.m = 3, .n = 140, .depth = 960'000}).run(context);
+      cases::PackBitsCase({.shape = {70, 2000}, .options = {.axis = 0}}).run(context);
+    }
+    return nullptr;
+  };
+  constexpr size_t size = 1 << 20;
+  const cases::GuardedArray stack(type_of<uint8_t>, {size}, cases::Placement::at_start);
+  const auto* bytes = static_cast<const uint8_t*>(stack.any().data());
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstack(&attributes, stack.any().data(), size);
+  pthread_t thread{};
+  ASSERT_EQ(pthread_create(&thread, &attributes, work, nullptr), 0);
+  pthread_join(thread, nullptr);
+  const uint8_t* deepest =
+      std::find_if(bytes, bytes + size, [&](uint8_t b) { return b != bytes[0]; });
+  EXPECT_LE(bytes + size - deepest, 64 * 1024);
+}
+#endif
+
 TEST(LargeThreads, ConcurrentCallsShareAContext) {
   const Context context = Context::cpu(3);
   std::vector<std::jthread> callers;
@@ -210,6 +253,21 @@ TEST(Fork, AChildForkedDuringWorkHasThreadsOfItsOwn) {
   }
   busy = {};
   runtime::dispatch_probe = probe;
+}
+
+TEST(Fork, ASignalHandlerMayExitFromInsideALoop) {
+  const auto exit_inside = [] {
+    alarm(60);
+    const std::thread::id caller = std::this_thread::get_id();
+    runtime::Call(Context::cpu(2), 1e9)
+        .for_each(64, [&](int64_t /*index*/, runtime::Call& /*call*/) {
+          std::this_thread::sleep_for(std::chrono::milliseconds(2));
+          if (std::this_thread::get_id() == caller) {
+            std::exit(7);
+          }
+        });
+  };
+  EXPECT_EXIT(exit_inside(), testing::ExitedWithCode(7), "");
 }
 
 TEST(Fork, AProcessMayExitWhileAnotherThreadWorks) {

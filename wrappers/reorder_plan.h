@@ -243,6 +243,10 @@ class Plan {
 
   void choose_staging() {
     const auto& [in, out, run, x, y, z] = whole_;
+    // Rows are staged as bytes, so their strides must fit a kernel as such.
+    if (!fits_kernel(x, 1) || !fits_kernel(y, 1) || !fits_kernel(z, 1)) {
+      return;
+    }
     const int64_t in_rows = rows_in_cache(x.in), out_rows = rows_in_cache(y.out);
     // The 3x3 filters of a convolution are the usual short rows. Tiles of large elements are low
     // enough for a short y, so long as the input's rows stay in the cache until the next z.

@@ -42,6 +42,17 @@ int64_t offset_of(const Shape& index, const Shape& strides) {
   return offset;
 }
 
+SparsePages::SparsePages(size_t bytes)
+    : data_(mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)),
+      bytes_(bytes) {
+  if (data_ == MAP_FAILED) {
+    throw std::bad_alloc();
+  }
+}
+
+SparsePages::~SparsePages() { munmap(data_, bytes_); }
+
 GuardedArray::GuardedArray(Type type, const Shape& extents, Placement placement)
     : view_(nullptr, type, extents, extents) {
   const bool reversed = placement == Placement::reversed;

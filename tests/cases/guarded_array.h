@@ -28,6 +28,21 @@ void for_each_row(const Shape& extents, const std::function<void(const Shape&)>&
 
 int64_t offset_of(const Shape& index, const Shape& strides);
 
+/// Zeroed address space in which only the touched pages take memory.
+class SparsePages {
+ public:
+  explicit SparsePages(size_t bytes);
+  SparsePages(const SparsePages&) = delete;
+  SparsePages& operator=(const SparsePages&) = delete;
+  ~SparsePages();
+
+  [[nodiscard]] void* data() const { return data_; }
+
+ private:
+  void* data_;
+  size_t bytes_;
+};
+
 class GuardedArray {
  public:
   GuardedArray(Type type, const Shape& extents, Placement placement);

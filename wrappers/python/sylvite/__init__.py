@@ -1,4 +1,4 @@
-"""Exact, fast kernels for binary, 8-bit and quaternion networks.
+"""Exact, fast kernels for binary and 8-bit networks.
 
 Arguments are NumPy arrays, PyTorch tensors or any DLPack array on the CPU, with any strides. A
 result is the same kind of array as the first argument, and every operator takes `out=`.
