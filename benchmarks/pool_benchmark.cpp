@@ -143,10 +143,21 @@ void add_unseen_shapes(bool is_max) {
   }
 }
 
+/// No peer is timed on these, as each pays for the whole area of a window.
+void add_large_windows(bool is_max) {
+  const std::string suite = is_max ? "max_pool_large_window" : "avg_pool_large_window";
+  for (const Layer& layer : {Layer{1, 256, 256, 1, 128, 4, 0}, Layer{1, 256, 256, 3, 31, 1, 15},
+                             Layer{1, 96, 96, 3, 95, 1, 47}, Layer{1, 1024, 256, 1, 256, 1, 0}}) {
+    contest(suite, layer.name(), pool(layer.spec(is_max)),
+            {read_limit(layer.height * layer.width * layer.channels)});
+  }
+}
+
 const Contests registration([] {
   for (const bool is_max : {false, true}) {
     add_layers(is_max);
     add_unseen_shapes(is_max);
+    add_large_windows(is_max);
   }
   for (const Layer& layer :
        {Layer{4, 112, 112, 64, 3, 1, 1}, Layer{1, 128, 128, 512, 128, 128, 0}}) {

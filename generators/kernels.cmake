@@ -57,6 +57,7 @@ foreach(bits 16 32)
 endforeach()
 sylvite_kernel(pool_long_max GENERATOR pool PARAMS ${max} lane=tap)
 sylvite_kernel(pool_long_max_16 GENERATOR pool PARAMS ${max} lane=tap requantize_bits=16)
+sylvite_kernel(pool_long_sum GENERATOR pool PARAMS ${sum} lane=tap)
 sylvite_kernel(pool_long_mean_32 GENERATOR pool PARAMS ${mean} lane=tap requantize_bits=32)
 sylvite_kernel(pool_pick_pixels GENERATOR pick_pixels)
 

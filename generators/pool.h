@@ -201,10 +201,10 @@ inline Halide::Expr output_code(WindowStages& s, const OutputStep& step, int squ
   return (square == 0 ? Expr(code) : clamped(code)) ^ step.flip;
 }
 
-/// The total itself at the variables of `s`.
+/// The sum itself, of at most max_16_bit_terms codes, at the variables of `s`.
 inline Halide::Expr output_total(WindowStages& s) {
   if (s.results.size() == 1) {
-    return s.results[0];
+    return Halide::cast<uint16_t>(s.results[0]);
   }
   s.pairs(s.lane, s.column, s.row, s.image) = Halide::Tuple(s.results);
   const Halide::FuncRef pair = s.pairs(s.lane / 2, s.column, s.row, s.image);

@@ -160,6 +160,30 @@ TEST_P(Pool, MatchesOnOverlappingWindows) {
   check_both_reductions({1, 2, 600, 9});
 }
 
+TEST_P(Pool, MatchesWhereWindowsOverlapMostlyDownwards) {
+  for (const int64_t channels : {1, 1, 1, 9}) {
+    check_both_reductions({1, 40, 37, channels, false, {Size2d(20, 37), 1, {3, 0}}});
+  }
+  check_both_reductions({1, 22, 610, 1, false, {Size2d(16, 300), Size2d(1, 290), {0, 9}, true}});
+}
+
+TEST_P(Pool, MatchesWithWideBorders) {
+  for (int i = 0; i < 8; ++i) {
+    const Size2d size(i % 2 == 0 ? 1 : 7, 15);
+    check_both_reductions(
+        {2, 6, 3 + 2 * i, i % 3 + 1, false, {size, i / 3 + 1, {size.y / 2, 7}, true}});
+  }
+}
+
+TEST_P(Pool, MatchesOnLargeOverlappingWindowsAcrossTiles) {
+  for (const int threads : {1, 3}) {
+    check_both_reductions({1, 300, 300, 1, false, {Size2d(270, 100), Size2d(9, 4), 20, true}},
+                          threads);
+    check_both_reductions({1, 3, 20'000, 3, false, {Size2d(3, 9), 2, {1, 4}, true}}, threads);
+    check_both_reductions({1, 2600, 12, 16, false, {Size2d(12, 12), 1, {5, 0}}}, threads);
+  }
+}
+
 TEST_P(Pool, MatchesOnManySmallPlanes) {
   for (const int64_t channels : {15, 16, 33, 70}) {
     check_both_reductions({2, 7, 7, channels, false, {3, channels % 2 + 1, 1}, PoolLayout::nchw});

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
 #include <new>
 #include <type_traits>
@@ -84,9 +85,8 @@ class KernelViews {
       add(outputs_, {out.extent(axis), x.stride(axis), out.stride(axis)});
     }
     has_long_runs_ =
-        sizeof(In) == 1 && sizeof(Out) == 1 && out.extent(channel_axis) == 1 &&
-        taps_[0].x_stride == 1 &&
-        suits_long_runs(taps_[0].extent, out.extent(column_axis), x.stride(column_axis));
+        sizeof(In) == 1 && out.extent(channel_axis) == 1 && taps_[0].x_stride == 1 &&
+        suits_long_runs(taps_[0].extent, out.extent(column_axis), std::abs(x.stride(column_axis)));
     // The first axis is that of the lanes, which must be adjacent.
     if (outputs_[0].out_stride != 1 || (outputs_[0].x_stride != 1 && !has_long_runs_)) {
       outputs_ = {Axis{}, outputs_[0], outputs_[1], outputs_[2]};
@@ -152,6 +152,9 @@ auto choose_kernel(const Arithmetic& a, const Requantizer& r, const Windows<In>&
     return is_long ? pool_long_max : pool_max;
   }
   if (std::is_same_v<Out, uint16_t>) {
+    if (is_long) {
+      return pool_long_sum;
+    }
     return is_paired ? pool_paired_sum : pool_sum;
   }
   if (std::is_same_v<In, uint16_t>) {
