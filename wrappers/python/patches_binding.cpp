@@ -6,9 +6,12 @@
 #include "wrappers/python/binding.h"
 
 namespace sylvite::python {
+namespace {
 
 /// A number, whose conversion depends on the type of the array.
 struct Fill : Object {};
+
+}  // namespace
 
 template <>
 struct Parameter<Fill> {
