@@ -14,9 +14,10 @@ macro(sylvite_operator name)
 endmacro()
 
 # Adds a kernel to the last operator. It is compiled once for each target and shape class.
-#   sylvite_kernel(name GENERATOR generator [PARAMS key=value...] [CLASSES class...])
+# POPCOUNT marks a kernel that needs a vector popcount where the target has one.
+#   sylvite_kernel(name GENERATOR generator [POPCOUNT] [PARAMS key=value...] [CLASSES class...])
 macro(sylvite_kernel name)
-  cmake_parse_arguments(SYLVITE_KERNEL_${name} "" "GENERATOR" "PARAMS;CLASSES" ${ARGN})
+  cmake_parse_arguments(SYLVITE_KERNEL_${name} "POPCOUNT" "GENERATOR" "PARAMS;CLASSES" ${ARGN})
   if(NOT SYLVITE_KERNEL_${name}_CLASSES)
     set(SYLVITE_KERNEL_${name}_CLASSES general)
   endif()

@@ -71,8 +71,12 @@ function(sylvite_supply_objects)
   sylvite_variants(variants)
   foreach(variant IN LISTS variants)
     sylvite_split_variant(${variant})
+    set(halide_target ${SYLVITE_HALIDE_TARGET_${target}})
+    if(SYLVITE_KERNEL_${kernel}_POPCOUNT AND SYLVITE_HALIDE_POPCOUNT_TARGET_${target})
+      set(halide_target ${SYLVITE_HALIDE_POPCOUNT_TARGET_${target}})
+    endif()
     string(JOIN " " recipe -g ${SYLVITE_KERNEL_${kernel}_GENERATOR}
-           target=${SYLVITE_HALIDE_TARGET_${target}}-${features}-no_runtime
+           target=${halide_target}-${features}-no_runtime
            ${SYLVITE_KERNEL_${kernel}_PARAMS} ${SYLVITE_TUNED_${kernel}_${class}_${target}})
     cmake_language(CALL ${supply} ${symbol} ${SYLVITE_KERNEL_${kernel}_OPERATOR} ${recipe})
     list(APPEND SYLVITE_GENERATED_OBJECTS ${SYLVITE_GENERATED_FOLDER}/${symbol}.o)

@@ -3,9 +3,10 @@
 
 set(SYLVITE_HALIDE_TARGET_baseline x86-64-linux)
 set(SYLVITE_HALIDE_TARGET_avx2 x86-64-linux-sse41-avx-avx2-f16c-fma)
-# Of Halide's targets with a vector popcount, this one allows the fewest opcodes that other CPUs
-# lack. tests/scan_objects.py rejects those few.
-set(SYLVITE_HALIDE_TARGET_avx512 x86-64-linux-avx512_zen4)
+set(SYLVITE_HALIDE_TARGET_avx512 x86-64-linux-avx512_cannonlake)
+# Every Halide target with a vector popcount also allows opcodes that some such CPU lacks, and LLVM
+# does use them. So only the kernels that count bits get one, and tests/scan_objects.py checks them.
+set(SYLVITE_HALIDE_POPCOUNT_TARGET_avx512 x86-64-linux-avx512_zen4)
 set(SYLVITE_HALIDE_TARGET_neon arm-64-linux)
 set(SYLVITE_HALIDE_TARGET_neon_dot arm-64-linux-arm_dot_prod)
 # No operator has a GPU schedule yet, so no build lists this one.

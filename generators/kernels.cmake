@@ -16,9 +16,9 @@ sylvite_kernel(pack_weights_transposed GENERATOR pack_weights PARAMS transposed=
 sylvite_operator(binary_gemm NEEDS pack_weights)
 sylvite_extern_tile(avx2 schedules/binary_gemm_avx2.cpp)
 foreach(output i32 f32 q8_8)
-  sylvite_kernel(binary_gemm_${output} GENERATOR binary_gemm
+  sylvite_kernel(binary_gemm_${output} GENERATOR binary_gemm POPCOUNT
                  PARAMS output=${output} weights=panels CLASSES general few_rows streaming)
-  sylvite_kernel(binary_gemm_by_rows_${output} GENERATOR binary_gemm
+  sylvite_kernel(binary_gemm_by_rows_${output} GENERATOR binary_gemm POPCOUNT
                  PARAMS output=${output} weights=rows CLASSES few_rows few_columns)
 endforeach()
 

@@ -8,7 +8,7 @@ import re
 import subprocess
 import sys
 
-# Halide's AVX-512 target is Zen 4, which has these beyond Ice Lake.
+# The products are built for Zen 4, which has these beyond Ice Lake.
 NOT_ON_ICE_LAKE = r"^(extrq|insertq|movnts[sd]|vdpbf16ps|vcvtne2?ps2bf16|vmovw|v\w+[ps]h\b(?<!2ph))"
 NOT_ON_HASWELL = rf"{NOT_ON_ICE_LAKE}|%zmm|%k\d|mm(1[6-9]|[23]\d)|^(vpopcnt|vpternlog|vpdp|v?gf2p8)"
 NOT_IN_SSE2 = (
