@@ -1,6 +1,7 @@
 if(CMAKE_CROSSCOMPILING)
   # Debian ships GoogleTest's source for this purpose.
   set(CMAKE_COMPILE_WARNING_AS_ERROR OFF)
+  set(CMAKE_POLICY_VERSION_MINIMUM 3.10)
   add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL SYSTEM)
   unset(CMAKE_COMPILE_WARNING_AS_ERROR)
   target_compile_options(gtest PRIVATE -O0)
