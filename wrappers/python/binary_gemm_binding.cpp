@@ -70,10 +70,10 @@ nb::object gemm(Call& call, const Words& a, const RightOperand& b, int64_t depth
   if (row_scale || column_scale || bias || accumulate) {
     const FloatOutput options{row_scale, column_scale, bias, accumulate};
     const View<float, 2> result = call.output<float>(out, shape);
-    return call.run([&] { binary_gemm(a, weights, depth, result, options); });
+    return call.run([&] { binary_gemm(a, weights, depth, result, options, call.context()); });
   }
   const View<int32_t, 2> result = call.output<int32_t>(out, shape);
-  return call.run([&] { binary_gemm(a, weights, depth, result); });
+  return call.run([&] { binary_gemm(a, weights, depth, result, call.context()); });
 }
 
 constexpr const char* q8_8_doc = R"(binary_gemm with an int16 result in Q8.8 fixed point.
@@ -90,7 +90,7 @@ nb::object gemm_q8_8(Call& call, const Words& a, const RightOperand& b, int64_t 
                      const Floats& row_scale, bool transpose_b, const Out& out) {
   const Weights weights = b.weights(transpose_b);
   const View<int16_t, 2> result = call.output<int16_t>(out, binary_gemm_shape(a, weights, depth));
-  return call.run([&] { binary_gemm_q8_8(a, weights, depth, row_scale, result); });
+  return call.run([&] { binary_gemm_q8_8(a, weights, depth, row_scale, result, call.context()); });
 }
 
 constexpr const char* weights_doc = R"(A copy of binary_gemm's `b`, laid out once for the kernels.

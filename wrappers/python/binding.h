@@ -2,7 +2,7 @@
 //
 //     nb::object negate(Call& call, const AnyConstView& x, const Out& out) {
 //       const AnyView result = call.output(out, x.type(), x.extents());
-//       return call.run([&] { sylvite::negate(x, result); });
+//       return call.run([&] { sylvite::negate(x, result, call.context()); });
 //     }
 //
 //     const Bindings bindings([](nb::module_& module) {

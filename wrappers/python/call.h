@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 
+#include "sylvite/context.h"
 #include "sylvite/view.h"
 #include "wrappers/python/arrays.h"
 #include "wrappers/python/gil.h"
@@ -41,6 +42,9 @@ class Call {
     return output_array(out, type_of<T>, shape, std::nullopt).template view<T, Rank>();
   }
 
+  /// Where the inputs are, for the operator to run there. It needs no GIL.
+  [[nodiscard]] const Context& context() const { return context_; }
+
   /// Runs `work`, which must not touch Python objects, without the GIL. Returns the output.
   template <class Work>
   nb::object run(const Work& work) {
@@ -73,6 +77,7 @@ class Call {
   int input_count_ = 0;
   Operand output_;
   nb::handle first_, out_;
+  Context context_;
 };
 
 }  // namespace sylvite::python

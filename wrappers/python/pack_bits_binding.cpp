@@ -21,7 +21,7 @@ nb::object pack(Call& call, const AnyConstView& x, int axis, bool zero_is_positi
                 const Out& out) {
   const AnyView words =
       call.output(out, type_of<uint32_t>, pack_bits_shape(x.extents(), axis), type_of<int32_t>);
-  return call.run([&] { pack_bits(x, words, {axis, zero_is_positive}); });
+  return call.run([&] { pack_bits(x, words, {axis, zero_is_positive}, call.context()); });
 }
 
 constexpr const char* unpack_doc = R"(Decodes `count` bits along `axis` to int8 +1 and -1.
@@ -37,7 +37,7 @@ nb::object unpack(Call& call, const AnyConstView& bits, int64_t count, int axis,
   check_array({"unpack_bits", "bits", {}}, bits, type_of<uint32_t>, bits.rank());
   const AnyView values =
       call.output(out, type_of<int8_t>, unpack_bits_shape(bits.extents(), count, axis));
-  return call.run([&] { unpack_bits(bits, values, axis); });
+  return call.run([&] { unpack_bits(bits, values, axis, call.context()); });
 }
 
 const Bindings bindings([](nb::module_& module) {

@@ -95,7 +95,7 @@ nb::object bound_unfold(Call& call, const AnyConstView& x, Size2d kernel_size, S
   const UnfoldOptions options{to_layout(layout), to_fill(fill, x.type())};
   const AnyView result =
       call.output(out, x.type(), unfold_shape(x.extents(), window, options.layout));
-  return call.run([&] { unfold(x, result, window, options); });
+  return call.run([&] { unfold(x, result, window, options, call.context()); });
 }
 
 constexpr const char* fold_doc =
@@ -120,7 +120,7 @@ nb::object bound_fold(Call& call, const AnyConstView& columns, Size2d output_siz
   const FoldOptions options{to_layout(layout), to_reduce(reduce)};
   const AnyView result = call.output(
       out, columns.type(), fold_shape(columns.extents(), output_size, window, options.layout));
-  return call.run([&] { fold(columns, result, window, options); });
+  return call.run([&] { fold(columns, result, window, options, call.context()); });
 }
 
 constexpr const char* unwrap_doc =
@@ -140,7 +140,7 @@ nb::object bound_unwrap(Call& call, const AnyConstView& x, Size2d kernel_size, S
   const Window window{kernel_size, stride, dilation, padding};
   const AnyView result = call.output(out, x.type(), unwrap_shape(x.extents(), window, is_column));
   const UnwrapOptions options{is_column, to_fill(fill, x.type())};
-  return call.run([&] { unwrap(x, result, window, options); });
+  return call.run([&] { unwrap(x, result, window, options, call.context()); });
 }
 
 constexpr const char* wrap_doc =
@@ -159,7 +159,7 @@ nb::object bound_wrap(Call& call, const AnyConstView& patches, Size2d output_siz
   const WrapOptions options{is_column, to_reduce(reduce)};
   const AnyView result = call.output(out, patches.type(),
                                      wrap_shape(patches.extents(), output_size, window, is_column));
-  return call.run([&] { wrap(patches, result, window, options); });
+  return call.run([&] { wrap(patches, result, window, options, call.context()); });
 }
 
 const Bindings bindings([](nb::module_& module) {

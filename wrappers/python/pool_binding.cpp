@@ -33,7 +33,7 @@ nb::object run_pool(Call& call, const AnyConstView& x, const Choice& layout,
   const auto order =
       layout.among<PoolLayout>({{"NHWC", PoolLayout::nhwc}, {"NCHW", PoolLayout::nchw}});
   const AnyView result = call.output(out, x.type(), shape_of(x.extents(), order, options));
-  return call.run([&] { pool(x, result, order, options, Context()); });
+  return call.run([&] { pool(x, result, order, options, call.context()); });
 }
 
 constexpr const char* average_doc = R"(The exact average of each window of uint8 or int8 images.

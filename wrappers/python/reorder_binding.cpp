@@ -24,7 +24,7 @@ nb::object permute_axes(Call& call, const Strided& x, const std::vector<int64_t>
   }
   const Shape order(axes);
   const AnyView result = call.output(out, x.type(), permute_shape(x.extents(), order));
-  return call.run([&] { permute(x, result, order); });
+  return call.run([&] { permute(x, result, order, call.context()); });
 }
 
 constexpr const char* reorder_doc = R"(Copies `x` from the layout `source` to the layout `target`.
@@ -39,7 +39,7 @@ and "NHWC", or "OIHW" and "HWIO". Otherwise this is permute.
 nb::object reorder_layout(Call& call, const Strided& x, std::string_view source,
                           std::string_view target, const Out& out) {
   const AnyView result = call.output(out, x.type(), reorder_shape(x.extents(), source, target));
-  return call.run([&] { reorder(x, result, source, target); });
+  return call.run([&] { reorder(x, result, source, target, call.context()); });
 }
 
 const Bindings bindings([](nb::module_& module) {
