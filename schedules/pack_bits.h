@@ -3,16 +3,17 @@
 #include <Halide.h>
 
 #include "generators/pack_bits.h"
+#include "schedules/tunable.h"
 
 namespace sylvite {
 
 struct PackBitsParameters {
   /// About how many bytes of the unpacked array one parallel task covers.
-  Halide::GeneratorParam<int> task_bytes{"task_bytes", 1 << 16, 1 << 12, 1 << 22};
+  Tunable<int> task_bytes{"task_bytes", 1 << 16, {1 << 14, 1 << 16, 1 << 18}, {1 << 12, 1 << 22}};
   /// How many bytes of each row are read before the next eight rows, when encoding columns.
-  Halide::GeneratorParam<int> run_bytes{"run_bytes", 1 << 12, 1 << 9, 1 << 14};
+  Tunable<int> run_bytes{"run_bytes", 4096, {512, 1024, 2048, 4096, 8192, 16384}, {512, 16384}};
   /// How many rows are read side by side, when encoding rows. Memory serves several streams faster.
-  Halide::GeneratorParam<int> streams{"streams", 2, 1, 8};
+  Tunable<int> streams{"streams", 2, {1, 2, 3, 4, 8}, {1, 8}};
 };
 
 void schedule_pack_rows_cpu(Halide::Func out, const Halide::ImageParam& x,

@@ -1,0 +1,10 @@
+set(suites tuning.cpp)
+foreach(operator IN LISTS SYLVITE_OPERATORS)
+  file(GLOB suite CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests/cases
+       ${PROJECT_SOURCE_DIR}/tests/cases/${operator}_tuning.cpp)
+  list(APPEND suites ${suite})
+endforeach()
+list(TRANSFORM suites PREPEND ${PROJECT_SOURCE_DIR}/tests/cases/)
+add_library(sylvite_tuning_suites OBJECT EXCLUDE_FROM_ALL ${suites})
+target_link_libraries(sylvite_tuning_suites PUBLIC sylvite_cases)
+target_compile_options(sylvite_tuning_suites PRIVATE -O0)
