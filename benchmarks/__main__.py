@@ -1,23 +1,15 @@
 """Prints sylvite's speed against its targets, worst first."""
 
 import argparse
-import json
 import re
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks import cpp, page, python
 from benchmarks.machine import available_isas, describe_machine
-from benchmarks.results import Contest, summarise, table
+from benchmarks.results import describe, summarise, table, write_report
 
 INTERFACES = {"cpp": cpp.run, "python": python.run}
-
-
-def describe(contest: Contest) -> str:
-    rivals = (f"{contest.ratio(r):.2f}x {r}" for r in contest.seconds if r != "sylvite")
-    name = f"{contest.interface} {contest.isa} {contest.suite}/{contest.shape}"
-    return f"{name:<64}{contest.seconds['sylvite'] * 1e6:12.2f} us  {', '.join(rivals)}"
 
 
 def main() -> None:
@@ -52,12 +44,7 @@ def main() -> None:
     rows = summarise(contests)
     print(*map(describe, contests), "", table(rows), sep="\n")
     if arguments.json:
-        report = {
-            "machine": describe_machine(),
-            "rows": list(map(asdict, rows)),
-            "contests": list(map(asdict, contests)),
-        }
-        arguments.json.write_text(json.dumps(report, indent=1) + "\n")
+        write_report(arguments.json, describe_machine(), contests)
     if arguments.docs:
         page.write(describe_machine(), rows, contests, page.PAGE)
 

@@ -1,9 +1,11 @@
 """What a Python benchmark file is made of. Each *_benchmark.py has a function contests()."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,12 @@ class Entry:
     suite: str
     shape: str
     prepare: Callable[[], Contestants]
+
+
+def entries(package: str) -> Iterator[Entry]:
+    for module in iter_modules(import_module(package).__path__):
+        if module.name.endswith("_benchmark"):
+            yield from import_module(f"{package}.{module.name}").contests()
 
 
 def shape_name(*extents: int) -> str:

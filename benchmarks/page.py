@@ -10,7 +10,6 @@ from statistics import geometric_mean
 from benchmarks.results import Contest, Row, table
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/performance.md"
-MEASURED = re.compile(r"(?<=<!-- begin measured -->\n).*(?=<!-- end measured -->)", re.DOTALL)
 
 # How the names of other people's libraries begin. The other rivals are limits and yardsticks.
 PEERS = re.compile(r"faiss|litert|numkong|numpy|onednn|onnxruntime|opencv|(py)?torch|usearch")
@@ -62,16 +61,25 @@ def chart(contests: Iterable[Contest]) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
-def write(machine: dict[str, str], rows: list[Row], contests: list[Contest], page: Path) -> None:
-    """Replaces what lies between the page's markers."""
-    picture = page.with_suffix(".svg")
-    sections = [
-        "\n".join(f"- {name}: {value}" for name, value in machine.items()),
-        f"![Speed relative to the fastest peer]({picture.name})",
-        table(rows),
-    ]
-    text, found = MEASURED.subn(lambda _: "\n" + "\n\n".join(sections) + "\n\n", page.read_text())
+def marked(part: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<=<!-- begin {part} -->\n).*(?=<!-- end {part} -->)", re.DOTALL)
+
+
+def replace(page: Path, part: str, sections: list[str]) -> None:
+    """Replaces what lies between the markers of one part of the page."""
+    content = "\n" + "\n\n".join(sections) + "\n\n"
+    text, found = marked(part).subn(lambda _: content, page.read_text())
     if not found:
-        raise ValueError(f"{page} has lost the markers around its measured part")
-    picture.write_text(chart(contests))
+        raise ValueError(f"{page} has lost the markers around its {part} part")
     page.write_text(text)
+
+
+def machine_list(machine: dict[str, str]) -> str:
+    return "\n".join(f"- {name}: {value}" for name, value in machine.items())
+
+
+def write(machine: dict[str, str], rows: list[Row], contests: list[Contest], page: Path) -> None:
+    picture = page.with_suffix(".svg")
+    link = f"![Speed relative to the fastest peer]({picture.name})"
+    replace(page, "measured", [machine_list(machine), link, table(rows)])
+    picture.write_text(chart(contests))

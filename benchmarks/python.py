@@ -5,13 +5,10 @@ import re
 import subprocess
 import sys
 import timeit
-from collections.abc import Iterator
 from dataclasses import asdict
-from importlib import import_module
-from pathlib import Path
 
 import sylvite
-from benchmarks.contest import Contestants, Entry
+from benchmarks.contest import Contestants, entries
 from benchmarks.machine import environment
 from benchmarks.results import Contest
 
@@ -20,11 +17,6 @@ ROUNDS = 5
 SECONDS_PER_TURN = 0.01
 # A contestant drops out once it has had two turns and this long.
 SECONDS_PER_CONTESTANT = 0.3
-
-
-def entries() -> Iterator[Entry]:
-    for path in sorted(Path(__file__).parent.glob("*_benchmark.py")):
-        yield from import_module(f"benchmarks.{path.stem}").contests()
 
 
 def race(contest: Contest, contestants: Contestants) -> None:
@@ -51,7 +43,7 @@ def run(pattern: str, isa: str) -> list[Contest]:
 def main(pattern: str, isa: str) -> None:
     sylvite.set_num_threads(1)
     contests = []
-    for entry in entries():
+    for entry in entries("benchmarks"):
         if re.search(pattern, f"{entry.suite}/{entry.shape}"):
             contests.append(Contest("Python", isa, entry.suite, entry.shape))
             race(contests[-1], entry.prepare())

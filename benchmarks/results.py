@@ -1,7 +1,9 @@
 """Timings, and the ratios that judge them."""
 
+import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks.targets import Target, targets_of
@@ -78,6 +80,12 @@ def summarise(contests: Iterable[Contest]) -> list[Row]:
     return sorted(rows, key=lambda row: row.reached)
 
 
+def describe(contest: Contest) -> str:
+    rivals = (f"{contest.ratio(r):.2f}x {r}" for r in contest.seconds if r != "sylvite")
+    name = f"{contest.interface} {contest.isa} {contest.suite}/{contest.shape}"
+    return f"{name:<64}{contest.seconds['sylvite'] * 1e6:12.2f} us  {', '.join(rivals)}"
+
+
 def table(rows: Iterable[Row]) -> str:
     """Markdown that also reads well in a terminal."""
     lines = [["Reached", "Suite", "Through", "ISA", "Target", "Measured", "Worst shape"]]
@@ -91,3 +99,12 @@ def table(rows: Iterable[Row]) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def write_report(file: Path, machine: dict[str, str], contests: list[Contest]) -> None:
+    report = {
+        "machine": machine,
+        "rows": list(map(asdict, summarise(contests))),
+        "contests": list(map(asdict, contests)),
+    }
+    file.write_text(json.dumps(report, indent=1) + "\n")

@@ -56,6 +56,16 @@ TARGETS = [
     (r"tiny_call/.*", Target({"memcpy_16k": 1, "two_numpy_calls": 1})),
 ]
 
+GPU_TARGETS = [
+    (r"binary_gemm(_float)?/cuda", Target({"cublas_int8": 2})),
+    # Writing the product alone can take longer than half of cuBLAS's time.
+    (r"binary_gemm_(layers|unseen)/cuda", general_rule("copy_limit", "cublas_int8")),
+    (r"one_row/cuda", Target({"copy_limit": 0.85})),
+    (r"(?!binary_gemm|quaternion).*", general_rule("copy_limit", "pytorch")),
+    (r"tiny_call/cuda", Target({"torch_add": 1})),
+]
+
 
 def targets_of(suite: str, isa: str) -> list[Target]:
-    return [target for pattern, target in TARGETS if re.fullmatch(pattern, f"{suite}/{isa}")]
+    targets = GPU_TARGETS if isa == "cuda" else TARGETS
+    return [target for pattern, target in targets if re.fullmatch(pattern, f"{suite}/{isa}")]

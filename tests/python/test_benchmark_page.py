@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 import pytest
 
 from benchmarks import page
-from benchmarks.results import Contest, summarise
+from benchmarks.gpu import page as gpu_page
+from benchmarks.results import Contest, summarise, write_report
 
 CONTESTS = [
     Contest("Python", "avx2", "binary_gemm", "a", {"sylvite": 1, "numkong": 2, "pytorch_int8": 9}),
@@ -26,5 +27,25 @@ def test_only_the_measured_part_is_replaced(tmp_path):
         page.write({"CPU": cpu}, summarise(CONTESTS), CONTESTS, copy)
     text = copy.read_text()
     assert "Newer CPU" in text and "Older CPU" not in text and "4.24x numkong" in text
-    assert page.MEASURED.sub("", text) == page.MEASURED.sub("", page.PAGE.read_text())
+    measured = page.marked("measured")
+    assert measured.sub("", text) == measured.sub("", page.PAGE.read_text())
     assert "4.0x" in ElementTree.parse(copy.with_suffix(".svg")).getroot().itertext()
+
+
+def test_a_gpu_report_replaces_only_its_part_and_outlasts_a_cpu_run(tmp_path):
+    copy, report = tmp_path / page.PAGE.name, tmp_path / "report.json"
+    shutil.copy(page.PAGE, copy)
+    contest = Contest("graph", "cuda", "unfold", "a", {"sylvite": 1, "pytorch": 3})
+    write_report(report, {"GPU": "Some GPU"}, [contest])
+    gpu_page.write(report, copy)
+    part = page.marked("gpu")
+    assert part.sub("", copy.read_text()) == part.sub("", page.PAGE.read_text())
+    page.write({"CPU": "Some CPU"}, summarise(CONTESTS), CONTESTS, copy)
+    figures = part.search(copy.read_text())[0]
+    assert "Some GPU" in figures and "150%" in figures and "3.00x pytorch" in figures
+
+
+def test_cpu_timings_cannot_pass_for_a_gpus(tmp_path):
+    write_report(tmp_path / "report.json", {"CPU": "Some CPU"}, CONTESTS)
+    with pytest.raises(ValueError, match="does not hold the timings of a GPU"):
+        gpu_page.write(tmp_path / "report.json", tmp_path / "page.md")

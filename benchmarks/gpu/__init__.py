@@ -1,0 +1,1 @@
+"""sylvite's CUDA kernels beside cuBLAS, PyTorch and a device-to-device copy."""
