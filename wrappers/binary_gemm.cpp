@@ -175,13 +175,22 @@ struct Product {
 template <class Function>
 Product(runtime::Kernel<Function>, runtime::Kernel<Function>, Words, int64_t) -> Product<Function>;
 
-}  // namespace
-
-Words::Extents binary_gemm_shape(const Words& a, const Weights& b, int64_t depth) {
-  const Checks checks("binary_gemm");
+Words::Extents product_shape(const char* function, const Words& a, const Weights& b,
+                             int64_t depth) {
+  const Checks checks(function);
   const Words::Extents shape = checked_shape(checks, a, b, depth);
   checks.extents("the product", shape);
   return shape;
+}
+
+}  // namespace
+
+Words::Extents binary_gemm_shape(const Words& a, const Weights& b, int64_t depth) {
+  return product_shape("binary_gemm", a, b, depth);
+}
+
+Words::Extents binary_gemm_q8_8_shape(const Words& a, const Weights& b, int64_t depth) {
+  return product_shape("binary_gemm_q8_8", a, b, depth);
 }
 
 void binary_gemm(const Words& a, const Weights& b, int64_t depth, const View<int32_t, 2>& out,

@@ -76,6 +76,7 @@ inline int64_t Weights::columns() const {
 
 /// The shape of the product. Throws if the operands and the depth do not fit together.
 Words::Extents binary_gemm_shape(const Words& a, const Weights& b, int64_t depth);
+Words::Extents binary_gemm_q8_8_shape(const Words& a, const Weights& b, int64_t depth);
 
 /// out = dot.
 void binary_gemm(const Words& a, const Weights& b, int64_t depth, const View<int32_t, 2>& out,
