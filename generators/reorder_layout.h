@@ -3,8 +3,6 @@
 
 namespace sylvite {
 
-inline constexpr int line_bytes = 64;
-
 /// The smallest tile of a transposed matrix has this many rows and columns.
 inline constexpr int min_transpose_side = 4;
 

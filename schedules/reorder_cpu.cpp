@@ -3,6 +3,7 @@
 #include <set>
 #include <vector>
 
+#include "generators/cache_layout.h"
 #include "generators/reorder_layout.h"
 #include "schedules/lane_shuffles.h"
 #include "schedules/reorder.h"

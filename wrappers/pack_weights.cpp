@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "generators/cache_layout.h"
 #include "kernel_table.h"
 
 namespace sylvite {
@@ -13,7 +14,6 @@ namespace {
 
 static_assert(max_depth == max_depth_bits);
 
-constexpr size_t cache_line = 64;
 constexpr size_t huge_page = size_t{2} << 20;
 
 /// The words that one thread lays out in a nanosecond, at best.
@@ -28,7 +28,7 @@ void AlignedDelete::operator()(const uint32_t* words) const {
 AlignedWords allocate_words(int64_t count) {
   // Large weights stream from memory, which huge pages make faster.
   const size_t bytes = count * word_bytes;
-  const size_t alignment = bytes >= 4 * huge_page ? huge_page : cache_line;
+  const size_t alignment = bytes >= 4 * huge_page ? huge_page : line_bytes;
   void* memory = nullptr;
   if (posix_memalign(&memory, alignment, bytes) != 0) {
     throw std::bad_alloc();

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <initializer_list>
 
+#include "generators/cache_layout.h"
 #include "generators/patches_layout.h"
 #include "kernel_table.h"
 #include "runtime/call.h"
@@ -194,7 +195,8 @@ inline bool try_permute(runtime::Call& call, Type type, std::initializer_list<Lo
   return true;
 }
 
-/// Uninitialised memory that starts on a cache line.
+/// Uninitialised memory that starts on a cache line. Aligning by hand is several times quicker than
+/// the C library's aligned allocation.
 class Scratch {
  public:
   explicit Scratch(int64_t bytes)
@@ -210,8 +212,6 @@ class Scratch {
   }
 
  private:
-  /// Aligning by hand is several times quicker than the C library's aligned allocation.
-  static constexpr size_t line_bytes = 64;
   void* storage_;
 };
 

@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "generators/cache_layout.h"
 #include "generators/pool_layout.h"
 #include "kernel_table.h"
 #include "runtime/call.h"
@@ -50,15 +51,14 @@ class Scratch {
  public:
   explicit Scratch(const std::array<int64_t, 4>& extents) {
     const auto bytes = sizeof(T) * extents[0] * extents[1] * extents[2] * extents[3];
-    size_t space = bytes + cache_line;
+    size_t space = bytes + line_bytes;
     void* start = (storage_ = Storage(::operator new(space))).get();
-    view_ = {static_cast<T*>(std::align(cache_line, bytes, start, space)), extents};
+    view_ = {static_cast<T*>(std::align(line_bytes, bytes, start, space)), extents};
   }
 
   [[nodiscard]] const Images<T>& view() const { return view_; }
 
  private:
-  static constexpr size_t cache_line = 64;
   struct Delete {
     void operator()(void* memory) const { ::operator delete(memory); }
   };

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <iomanip>
 
+#include "generators/cache_layout.h"
 #include "kernel_table.h"
 #include "runtime/call.h"
 #include "wrappers/checks.h"

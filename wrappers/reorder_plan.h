@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <span>
 
+#include "generators/cache_layout.h"
 #include "generators/reorder_layout.h"
 #include "sylvite/view.h"
 
