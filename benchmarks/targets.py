@@ -52,6 +52,12 @@ TARGETS = [
         r"(reorder|permute|image_to_tensor).*",
         general_rule("copy_limit", "onednn", "pytorch", "onnxruntime", "opencv"),
     ),
+    (r"hamming.*", general_rule("read_limit", "faiss", "faiss_counting", "usearch")),
+    (r"hamming_one_query/.*", Target({"read_limit": 0.85})),
+    (r"hamming_batch/.*", Target({"gemm_limit": 0.85})),
+    (r"hamming_batch/.*", Target({"two_threads": 1.8})),
+    (r"hamming_in_cache/avx2", Target({"halide_alone": 1.3})),
+    (r"pack_bytes/.*", general_rule("read_limit", "numpy")),
     (r"small_call/.*", Target({"two_threads": 1})),
     (r"tiny_call/.*", Target({"memcpy_16k": 1, "two_numpy_calls": 1})),
 ]

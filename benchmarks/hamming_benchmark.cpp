@@ -1,0 +1,59 @@
+#include <array>
+
+#include "benchmarks/contest.h"
+#include "benchmarks/limits.h"
+#include "tests/cases/binary_gemm.h"
+#include "tests/cases/hamming.h"
+
+namespace sylvite::benchmarks {
+namespace {
+
+using cases::SearchSpec;
+
+MakeCase search(const SearchSpec& spec) {
+  return [spec] { return std::make_shared<cases::SearchCase>(spec); };
+}
+
+void search_contest(const std::string& suite, const SearchSpec& spec,
+                    const std::vector<Rival>& rivals) {
+  const std::string shape = cases::shape_name({spec.queries, spec.rows, 8 * spec.length});
+  contest(suite, shape + "_k" + std::to_string(spec.k), search(spec), rivals);
+}
+
+/// As many bit products as the search has, as `repeats` products that stay in the cache.
+Rival products(const std::string& name, const cases::GemmSpec& spec, int64_t repeats) {
+  const Rival once = sylvite_in(name, Context::cpu(1),
+                                [spec] { return std::make_shared<cases::BinaryGemmCase>(spec); });
+  return {name, [once, repeats] {
+            return [work = once.prepare(), repeats] {
+              for (int64_t i = 0; i < repeats; ++i) {
+                work();
+              }
+            };
+          }};
+}
+
+const Contests registration([] {
+  for (const SearchSpec& spec :
+       {SearchSpec{1, 4'000'000, 32, 10}, {1, 2'500'000, 48, 100}, {1, 700'000, 192, 1000}}) {
+    search_contest("hamming_one_query", spec, {read_limit(spec.rows * spec.length)});
+  }
+  for (const SearchSpec& spec : {SearchSpec{128, 102'400, 32, 10},
+                                 {512, 51'200, 48, 100},
+                                 {128, 102'400, 128, 1000},
+                                 {1024, 10'240, 192, 1}}) {
+    const cases::GemmSpec tile{.m = 128, .n = 512, .depth = 8 * spec.length};
+    search_contest("hamming_batch", spec,
+                   {products("gemm_limit", tile, spec.queries / tile.m * spec.rows / tile.n),
+                    sylvite_in("two_threads", Context::cpu(2), search(spec))});
+  }
+  // The scan's AVX2 tile, beside Halide's loop over the same rows, which selects nothing.
+  for (const int64_t length : {32, 48, 128}) {
+    const cases::GemmSpec rows{
+        .m = 1, .n = 50'000, .depth = 8 * length, .weights = cases::WeightForm::transposed};
+    search_contest("hamming_in_cache", {1, rows.n, length, 1}, {products("halide_alone", rows, 1)});
+  }
+});
+
+}  // namespace
+}  // namespace sylvite::benchmarks

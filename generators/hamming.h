@@ -1,0 +1,33 @@
+// The steps that a search adds to the mismatch count, and the byte order of numpy.packbits.
+#pragma once
+
+#include <Halide.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "generators/bit_layout.h"
+
+namespace sylvite {
+
+/// Bit i tells whether dots(32 * word + i, m) is above `floor`. As in row_word, 32 booleans side by
+/// side compile to a compare and a mask move.
+inline Halide::Expr hit_word(const Halide::Func& dots, const Halide::Expr& floor,
+                             const Halide::Expr& word, const Halide::Expr& m) {
+  using namespace Halide;
+  std::vector<Expr> elements(word_bits);
+  for (int i = 0; i < word_bits; ++i) {
+    elements[i] = dots(word * word_bits + i, m);
+  }
+  return reinterpret<uint32_t>(Internal::Shuffle::make_concat(elements) > floor);
+}
+
+/// The bits of a byte in the opposite order.
+inline Halide::Expr reversed_bits(Halide::Expr byte) {
+  for (const auto& [shift, mask] : {std::pair{4, 0x0F}, {2, 0x33}, {1, 0x55}}) {
+    byte = ((byte & mask) << shift) | ((byte >> shift) & mask);
+  }
+  return byte;
+}
+
+}  // namespace sylvite

@@ -1,0 +1,10 @@
+// What the search's kernels and its wrapper must agree on.
+#pragma once
+
+namespace sylvite {
+
+/// The search's kernels take whole groups of this many rows, so that none has an edge case. The
+/// rows of a group that may be among the nearest are the bits of one 64-bit word.
+inline constexpr int group_rows = 64;
+
+}  // namespace sylvite
