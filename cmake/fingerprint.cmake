@@ -2,13 +2,23 @@
 #   cmake -DOPERATOR=... -DOUTPUT=... -P fingerprint.cmake
 cmake_policy(VERSION 3.25...3.28)
 
+# Sets `out` to the sources of the generator program of an operator, of <operator>_gpu or of
+# `runtime`, beside main.cpp.
+function(sylvite_program_sources program out)
+  if(program STREQUAL "runtime")
+    set(${out} "" PARENT_SCOPE)
+  elseif(program MATCHES "_gpu$")
+    set(${out} generators/${program}_generator.cpp schedules/${program}.cpp PARENT_SCOPE)
+  else()
+    set(${out} generators/${program}_generator.cpp schedules/${program}_cpu.cpp PARENT_SCOPE)
+  endif()
+endfunction()
+
 # Sets `out` to a hash of the sources of an operator's generator, and `out`_FILES to their paths.
 function(sylvite_fingerprint operator out)
   cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
-  set(pending generators/main.cpp)
-  if(NOT operator STREQUAL "runtime")
-    list(APPEND pending generators/${operator}_generator.cpp schedules/${operator}_cpu.cpp)
-  endif()
+  sylvite_program_sources(${operator} pending)
+  list(PREPEND pending generators/main.cpp)
   set(files "")
   set(hashes "")
   while(pending)

@@ -51,7 +51,7 @@ function(sylvite_add_nested_generators source folder)
                           "-DCMAKE_PREFIX_PATH=${prefixes}" --no-warn-unused-cli
                   COMMAND_ERROR_IS_FATAL ANY)
 
-  set(programs runtime ${SYLVITE_ALL_OPERATORS})
+  set(programs ${SYLVITE_ALL_PROGRAMS})
   list(TRANSFORM programs REPLACE ".+" "sylvite_\\0_generator")
   list(TRANSFORM programs PREPEND ${folder}/)
   add_custom_target(sylvite_generators
@@ -59,7 +59,7 @@ function(sylvite_add_nested_generators source folder)
                     BYPRODUCTS ${programs} COMMAND_EXPAND_LISTS VERBATIM USES_TERMINAL)
 endfunction()
 
-# Sets `out` to the folder of the programs, which also holds HalideRuntime.h and Halide-LICENSE.txt.
+# Sets `out` to the folder of the programs, which also holds HalideRuntime*.h and Halide-LICENSE.txt.
 function(sylvite_generator_folder out)
   get_property(folder GLOBAL PROPERTY SYLVITE_GENERATOR_FOLDER)
   if(NOT folder)
@@ -82,8 +82,8 @@ function(sylvite_generator_folder out)
   set(${out} ${folder} PARENT_SCOPE)
 endfunction()
 
-# Sets `out` to the path of the program of an operator, or of `runtime`, and `out`_DEPENDS to what a
-# command that runs it depends on.
+# Sets `out` to the path of the program of an operator, of <operator>_gpu or of `runtime`, and
+# `out`_DEPENDS to what a command that runs it depends on.
 function(sylvite_generator_program operator out)
   sylvite_generator_folder(folder)
   set(name sylvite_${operator}_generator)

@@ -1,5 +1,5 @@
 # Finds Halide 21, or else installs its pinned wheel into the build folder.
-# Defines Halide::Halide, SYLVITE_HALIDE_RUNTIME_HEADER and SYLVITE_HALIDE_LICENSE.
+# Defines Halide::Halide, SYLVITE_HALIDE_RUNTIME_HEADERS (a folder) and SYLVITE_HALIDE_LICENSE.
 
 # Halide's Python bindings are not used, and would ask for Python's development headers.
 set(CMAKE_DISABLE_FIND_PACKAGE_Halide_Python ON)
@@ -57,7 +57,7 @@ if(NOT Halide_FOUND)
 endif()
 
 get_target_property(halide_include Halide::Runtime HEADER_DIRS)
-set(SYLVITE_HALIDE_RUNTIME_HEADER ${halide_include}/HalideRuntime.h)
+set(SYLVITE_HALIDE_RUNTIME_HEADERS ${halide_include})
 
 # Every build holds a copy of Halide's runtime, so it must carry the notice.
 find_file(SYLVITE_HALIDE_LICENSE NAMES LICENSE.txt copyright NO_DEFAULT_PATH

@@ -2,6 +2,7 @@
 # The commands only record their rows, in variables that the rest of the build reads.
 
 set(SYLVITE_ALL_OPERATORS "")
+set(SYLVITE_ALL_PROGRAMS runtime)
 
 # Starts an operator, whose files have the stem `name` in every folder. A build that chooses it also
 # gets the operators that it needs.
@@ -10,19 +11,29 @@ macro(sylvite_operator name)
   cmake_parse_arguments(SYLVITE_OPERATOR_${name} "" "" "NEEDS" ${ARGN})
   list(APPEND SYLVITE_ALL_OPERATORS ${name})
   set(SYLVITE_OPERATOR_${name}_KERNELS "")
+  set(SYLVITE_OPERATOR_${name}_GPU_KERNELS "")
   set(sylvite_last_operator ${name})
 endmacro()
 
-# Adds a kernel to the last operator. It is compiled once for each target and shape class.
+# Adds a kernel to the last operator. It is compiled once for each CPU target and shape class, or
+# with GPU for CUDA alone, by the generator program <operator>_gpu.
 # POPCOUNT marks a kernel that needs a vector popcount where the target has one.
-#   sylvite_kernel(name GENERATOR generator [POPCOUNT] [PARAMS key=value...] [CLASSES class...])
+#   sylvite_kernel(name GENERATOR generator [POPCOUNT|GPU] [PARAMS key=value...] [CLASSES class...])
 macro(sylvite_kernel name)
-  cmake_parse_arguments(SYLVITE_KERNEL_${name} "POPCOUNT" "GENERATOR" "PARAMS;CLASSES" ${ARGN})
+  cmake_parse_arguments(SYLVITE_KERNEL_${name} "POPCOUNT;GPU" "GENERATOR" "PARAMS;CLASSES" ${ARGN})
   if(NOT SYLVITE_KERNEL_${name}_CLASSES)
     set(SYLVITE_KERNEL_${name}_CLASSES general)
   endif()
   set(SYLVITE_KERNEL_${name}_OPERATOR ${sylvite_last_operator})
-  list(APPEND SYLVITE_OPERATOR_${sylvite_last_operator}_KERNELS ${name})
+  if(SYLVITE_KERNEL_${name}_GPU)
+    set(SYLVITE_KERNEL_${name}_PROGRAM ${sylvite_last_operator}_gpu)
+    list(APPEND SYLVITE_OPERATOR_${sylvite_last_operator}_GPU_KERNELS ${name})
+  else()
+    set(SYLVITE_KERNEL_${name}_PROGRAM ${sylvite_last_operator})
+    list(APPEND SYLVITE_OPERATOR_${sylvite_last_operator}_KERNELS ${name})
+  endif()
+  list(APPEND SYLVITE_ALL_PROGRAMS ${SYLVITE_KERNEL_${name}_PROGRAM})
+  list(REMOVE_DUPLICATES SYLVITE_ALL_PROGRAMS)
 endmacro()
 
 # Adds the source of a define_extern tile that the schedules of `target` call.
@@ -34,7 +45,11 @@ endmacro()
 function(sylvite_variants out)
   set(variants "")
   foreach(kernel IN LISTS SYLVITE_KERNELS)
-    foreach(target IN LISTS SYLVITE_TARGETS)
+    set(targets ${SYLVITE_CPU_TARGETS})
+    if(SYLVITE_KERNEL_${kernel}_GPU)
+      set(targets cuda)
+    endif()
+    foreach(target IN LISTS targets)
       foreach(class IN LISTS SYLVITE_KERNEL_${kernel}_CLASSES)
         list(APPEND variants ${kernel}/${class}/${target})
       endforeach()
@@ -78,7 +93,11 @@ function(sylvite_write_table_headers folder)
   list(REMOVE_DUPLICATES classes)
   list(JOIN classes "\", \"" class_names)
   list(JOIN classes ", " classes)
-  list(JOIN SYLVITE_TARGETS ", Isa::" isas)
+  list(JOIN SYLVITE_CPU_TARGETS ", Isa::" isas)
+  set(has_cuda false)
+  if("cuda" IN_LIST SYLVITE_TARGETS)
+    set(has_cuda true)
+  endif()
 
   foreach(header kernel_table.h built_isas.h)
     configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${header}.in ${folder}/${header} @ONLY)

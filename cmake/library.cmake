@@ -4,16 +4,21 @@ set(table_folder ${PROJECT_BINARY_DIR}/table)
 sylvite_write_table_headers(${table_folder})
 
 list(TRANSFORM SYLVITE_OPERATORS REPLACE ".+" "wrappers/\\0.cpp" OUTPUT_VARIABLE wrappers)
+list(TRANSFORM SYLVITE_GPU_OPERATORS REPLACE ".+" "wrappers/\\0_gpu.cpp" OUTPUT_VARIABLE gpu_wrappers)
 set(sources
   runtime/call.cpp
   runtime/context.cpp
+  runtime/cuda.cpp
+  runtime/cuda_driver.cpp
+  runtime/cuda_hooks.cpp
   runtime/custom_kernel.cpp
   runtime/isa.cpp
   runtime/thread_limits.cpp
   runtime/thread_pool.cpp
   wrappers/checks.cpp
   wrappers/view.cpp
-  ${wrappers})
+  ${wrappers}
+  ${gpu_wrappers})
 # A tile is kernel code, which is fast in every type of build.
 set_source_files_properties(${SYLVITE_EXTERN_TILES} PROPERTIES COMPILE_OPTIONS -O2)
 
@@ -35,6 +40,9 @@ endif()
 add_library(sylvite::sylvite ALIAS sylvite)
 target_sources(sylvite PRIVATE ${sources} ${SYLVITE_EXTERN_TILES} ${SYLVITE_GENERATED_OBJECTS})
 add_dependencies(sylvite sylvite_kernels)
+if("binary_gemm" IN_LIST SYLVITE_GPU_OPERATORS)
+  include(cmake/tensor_cores.cmake)
+endif()
 # A unity build would join the operators, and then a program would link the kernels of them all.
 set_target_properties(sylvite PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF
                       SYLVITE_OPERATORS "${SYLVITE_OPERATORS}" EXPORT_PROPERTIES SYLVITE_OPERATORS)

@@ -4,6 +4,20 @@
 include(cmake/generator_programs.cmake)
 include(cmake/tuned_parameters.cmake)
 
+# Sets `out` to the generator's arguments for a variant.
+function(sylvite_recipe variant halide_target out)
+  sylvite_split_variant(${variant})
+  set(features ${SYLVITE_HALIDE_FEATURES})
+  if(target STREQUAL "cuda")  # Device code cannot report to a sanitizer.
+    list(REMOVE_ITEM features asan tsan check_unsafe_promises)
+  endif()
+  list(JOIN features - features)
+  string(JOIN " " recipe -g ${SYLVITE_KERNEL_${kernel}_GENERATOR}
+         target=${halide_target}-${features}-no_runtime
+         ${SYLVITE_KERNEL_${kernel}_PARAMS} ${SYLVITE_TUNED_${kernel}_${class}_${target}})
+  set(${out} ${recipe} PARENT_SCOPE)
+endfunction()
+
 function(sylvite_generate_variant symbol operator recipe)
   sylvite_generator_program(${operator} program)
   set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/collect_object.cmake)
@@ -42,7 +56,7 @@ endfunction()
 
 # Sets SYLVITE_GENERATED_FOLDER and SYLVITE_GENERATED_OBJECTS.
 function(sylvite_supply_objects)
-  set(support_files HalideRuntime.h Halide-LICENSE.txt)
+  set(support_files HalideRuntime.h HalideRuntimeCuda.h Halide-LICENSE.txt)
   if(SYLVITE_GENERATED_FOLDER)
     set(supply sylvite_check_variant)
     foreach(file IN ITEMS sylvite_runtime.o ${support_files})
@@ -63,10 +77,6 @@ function(sylvite_supply_objects)
                              ${SYLVITE_GENERATED_FOLDER}/sylvite_runtime.o)
   endif()
 
-  foreach(target IN LISTS SYLVITE_TARGETS)
-    sylvite_read_tuned_parameters(${target})
-  endforeach()
-  list(JOIN SYLVITE_HALIDE_FEATURES - features)
   set(SYLVITE_GENERATED_OBJECTS ${SYLVITE_GENERATED_FOLDER}/sylvite_runtime.o)
   sylvite_variants(variants)
   foreach(variant IN LISTS variants)
@@ -75,14 +85,15 @@ function(sylvite_supply_objects)
     if(SYLVITE_KERNEL_${kernel}_POPCOUNT AND SYLVITE_HALIDE_POPCOUNT_TARGET_${target})
       set(halide_target ${SYLVITE_HALIDE_POPCOUNT_TARGET_${target}})
     endif()
-    string(JOIN " " recipe -g ${SYLVITE_KERNEL_${kernel}_GENERATOR}
-           target=${halide_target}-${features}-no_runtime
-           ${SYLVITE_KERNEL_${kernel}_PARAMS} ${SYLVITE_TUNED_${kernel}_${class}_${target}})
-    cmake_language(CALL ${supply} ${symbol} ${SYLVITE_KERNEL_${kernel}_OPERATOR} ${recipe})
+    sylvite_recipe(${variant} ${halide_target} recipe)
+    cmake_language(CALL ${supply} ${symbol} ${SYLVITE_KERNEL_${kernel}_PROGRAM} ${recipe})
     list(APPEND SYLVITE_GENERATED_OBJECTS ${SYLVITE_GENERATED_FOLDER}/${symbol}.o)
   endforeach()
   add_custom_target(sylvite_kernels DEPENDS ${SYLVITE_GENERATED_OBJECTS})
   return(PROPAGATE SYLVITE_GENERATED_FOLDER SYLVITE_GENERATED_OBJECTS)
 endfunction()
 
+foreach(target IN LISTS SYLVITE_TARGETS)
+  sylvite_read_tuned_parameters(${target})
+endforeach()
 sylvite_supply_objects()

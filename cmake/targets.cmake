@@ -9,13 +9,14 @@ set(SYLVITE_HALIDE_TARGET_avx512 x86-64-linux-avx512_cannonlake)
 set(SYLVITE_HALIDE_POPCOUNT_TARGET_avx512 x86-64-linux-avx512_zen4)
 set(SYLVITE_HALIDE_TARGET_neon arm-64-linux)
 set(SYLVITE_HALIDE_TARGET_neon_dot arm-64-linux-arm_dot_prod)
-# No operator has a GPU schedule yet, so no build lists this one.
-set(SYLVITE_HALIDE_TARGET_cuda cmake-cuda-cuda_capability_75)
+# The driver compiles this PTX for any later GPU. OpenCL serves only to test the same schedules.
+set(SYLVITE_HALIDE_TARGET_cuda x86-64-linux-cuda-cuda_capability_75)
+set(SYLVITE_HALIDE_TARGET_opencl x86-64-linux-opencl-cl_doubles)
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
   message(FATAL_ERROR "sylvite runs on Linux, not on ${CMAKE_SYSTEM_NAME}.")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  set(SYLVITE_ALL_TARGETS baseline avx2 avx512)
+  set(SYLVITE_ALL_TARGETS baseline avx2 avx512 cuda)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   set(SYLVITE_ALL_TARGETS neon neon_dot)
 else()

@@ -1,4 +1,5 @@
-# Builds one generator program for each operator. This folder is the only one that needs Halide.
+# Builds one generator program for each operator, and one for its GPU kernels.
+# This folder is the only one that needs Halide.
 # It is also a project of its own, for the builds that cmake/generator_programs.cmake describes.
 cmake_minimum_required(VERSION 3.28)
 cmake_path(GET CMAKE_CURRENT_SOURCE_DIR PARENT_PATH root)
@@ -6,11 +7,17 @@ if(CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
   project(sylvite_generators LANGUAGES CXX)
   include(${root}/cmake/kernel_table.cmake)
   include(kernels.cmake)
-  set(SYLVITE_OPERATORS ${SYLVITE_ALL_OPERATORS})
+  set(programs ${SYLVITE_ALL_PROGRAMS})
+else()
+  list(TRANSFORM SYLVITE_GPU_OPERATORS APPEND _gpu OUTPUT_VARIABLE programs)
+  list(APPEND programs runtime ${SYLVITE_OPERATORS})
 endif()
 
 include(${root}/cmake/halide.cmake)
-configure_file(${SYLVITE_HALIDE_RUNTIME_HEADER} HalideRuntime.h COPYONLY)
+include(${root}/cmake/fingerprint.cmake)
+foreach(header HalideRuntime.h HalideRuntimeCuda.h)
+  configure_file(${SYLVITE_HALIDE_RUNTIME_HEADERS}/${header} ${header} COPYONLY)
+endforeach()
 configure_file(${SYLVITE_HALIDE_LICENSE} Halide-LICENSE.txt COPYONLY)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -28,12 +35,11 @@ target_include_directories(sylvite_generator_main PUBLIC ${root})
 target_compile_options(sylvite_generator_main PUBLIC -O0)
 
 # Any program could write Halide's runtime. It has its own so that no edit of an operator redoes it.
-foreach(operator IN ITEMS runtime ${SYLVITE_OPERATORS})
+foreach(operator IN LISTS programs)
   set(program sylvite_${operator}_generator)
-  add_executable(${program})
-  if(NOT operator STREQUAL "runtime")
-    target_sources(${program} PRIVATE ${operator}_generator.cpp ../schedules/${operator}_cpu.cpp)
-  endif()
+  sylvite_program_sources(${operator} sources)
+  list(TRANSFORM sources PREPEND ${root}/)
+  add_executable(${program} ${sources})
   target_link_libraries(${program} PRIVATE sylvite_generator_main)
   add_custom_command(TARGET ${program} POST_BUILD
                      COMMAND ${CMAKE_COMMAND} -DOPERATOR=${operator} -DOUTPUT=${program}.sources

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "generators/binary_gemm.h"
+#include "generators/binary_gemm_output.h"
 #include "generators/bit_layout.h"
 #include "generators/common.h"
 #include "generators/mismatch_count.h"
@@ -14,16 +15,12 @@ namespace {
 
 using namespace Halide;
 
-enum class OutputKind : uint8_t { i32, f32, q8_8 };
 enum class WeightLayout : uint8_t { panels, rows };
 
-/// Arguments: a, b, depth, the inputs that configure() adds for the output kind, out.
+/// Arguments: a, b, depth, the inputs of the output step, out.
 class BinaryGemm : public Generator<BinaryGemm> {
  public:
-  GeneratorParam<OutputKind> output{
-      "output",
-      OutputKind::i32,
-      {{"i32", OutputKind::i32}, {"f32", OutputKind::f32}, {"q8_8", OutputKind::q8_8}}};
+  GeneratorParam<OutputKind> output{"output", OutputKind::i32, output_kinds};
   GeneratorParam<WeightLayout> weights{
       "weights",
       WeightLayout::panels,
@@ -40,15 +37,7 @@ class BinaryGemm : public Generator<BinaryGemm> {
 
   void configure() {
     b.set_dimensions(weights == WeightLayout::panels ? 3 : 2);
-    if (output != OutputKind::i32) {
-      row_scale_ = add_input<Buffer<float, 1>>("row_scale");
-    }
-    if (output == OutputKind::f32) {
-      column_scale_ = add_optional_input<1>("column_scale");
-      bias_ = add_optional_input<1>("bias");
-      previous_ = add_optional_input<2>("previous");
-    }
-    out.set_type(output == OutputKind::f32 ? Float(32) : Int(output == OutputKind::i32 ? 32 : 16));
+    out.set_type(step_.configure(*this, output));
   }
 
   void generate() {
@@ -69,25 +58,12 @@ class BinaryGemm : public Generator<BinaryGemm> {
     }
     define_mismatches(s_, words, format_);
     const Expr mismatches = s_.mismatches(n_ % format_.panel_width, n_ / format_.panel_width, s_.m);
-    out(n_, s_.m) = result(signed_dot(cast<int32_t>(mismatches), depth));
-    output_.out = out;
+    output_ = step_.define(out, n_, s_.m, signed_dot(cast<int32_t>(mismatches), depth));
   }
 
   void schedule() { schedule_cpu(s_, output_, a, b, format_, parameters, get_target()); }
 
  private:
-  /// A float buffer that is read only if `present` is set.
-  template <int Rank>
-  struct OptionalInput {
-    Input<bool>* present = nullptr;
-    Input<Buffer<float, Rank>>* values = nullptr;
-  };
-
-  template <int Rank>
-  OptionalInput<Rank> add_optional_input(const std::string& name) {
-    return {add_input<bool>("has_" + name), add_input<Buffer<float, Rank>>(name)};
-  }
-
   /// Users choose these for custom kernels, and a combination that no schedule serves must not
   /// build.
   void check_parameters() const {
@@ -125,34 +101,10 @@ class BinaryGemm : public Generator<BinaryGemm> {
     };
   }
 
-  Expr optional_column(const OptionalInput<1>& input, const Expr& absent) {
-    Func column{"optional_column"};
-    column(n_) = select(*input.present, (*input.values)(n_), absent);
-    output_.optional_columns.emplace_back(column, *input.present);
-    return column(n_);
-  }
-
-  Expr result(const Expr& dot) {
-    if (output == OutputKind::i32) {
-      return dot;
-    }
-    row_scale_->dim(0).set_stride(Expr());  // Stride 0 stands in for an absent scale.
-    const Expr row_scale = (*row_scale_)(s_.m);
-    if (output == OutputKind::q8_8) {
-      return scaled_q8_8(dot, to_q8_8(row_scale));
-    }
-    const Expr value = scaled_float(dot, row_scale, optional_column(column_scale_, 1.0F),
-                                    optional_column(bias_, no_addend()));
-    output_.accumulate = *previous_.present;
-    return select(output_.accumulate, strict_float((*previous_.values)(n_, s_.m) + value), value);
-  }
-
-  Input<Buffer<float, 1>>* row_scale_ = nullptr;
-  OptionalInput<1> column_scale_, bias_;
-  OptionalInput<2> previous_;
   Var n_{"n"};
   BitFormat format_;
   MismatchStages s_;
+  OutputStep step_;
   BinaryGemmOutput output_;
 };
 

@@ -20,7 +20,11 @@ foreach(output i32 f32 q8_8)
                  PARAMS output=${output} weights=panels CLASSES general few_rows streaming)
   sylvite_kernel(binary_gemm_by_rows_${output} GENERATOR binary_gemm POPCOUNT
                  PARAMS output=${output} weights=rows CLASSES few_rows few_columns)
+  set(on_gpu GENERATOR binary_gemm_gpu GPU PARAMS output=${output})
+  sylvite_kernel(binary_gemm_gpu_${output} ${on_gpu} CLASSES general tensor_cores)
+  sylvite_kernel(binary_gemm_thin_gpu_${output} ${on_gpu} CLASSES few_rows few_columns)
 endforeach()
+sylvite_kernel(weight_rows_gpu GENERATOR weight_rows_gpu GPU)
 
 sylvite_operator(hamming NEEDS pack_bits binary_gemm)
 sylvite_extern_tile(avx2 schedules/hamming_avx2.cpp)

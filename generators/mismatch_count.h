@@ -21,6 +21,8 @@ struct BitFormat {
   int step_words = 1;
   /// Column n of B is column n % panel_width of panel n / panel_width.
   int panel_width = panel_columns;
+  /// Ends a chunk before its counters need it. 0 sets no limit.
+  int max_chunk_steps = 0;
 
   [[nodiscard]] int lane_bytes() const {
     return counter_bits == 16 ? word_bytes : counter_bits / 8;
@@ -29,11 +31,14 @@ struct BitFormat {
 
   /// A step adds at most one to a counter for each bit of its lane, so this many cannot overflow.
   [[nodiscard]] int chunk_steps() const {
-    return static_cast<int>((UINT32_MAX >> std::max(32 - counter_bits, 0)) / (8 * lane_bytes()));
+    const auto steps =
+        static_cast<int>((UINT32_MAX >> std::max(32 - counter_bits, 0)) / (8 * lane_bytes()));
+    return max_chunk_steps > 0 ? std::min(steps, max_chunk_steps) : steps;
   }
 };
 
-/// One byte of one word of a bit string. `byte` may run on into the next words of a step.
+/// One byte of one word of a bit string. `byte` may run on into the next words of a step. A string
+/// whose elements are as wide as a lane gives the whole lane that starts at that byte.
 using BitString = std::function<Halide::Expr(Halide::Expr word, Halide::Expr byte)>;
 
 struct MismatchStages {
@@ -62,7 +67,7 @@ inline void define_counts(MismatchStages& s, const BitString& a, const BitString
       bytes[i] = string(unsafe_promise_clamped(word, 0, words - format.step_words),
                         s.lane * format.lane_bytes() + i);
     }
-    return concat_bits(bytes);
+    return bytes[0].type() == lane_type ? bytes[0] : concat_bits(bytes);
   };
   const auto differing = [&](const Expr& word) { return load(a, word) ^ load(b, word); };
 

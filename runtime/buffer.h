@@ -28,8 +28,13 @@ class Buffer {
       dimensions_[Rank - 1 - axis] = {0, static_cast<int32_t>(view.extent(axis)),
                                       static_cast<int32_t>(stride)};
     }
-    // Halide's descriptor has no const form; kernels do not write to their inputs.
-    raw_.host = reinterpret_cast<uint8_t*>(const_cast<std::remove_const_t<T>*>(view.data()));
+    if (view.memory() == Memory::cuda) {
+      raw_.device = reinterpret_cast<uintptr_t>(view.data());
+      raw_.device_interface = halide_cuda_device_interface();
+    } else {
+      // Halide's descriptor has no const form; kernels do not write to their inputs.
+      raw_.host = reinterpret_cast<uint8_t*>(const_cast<std::remove_const_t<T>*>(view.data()));
+    }
     raw_.type = halide_type_of<std::remove_const_t<T>>();
     raw_.dimensions = Rank;
     raw_.dim = dimensions_.data();

@@ -23,4 +23,16 @@ class Cached {
   std::atomic<bool> known_{false};
 };
 
+/// The same for an object that is never freed. `make` returns a std::unique_ptr, and if several
+/// threads make one at once, all but the first are dropped.
+template <class T, class Make>
+const T& publish_once(std::atomic<const T*>& slot, const Make& make) {
+  const T* published = slot.load();
+  if (published != nullptr) {
+    return *published;
+  }
+  auto made = make();
+  return slot.compare_exchange_strong(published, made.get()) ? *made.release() : *published;
+}
+
 }  // namespace sylvite::runtime

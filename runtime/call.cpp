@@ -18,11 +18,14 @@ constexpr double min_nanoseconds_per_thread = 25'000;
 }  // namespace
 
 Call::Call(const Context& context, double nanoseconds)
-    : executor_(context.executor()), custom_(context.kernel()), isa_(context.isa()) {
+    : executor_(context.executor()),
+      custom_(context.kernel()),
+      queue_{context.device(), context.stream()},
+      isa_(context.isa()) {
   // The limit is read for small calls too, so that a bad setting shows at once.
   const double useful =
       std::min<double>(nanoseconds / min_nanoseconds_per_thread, environment_thread_limit());
-  if (useful >= 2) {
+  if (useful >= 2 && !on_gpu()) {
     threads_ = std::min(context.threads(), static_cast<int>(useful));
   }
 }

@@ -7,7 +7,9 @@
 #include <initializer_list>
 #include <string_view>
 
+#include "built_isas.h"
 #include "runtime/buffer.h"
+#include "runtime/cuda.h"
 #include "runtime/kernel.h"
 #include "sylvite/context.h"
 
@@ -23,8 +25,12 @@ class Call {
 
   [[nodiscard]] Isa isa() const { return isa_; }
   [[nodiscard]] int threads() const { return threads_; }
+  /// Ask this only under `if constexpr (has_cuda)`, since other builds have no GPU kernels.
+  [[nodiscard]] bool on_gpu() const { return isa_ == Isa::cuda; }
+  [[nodiscard]] const cuda::Queue& queue() const { return queue_; }
 
-  /// Runs a kernel on views and scalars that have been checked, and throws if it fails.
+  /// Runs a kernel on views and scalars that have been checked, and throws if it fails. On a GPU it
+  /// only queues the work.
   template <class Function, class... Arguments>
   void run(Kernel<Function> kernel, ShapeClass shape_class, const Arguments&... arguments) {
     if (custom_ != nullptr && custom_replaces(kernel.front().name)) [[unlikely]] {
@@ -72,6 +78,19 @@ class Call {
   /// Keeps the exception being handled, if it is the first. Any thread may call this.
   void record_current_exception() noexcept;
 
+  /// For code that a kernel calls, which must not throw: keeps what `work` throws for run() to
+  /// throw, and returns a Halide status.
+  template <class Work>
+  int status_of(const Work& work) noexcept {
+    try {
+      work();
+      return halide_error_code_success;
+    } catch (...) {
+      record_current_exception();
+      return halide_error_code_generic_error;
+    }
+  }
+
  private:
   Call(const CustomKernel* custom, Isa isa) : custom_(custom), isa_(isa) {}
 
@@ -84,6 +103,7 @@ class Call {
 
   Executor* executor_ = nullptr;
   const CustomKernel* custom_;
+  cuda::Queue queue_;
   std::exception_ptr failure_;
   int threads_ = 1;
   Isa isa_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "built_isas.h"
+#include "runtime/cuda.h"
 #include "runtime/fail.h"
 #include "runtime/isa.h"
 #include "runtime/thread_limits.h"
@@ -34,14 +36,25 @@ Context Context::cpu(Executor& executor) {
   return context;
 }
 
-Context Context::cuda(int device, void* /*stream*/) {
-  runtime::fail(ErrorCode::unsupported, "Context::cuda: device ", device,
-                " cannot be used, because this build has no CUDA kernels");
+Context Context::cuda(int device, void* stream) {
+  if (!runtime::has_cuda) {
+    runtime::fail(ErrorCode::unsupported, "Context::cuda: device ", device,
+                  " cannot be used, because this build has no CUDA kernels");
+  }
+  runtime::cuda::open_device(device);
+  runtime::cuda::check_stream(device, stream);
+  Context context;
+  context.stream_ = stream;
+  context.device_ = device;
+  context.isa_ = Isa::cuda;
+  return context;
 }
 
 Context Context::with_max_isa(Isa limit) const {
   Context context = *this;
-  context.isa_ = runtime::lower_isa(isa(), limit);
+  if (isa_ != Isa::cuda) {
+    context.isa_ = runtime::lower_isa(isa(), limit);
+  }
   return context;
 }
 

@@ -5,7 +5,15 @@
 #pragma once
 
 // NOLINTBEGIN(readability-identifier-naming)
+#define halide_copy_to_device sylvite_halide_copy_to_device
+#define halide_cuda_device_interface sylvite_halide_cuda_device_interface
+#define halide_cuda_finalize_kernels sylvite_halide_cuda_finalize_kernels
+#define halide_cuda_initialize_kernels sylvite_halide_cuda_initialize_kernels
+#define halide_cuda_run sylvite_halide_cuda_run
 #define halide_default_do_par_for sylvite_halide_default_do_par_for
+#define halide_device_free sylvite_halide_device_free
+#define halide_device_free_as_destructor sylvite_halide_device_free_as_destructor
+#define halide_device_malloc sylvite_halide_device_malloc
 #define halide_do_par_for sylvite_halide_do_par_for
 #define halide_error sylvite_halide_error
 #define halide_set_num_threads sylvite_halide_set_num_threads
@@ -13,3 +21,4 @@
 // NOLINTEND(readability-identifier-naming)
 
 #include <HalideRuntime.h>
+#include <HalideRuntimeCuda.h>

@@ -2,8 +2,7 @@
 
 #include <Halide.h>
 
-#include <vector>
-
+#include "generators/binary_gemm_output.h"
 #include "generators/mismatch_count.h"
 
 namespace sylvite {
@@ -19,15 +18,6 @@ struct BinaryGemmParameters {
   Halide::GeneratorParam<int> prefetch_bytes{"prefetch_bytes", 0, 0, 1 << 16};
   /// Count with the AVX2 look-up tile in place of Halide's loop. Needs counter_bits=16.
   Halide::GeneratorParam<bool> lookup_tile{"lookup_tile", false};
-};
-
-/// Everything between the counts and the output.
-struct BinaryGemmOutput {
-  Halide::Func out;
-  /// Functions of the column alone, each with the condition under which it reads its input.
-  std::vector<std::pair<Halide::Func, Halide::Expr>> optional_columns;
-  /// Whether the old output is read; undefined if it never is.
-  Halide::Expr accumulate;
 };
 
 /// Defines `counts` as a call of the tile in binary_gemm_avx2.cpp.

@@ -17,17 +17,25 @@ foreach(operator IN LISTS SYLVITE_OPERATORS)
   file(GLOB more_suites CONFIGURE_DEPENDS ${operator}_*_test.cpp)
   list(APPEND suites ${more_suites})
 endforeach()
+list(FILTER suites EXCLUDE REGEX "_gpu_test\\.cpp$")
 # The suites of the common code reach it through these operators.
 if("pack_bits" IN_LIST SYLVITE_OPERATORS AND "binary_gemm" IN_LIST SYLVITE_OPERATORS)
   list(APPEND suites checks_test.cpp runtime_test.cpp)
 endif()
-add_executable(sylvite_tests support/main.cpp support/support.cpp ${suites})
-target_link_libraries(sylvite_tests PRIVATE sylvite_cases GTest::gmock nlohmann_json::nlohmann_json)
-# Their time is spent in the cases, so optimising them only slows the build.
-target_compile_options(sylvite_tests PRIVATE -O0)
-target_precompile_headers(sylvite_tests PRIVATE <gmock/gmock.h> <filesystem> <complex>)
+add_library(sylvite_test_support STATIC support/support.cpp)
+target_link_libraries(sylvite_test_support PUBLIC sylvite_cases GTest::gmock nlohmann_json::nlohmann_json)
+# The suites spend their time in the cases, so optimising them only slows the build.
+target_compile_options(sylvite_test_support PUBLIC -O0)
+target_precompile_headers(sylvite_test_support PRIVATE <gmock/gmock.h> <filesystem> <complex>)
+add_executable(sylvite_tests support/main.cpp ${suites})
+target_link_libraries(sylvite_tests PRIVATE sylvite_test_support)
+target_precompile_headers(sylvite_tests REUSE_FROM sylvite_test_support)
 set_source_files_properties(support/support.cpp PROPERTIES
                             COMPILE_DEFINITIONS SYLVITE_DEFAULT_TEST_DATA="${PROJECT_SOURCE_DIR}/../shared")
+
+if(SYLVITE_GPU_OPERATORS)
+  add_subdirectory(cuda)
+endif()
 
 # Runs the suites on an emulated CPU, which must be given the instruction set `isa`.
 function(sylvite_emulated_test name isa)
@@ -49,7 +57,7 @@ endif()
 
 if("binary_gemm" IN_LIST SYLVITE_OPERATORS)
   add_test(NAME objects COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/scan_objects.py
-                                ${CMAKE_OBJDUMP} ${CMAKE_NM} $<TARGET_FILE:sylvite> ${SYLVITE_TARGETS})
+                                ${CMAKE_OBJDUMP} ${CMAKE_NM} $<TARGET_FILE:sylvite> ${SYLVITE_CPU_TARGETS})
 endif()
 if(CMAKE_CROSSCOMPILING)
   return()
@@ -101,10 +109,9 @@ if(lowest STREQUAL "baseline")
   sylvite_add_kernel(lenient_product KERNEL binary_gemm_i32 SHAPE out=_x200 FALLBACK)
   # No CPU has both of these features.
   sylvite_add_kernel(foreign_unpack KERNEL unpack_rows TARGET x86-64-linux-fma4-avx512_skylake)
-  add_executable(custom_kernel_test programs/custom_kernel_test.cpp support/support.cpp)
-  target_compile_options(custom_kernel_test PRIVATE -O0)
+  add_executable(custom_kernel_test programs/custom_kernel_test.cpp)
   target_link_libraries(custom_kernel_test PRIVATE fixed_product lenient_product foreign_unpack
-                                                   sylvite_cases GTest::gmock_main)
+                                                   sylvite_test_support GTest::gmock_main)
   add_test(NAME custom_kernel COMMAND custom_kernel_test)
 endif()
 

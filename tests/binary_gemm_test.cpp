@@ -20,27 +20,12 @@ using cases::WeightForm;
 using runtime::ShapeClass;
 using testing::ElementsAre;
 
-constexpr std::array all_forms = {WeightForm::packed, WeightForm::plain, WeightForm::transposed,
-                                  WeightForm::packed_from_transposed};
-constexpr std::array all_outputs = {GemmOutput::i32, GemmOutput::f32, GemmOutput::q8_8};
-
 class BinaryGemm : public OnEveryPath {
  protected:
   /// Checks a shape with every output, taking the other choices at random.
   void check_shape(int64_t m, int64_t n, int64_t depth) {
-    for (const GemmOutput output : all_outputs) {
-      const uint64_t choice = random_();
-      EXPECT_TRUE(passes(BinaryGemmCase({.m = m,
-                                         .n = n,
-                                         .depth = depth,
-                                         .weights = all_forms[choice % 4],
-                                         .output = output,
-                                         .row_scale = (choice & 4) != 0,
-                                         .column_scale = (choice & 8) != 0,
-                                         .bias = (choice & 16) != 0,
-                                         .accumulate = (choice & 32) != 0,
-                                         .placement = cases::all_placements[choice / 64 % 4],
-                                         .seed = choice})));
+    for (const GemmOutput output : cases::all_gemm_outputs) {
+      EXPECT_TRUE(passes(BinaryGemmCase(cases::random_gemm_spec(m, n, depth, output, random_()))));
     }
   }
 
@@ -174,7 +159,7 @@ TEST_P(BinaryGemmLarge, IsExactAtTheGreatestDepth) {
 }
 
 TEST_P(BinaryGemmLarge, MatchesWhereManyShortRowsArePrefetched) {
-  for (const GemmOutput output : all_outputs) {
+  for (const GemmOutput output : cases::all_gemm_outputs) {
     for (const auto& [m, n] : {std::array{1, 4099}, {4099, 2}}) {
       EXPECT_TRUE(passes(BinaryGemmCase({.m = m,
                                          .n = n,
@@ -187,7 +172,7 @@ TEST_P(BinaryGemmLarge, MatchesWhereManyShortRowsArePrefetched) {
 }
 
 TEST_P(BinaryGemmLarge, ThreadsAndBlocksOfUnpackedWeightsChangeNothing) {
-  for (const WeightForm weights : all_forms) {
+  for (const WeightForm weights : cases::all_weight_forms) {
     for (const auto& [m, n] : {std::array{301, 333}, {3, 14'001}, {1, 30'001}, {20'001, 5}}) {
       EXPECT_TRUE(passes(BinaryGemmCase({.m = m,
                                          .n = n,

@@ -16,11 +16,25 @@ INCLUDE_RULES = [
     (r"schedules/.*", [r"Halide(Runtime)?\.h", r"generators/.*", r"schedules/.*"]),
     (
         r"runtime/.*",
-        [r"HalideRuntime\.h", r"runtime/.*", r"built_isas\.h", r"sylvite/(context|error|view)\.h"],
+        [
+            r"HalideRuntime(Cuda)?\.h",
+            r"runtime/.*",
+            r"built_isas\.h",
+            r"sylvite/(context|error|view)\.h",
+        ],
     ),
     (r"wrappers/include/.*", [PUBLIC]),
     (r"wrappers/python/.*", [PUBLIC, r"wrappers/python/.*"]),
-    (r"wrappers/.*", [PUBLIC, LAYOUTS, r"runtime/.*", r"wrappers/\w+\.h", r"kernel_table\.h"]),
+    (
+        r"wrappers/.*",
+        [
+            PUBLIC,
+            LAYOUTS,
+            r"runtime/.*",
+            r"wrappers/\w+\.h",
+            r"(kernel_table|tensor_core_image)\.h",
+        ],
+    ),
     (r"tests/reference/.*", [r"tests/reference/.*"]),
 ]
 INCLUDE = re.compile(r'#include (?:"(.*)"|<((?:Halide|sylvite/).*)>)')
@@ -50,7 +64,7 @@ def main():
         f"{path.relative_to(ROOT)} {fault}"
         for folder in ("generators", "schedules", "runtime", "wrappers", "tests/reference")
         for path in sorted((ROOT / folder).rglob("*"))
-        if path.suffix in (".h", ".cpp")
+        if path.suffix in (".h", ".cpp", ".cu")
         for fault in faults(str(path.relative_to(ROOT)), path.read_text())
     ]
     sys.exit("\n".join(found) or 0)

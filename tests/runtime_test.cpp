@@ -59,8 +59,12 @@ TEST(Dispatch, ALimitNeverRaisesTheInstructionSet) {
   }
 }
 
-TEST(Dispatch, CudaIsAClearError) {
-  EXPECT_TRUE(refuses([] { Context::cuda(0); }, ErrorCode::unsupported, {"no CUDA kernels"}));
+TEST(Dispatch, CudaWithoutKernelsOrADriverIsAClearError) {
+  if (runtime::has_cuda && std::filesystem::exists("/proc/driver/nvidia")) {
+    GTEST_SKIP() << "this machine has NVIDIA's driver";
+  }
+  EXPECT_TRUE(refuses([] { Context::cuda(0); }, ErrorCode::unsupported,
+                      {runtime::has_cuda ? "CUDA cannot be used, because" : "no CUDA kernels"}));
 }
 
 TEST(Dispatch, AKernelsOwnRefusalIsAnErrorAndNoAbort) {

@@ -8,6 +8,7 @@
 
 #include "kernel_table.h"
 #include "runtime/call.h"
+#include "wrappers/binary_gemm_gpu.h"
 #include "wrappers/checks.h"
 #include "wrappers/pack_weights.h"
 
@@ -34,11 +35,14 @@ double estimated_nanoseconds(int64_t rows, int64_t columns, int64_t words) {
 ShapeClass panel_class(int64_t rows, int64_t columns, int64_t words) {
   if (rows > few_rows) {
     // A product this small is over before the general schedule has earned back its set-up.
-    return rows * panel_count(columns) * (words + 2) <= 48 ? ShapeClass::few_rows
-                                                           : ShapeClass::general;
+    constexpr int64_t few_steps = 48;
+    return rows * panel_count(columns) * (words + 2) <= few_steps ? ShapeClass::few_rows
+                                                                  : ShapeClass::general;
   }
   // Memory serves several streams faster than one, and long panels are far enough apart to be such.
-  return words >= 64 && columns * words >= 1 << 20 ? ShapeClass::streaming : ShapeClass::few_rows;
+  constexpr int64_t long_panel_words = 64, uncached_words = 1 << 20;
+  return words >= long_panel_words && columns * words >= uncached_words ? ShapeClass::streaming
+                                                                        : ShapeClass::few_rows;
 }
 
 /// The kernels read words as bytes.
@@ -73,7 +77,23 @@ void check_operands(Checks& checks, const Words& a, const Weights& b, int64_t de
   check_words(checks, "a", a);
   if (b.packed() == nullptr) {
     check_words(checks, "b", b.words());
+  } else {
+    checks.place("b", b.packed()->memory(), b.packed()->device());
   }
+}
+
+/// Queues the product if the context is a GPU's, and returns whether it is.
+template <class... Output>
+bool ran_on_gpu(const Words& a, const Weights& b, int64_t depth, const Context& context,
+                const Output&... output) {
+  if constexpr (runtime::has_cuda) {
+    if (context.memory() == Memory::cuda) {
+      Call call(context, 0);
+      GpuProduct{call, a, b, depth}.into(output...);
+      return true;
+    }
+  }
+  return false;
 }
 
 void check_floats(const Checks& checks, const char* name, const std::optional<Floats>& values,
@@ -150,7 +170,7 @@ struct Product {
 
   template <class Launch>
   void pack_and_multiply(Call& call, const Weights& b, int64_t start, const Launch& launch) const {
-    // Pairs of panels, because the widest tile is two.
+    // Pairs of panels, which is the width of the general tiles.
     constexpr int64_t unit = int64_t{2} * panel_columns;
     const int64_t words = a.extent(1);
     const int64_t block = std::max<int64_t>(block_words / (words * unit), 1) * unit;
@@ -195,8 +215,11 @@ Words::Extents binary_gemm_q8_8_shape(const Words& a, const Weights& b, int64_t 
 
 void binary_gemm(const Words& a, const Weights& b, int64_t depth, const View<int32_t, 2>& out,
                  const Context& context) {
-  Checks checks("binary_gemm", context.memory());
+  Checks checks("binary_gemm", context);
   check_operands(checks, a, b, depth, out);
+  if (ran_on_gpu(a, b, depth, context, out)) {
+    return;
+  }
   const Product product{kernels::binary_gemm_i32, kernels::binary_gemm_by_rows_i32, a, depth};
   product.compute(b, context, [&](const auto& run, int64_t first, int64_t count) {
     run(out.slice(1, first, count));
@@ -205,11 +228,14 @@ void binary_gemm(const Words& a, const Weights& b, int64_t depth, const View<int
 
 void binary_gemm(const Words& a, const Weights& b, int64_t depth, const View<float, 2>& out,
                  const FloatOutput& options, const Context& context) {
-  Checks checks("binary_gemm", context.memory());
+  Checks checks("binary_gemm", context);
   check_operands(checks, a, b, depth, out);
   check_floats(checks, "row_scale", options.row_scale, out.extent(0));
   check_floats(checks, "column_scale", options.column_scale, out.extent(1));
   check_floats(checks, "bias", options.bias, out.extent(1));
+  if (ran_on_gpu(a, b, depth, context, out, options)) {
+    return;
+  }
 
   static constexpr float one = 1;
   const Floats row_scale = options.row_scale.value_or(Floats(&one, {out.extent(0)}, {0}));
@@ -218,7 +244,7 @@ void binary_gemm(const Words& a, const Weights& b, int64_t depth, const View<flo
   const Product product{kernels::binary_gemm_f32, kernels::binary_gemm_by_rows_f32, a, depth};
   product.compute(b, context, [&](const auto& run, int64_t first, int64_t count) {
     const View<float, 2> part = out.slice(1, first, count);
-    run(row_scale, options.column_scale.has_value(),
+    run(options.row_scale.has_value(), row_scale, options.column_scale.has_value(),
         options.column_scale.value_or(unread).slice(0, first, count), options.bias.has_value(),
         options.bias.value_or(unread).slice(0, first, count), options.accumulate, part, part);
   });
@@ -226,9 +252,12 @@ void binary_gemm(const Words& a, const Weights& b, int64_t depth, const View<flo
 
 void binary_gemm_q8_8(const Words& a, const Weights& b, int64_t depth, const Floats& row_scale,
                       const View<int16_t, 2>& out, const Context& context) {
-  Checks checks("binary_gemm_q8_8", context.memory());
+  Checks checks("binary_gemm_q8_8", context);
   check_operands(checks, a, b, depth, out);
   check_floats(checks, "row_scale", row_scale, out.extent(0));
+  if (ran_on_gpu(a, b, depth, context, out, row_scale)) {
+    return;
+  }
   for (int64_t m = 0; m < out.extent(0); ++m) {
     if (std::isnan(row_scale(m))) {
       checks.fail(ErrorCode::bad_value, "row_scale[", m, "] is NaN but must be a number");

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <optional>
 #include <string>
+
+#include "runtime/cuda.h"
 
 namespace sylvite {
 namespace {
@@ -67,18 +70,31 @@ int Checks::axis(int axis, const char* array_name, int rank) const {
   return axis < 0 ? axis + rank : axis;
 }
 
-Checks::Footprint Checks::layout(const Argument& argument, LastAxis last_axis) const {
-  const auto& [name, address, sizes, strides, type, memory] = argument;
+void Checks::place(const char* name, Memory memory, int device) const {
   if (memory != memory_) {
     fail(ErrorCode::bad_layout, name, " is in ", memory == Memory::cuda ? "CUDA" : "host",
          " memory but must be where the context runs");
   }
+  if (memory == Memory::cuda && device != device_) {
+    fail(ErrorCode::bad_layout, name, " is on device ", device, " but must be on device ", device_,
+         ", where the context runs");
+  }
+}
+
+Checks::Footprint Checks::layout(const Argument& argument, LastAxis last_axis) const {
+  const auto& [name, address, sizes, strides, type, memory] = argument;
+  place(name, memory, device_);
   if (extents(name, sizes) == 0) {
     return {};
   }
   if (address == 0) {
     fail(ErrorCode::bad_layout, name, " has null data but is not empty: its shape is ",
          text(sizes));
+  }
+  // A kernel that touched such memory would break the device's context for the whole process.
+  if (memory == Memory::cuda) {
+    const std::optional<int> holder = runtime::cuda::device_holding(address, device_);
+    place(name, holder.has_value() ? Memory::cuda : Memory::host, holder.value_or(0));
   }
   const unsigned alignment = type.kind == TypeKind::complex_float ? type.bytes / 2 : type.bytes;
   if ((address & (alignment - 1)) != 0) {

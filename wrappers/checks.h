@@ -41,8 +41,9 @@ enum class LastAxis : uint8_t { dense, any_stride };
 /// Checks the arguments of one call, and words the errors.
 class Checks {
  public:
-  explicit Checks(const char* operator_name, Memory memory = Memory::host)
-      : operator_name_(operator_name), memory_(memory) {}
+  /// Views must be where `context` runs.
+  explicit Checks(const char* operator_name, const Context& context = {})
+      : operator_name_(operator_name), device_(context.device()), memory_(context.memory()) {}
 
   template <class... Parts>
   [[noreturn]] void fail(ErrorCode code, const Parts&... parts) const {
@@ -56,6 +57,9 @@ class Checks {
 
   /// A negative axis counts from the end. Returns the one from the start.
   [[nodiscard]] int axis(int axis, const char* array_name, int rank) const;
+
+  /// Checks that something in `memory`, and on `device` if that is CUDA's, is where the call runs.
+  void place(const char* name, Memory memory, int device) const;
 
   /// Checks the output's layout, and that it does not overlap itself. Call this before input().
   void output(const Argument& out);
@@ -76,6 +80,7 @@ class Checks {
   static bool interleave(const Footprint& a, const Footprint& b);
 
   const char* operator_name_;
+  int device_;
   Memory memory_;
   Footprint output_;
 };

@@ -118,7 +118,7 @@ Shape image_to_tensor_shape(const Shape& image) {
 
 void image_to_tensor(const AnyConstView& image, const AnyView& out, const ImageOptions& options,
                      const Context& context) {
-  Checks checks("image_to_tensor", context.memory());
+  Checks checks("image_to_tensor", context);
   if (image.type() != type_of<uint8_t>) {
     checks.fail(ErrorCode::bad_type, "image has type ", to_string(image.type()),
                 " but must be uint8");

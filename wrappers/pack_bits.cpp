@@ -143,7 +143,7 @@ Shape pack_bits_shape(const Shape& x, int axis) {
 
 void pack_bits(const AnyConstView& x, const AnyView& out, const PackOptions& options,
                const Context& context) {
-  Checks checks("pack_bits", context.memory());
+  Checks checks("pack_bits", context);
   const SignPatterns patterns = sign_patterns(checks, x.type());
   check_word_type(checks, "out", out.type());
   checks.shape({"out", out}, pack_bits_shape(x.extents(), options.axis));
@@ -195,7 +195,7 @@ Shape unpack_bits_shape(const Shape& bits, int64_t count, int axis) {
 }
 
 void unpack_bits(const AnyConstView& bits, const AnyView& out, int axis, const Context& context) {
-  Checks checks("unpack_bits", context.memory());
+  Checks checks("unpack_bits", context);
   check_word_type(checks, "bits", bits.type());
   if (out.type() != type_of<int8_t>) {
     checks.fail(ErrorCode::bad_type, "out has type ", to_string(out.type()), " but must be int8");

@@ -8,6 +8,7 @@
 
 #include "generators/cache_layout.h"
 #include "kernel_table.h"
+#include "wrappers/binary_gemm_gpu.h"
 
 namespace sylvite {
 namespace {
@@ -92,10 +93,11 @@ Panels fill_panels(runtime::Call& call, const Weights& b, int64_t first, int64_t
 }
 
 PackedWeights::PackedWeights(const Weights& b, int64_t depth, const Context& context)
-    : columns_(b.columns()), depth_(depth) {
-  const Checks checks("PackedWeights", context.memory());
+    : columns_(b.columns()), depth_(depth), device_(context.device()), memory_(context.memory()) {
+  const Checks checks("PackedWeights", context);
   check_weights_shape(checks, b, depth);
   if (b.packed() != nullptr) {
+    checks.place("b", b.packed()->memory(), b.packed()->device());
     words_ = b.packed()->words_;
     return;
   }
@@ -104,6 +106,16 @@ PackedWeights::PackedWeights(const Weights& b, int64_t depth, const Context& con
   runtime::Call call(context, static_cast<double>(columns_ * words) / words_per_nanosecond);
   if (is_empty(b.words())) {
     return;
+  }
+  if constexpr (runtime::has_cuda) {
+    if (call.on_gpu()) {
+      const int64_t stride = PackedLayout::row_stride(words, memory_);
+      const auto storage = std::static_pointer_cast<uint32_t>(
+          runtime::cuda::allocate_lasting(device_, columns_ * stride * word_bytes));
+      copy_rows_on_gpu(call, b, depth, {storage.get(), {columns_, words}, {stride, 1}, memory_});
+      words_ = storage;
+      return;
+    }
   }
 
   const bool in_rows = prefers_rows(columns_, words);
@@ -122,11 +134,18 @@ PackedWeights::PackedWeights(const Weights& b, int64_t depth, const Context& con
   words_ = std::move(storage);
 }
 
-void PackedWeights::copy_transposed(const View<uint32_t, 2>& out) const {
+void PackedWeights::copy_transposed(const View<uint32_t, 2>& out, const Context& context) const {
   const int64_t words = packed_words(depth_);
-  Checks checks("PackedWeights::copy_transposed");
+  Checks checks("PackedWeights::copy_transposed", context);
+  checks.place("this", memory_, device_);
   checks.shape({"out", out}, Words::Extents{columns_, words});
   checks.output({"out", out});
+  if constexpr (runtime::has_cuda) {
+    if (memory_ == Memory::cuda && !is_empty(out)) {
+      runtime::Call call(context, 0);
+      return copy_rows_on_gpu(call, *this, depth_, out);
+    }
+  }
 
   const Words rows = PackedLayout::rows(*this);
   const Panels panels = PackedLayout::panels(*this);

@@ -42,10 +42,15 @@ void check_words(const Checks& checks, const char* name, const Words& words);
 Panels fill_panels(runtime::Call& call, const Weights& b, int64_t first, int64_t count,
                    uint32_t* storage);
 
-/// The inside of PackedWeights: rows if prefers_rows, else panels.
+/// The inside of PackedWeights: rows on a GPU or if prefers_rows, else panels.
 struct PackedLayout {
+  /// A GPU copies rows 16 bytes at a time if they start on such a boundary.
+  static int64_t row_stride(int64_t words, Memory memory) {
+    return memory == Memory::cuda ? (words + 3) / 4 * 4 : words;
+  }
   static Words rows(const PackedWeights& b) {
-    return {b.words_.get(), {b.columns(), packed_words(b.depth())}};
+    const int64_t words = packed_words(b.depth());
+    return {b.words_.get(), {b.columns(), words}, {row_stride(words, b.memory()), 1}, b.memory()};
   }
   static Panels panels(const PackedWeights& b) {
     return {b.words_.get(), {panel_count(b.columns()), packed_words(b.depth()), panel_columns}};

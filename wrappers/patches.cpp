@@ -269,7 +269,7 @@ Shape unfold_shape(const Shape& x, const Window& window, PatchLayout layout) {
 
 void unfold(const AnyConstView& x, const AnyView& out, const Window& window,
             const UnfoldOptions& options, const Context& context) {
-  Checks checks("unfold", context.memory());
+  Checks checks("unfold", context);
   gather(checks, x, out, window, form_of(checks, options.layout), options.fill, context);
 }
 
@@ -281,7 +281,7 @@ Shape fold_shape(const Shape& columns, Size2d image_size, const Window& window,
 
 void fold(const AnyConstView& columns, const AnyView& out, const Window& window,
           const FoldOptions& options, const Context& context) {
-  Checks checks("fold", context.memory());
+  Checks checks("fold", context);
   scatter(checks, columns, out, window, form_of(checks, options.layout), options.reduce, context);
 }
 
@@ -291,7 +291,7 @@ Shape unwrap_shape(const Shape& x, const Window& window, bool is_column) {
 
 void unwrap(const AnyConstView& x, const AnyView& out, const Window& window,
             const UnwrapOptions& options, const Context& context) {
-  Checks checks("unwrap", context.memory());
+  Checks checks("unwrap", context);
   gather(checks, x, out, window, form_of(options.is_column), options.fill, context);
 }
 
@@ -301,7 +301,7 @@ Shape wrap_shape(const Shape& patches, Size2d image_size, const Window& window, 
 
 void wrap(const AnyConstView& patches, const AnyView& out, const Window& window,
           const WrapOptions& options, const Context& context) {
-  Checks checks("wrap", context.memory());
+  Checks checks("wrap", context);
   scatter(checks, patches, out, window, form_of(options.is_column), options.reduce, context);
 }
 

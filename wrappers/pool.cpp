@@ -173,7 +173,7 @@ Images<Byte> planes_of(const View<Byte, 4>& v, int64_t count, int along, int64_t
 
 void pool2d(const char* name, bool is_max, const AnyConstView& x, const AnyView& out,
             PoolLayout layout, const PoolOptions& options, const Context& context) {
-  Checks checks(name, context.memory());
+  Checks checks(name, context);
   if (x.type() != type_of<uint8_t> && x.type() != type_of<int8_t>) {
     checks.fail(ErrorCode::bad_type, "x has type ", to_string(x.type()),
                 " but must be uint8 or int8");

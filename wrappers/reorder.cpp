@@ -237,7 +237,7 @@ Shape permute_shape(const Shape& x, const Shape& axes) {
 }
 
 void permute(const AnyConstView& x, const AnyView& out, const Shape& axes, const Context& context) {
-  Checks checks("permute", context.memory());
+  Checks checks("permute", context);
   copy_permuted(checks, x, out, checked_axes(checks, x.extents(), axes), context);
 }
 
@@ -248,7 +248,7 @@ Shape reorder_shape(const Shape& x, std::string_view source, std::string_view ta
 
 void reorder(const AnyConstView& x, const AnyView& out, std::string_view source,
              std::string_view target, const Context& context) {
-  Checks checks("reorder", context.memory());
+  Checks checks("reorder", context);
   copy_permuted(checks, x, out, axes_of_layouts(checks, x.extents(), source, target), context);
 }
 

@@ -1,4 +1,4 @@
-add_library(sylvite_cases STATIC guarded_array.cpp)
+add_library(sylvite_cases STATIC device_pages.cpp guarded_array.cpp)
 foreach(operator IN LISTS SYLVITE_OPERATORS)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${operator}.cpp)
     target_sources(sylvite_cases PRIVATE ${operator}.cpp)

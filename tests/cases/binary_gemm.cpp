@@ -35,6 +35,20 @@ std::string to_string(const GemmSpec& spec) {
   return text.str();
 }
 
+GemmSpec random_gemm_spec(int64_t m, int64_t n, int64_t depth, GemmOutput output, uint64_t seed) {
+  return {.m = m,
+          .n = n,
+          .depth = depth,
+          .weights = all_weight_forms[seed % 4],
+          .output = output,
+          .row_scale = (seed & 4) != 0,
+          .column_scale = (seed & 8) != 0,
+          .bias = (seed & 16) != 0,
+          .accumulate = (seed & 32) != 0,
+          .placement = all_placements[seed / 64 % 4],
+          .seed = seed};
+}
+
 BinaryGemmCase::BinaryGemmCase(const GemmSpec& spec)
     : spec_(spec),
       a_(type_of<uint32_t>, {spec.m, packed_words(spec.depth)}, spec.placement),
@@ -71,26 +85,26 @@ bool BinaryGemmCase::b_is_transposed() const {
          spec_.weights == WeightForm::packed_from_transposed;
 }
 
-Weights BinaryGemmCase::unpacked_b() const {
-  return {b_.view<const uint32_t, 2>(), b_is_transposed()};
+Weights BinaryGemmCase::unpacked_b(const Context& context) const {
+  return {b_.view<const uint32_t, 2>(context), b_is_transposed()};
 }
 
 void BinaryGemmCase::run(const Context& context) {
   if (!packed_.has_value() && spec_.weights != WeightForm::plain &&
       spec_.weights != WeightForm::transposed) {
-    packed_.emplace(unpacked_b(), spec_.depth, context);
+    packed_.emplace(unpacked_b(context), spec_.depth, context);
   }
-  const Words a = a_.view<const uint32_t, 2>();
-  const Weights b = packed_.has_value() ? Weights(*packed_) : unpacked_b();
-  const auto floats = [](bool wanted, const GuardedArray& values) {
-    return wanted ? std::optional(values.view<const float, 1>()) : std::nullopt;
+  const Words a = a_.view<const uint32_t, 2>(context);
+  const Weights b = packed_.has_value() ? Weights(*packed_) : unpacked_b(context);
+  const auto floats = [&](bool wanted, const GuardedArray& values) {
+    return wanted ? std::optional(values.view<const float, 1>(context)) : std::nullopt;
   };
   switch (spec_.output) {
     case GemmOutput::i32:
-      binary_gemm(a, b, spec_.depth, out_.view<int32_t, 2>(), context);
+      binary_gemm(a, b, spec_.depth, out_.view<int32_t, 2>(context), context);
       break;
     case GemmOutput::f32:
-      binary_gemm(a, b, spec_.depth, out_.view<float, 2>(),
+      binary_gemm(a, b, spec_.depth, out_.view<float, 2>(context),
                   {.row_scale = floats(spec_.row_scale, row_scale_),
                    .column_scale = floats(spec_.column_scale, column_scale_),
                    .bias = floats(spec_.bias, bias_),
@@ -98,8 +112,8 @@ void BinaryGemmCase::run(const Context& context) {
                   context);
       break;
     case GemmOutput::q8_8:
-      binary_gemm_q8_8(a, b, spec_.depth, row_scale_.view<const float, 1>(),
-                       out_.view<int16_t, 2>(), context);
+      binary_gemm_q8_8(a, b, spec_.depth, row_scale_.view<const float, 1>(context),
+                       out_.view<int16_t, 2>(context), context);
       break;
   }
 }
@@ -134,6 +148,7 @@ std::string BinaryGemmCase::check(const Context& context) {
   }
   packed_.reset();
   run(context);
+  out_.fetch();
 
   const int64_t step = work() > (1 << 29) ? 13 : 1;
   std::vector<std::pair<int64_t, std::vector<int8_t>>> rows;

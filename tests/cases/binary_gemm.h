@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,6 +16,11 @@ enum class GemmOutput : uint8_t { i32, f32, q8_8 };
 /// Opposite operands differ in every bit, which fills the counters.
 enum class GemmBits : uint8_t { random, opposite, equal };
 
+inline constexpr std::array all_weight_forms = {WeightForm::packed, WeightForm::plain,
+                                                WeightForm::transposed,
+                                                WeightForm::packed_from_transposed};
+inline constexpr std::array all_gemm_outputs = {GemmOutput::i32, GemmOutput::f32, GemmOutput::q8_8};
+
 struct GemmSpec {
   int64_t m = 1, n = 1, depth = 1;
   WeightForm weights = WeightForm::packed;
@@ -26,6 +32,9 @@ struct GemmSpec {
 };
 
 std::string to_string(const GemmSpec& spec);
+
+/// Takes the other choices from the seed.
+GemmSpec random_gemm_spec(int64_t m, int64_t n, int64_t depth, GemmOutput output, uint64_t seed);
 
 /// The bits past the depth are always random.
 class BinaryGemmCase : public Case {
@@ -39,7 +48,7 @@ class BinaryGemmCase : public Case {
 
  private:
   [[nodiscard]] bool b_is_transposed() const;
-  [[nodiscard]] Weights unpacked_b() const;
+  [[nodiscard]] Weights unpacked_b(const Context& context) const;
   [[nodiscard]] bool matches(int64_t m, int64_t n, int32_t dot) const;
 
   GemmSpec spec_;

@@ -54,7 +54,8 @@ SparsePages::SparsePages(size_t bytes)
 SparsePages::~SparsePages() { munmap(data_, bytes_); }
 
 GuardedArray::GuardedArray(Type type, const Shape& extents, Placement placement)
-    : view_(nullptr, type, extents, extents) {
+    : view_(nullptr, type, extents, extents),
+      at_end_(placement == Placement::at_end || placement == Placement::padded) {
   const bool reversed = placement == Placement::reversed;
   const int64_t gap = reversed || placement == Placement::padded ? 3 : 0;
   Shape strides = extents;
@@ -84,14 +85,34 @@ GuardedArray::GuardedArray(Type type, const Shape& extents, Placement placement)
     munmap(mapping_.data(), mapping_.size());
     throw std::bad_alloc();
   }
-  const bool at_end = placement == Placement::at_end || placement == Placement::padded;
-  view_ = {&usable_[at_end ? usable - bytes : 0] + origin * type.bytes, type, extents, strides};
+  view_ = {&usable_[at_end_ ? usable - bytes : 0] + origin * type.bytes, type, extents, strides};
   reset();
 }
 
 GuardedArray::~GuardedArray() { munmap(mapping_.data(), mapping_.size()); }
 
-void GuardedArray::reset() { std::ranges::fill(usable_, marker); }
+GuardedArray::Mirror::Mirror(const GuardedArray& host, const Context& context)
+    : pages(context, host.usable_.size()),
+      usable(host.at_end_ ? pages.bytes().last(host.usable_.size()).data() : pages.bytes().data()),
+      view(usable + (static_cast<std::byte*>(host.view_.data()) - host.usable_.data()),
+           host.view_.type(), host.view_.extents(), host.view_.strides(), Memory::cuda) {
+  pages.copy(usable, host.usable_.data(), host.usable_.size());
+}
+
+const AnyView& GuardedArray::mirror(const Context& context) const {
+  return (mirror_.has_value() ? *mirror_ : mirror_.emplace(*this, context)).view;
+}
+
+void GuardedArray::fetch() {
+  if (mirror_.has_value()) {
+    mirror_->pages.copy(usable_.data(), mirror_->usable, usable_.size());
+  }
+}
+
+void GuardedArray::reset() {
+  mirror_.reset();
+  std::ranges::fill(usable_, marker);
+}
 
 bool GuardedArray::untouched() const { return count_changed(usable_) == 0; }
 

@@ -6,9 +6,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 
+#include "sylvite/context.h"
 #include "sylvite/view.h"
+#include "tests/cases/device_pages.h"
 
 namespace sylvite::cases {
 
@@ -50,15 +53,22 @@ class GuardedArray {
   GuardedArray& operator=(const GuardedArray&) = delete;
   ~GuardedArray();
 
-  [[nodiscard]] const AnyView& any() const { return view_; }
+  /// For a CUDA context, these two give a mirror on its device, guarded and placed in the same way.
+  /// It is copied from the host when first asked for, and again after fill() or reset().
+  [[nodiscard]] const AnyView& any(const Context& context = {}) const {
+    return context.memory() == Memory::host ? view_ : mirror(context);
+  }
 
   template <class T, int Rank>
-  [[nodiscard]] View<T, Rank> view() const {
+  [[nodiscard]] View<T, Rank> view(const Context& context = {}) const {
     typename View<T, Rank>::Extents extents{}, strides{};
     std::copy_n(view_.extents().begin(), Rank, extents.begin());
     std::copy_n(view_.strides().begin(), Rank, strides.begin());
-    return {static_cast<T*>(view_.data()), extents, strides};
+    return {static_cast<T*>(any(context).data()), extents, strides, context.memory()};
   }
+
+  /// Waits for the device, and copies the mirror back, if there is one.
+  void fetch();
 
   template <class T>
   [[nodiscard]] T& at(const Shape& index) const {
@@ -68,6 +78,7 @@ class GuardedArray {
   /// Sets the elements, in order, to the results of `next`.
   template <class T, class Next>
   void fill(Next next) {
+    mirror_.reset();
     const int64_t length = view_.extent(view_.rank() - 1);
     for_each_row(view_.extents(), [&](const Shape& index) {
       std::generate_n(&at<T>(index), length, std::ref(next));
@@ -82,8 +93,20 @@ class GuardedArray {
   [[nodiscard]] bool gaps_untouched() const;
 
  private:
+  struct Mirror {
+    Mirror(const GuardedArray& host, const Context& context);
+
+    DevicePages pages;
+    std::byte* usable;
+    AnyView view;
+  };
+
+  const AnyView& mirror(const Context& context) const;
+
   std::span<std::byte> mapping_, usable_;
   AnyView view_;
+  bool at_end_;
+  mutable std::optional<Mirror> mirror_;
 };
 
 }  // namespace sylvite::cases

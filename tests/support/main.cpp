@@ -1,35 +1,15 @@
 // Runs the suites, then fails if a variant that this CPU supports never ran.
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <iostream>
-#include <string>
+#include <string_view>
 
 #include "tests/support/support.h"
 
 namespace sylvite::test {
 namespace {
-
-class EveryVariantRuns : public testing::Environment {
- public:
-  void TearDown() override {
-    // A run that only leaves some tests out must still be complete.
-    const std::string filter = GTEST_FLAG_GET(filter);
-    if (filter != "*" && !filter.starts_with('-')) {
-      return;
-    }
-    for (const Isa isa : cases::usable_isas()) {
-      for (const std::string_view variant : kernels::variant_names) {
-        if (variant.substr(variant.rfind('/') + 1) == to_string(isa)) {
-          EXPECT_TRUE(probe_.ran().contains(variant)) << "no test ran " << variant;
-        }
-      }
-    }
-  }
-
- private:
-  cases::Probe probe_;
-};
 
 // An emulator's run names the set that its CPU model must get, so that it cannot pass on less.
 TEST(Dispatch, ChoosesTheExpectedInstructionSet) {
@@ -55,7 +35,11 @@ extern "C" [[gnu::weak]] void* __tsan_memset(void* to, int value, size_t bytes) 
 
 int main(int argc, char** argv) {
   testing::InitGoogleMock(&argc, argv);
-  testing::AddGlobalTestEnvironment(new sylvite::test::EveryVariantRuns);
+  sylvite::test::expect_to_run([](std::string_view variant) {
+    return std::ranges::any_of(sylvite::cases::usable_isas(), [&](sylvite::Isa isa) {
+      return variant.substr(variant.rfind('/') + 1) == to_string(isa);
+    });
+  });
   std::cout << "Instruction set: " << to_string(sylvite::isa()) << '\n';
   return RUN_ALL_TESTS();
 }

@@ -3,6 +3,34 @@
 #include <cstdlib>
 
 namespace sylvite::test {
+namespace {
+
+class EveryVariantRuns : public testing::Environment {
+ public:
+  explicit EveryVariantRuns(bool (*wanted)(std::string_view)) : wanted_(wanted) {}
+
+  void TearDown() override {
+    // A run that only leaves some tests out must still be complete. A shard cannot be.
+    const std::string filter = GTEST_FLAG_GET(filter);
+    if ((filter != "*" && !filter.starts_with('-')) ||
+        std::getenv("GTEST_TOTAL_SHARDS") != nullptr) {
+      return;
+    }
+    for (const std::string_view variant : kernels::variant_names) {
+      EXPECT_TRUE(!wanted_(variant) || probe_.ran().contains(variant)) << "no test ran " << variant;
+    }
+  }
+
+ private:
+  bool (*wanted_)(std::string_view);
+  cases::Probe probe_;
+};
+
+}  // namespace
+
+void expect_to_run(bool (*wanted)(std::string_view variant)) {
+  testing::AddGlobalTestEnvironment(new EveryVariantRuns(wanted));
+}
 
 void PrintTo(const Path& path, std::ostream* out) {
   *out << to_string(path.isa);

@@ -48,6 +48,9 @@ class OnEveryPath : public testing::TestWithParam<Path> {
 testing::AssertionResult refuses(const std::function<void()>& call, ErrorCode code,
                                  std::initializer_list<std::string_view> phrases);
 
+/// Makes a run of all the tests fail unless they run every variant that is `wanted`.
+void expect_to_run(bool (*wanted)(std::string_view variant));
+
 /// A file under SYLVITE_TEST_DATA, which holds data that is not part of the repository.
 std::filesystem::path outside_data(const std::string& name);
 

@@ -47,8 +47,9 @@ class Weights {
 /// Marks [N, L] words, which is what pack_bits makes of a layer's [outputs, inputs] weights.
 inline Weights transposed(const Words& words) { return {words, true}; }
 
-/// A copy of the right operand, laid out once for the kernels. It serves every CPU context. It is
-/// immutable, so copies share their memory and any threads may use it. It is not a file format.
+/// A copy of the right operand, laid out once for the kernels. It serves every CPU context, or
+/// if a CUDA context made it, that device. It is immutable, so copies share their memory and any
+/// threads may use it. It is not a file format.
 class PackedWeights {
  public:
   PackedWeights(const Weights& b, int64_t depth, const Context& context = {});
@@ -59,15 +60,20 @@ class PackedWeights {
 
   [[nodiscard]] int64_t columns() const { return columns_; }
   [[nodiscard]] int64_t depth() const { return depth_; }
+  [[nodiscard]] Memory memory() const { return memory_; }
+  [[nodiscard]] int device() const { return device_; }
 
   /// Writes the weights as [N, L] words with zero spare bits, a form that is safe to store.
-  void copy_transposed(const View<uint32_t, 2>& out) const;
+  /// `context` must run where the weights are.
+  void copy_transposed(const View<uint32_t, 2>& out, const Context& context = {}) const;
 
  private:
   friend struct PackedLayout;
 
   std::shared_ptr<const uint32_t> words_;
   int64_t columns_ = 0, depth_ = 0;
+  int device_ = 0;
+  Memory memory_ = Memory::host;
 };
 
 inline int64_t Weights::columns() const {
@@ -94,7 +100,8 @@ struct FloatOutput {
 void binary_gemm(const Words& a, const Weights& b, int64_t depth, const View<float, 2>& out,
                  const FloatOutput& options = {}, const Context& context = {});
 
-/// Q8.8 fixed point: out = sat16(dot * sat16(trunc(256 * row_scale[m]))). No scale may be NaN.
+/// Q8.8 fixed point: out = sat16(dot * sat16(trunc(256 * row_scale[m]))). No scale may be NaN. A
+/// GPU cannot refuse one without a wait, and gives that row zeros.
 void binary_gemm_q8_8(const Words& a, const Weights& b, int64_t depth,
                       const View<const float, 1>& row_scale, const View<int16_t, 2>& out,
                       const Context& context = {});

@@ -50,10 +50,14 @@ class Context {
   static Context cpu(int threads = 0);
   /// `executor` must outlive the calls that use it.
   static Context cpu(Executor& executor);
-  /// Throws Error: there are no CUDA kernels yet.
+  /// Calls take views of the memory of `device`, queue their work on `stream`, and return without
+  /// waiting, so views and weights must outlive that work. `stream` is a cudaStream_t or CUstream
+  /// of the device's primary context; null is the legacy default stream. Throws Error if there is
+  /// no driver or no such device.
   static Context cuda(int device, void* stream = nullptr);
 
   /// A copy that uses nothing above `limit`. A set of another CPU family leaves the baseline.
+  /// A CUDA context stays as it is.
   [[nodiscard]] Context with_max_isa(Isa limit) const;
 
   /// A copy whose calls run `kernel` in place of the built-in one of that name, whatever isa() is.
@@ -70,11 +74,15 @@ class Context {
   [[nodiscard]] const CustomKernel* kernel() const { return kernel_; }
   /// Where the views of a call must be.
   [[nodiscard]] Memory memory() const { return isa_ == Isa::cuda ? Memory::cuda : Memory::host; }
+  /// 0 and null for the CPU.
+  [[nodiscard]] int device() const { return device_; }
+  [[nodiscard]] void* stream() const { return stream_; }
 
  private:
   Executor* executor_ = nullptr;
   const CustomKernel* kernel_ = nullptr;
-  int threads_ = 0;
+  void* stream_ = nullptr;
+  int threads_ = 0, device_ = 0;
   std::optional<Isa> isa_;
 };
 

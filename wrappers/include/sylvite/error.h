@@ -13,7 +13,7 @@ enum class ErrorCode : uint8_t {
   bad_value,    ///< An option, an element or an environment variable outside its range.
   overlap,      ///< An output shares memory with an input or with itself.
   too_large,    ///< A size past a stated limit.
-  unsupported,  ///< A device that this build has no kernels for.
+  unsupported,  ///< A device that has no driver, or that this build has no kernels for.
   kernel_failed,
 };
 

@@ -1,0 +1,165 @@
+#include "runtime/cuda.h"
+
+#include <atomic>
+
+#include "runtime/cached.h"
+#include "runtime/fail.h"
+
+namespace sylvite::runtime::cuda {
+namespace {
+
+constexpr int max_devices = 256;
+constexpr int lowest_capability = 75;
+
+/// The device's default pool gives its memory back at every wait, which makes the next call slow.
+/// Ours keeps this much.
+constexpr uint64_t kept_scratch_bytes = uint64_t{128} << 20;
+
+constinit std::array<std::atomic<const Device*>, max_devices> devices{};
+
+/// For a device that another thread opened first.
+struct CloseDevice {
+  void operator()(const Device* device) const {
+    driver().destroy_pool.attempt(device->pool);
+    delete device;
+  }
+};
+
+std::unique_ptr<const Device, CloseDevice> describe_device(int ordinal) {
+  const Driver& cuda = driver();
+  int handle = 0;
+  cuda.device(&handle, ordinal);
+  const auto attribute = [&](int which) {
+    int value = 0;
+    cuda.device_attribute(&value, which, handle);
+    return value;
+  };
+  int version = 0;
+  cuda.version(&version);
+  Device device{.capability = 10 * attribute(capability_major) + attribute(capability_minor),
+                .multiprocessors = attribute(multiprocessor_count),
+                .driver_major = version / 1000,
+                .context = nullptr,
+                .pool = nullptr};
+  if (device.capability < lowest_capability) {
+    fail(ErrorCode::unsupported, "Context::cuda: device ", ordinal, " has compute capability ",
+         device.capability / 10, ".", device.capability % 10, " but must have 7.5 or more");
+  }
+  cuda.retain_primary_context(&device.context, handle);
+  const PoolProperties properties{.device = ordinal};
+  cuda.create_pool(&device.pool, &properties);
+  std::unique_ptr<const Device, CloseDevice> owner(new Device(device));
+  uint64_t threshold = kept_scratch_bytes;
+  cuda.set_pool_attribute(device.pool, pool_release_threshold, &threshold);
+  return owner;
+}
+
+/// Freeing fails only when the context has, or the process is ending. Both free the memory anyway.
+template <class Free>
+void free_quietly(int ordinal, const Free& free) noexcept {
+  try {
+    const CurrentContext current(ordinal);
+    free(driver());
+  } catch (...) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+}  // namespace
+
+const Device& open_device(int ordinal) {
+  const bool in_table = ordinal >= 0 && ordinal < max_devices;
+  if (const Device* device = in_table ? devices[ordinal].load() : nullptr) {
+    return *device;
+  }
+  int count = 0;
+  driver().device_count(&count);
+  if (!in_table || ordinal >= count) {
+    fail(ErrorCode::bad_value, "Context::cuda: device is ", ordinal, " but must be from 0 to ",
+         count - 1);
+  }
+  return publish_once(devices[ordinal], [&] { return describe_device(ordinal); });
+}
+
+void check_stream(int ordinal, Handle stream) {
+  // 0 to 2 name the default streams of whichever context is current.
+  if (reinterpret_cast<uintptr_t>(stream) <= 2) {
+    return;
+  }
+  Handle context = nullptr;
+  if (driver().stream_context.attempt(stream, &context) != success ||
+      context != open_device(ordinal).context) {
+    fail(ErrorCode::bad_value, "Context::cuda: stream is ", stream,
+         " but must belong to the primary context of device ", ordinal);
+  }
+}
+
+CurrentContext::~CurrentContext() {
+  Handle popped = nullptr;
+  driver().pop_context.attempt(&popped);
+}
+
+std::optional<int> device_holding(uintptr_t address, int ordinal) {
+  constexpr std::array attributes = {pointer_memory_type, pointer_is_managed, pointer_device};
+  unsigned type = 0, is_managed = 0;
+  int holder = 0;
+  std::array<void*, attributes.size()> values = {&type, &is_managed, &holder};
+  driver().pointer_attributes(attributes.size(), attributes.data(), values.data(), address);
+  if (is_managed != 0) {
+    return ordinal;
+  }
+  return type == device_memory ? std::optional(holder) : std::nullopt;
+}
+
+void FreeOnStream::operator()(void* memory) const noexcept {
+  free_quietly(queue.device,
+               [&](const Driver& cuda) { cuda.free_on_stream(memory, queue.stream); });
+}
+
+Scratch allocate(const Queue& queue, size_t bytes) {
+  const CurrentContext current(queue.device);
+  void* memory = nullptr;
+  driver().allocate_on_stream(&memory, bytes, open_device(queue.device).pool, queue.stream);
+  return Scratch(memory, {queue});
+}
+
+std::shared_ptr<void> allocate_lasting(int ordinal, size_t bytes) {
+  const CurrentContext current(ordinal);
+  void* memory = nullptr;
+  driver().allocate(&memory, bytes);
+  return {memory, [ordinal](void* held) {
+            free_quietly(ordinal, [&](const Driver& cuda) { cuda.free(held); });
+          }};
+}
+
+void load_once(const Queue& queue, Handle& library, const char* code) {
+  const std::atomic_ref<Handle> slot(library);
+  if (slot.load() != nullptr) {
+    return;
+  }
+  const CurrentContext current(queue.device);
+  Handle loaded = nullptr;
+  driver().load_library(&loaded, code, nullptr, nullptr, 0, nullptr, nullptr, 0);
+  if (Handle none = nullptr; !slot.compare_exchange_strong(none, loaded)) {
+    driver().unload_library(loaded);
+  }
+}
+
+void launch(const Queue& queue, Handle library, const Launch& launch) {
+  const auto& [name, blocks, threads, shared_bytes, arguments] = launch;
+  const Driver& cuda = driver();
+  const CurrentContext current(queue.device);
+  Handle kernel = nullptr;
+  cuda.find_kernel(&kernel, library, name);
+  const Result result =
+      cuda.launch.attempt(kernel, blocks[0], blocks[1], blocks[2], threads[0], threads[1],
+                          threads[2], shared_bytes, queue.stream, arguments, nullptr);
+  if (result == out_of_memory) {
+    throw std::bad_alloc();
+  }
+  if (result != success) {
+    fail(ErrorCode::kernel_failed, "CUDA: launching ", blocks[0], "x", blocks[1], "x", blocks[2],
+         " blocks of ", name, " failed with ", result_name(cuda, result));
+  }
+}
+
+}  // namespace sylvite::runtime::cuda

@@ -1,0 +1,71 @@
+// CUDA devices, their memory, and launches on their streams. Any thread may call any of this.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "runtime/cuda_driver.h"
+
+namespace sylvite::runtime::cuda {
+
+/// It lives as long as the process, and holds a reference to the primary context.
+struct Device {
+  int capability;  ///< 90 for compute capability 9.0.
+  int multiprocessors;
+  int driver_major;  ///< The latest major version of CUDA that the driver supports.
+  Handle context, pool;
+};
+
+/// Throws Error if there is no driver, or no such device that the kernels can run on.
+const Device& open_device(int ordinal);
+
+/// Throws Error unless `stream` belongs to the device's primary context.
+void check_stream(int ordinal, Handle stream);
+
+/// Makes a device's context current on this thread, and then restores the one before.
+class CurrentContext {
+ public:
+  explicit CurrentContext(int ordinal) { driver().push_context(open_device(ordinal).context); }
+  CurrentContext(const CurrentContext&) = delete;
+  CurrentContext& operator=(const CurrentContext&) = delete;
+  ~CurrentContext();
+};
+
+/// The device that holds `address`, which is `ordinal` for managed memory, or none for the host.
+std::optional<int> device_holding(uintptr_t address, int ordinal);
+
+/// Where a call's work goes.
+struct Queue {
+  int device = 0;
+  Handle stream = nullptr;
+};
+
+struct FreeOnStream {
+  Queue queue;
+  void operator()(void* memory) const noexcept;
+};
+
+/// Memory for the work that is queued while this lives. Neither end of its life waits.
+using Scratch = std::unique_ptr<void, FreeOnStream>;
+Scratch allocate(const Queue& queue, size_t bytes);
+
+/// Memory for any stream of a device.
+std::shared_ptr<void> allocate_lasting(int ordinal, size_t bytes);
+
+/// Loads PTX or machine code into `library`, unless an earlier call has. The result serves every
+/// device.
+void load_once(const Queue& queue, Handle& library, const char* code);
+
+struct Launch {
+  const char* kernel;
+  std::array<int, 3> blocks, threads;
+  int shared_bytes;
+  void** arguments;
+};
+
+void launch(const Queue& queue, Handle library, const Launch& launch);
+
+}  // namespace sylvite::runtime::cuda
