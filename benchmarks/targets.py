@@ -58,6 +58,13 @@ TARGETS = [
     (r"hamming_batch/.*", Target({"two_threads": 1.8})),
     (r"hamming_in_cache/avx2", Target({"halide_alone": 1.3})),
     (r"pack_bytes/.*", general_rule("read_limit", "numpy")),
+    (r"quaternion_headline_double/.*", Target({"onednn": 2, "pytorch": 2})),
+    (r"quaternion_headline_single/.*", Target({"onednn": 3.5, "pytorch": 3.5})),
+    (
+        r"quaternion_(weight_grad|conv|input_grad|unseen|step)_.*",
+        general_rule("multiply_add_limit", "onednn", "pytorch"),
+    ),
+    (r"quaternion_threads/.*", Target({"two_threads": 1.8})),
     (r"small_call/.*", Target({"two_threads": 1})),
     (r"tiny_call/.*", Target({"memcpy_16k": 1, "two_numpy_calls": 1})),
 ]

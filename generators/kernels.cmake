@@ -80,3 +80,18 @@ foreach(type uint8 uint16 uint32 uint64 float32 float64)
   sylvite_kernel(scatter_patches_${type} GENERATOR scatter_patches PARAMS element=${type})
   sylvite_kernel(finish_fold_${type} GENERATOR finish_fold PARAMS element=${type})
 endforeach()
+
+sylvite_operator(quaternion)
+foreach(bits 32 64)
+  set(type float${bits})
+  sylvite_kernel(quaternion_lift_image_${bits} GENERATOR lift_quaternions PARAMS terms.type=${type})
+  sylvite_kernel(quaternion_lift_factor_${bits} GENERATOR lift_quaternions
+                 PARAMS terms.type=${type} is_factor=true)
+  sylvite_kernel(quaternion_multiply_${bits} GENERATOR multiply_terms
+                 PARAMS image.type=${type} factor.type=${type} previous.type=${type} out.type=${type}
+                 CLASSES general few_columns one_column)
+  sylvite_kernel(quaternion_lower_${bits} GENERATOR lower_sums PARAMS sums.type=${type})
+endforeach()
+sylvite_kernel(quaternion_multiply_32_into_64 GENERATOR multiply_terms
+               PARAMS image.type=float32 factor.type=float32 previous.type=float64 out.type=float64
+               CLASSES general few_columns one_column)

@@ -9,6 +9,7 @@
 #include "sylvite/pack_bits.h"
 #include "sylvite/patches.h"
 #include "sylvite/pool.h"
+#include "sylvite/quaternion.h"
 #include "sylvite/reorder.h"
 #include "sylvite/type.h"
 #include "sylvite/view.h"

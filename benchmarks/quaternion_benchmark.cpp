@@ -1,0 +1,128 @@
+#include <algorithm>
+#include <oneapi/dnnl/dnnl.hpp>
+#include <stdexcept>
+#include <string>
+#include <unordered_map>
+
+#include "benchmarks/contest.h"
+#include "benchmarks/limits.h"
+#include "tests/cases/quaternion.h"
+
+namespace sylvite::benchmarks {
+namespace {
+
+using cases::QuaternionSpec;
+using Op = cases::QuaternionOperator;
+
+/// Channels count floats here, as the peers count them.
+struct Layer {
+  int64_t images, height, width, in_floats, out_floats, kernel, stride, padding;
+
+  [[nodiscard]] QuaternionSpec spec(Op op, Precision precision) const {
+    return {images,
+            height,
+            width,
+            in_floats / 4,
+            out_floats / 4,
+            kernel,
+            {.stride = stride, .padding = padding, .precision = precision},
+            op};
+  }
+  [[nodiscard]] std::string name() const {
+    return cases::shape_name({images, height, width, in_floats}) + "_to" +
+           std::to_string(out_floats) + "_k" + std::to_string(kernel) + "s" +
+           std::to_string(stride);
+  }
+};
+
+MakeCase quaternion(const QuaternionSpec& spec) {
+  return [spec] { return std::make_shared<cases::QuaternionCase>(spec); };
+}
+
+/// The expanded real convolution in floats, with every operand in the layout that oneDNN prefers.
+Work onednn(const QuaternionSpec& spec) {
+  using dnnl::memory;
+  const auto describe = [](const memory::dims& sizes) {
+    return memory::desc(sizes, memory::data_type::f32, memory::format_tag::any);
+  };
+  const Shape y_shape = spec.y_shape();
+  const memory::desc x = describe({spec.images, 4 * spec.in_channels, spec.height, spec.width});
+  const memory::desc y = describe({spec.images, 4 * spec.out_channels, y_shape[1], y_shape[2]});
+  const memory::desc w =
+      describe({4 * spec.out_channels, 4 * spec.in_channels, spec.kernel.y, spec.kernel.x});
+  const memory::dims stride(2, spec.options.stride.y), padding(2, spec.options.padding.top);
+  const auto direct = dnnl::algorithm::convolution_direct;
+  const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
+  const dnnl::convolution_forward::primitive_desc forward(
+      engine, dnnl::prop_kind::forward_training, direct, x, w, y, stride, padding, padding);
+
+  dnnl::primitive_desc plan = forward;
+  std::array roles = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
+  if (spec.op == Op::conv_input_grad) {
+    plan = dnnl::convolution_backward_data::primitive_desc(engine, direct, x, w, y, stride, padding,
+                                                           padding, forward);
+    roles = {DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_SRC};
+  } else if (spec.op == Op::weight_grad) {
+    plan = dnnl::convolution_backward_weights::primitive_desc(engine, direct, x, w, y, stride,
+                                                              padding, padding, forward);
+    roles = {DNNL_ARG_SRC, DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_WEIGHTS};
+  }
+  std::unordered_map<int, memory> arguments;
+  for (const int role : roles) {
+    const memory array(plan.query_md(dnnl::query::exec_arg_md, role), engine);
+    std::fill_n(static_cast<float*>(array.get_data_handle()),
+                array.get_desc().get_size() / sizeof(float), role == roles.back() ? 0.0F : 0.5F);
+    arguments.emplace(role, array);
+  }
+  const Work work = [primitive = dnnl::primitive(plan), stream = dnnl::stream(engine), arguments] {
+    primitive.execute(stream, arguments);
+  };
+  work();
+  if (*static_cast<float*>(arguments.at(roles.back()).get_data_handle()) == 0) {
+    throw std::logic_error("oneDNN wrote no result");
+  }
+  return work;
+}
+
+void layer_contest(const std::string& suite, const Layer& layer, Op op, Precision precision) {
+  const QuaternionSpec spec = layer.spec(op, precision);
+  const bool is_double = precision == Precision::float64;
+  // A vector holds half as many doubles.
+  contest("quaternion_" + suite + (is_double ? "_double" : "_single"), layer.name(),
+          quaternion(spec),
+          {{"onednn", [spec] { return onednn(spec); }},
+           multiply_add_limit(spec.multiply_adds() * (is_double ? 2 : 1))});
+}
+
+const Contests registration([] {
+  const Layer headline{1, 512, 512, 32, 32, 3, 2, 0};
+  const std::array layers = {
+      Layer{1, 128, 128, 4, 4, 5, 1, 2},   Layer{1, 224, 224, 4, 32, 3, 2, 1},
+      Layer{1, 56, 56, 64, 64, 3, 1, 1},   Layer{1, 28, 28, 256, 128, 1, 1, 0},
+      Layer{1, 14, 14, 512, 512, 3, 2, 1}, Layer{128, 7, 7, 32, 48, 3, 1, 1}};
+  constexpr std::array<std::pair<const char*, Op>, 3> operators = {
+      {{"weight_grad", Op::weight_grad}, {"conv", Op::conv}, {"input_grad", Op::conv_input_grad}}};
+  for (const Precision precision : {Precision::float64, Precision::float32}) {
+    cases::Random random(6);
+    for (const auto& [name, op] : operators) {
+      layer_contest(op == Op::weight_grad ? "headline" : name, headline, op, precision);
+      for (const Layer& layer : layers) {
+        layer_contest(name, layer, op, precision);
+      }
+      const int64_t kernel = random.between(1, 5);
+      layer_contest("unseen",
+                    {random.between(1, 4), random.between(20, 60), random.between(20, 60),
+                     4 * random.between(1, 24), 4 * random.between(1, 24), kernel,
+                     random.between(1, 2), kernel / 2},
+                    op, precision);
+    }
+  }
+  for (const auto& [name, op] : operators) {
+    const MakeCase make_case = quaternion(headline.spec(op, Precision::float64));
+    contest("quaternion_threads", name, make_case,
+            {sylvite_in("two_threads", Context::cpu(2), make_case)});
+  }
+});
+
+}  // namespace
+}  // namespace sylvite::benchmarks

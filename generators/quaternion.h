@@ -1,0 +1,119 @@
+// The Hamilton product in eight multiplications, which every quaternion kernel shares.
+//
+// With H the 4x4 Hadamard transform, H(H(v) . H(w)) / 4 is the product that quaternions would have
+// if every sign in their table were +. Call it u. Four more products repair the signs:
+//
+//   v * w = (2 v0 w0 - u0,  u1 - 2 v3 w2,  u2 - 2 v1 w3,  u3 - 2 v2 w1)
+//   w * v = (2 v0 w0 - u0,  u1 - 2 v2 w3,  u2 - 2 v3 w1,  u3 - 2 v1 w2)
+//
+// So each factor is lifted to eight terms, H(v) and v, the terms are multiplied pairwise, and the
+// products are lowered to a quaternion. Lowering is linear, so a whole sum of products is lowered
+// once. A term is indexed (c, half): half 0 is the transform, and half 1 the plain components.
+#pragma once
+
+#include <Halide.h>
+
+#include <string>
+#include <vector>
+
+namespace sylvite {
+
+/// A map of each quaternion, or of its terms, on its own.
+struct QuaternionMap {
+  explicit QuaternionMap(const std::string& name = "map") : result(name) {}
+
+  Halide::Var c{"c"}, half{"half"};
+  /// What a schedule should keep in registers. The first index of each is c.
+  std::vector<Halide::Func> steps;
+  Halide::Func result;
+};
+
+namespace quaternion {
+
+using Halide::_;
+
+inline Halide::Expr negated_if(const Halide::Expr& condition, const Halide::Expr& value) {
+  return value * Halide::cast(value.type(), Halide::select(condition, -1, 1));
+}
+
+inline Halide::Func add_step(QuaternionMap& map, const std::string& name,
+                             const Halide::Expr& value) {
+  Halide::Func step(name);
+  step(map.c, _) = value;
+  return map.steps.emplace_back(step);
+}
+
+/// In the formulas above, v(c) meets w(partner(c)), and repairs the component whose partner is c.
+inline Halide::Expr partner(QuaternionMap& map, const Halide::Func& f,
+                            const Halide::Expr& w_on_left) {
+  // Two shuffles of one vector in one step would crash Halide 21's Arm back end.
+  const Halide::Func left = add_step(map, "left", f(Halide::mux(map.c, {0, 2, 3, 1}), _));
+  const Halide::Func right = add_step(map, "right", f(Halide::mux(map.c, {0, 3, 1, 2}), _));
+  return Halide::select(w_on_left, left(map.c, _), right(map.c, _));
+}
+
+/// Two rounds of butterflies. Given c % 2, Halide would split the vector in two and rejoin it.
+inline Halide::Expr hadamard(QuaternionMap& map, const Halide::Func& v) {
+  const Halide::Var& c = map.c;
+  const Halide::Func pairs = add_step(
+      map, "pairs", v(Halide::mux(c, {1, 0, 3, 2}), _) + negated_if(c == 1 || c == 3, v(c, _)));
+  return pairs(Halide::mux(c, {2, 3, 0, 1}), _) + negated_if(c >= 2, pairs(c, _));
+}
+
+inline void join_halves(QuaternionMap& map, const Halide::Expr& transform,
+                        const Halide::Expr& plain) {
+  const Halide::Func first = add_step(map, "transform", transform);
+  const Halide::Func second = add_step(map, "plain", plain);
+  map.result(map.c, map.half, _) = Halide::select(map.half == 0, first(map.c, _), second(map.c, _));
+}
+
+}  // namespace quaternion
+
+/// The terms of v(c, ...), the factor that a window slides over. They serve every form of product.
+inline QuaternionMap lift_image(const Halide::Func& image, Halide::Type type) {
+  using namespace quaternion;
+  QuaternionMap map("image_terms");
+  const Halide::Func v = add_step(map, "v", Halide::cast(type, image(map.c, _)));
+  join_halves(map, hadamard(map, v), v(map.c, _));
+  return map;
+}
+
+/// The terms of the other factor, w(c, ...) or its conjugate.
+inline QuaternionMap lift_factor(const Halide::Func& factor, Halide::Type type,
+                                 const Halide::Expr& on_left, const Halide::Expr& conjugate) {
+  using namespace quaternion;
+  QuaternionMap map("factor_terms");
+  const Halide::Func w =
+      add_step(map, "w", negated_if(conjugate && map.c > 0, Halide::cast(type, factor(map.c, _))));
+  join_halves(map, hadamard(map, w), partner(map, w, on_left));
+  return map;
+}
+
+/// The quaternion, or its conjugate, that sums(c, half, ...) of products of terms stand for.
+inline QuaternionMap lower_sums(const Halide::Func& sums, const Halide::Expr& factor_on_left,
+                                const Halide::Expr& conjugate) {
+  using namespace quaternion;
+  QuaternionMap map("lowered");
+  const Halide::Var& c = map.c;
+  const Halide::Func transform = add_step(map, "transform_sums", sums(c, 0, _));
+  const Halide::Func plain = add_step(map, "plain_sums", sums(c, 1, _));
+  const Halide::Expr sign = negated_if(c == 0 || conjugate, Halide::cast(sums.type(), 1));
+  map.result(c, _) = Halide::cast<float>(hadamard(map, transform) * (sign * 0.25F) -
+                                         partner(map, plain, factor_on_left) * (sign * 2));
+  return map;
+}
+
+/// Each operator is one real matrix product for each term.
+struct TermProduct {
+  Halide::Var term{"term"}, column{"column"}, row{"row"};
+  Halide::RDom depth;
+  Halide::Func sums{"sums"};  ///< (term, column, row, ...)
+};
+
+/// The two terms are functions of the indices of `product`, whose `depth` has been set.
+inline void sum_products(TermProduct& product, const Halide::Expr& image_term,
+                         const Halide::Expr& factor_term) {
+  product.sums(product.term, product.column, product.row, Halide::_) += image_term * factor_term;
+}
+
+}  // namespace sylvite

@@ -1,0 +1,197 @@
+#include "tests/cases/quaternion.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <vector>
+
+#include "tests/support/support.h"
+
+namespace sylvite::test {
+namespace {
+
+using cases::all_quaternion_operators;
+using cases::QuaternionCase;
+using cases::QuaternionData;
+using cases::QuaternionSpec;
+using runtime::ShapeClass;
+using Op = cases::QuaternionOperator;
+
+constexpr std::array precisions = {Precision::float64, Precision::float32};
+
+class OnEveryForm : public OnEveryPath {
+ protected:
+  /// One of each kind of loop, in both precisions.
+  static void check(QuaternionSpec spec) {
+    for (const Precision precision : precisions) {
+      for (const Op op : {Op::conv, Op::conv_input_grad, Op::weight_grad}) {
+        spec.options.precision = precision;
+        spec.op = op;
+        EXPECT_TRUE(passes(QuaternionCase(spec)));
+      }
+    }
+  }
+};
+
+class QuaternionTiles : public OnEveryForm {};
+INSTANTIATE_TEST_SUITE_P(, QuaternionTiles,
+                         testing::ValuesIn(paths({ShapeClass::general, ShapeClass::few_columns,
+                                                  ShapeClass::one_column})),
+                         testing::PrintToStringParamName());
+
+TEST_P(QuaternionTiles, MatchAroundEveryEdge) {
+  for (int64_t size = 1; size <= 10; ++size) {
+    check({.width = size, .in_channels = 11 - size, .out_channels = size});
+    check({.width = 19 - size, .in_channels = size + 8, .out_channels = 1 + size % 3});
+  }
+}
+
+class Quaternion : public OnEveryForm {};
+INSTANTIATE_TEST_SUITE_P(, Quaternion, testing::ValuesIn(paths()),
+                         testing::PrintToStringParamName());
+
+TEST_P(Quaternion, EveryOperatorMatchesOnRandomLayers) {
+  cases::Random random(6);
+  for (uint64_t seed = 0; seed < 192; ++seed) {
+    QuaternionSpec spec = cases::random_quaternion_layer(random, 7, 3);
+    spec.op = all_quaternion_operators.at(seed % 6);
+    spec.options.weight_side = seed / 6 % 2 == 0 ? WeightSide::right : WeightSide::left;
+    spec.options.precision = precisions.at(seed / 12 % 2);
+    spec.placement = cases::all_placements.at(seed / 24 % 4);
+    EXPECT_TRUE(passes(QuaternionCase(spec)));
+  }
+}
+
+TEST_P(Quaternion, CutsChannelsIntoBlocks) {
+  check({.height = 2, .width = 2, .in_channels = 67, .out_channels = 35});
+  check({.height = 4, .width = 5, .in_channels = 29, .out_channels = 2, .kernel = 4});
+}
+
+TEST_P(Quaternion, SkipsPixelsBetweenWindowsAndReadsOnlyPadding) {
+  check({1, 9, 11, 2, 2, {1, 2}, {.stride = {4, 5}, .padding = {1, 3, 0, 2}}});
+  check({2, 1, 1, 1, 2, 2, {.stride = 7, .padding = 5}});
+  check({1, 2, 2, 1, 1, 1, {.stride = 900'000'000, .padding = 900'000'000}});
+}
+
+TEST_P(Quaternion, SumsOfNothingAreZero) {
+  check({0, 3, 3, 2, 2, 2});
+  check({1, 3, 3, 0, 2, 2});
+  check({1, 3, 3, 2, 0, 2});
+  check({1, 0, 3, 2, 2, 2, {.padding = 1}});
+}
+
+class QuaternionLarge : public OnEveryForm {};
+INSTANTIATE_TEST_SUITE_P(, QuaternionLarge, testing::ValuesIn(paths()),
+                         testing::PrintToStringParamName());
+
+TEST_P(QuaternionLarge, DoubleSumsMeetTensorShadersToleranceOnItsGrid) {
+  for (QuaternionSpec spec : cases::tensorshader_grid()) {
+    for (const Op op : {Op::weight_grad, Op::transposed_weight_grad}) {
+      spec.op = op;
+      ASSERT_TRUE(passes(QuaternionCase(spec)));
+    }
+  }
+}
+
+TEST_P(QuaternionLarge, MatchesAcrossTilesOfPixels) {
+  check({1, 70, 90, 3, 5, 3, {.padding = 1}});
+  check({1, 131, 67, 8, 8, 3, {.stride = 2}});
+  check({37, 7, 7, 9, 6, 3, {.padding = 1}});
+  check({1, 1, 9001, 2, 3, {1, 9}, {.stride = {1, 2}, .padding = {0, 4}}});
+  check({1, 5003, 1, 2, 3, {5, 1}, {.padding = {2, 0}}});
+  check({2, 60, 70, 4, 4, 2, {.stride = 3, .padding = 40}});
+  check({1, 20, 23, 45, 37, 3, {.padding = 1}});
+}
+
+TEST_P(QuaternionLarge, MatchesWithLargeWindows) {
+  check({1, 40, 40, 2, 5, 33, {.padding = 1}});
+  check({1, 48, 64, 1, 9, 16, {.stride = 16}});
+}
+
+TEST_P(QuaternionLarge, SingleSumsKeepTheirBoundOverAMillionPixels) {
+  EXPECT_TRUE(passes(QuaternionCase({.height = 1000,
+                                     .width = 1000,
+                                     .options = {.precision = Precision::float32},
+                                     .data = QuaternionData::ramps})));
+}
+
+TEST_P(QuaternionLarge, ThreadsChangeNoBit) {
+  for (QuaternionSpec spec : {QuaternionSpec{3, 90, 80, 4, 5, 3, {.stride = 2, .padding = 1}},
+                              QuaternionSpec{2, 12, 12, 70, 70, 3}}) {
+    spec.options.precision = Precision::float32;
+    for (const Op op : {Op::conv, Op::conv_input_grad, Op::weight_grad}) {
+      spec.op = op;
+      QuaternionCase layer(spec);
+      const auto result = [&](int threads) {
+        layer.output().reset();
+        layer.run(context(threads));
+        const MutableQuaternions out = layer.output().view<float, 5>();
+        return std::vector(out.data(), out.data() + out.extent(0) * out.stride(0));
+      };
+      const std::vector<float> serial = result(1);
+      EXPECT_TRUE(serial == result(2) && serial == result(7)) << to_string(spec);
+    }
+  }
+}
+
+TEST(QuaternionLargeStrides, StepsOverRowsBeyond32Bits) {
+  constexpr int64_t row = 1'500'000'000;
+  const cases::SparsePages pages(sizeof(float) * (2 * row + 4));
+  const MutableQuaternions x(static_cast<float*>(pages.data()), {1, 3, 1, 1, 4}, {0, row, 4, 4, 1});
+  const std::array<float, 4> i = {0, 1, 0, 0};
+  const std::array<float, 8> y = {1, 2, 3, 4, 5, 6, 7, 8};
+  std::array<float, 8> back{};
+  const Quaternions w(i.data(), {1, 1, 1, 1, 4});
+  quaternion_conv_transpose2d({y.data(), {1, 2, 1, 1, 4}}, w, x, {.stride = 2});
+  EXPECT_EQ(x(0, 2, 0, 0, 0), -6);
+  quaternion_conv_transpose2d_input_grad(x, w, {back.data(), {1, 2, 1, 1, 4}}, {.stride = 2});
+  EXPECT_EQ(back, y);
+}
+
+class QuaternionErrors : public testing::Test {
+ protected:
+  void TearDown() override { EXPECT_EQ(std::ranges::count(out_, 7.0F), std::ssize(out_)); }
+
+  [[nodiscard]] Quaternions in(const Quaternions::Extents& extents) const {
+    return {in_.data(), extents};
+  }
+  MutableQuaternions out(const Quaternions::Extents& extents) { return {out_.data(), extents}; }
+
+ private:
+  std::vector<float> in_ = std::vector<float>(4096), out_ = std::vector<float>(4096, 7);
+};
+
+TEST_F(QuaternionErrors, GiveTheExpectedShape) {
+  const Quaternions x = in({2, 5, 6, 3, 4}), y = in({2, 3, 4, 2, 4}), w = in({3, 3, 2, 3, 4});
+  const auto expect = [](const std::function<void()>& call,
+                         std::initializer_list<std::string_view> phrases) {
+    EXPECT_TRUE(refuses(call, ErrorCode::bad_shape, phrases));
+  };
+  expect([&] { quaternion_conv2d(in({2, 5, 6, 4, 3}), w, out(y.extents())); },
+         {"quaternion_conv2d: x has shape [2, 5, 6, 4, 3]", "[2, 5, 6, 4, 4]", "4 floats"});
+  expect([&] { quaternion_conv2d(x, in({3, 3, 3, 2, 4}), out({2, 3, 4, 3, 4})); },
+         {"w has shape [3, 3, 3, 2, 4]", "[3, 3, 3, 3, 4]"});
+  expect([&] { quaternion_conv2d(x, w, out({2, 3, 4, 2, 3})); }, {"out", "[2, 3, 4, 2, 4]"});
+  expect([&] { quaternion_conv2d_input_grad(y, w, out({2, 6, 6, 3, 4})); },
+         {"dy has shape [2, 3, 4, 2, 4]", "[2, 4, 4, 2, 4]"});
+  expect([&] { quaternion_conv_transpose2d(y, w, out({2, 5, 6, 2, 4})); },
+         {"out", "[2, 5, 6, 3, 4]"});
+  expect([&] { quaternion_conv2d_weight_grad(x, y, out(w.extents()), false, {.stride = 2}); },
+         {"y has shape [2, 3, 4, 2, 4]", "[2, 2, 2, 2, 4]"});
+  expect([&] { quaternion_conv2d_weight_grad(x, y, out({6, 3, 2, 3, 4})); }, {"[6, 3]", "[5, 6]"});
+}
+
+TEST_F(QuaternionErrors, RefuseBadWindowsAndOverlap) {
+  const Quaternions x = in({1, 3, 3, 1, 4}), w = in({1, 1, 1, 1, 4});
+  const MutableQuaternions y = out(x.extents());
+  EXPECT_TRUE(refuses([&] { quaternion_conv2d(x, w, y, {.stride = 0}); }, ErrorCode::bad_value,
+                      {"stride is [0, 0]"}));
+  EXPECT_TRUE(refuses([&] { quaternion_conv2d(x, w, y, {.padding = -1}); }, ErrorCode::bad_value,
+                      {"padding"}));
+  EXPECT_TRUE(refuses([&] { quaternion_conv2d(y, w, y); }, ErrorCode::overlap, {"x"}));
+  EXPECT_TRUE(refuses([&] { quaternion_conv2d_weight_grad_shape(x, x, 1025, {.padding = 511}); },
+                      ErrorCode::too_large, {"[1025, 1025]", "1048576"}));
+}
+
+}  // namespace
+}  // namespace sylvite::test

@@ -1,0 +1,188 @@
+#include "sylvite/quaternion.h"
+
+#include <cstdint>
+
+#include "runtime/call.h"
+#include "wrappers/checks.h"
+#include "wrappers/quaternion_cpu.h"
+#include "wrappers/window.h"
+
+namespace sylvite {
+namespace {
+
+using quaternion::Form;
+using quaternion::Slides;
+using Extents = Quaternions::Extents;
+
+/// What an operator computes, in terms of x, y and w: y from x, x from y, or w from both.
+enum class Result : uint8_t { y, x, w };
+
+struct Operator {
+  const char* name;
+  Result result;
+  const char* first;  ///< The names of its two inputs.
+  const char* second;
+  bool conjugates_second;
+};
+
+constexpr Operator conv = {"quaternion_conv2d", Result::y, "x", "w", false};
+constexpr Operator conv_grad = {"quaternion_conv2d_input_grad", Result::x, "dy", "w", true};
+constexpr Operator transposed = {"quaternion_conv_transpose2d", Result::x, "y", "w", false};
+constexpr Operator transposed_grad = {"quaternion_conv_transpose2d_input_grad", Result::y, "dx",
+                                      "w", true};
+constexpr Operator weight_grad = {"quaternion_conv2d_weight_grad", Result::w, "x", "y", true};
+
+template <class T>
+Size2d size_at(const View<T, 5>& array, int axis) {
+  return {array.extent(axis), array.extent(axis + 1)};
+}
+
+/// The shape of the output. `size` is that of its image or its kernel, where the inputs leave it
+/// open.
+Extents checked_shape(const Checks& checks, const Operator& op, const Quaternions& first,
+                      const Quaternions& second, Size2d size, const QuaternionOptions& options) {
+  for (const auto& [name, input] : {std::pair(op.first, &first), std::pair(op.second, &second)}) {
+    checks.extents(name, input->extents());
+    if (Extents expected = input->extents(); std::exchange(expected[4], 4) != 4) {
+      checks.fail(ErrorCode::bad_shape, name, " has shape ", to_string(Shape(input->extents())),
+                  " but must have shape ", to_string(Shape(expected)),
+                  ", as a quaternion is 4 floats");
+    }
+  }
+  if (options.weight_side > WeightSide::left || options.precision > Precision::float32) {
+    checks.fail(ErrorCode::bad_value, "weight_side is ", static_cast<int>(options.weight_side),
+                " and precision is ", static_cast<int>(options.precision),
+                " but each must be one of its enumerators");
+  }
+  const Size2d image = op.result == Result::x ? size : size_at(first, 1);
+  const Size2d kernel = op.result == Result::w ? size : size_at(second, 0);
+  const Size2d positions =
+      window_positions(checks, {kernel, options.stride, 1, options.padding}, image);
+  if (kernel.y * kernel.x > max_quaternion_taps) {
+    checks.fail(ErrorCode::too_large, "kernel size is ", to_string(Shape{kernel.y, kernel.x}),
+                " but must have at most ", max_quaternion_taps, " taps");
+  }
+
+  const int64_t ci = (op.result == Result::x ? second : first).extent(3);
+  const int64_t co = op.result == Result::y   ? second.extent(2)
+                     : op.result == Result::x ? first.extent(3)
+                                              : second.extent(3);
+  const Extents x = {first.extent(0), image.y, image.x, ci, 4};
+  const Extents y = {first.extent(0), positions.y, positions.x, co, 4};
+  const Extents w = {kernel.y, kernel.x, co, ci, 4};
+  checks.shape({op.first, first}, op.result == Result::x ? y : x);
+  checks.shape({op.second, second}, op.result == Result::w ? y : w);
+  const Extents& out = op.result == Result::y ? y : op.result == Result::x ? x : w;
+  checks.extents("the result", out);
+  return out;
+}
+
+template <class T>
+void on_cpu(runtime::Call& call, Result result, const Quaternions& image, const Quaternions& factor,
+            const MutableQuaternions& out, const Slides& slides, Form form) {
+  switch (result) {
+    case Result::y:
+      return quaternion::convolve<T>(call, image, factor, out, slides, form);
+    case Result::x:
+      return quaternion::convolve_transposed<T>(call, image, factor, out, slides, form);
+    case Result::w:
+      return quaternion::correlate<T>(call, image, factor, out, slides, form);
+  }
+}
+
+void compute(const Operator& op, const Quaternions& first, const Quaternions& second,
+             const MutableQuaternions& out, bool transpose, const QuaternionOptions& options,
+             const Context& context) {
+  Checks checks(op.name, context.memory());
+  const bool is_weight = op.result == Result::w;
+  const Size2d size = size_at(out, is_weight ? 0 : 1);
+  checks.shape({"out", out}, checked_shape(checks, op, first, second, size, options));
+  checks.output({"out", out});
+  checks.input({op.first, first});
+  checks.input({op.second, second});
+
+  const Size2d kernel = is_weight ? size : size_at(second, 0);
+  const Slides slides = {{kernel.y, options.stride.y, options.padding.top},
+                         {kernel.x, options.stride.x, options.padding.left}};
+  // The kernels never conjugate the image. In a weight gradient, conj(X) * Y = conj(conj(Y) * X).
+  const Form form = {.factor_on_left = (options.weight_side == WeightSide::left) != is_weight,
+                     .conjugate_factor = op.conjugates_second,
+                     .conjugate_result = is_weight && !transpose};
+
+  // At best, eight products of quaternions take a nanosecond.
+  const Extents y = (is_weight ? second : op.result == Result::x ? first : out).extents();
+  auto products = static_cast<double>(slides.taps() * (is_weight ? first : second).extent(3));
+  for (int axis = 0; axis < 4; ++axis) {
+    products *= static_cast<double>(y[axis]);
+  }
+  runtime::Call call(context, products / 8);
+  if (is_empty(out)) {
+    return;
+  }
+  if (is_empty(first) || is_empty(second)) {
+    quaternion::fill_with_zeros(out);
+  } else if (options.precision == Precision::float32) {
+    on_cpu<float>(call, op.result, first, second, out, slides, form);
+  } else {
+    on_cpu<double>(call, op.result, first, second, out, slides, form);
+  }
+}
+
+}  // namespace
+
+Extents quaternion_conv2d_shape(const Quaternions& x, const Quaternions& w,
+                                const QuaternionOptions& options) {
+  return checked_shape(Checks(conv.name), conv, x, w, 0, options);
+}
+
+void quaternion_conv2d(const Quaternions& x, const Quaternions& w, const MutableQuaternions& out,
+                       const QuaternionOptions& options, const Context& context) {
+  compute(conv, x, w, out, false, options, context);
+}
+
+Extents quaternion_conv2d_input_grad_shape(const Quaternions& dy, const Quaternions& w,
+                                           Size2d input_size, const QuaternionOptions& options) {
+  return checked_shape(Checks(conv_grad.name), conv_grad, dy, w, input_size, options);
+}
+
+void quaternion_conv2d_input_grad(const Quaternions& dy, const Quaternions& w,
+                                  const MutableQuaternions& out, const QuaternionOptions& options,
+                                  const Context& context) {
+  compute(conv_grad, dy, w, out, false, options, context);
+}
+
+Extents quaternion_conv_transpose2d_shape(const Quaternions& y, const Quaternions& w,
+                                          Size2d output_size, const QuaternionOptions& options) {
+  return checked_shape(Checks(transposed.name), transposed, y, w, output_size, options);
+}
+
+void quaternion_conv_transpose2d(const Quaternions& y, const Quaternions& w,
+                                 const MutableQuaternions& out, const QuaternionOptions& options,
+                                 const Context& context) {
+  compute(transposed, y, w, out, false, options, context);
+}
+
+Extents quaternion_conv_transpose2d_input_grad_shape(const Quaternions& dx, const Quaternions& w,
+                                                     const QuaternionOptions& options) {
+  return checked_shape(Checks(transposed_grad.name), transposed_grad, dx, w, 0, options);
+}
+
+void quaternion_conv_transpose2d_input_grad(const Quaternions& dx, const Quaternions& w,
+                                            const MutableQuaternions& out,
+                                            const QuaternionOptions& options,
+                                            const Context& context) {
+  compute(transposed_grad, dx, w, out, false, options, context);
+}
+
+Extents quaternion_conv2d_weight_grad_shape(const Quaternions& x, const Quaternions& y,
+                                            Size2d kernel_size, const QuaternionOptions& options) {
+  return checked_shape(Checks(weight_grad.name), weight_grad, x, y, kernel_size, options);
+}
+
+void quaternion_conv2d_weight_grad(const Quaternions& x, const Quaternions& y,
+                                   const MutableQuaternions& out, bool transpose,
+                                   const QuaternionOptions& options, const Context& context) {
+  compute(weight_grad, x, y, out, transpose, options, context);
+}
+
+}  // namespace sylvite
