@@ -93,7 +93,7 @@ void on_cpu(runtime::Call& call, Result result, const Quaternions& image, const 
 void compute(const Operator& op, const Quaternions& first, const Quaternions& second,
              const MutableQuaternions& out, bool transpose, const QuaternionOptions& options,
              const Context& context) {
-  Checks checks(op.name, context.memory());
+  Checks checks(op.name, context);
   const bool is_weight = op.result == Result::w;
   const Size2d size = size_at(out, is_weight ? 0 : 1);
   checks.shape({"out", out}, checked_shape(checks, op, first, second, size, options));
