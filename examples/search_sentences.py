@@ -17,7 +17,7 @@ import numpy as np
 import numpy.typing as npt
 import onnxruntime
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer, Truncation
 
 import sylvite
 
@@ -41,9 +41,7 @@ def sentences_of(text: str) -> list[str]:
 
 class Embedder:
     def __init__(self) -> None:
-        self.tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-        self.tokenizer.enable_truncation(MAX_TOKENS)
-        self.tokenizer.enable_padding()
+        self.tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
         self.session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
 
     def __call__(self, sentences: list[str]) -> Floats:
@@ -52,7 +50,9 @@ class Embedder:
         sums = []
         for first in range(0, len(order), BATCH):
             batch = self.tokenizer.encode_batch(
-                [sentences[i] for i in order[first : first + BATCH]]
+                [sentences[i] for i in order[first : first + BATCH]],
+                padding=Padding(),
+                truncation=Truncation(MAX_TOKENS),
             )
             ids = np.array([tokens.ids for tokens in batch], np.int64)
             mask = np.array([tokens.attention_mask for tokens in batch], np.int64)

@@ -16,12 +16,14 @@ namespace {
 using namespace Halide;
 
 /// The dot products of one query with whole groups of rows, which are read once, as they lie.
+/// Unless row_bits is set, a query has at least max_step_words words, and the depth ends in its
+/// last four. The bits past the depth are then ignored.
 class HammingScan : public Generator<HammingScan> {
  public:
   /// If not 0, the rows are dense and this long, and a vector can hold several.
   GeneratorParam<int> row_bits{"row_bits", 0, 0, max_step_words * word_bits};
   Tunable<int> counter_bits{"counter_bits", 8, {8, 16, 32, 64}};
-  Tunable<int> step_words{"step_words", 4, {2, 4, max_step_words}};
+  Tunable<int> step_words{"step_words", 4, {4, max_step_words}};
   HammingScanParameters parameters;
 
   Input<Buffer<uint8_t, 1>> query{"query"};

@@ -139,7 +139,7 @@ SYLVITE_AVX2 void scan_rows(const Scan& scan) {
 }  // namespace
 
 /// Fills `dots`, a number of whole groups. The query has at least 32 bytes, and `depth` is a number
-/// of whole bytes that ends in its last word.
+/// of whole bytes that ends in its last 16.
 extern "C" int sylvite_scan_by_lookup_avx2(const halide_buffer_t* query,
                                            const halide_buffer_t* rows, int32_t depth,
                                            halide_buffer_t* dots) {

@@ -22,6 +22,7 @@ using Bytes = View<const uint8_t, 2>;
 
 /// One count of queries for each way of multiplying.
 constexpr std::array<int64_t, 2> query_counts = {2, 9};
+constexpr int64_t many_short_queries = 33;  ///< Rows of up to 8 bytes are scanned by more.
 
 class Hamming : public OnEveryPath {};
 INSTANTIATE_TEST_SUITE_P(, Hamming, testing::ValuesIn(paths()), testing::PrintToStringParamName());
@@ -29,11 +30,12 @@ INSTANTIATE_TEST_SUITE_P(, Hamming, testing::ValuesIn(paths()), testing::PrintTo
 TEST_P(Hamming, RanksEveryRowOfAnyLength) {
   int turn = 0;
   for (const int64_t length :
-       {0, 1, 7, 8, 9, 16, 17, 31, 32, 33, 36, 47, 48, 49, 61, 64, 80, 125}) {
+       {0, 1, 3, 7, 8, 9, 16, 17, 20, 31, 32, 33, 36, 47, 48, 49, 61, 64, 80, 125}) {
     for (const int64_t queries : query_counts) {
       for (const Placement placement : all_placements) {
         const int64_t rows = std::array{64, 129, 192}[turn++ % 3];
-        EXPECT_TRUE(passes(SearchCase({queries, rows, length, rows, type_of<uint8_t>,
+        const int64_t count = length <= 8 && queries > 2 ? many_short_queries : queries;
+        EXPECT_TRUE(passes(SearchCase({count, rows, length, rows, type_of<uint8_t>,
                                        SearchRows::random, std::nullopt, placement})));
       }
     }
@@ -62,7 +64,7 @@ TEST_P(Hamming, SearchesOnlyAllowedRows) {
       EXPECT_TRUE(passes(SearchCase(
           {2, 5001, 8, k, type_of<uint8_t>, SearchRows::duplicated, allowed, Placement::at_end})));
       EXPECT_TRUE(passes(SearchCase(
-          {9, 2100, 4, k, type_of<uint8_t>, SearchRows::random, allowed, Placement::at_end})));
+          {9, 2100, 9, k, type_of<uint8_t>, SearchRows::random, allowed, Placement::at_end})));
     }
   }
 }

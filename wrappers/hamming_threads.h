@@ -39,10 +39,10 @@ inline double nanoseconds_per_row(int64_t queries, int64_t row_bytes) {
 }
 
 inline double estimated_nanoseconds(const Search& search, int64_t queries) {
-  // Each result is chosen from several candidates.
+  // Each result is chosen from several candidates. Threads cannot share that for one query.
   return static_cast<double>(search.rows()) *
              nanoseconds_per_row(queries, search.database.extent(1)) +
-         8 * static_cast<double>(queries * search.k);
+         8 * static_cast<double>((queries - 1) * search.k);
 }
 
 /// Queries go through the database in blocks. Threads take different blocks while there are enough
@@ -59,11 +59,12 @@ class Teams {
     }
     members_ = threads / teams_;
     const int64_t query_bytes = Nearest::bytes(search.k, search.rows(), search.depth());
-    const int64_t most = std::clamp<int64_t>(block_bytes / query_bytes, 1, max_block);
+    const int64_t most = std::clamp<int64_t>(block_bytes / query_bytes, 1,
+                                             std::clamp(search.rows(), short_block, max_block));
     block_ = ceil_div(count, round_up(ceil_div(count, most), teams_));
     searchers_.reserve(teams_ * members_);
     for (int64_t i = 0; i < teams_ * members_; ++i) {
-      searchers_.emplace_back(search, choose_method(block_, call.isa()));
+      searchers_.emplace_back(search, choose_method(block_, queries.extent(1), call.isa()));
     }
   }
 
@@ -107,13 +108,13 @@ class Teams {
   }
 
  private:
-  /// A block is large enough to repay reading the database, unless its candidates would outgrow
-  /// this much memory.
-  static constexpr int64_t max_block = 512;
+  /// A block is large enough to repay reading the database, which a short one soon does, unless its
+  /// candidates would outgrow this much memory.
+  static constexpr int64_t short_block = 64, max_block = 512;
   static constexpr int64_t block_bytes = int64_t{8} << 20;
   /// A member of a team claims rows for about this long at a time, and a round lasts about so long.
   static constexpr double claim_nanoseconds = 10'000;
-  static constexpr double round_nanoseconds = 20'000'000;
+  static constexpr double round_nanoseconds = 5'000'000;
 
   /// Every team reads all the rows, and every member selects k of them. This balances the two.
   static int64_t least_block(const Search& search) {

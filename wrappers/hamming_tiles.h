@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -25,13 +27,37 @@ constexpr int64_t ceil_div(int64_t value, int64_t divisor) {
 
 constexpr int64_t round_up(int64_t value, int64_t unit) { return ceil_div(value, unit) * unit; }
 
+/// Copies the rows row_of(0) to row_of(count - 1). A call of memcpy would take longer than
+/// searching a short row, so that is moved as two pieces of a fixed size, which may overlap.
+template <int64_t Piece = 32, class RowOf>
+void copy_rows(Rows from, int64_t count, RowOf row_of, uint8_t* to, int64_t to_stride) {
+  const int64_t bytes = from.extent(1);
+  if (bytes < Piece) {
+    if constexpr (Piece > 1) {
+      copy_rows<Piece / 2>(from, count, row_of, to, to_stride);
+    }
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i, to += to_stride) {
+    const uint8_t* row = &from(row_of(i), 0);
+    if (bytes > 2 * Piece) {
+      std::memcpy(to, row, bytes);
+    } else {
+      std::memcpy(to, row, Piece);
+      std::memcpy(to + bytes - Piece, row + bytes - Piece, Piece);
+    }
+  }
+}
+
 /// A few queries each scan the rows as they lie. More of them repay laying a tile out in panels,
 /// for the XNOR GEMM.
 enum class Method : uint8_t { scan, panels };
 
-inline Method choose_method(int64_t queries, Isa isa) {
-  // With a vector popcount, a scan spends most of its time on the sums that panels avoid.
-  return queries <= (isa == Isa::avx512 ? 4 : 8) ? Method::scan : Method::panels;
+inline Method choose_method(int64_t queries, int64_t row_bytes, Isa isa) {
+  // Panels avoid the scan's sums across lanes. Those weigh most beside a vector popcount, and a row
+  // that fits one lane has none.
+  const int64_t most = isa == Isa::avx512 ? 4 : 8;
+  return queries <= (row_bytes <= 8 ? 32 : most) ? Method::scan : Method::panels;
 }
 
 /// Holds the queries and one tile of rows, in the form that the method's kernels read.
@@ -51,9 +77,7 @@ class Tiles {
 
   void load_queries(const Rows& queries) {
     queries_.assign(queries.extent(0) * padded_bytes_, 0);
-    for (int64_t m = 0; m < queries.extent(0); ++m) {
-      copy_row(queries, m, &queries_[m * padded_bytes_]);
-    }
+    copy_rows(queries, queries.extent(0), std::identity(), queries_.data(), padded_bytes_);
   }
 
   /// Makes the tile `count` consecutive rows, which are copied only if no kernel can read them.
@@ -102,9 +126,10 @@ class Tiles {
   /// A scan wants long runs of memory. A tile of panels is read once for each few queries, so it
   /// stays in the L2 cache; the GEMM's widest tile is two panels.
   static int64_t tile_rows(int64_t padded_bytes, Method method) {
-    return method == Method::scan
-               ? std::min<int64_t>(round_up(256 * 1024 / padded_bytes + 1, group_rows), 4096)
-               : std::min<int64_t>(round_up(16 * 1024 / padded_bytes + 1, 2 * panel_columns), 256);
+    const auto [bytes, unit, most] =
+        method == Method::scan ? std::array<int64_t, 3>{256 * 1024, group_rows, 4096}
+                               : std::array<int64_t, 3>{64 * 1024, 2 * panel_columns, 512};
+    return std::min(round_up(ceil_div(bytes, padded_bytes), unit), most);
   }
 
   [[nodiscard]] decltype(kernels::hamming_scan) scan_kernel() const {
@@ -126,25 +151,19 @@ class Tiles {
 
   [[nodiscard]] bool readable_in_place(int64_t first, int64_t count) const {
     const int64_t stride = database_.stride(0);
-    const bool whole_words = row_bytes_ == padded_bytes_;
+    const bool unpadded = row_bytes_ == padded_bytes_;
     if (count % group_rows != 0 || stride < -max_extent || stride > max_extent) {
       return false;
     }
     if (method_ == Method::panels) {
-      return whole_words && stride % word_bytes == 0 &&
+      return unpadded && stride % word_bytes == 0 &&
              reinterpret_cast<uintptr_t>(database_.data()) % word_bytes == 0;
     }
-    if (row_bytes_ < step_bytes) {
-      return whole_words && stride == row_bytes_;
+    if (padded_bytes_ < step_bytes) {
+      return unpadded && stride == row_bytes_;
     }
-    // The scan ignores the bits past the depth, so a last word may run on into the next row.
-    return whole_words || (stride == row_bytes_ && first + count < database_.extent(0));
-  }
-
-  void copy_row(const Rows& from, int64_t row, uint8_t* to) const {
-    if (row_bytes_ > 0) {
-      std::memcpy(to, &from(row, 0), row_bytes_);
-    }
+    // The scan ignores the bits past the depth, so the padding may run on into the next row.
+    return unpadded || (stride == row_bytes_ && first + count < database_.extent(0));
   }
 
   template <class RowOf>
@@ -152,9 +171,7 @@ class Tiles {
     // Only the bytes of rows are ever written, so the padding stays 0.
     const int64_t whole = round_up(count, group_rows);
     copies_.resize(std::max<size_t>(copies_.size(), whole * padded_bytes_));
-    for (int64_t i = 0; i < count; ++i) {
-      copy_row(database_, row_of(i), &copies_[i * padded_bytes_]);
-    }
+    copy_rows(database_, count, row_of, copies_.data(), padded_bytes_);
     adopt(call, {copies_.data(), {whole, padded_bytes_}});
   }
 

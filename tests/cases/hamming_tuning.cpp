@@ -31,8 +31,8 @@ TuningSuite suite_for(const TunedVariant& variant) {
   }
   suite.search.insert(suite.search.end(), {"1x20000x48", "1x10000x128", "1x300000x192"});
   suite.held_out.insert(suite.held_out.end(), {"3x20001x96", "1x700001x64", "1x5000x100"});
-  suite.edges.insert(suite.edges.end(), {"1x300x33,k=300", "2x130x48,k=130", "1x130x61,k=130",
-                                         "1x65x8999,rows=opposite"});
+  suite.edges.insert(suite.edges.end(), {"1x300x17,k=300", "1x300x33,k=300", "2x130x48,k=130",
+                                         "1x130x61,k=130", "1x65x8999,rows=opposite"});
   suite.limit = {Limit::read, 1.0 / 8};
   suite.make_case = [](ShapeText& shape, Placement placement) {
     const Shape sizes = shape.sizes(3);
