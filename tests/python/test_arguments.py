@@ -140,7 +140,7 @@ def test_large_results_are_dense_writable_and_on_a_cache_line():
         (np.float32(1), ValueError, "has no axes"),
         (np.zeros([1] * 9), ValueError, "has 9 axes but must have at most 8"),
         (Producer(np.zeros([1] * 9)), ValueError, "has 9 axes"),
-        (Producer(X, device=2), TypeError, "is on a device of DLPack type 2"),
+        (Producer(X, device=10), TypeError, "is on a device of DLPack type 10"),
         (Producer(X.astype(">f4")), TypeError, "cannot be shared through DLPack: .*byte order"),
     ],
 )

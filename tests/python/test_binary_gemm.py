@@ -102,6 +102,11 @@ def test_refuses(change, error, message):
         sylvite.binary_gemm(**{"a": A, "b": B, "depth": DEPTH, **change})
 
 
+def test_q8_8_errors_name_their_own_function():
+    with pytest.raises(ValueError, match=r"^binary_gemm_q8_8: a has shape"):
+        sylvite.binary_gemm_q8_8(A[:, 1:], B, DEPTH, [1] * M)
+
+
 @every_layout
 def test_an_error_leaves_out_unchanged(lay_out):
     out = lay_out(np.full((M, N), 5, np.int16))
@@ -142,7 +147,8 @@ def test_a_pickle_of_version_1_stays_readable():
     ("state", "message"),
     [
         ((), "version is None"),
-        ((2, 1, 32, bytes(4)), "version is 2"),
+        ((3, 1, 32, bytes(4)), "version is 3"),
+        ((2, 1, 32, bytes(4), -1), "device is -1"),
         ((1, -1, 32, bytes(4)), "column count is -1"),
         ((1, 1, 2**40, bytes(4)), "depth is 1099511627776"),
         ((1, 2, 32, bytes(4)), "must be 8 bytes"),

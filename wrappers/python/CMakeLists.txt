@@ -16,21 +16,24 @@ nanobind_add_module(sylvite_python_module STABLE_ABI NB_SUPPRESS_WARNINGS NOMINS
 get_target_property(nanobind_library sylvite_python_module LINK_LIBRARIES)
 target_compile_options(${nanobind_library} PRIVATE -w)
 
-target_sources(sylvite_python_module PRIVATE arrays.cpp call.cpp function.cpp module.cpp parameters.cpp)
-foreach(operator IN LISTS SYLVITE_OPERATORS)
-  file(GLOB binding CONFIGURE_DEPENDS ${operator}_binding.cpp)
-  target_sources(sylvite_python_module PRIVATE ${binding})
-endforeach()
-target_include_directories(sylvite_python_module PRIVATE ${PROJECT_SOURCE_DIR})
-target_include_directories(sylvite_python_module SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
-target_compile_options(sylvite_python_module PRIVATE -O2)
+function(configure_module module folder)
+  target_sources(${module} PRIVATE arrays.cpp call.cpp function.cpp module.cpp parameters.cpp
+                                   torch_exchange.cpp)
+  foreach(operator IN LISTS SYLVITE_OPERATORS)
+    file(GLOB binding CONFIGURE_DEPENDS ${operator}_binding.cpp)
+    target_sources(${module} PRIVATE ${binding})
+  endforeach()
+  target_include_directories(${module} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_include_directories(${module} SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
+  target_compile_options(${module} PRIVATE -O2)
+  target_link_libraries(${module} PRIVATE sylvite)
+  target_link_options(${module} PRIVATE
+                      LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  set_target_properties(${module} PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${folder})
+endfunction()
+configure_module(sylvite_python_module ${package})
 set_source_files_properties(module.cpp PROPERTIES
                             COMPILE_DEFINITIONS SYLVITE_VERSION_TEXT="${PROJECT_VERSION}")
-target_link_libraries(sylvite_python_module PRIVATE sylvite)
-target_link_options(sylvite_python_module PRIVATE
-                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-set_target_properties(sylvite_python_module PROPERTIES
-                      OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 
 # Links, so that an edit to the Python sources needs no build.
 file(GLOB sources CONFIGURE_DEPENDS sylvite/*.py sylvite/py.typed)
@@ -59,4 +62,20 @@ if(SKBUILD)
   install(FILES ${SYLVITE_GENERATED_FOLDER}/Halide-LICENSE.txt ${notices}/nanobind-LICENSE.txt
                 ${notices}/robin-map-LICENSE.txt
           DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT python)
+endif()
+
+# The module again, for the GPU bundle: in the stable ABI, which serves Python 3.12 and later
+# whichever Python this build uses. nanobind_add_module knows only the latter.
+set(SYLVITE_STABLE_PYTHON_HEADERS "" CACHE PATH "The headers of a Python from 3.12 on")
+if(SYLVITE_STABLE_PYTHON_HEADERS)
+  set(nanobind_source ${nanobind_ROOT}/../src/nb_combined.cpp)
+  set_source_files_properties(${nanobind_source} PROPERTIES COMPILE_OPTIONS "-w;-fno-strict-aliasing")
+  add_library(sylvite_stable_module MODULE EXCLUDE_FROM_ALL ${nanobind_source})
+  configure_module(sylvite_stable_module ${PROJECT_BINARY_DIR}/python_stable)
+  target_compile_definitions(sylvite_stable_module PRIVATE Py_LIMITED_API=0x030C0000 NB_DOMAIN=sylvite)
+  target_include_directories(sylvite_stable_module SYSTEM PRIVATE ${SYLVITE_STABLE_PYTHON_HEADERS}
+                             ${nanobind_ROOT}/../include ${nanobind_ROOT}/../ext/robin_map/include)
+  file(WRITE ${PROJECT_BINARY_DIR}/python_stable/operators.txt "${SYLVITE_OPERATORS}")
+  set_target_properties(sylvite_stable_module PROPERTIES PREFIX "" SUFFIX .abi3.so
+                        CXX_VISIBILITY_PRESET hidden EXPORT_COMPILE_COMMANDS OFF)
 endif()

@@ -1,7 +1,5 @@
 #include "wrappers/python/arrays.h"
 
-#include <nanobind/ndarray.h>
-
 // nanobind's own arrays come and go through DLPack, which costs more than a tiny call may.
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #include <numpy/arrayobject.h>
@@ -15,6 +13,8 @@
 #include <utility>
 
 #include "wrappers/python/gil.h"
+#include "wrappers/python/helpers.h"
+#include "wrappers/python/torch_exchange.h"
 
 namespace sylvite::python {
 namespace {
@@ -78,17 +78,16 @@ nb::object make_numpy(Type type, std::span<const int64_t> shape,
   return array;
 }
 
-/// Calls a function of _arrays.py.
-template <class... Arguments>
-nb::object helper(const char* name, const Arguments&... arguments) {
-  // Never released: an extension module lives as long as the process.
-  static PyObject* module = nullptr;
-  if (module == nullptr) {
-    module = nb::module_::import_("sylvite._arrays").release().ptr();
+nb::str python_name(Type type) { return nb::str(to_string(type).c_str()); }
+
+nb::str python_label(const Object& argument) { return nb::str(argument.label().c_str()); }
+
+nb::object to_tuple(std::span<const int64_t> values) {
+  nb::object tuple = checked(PyTuple_New(std::ssize(values)));
+  for (Py_ssize_t i = 0; i < std::ssize(values); ++i) {
+    PyTuple_SetItem(tuple.ptr(), i, nb::int_(values[i]).release().ptr());
   }
-  const nb::object function = nb::getattr(module, name);
-  return checked(
-      call_or_park(PyObject_CallFunctionObjArgs, function.ptr(), arguments.ptr()..., nullptr));
+  return tuple;
 }
 
 void check_rank(const Object& argument, size_t rank) {
@@ -105,6 +104,10 @@ void check_rank(const Object& argument, size_t rank) {
 
 }  // namespace
 
+std::string device_name(int device) {
+  return device == host_device ? "cpu" : "cuda:" + std::to_string(device);
+}
+
 void import_numpy() {
   if (PyArray_ImportNumPyAPI() < 0) {
     throw nb::python_error();
@@ -113,12 +116,20 @@ void import_numpy() {
 
 Array::Array(const Object& argument, Access access) : numpy_(nb::borrow(argument.value)) {
   if (!PyArray_CheckExact(numpy_.ptr())) {
-    const nb::object exported = helper("export", argument.value, nb::str(argument.label().c_str()),
-                                       nb::bool_(access == Access::write));
+    if (const std::optional<BorrowedTensor> tensor = borrow_tensor(argument.value, access)) {
+      stream_ = tensor->stream;
+      wrap(argument, tensor->description, argument.value);
+      return;
+    }
+    const nb::object exported = array_helpers("export", argument.value, python_label(argument),
+                                              nb::bool_(access == Access::write));
     numpy_ = exported[0];
     needs_grad_ = nb::cast<bool>(exported[1]);
     if (!PyArray_Check(numpy_.ptr())) {
-      wrap_dlpack(argument, numpy_, access);
+      const nb::object stream = exported[2];
+      wrap_capsule(argument, numpy_, access);
+      is_foreign_ = on_cuda() && stream.is_none();
+      stream_ = stream.is_none() ? nullptr : PyLong_AsVoidPtr(stream.ptr());
       return;
     }
   }
@@ -146,7 +157,7 @@ Array::Array(const Object& argument, Access access) : numpy_(nb::borrow(argument
   numpy_ = numpy_.attr("view")(PyArray_ISBYTESWAPPED(array) ? ">u2" : "<u2");
 }
 
-void Array::wrap_dlpack(const Object& argument, nb::handle capsule, Access access) {
+void Array::wrap_capsule(const Object& argument, nb::handle capsule, Access access) {
   auto tensor = std::make_unique<DLPackArray>();
   if (nb::ndarray<> writable; access == Access::write) {
     if (!nb::try_cast(capsule, writable, false)) {
@@ -156,13 +167,32 @@ void Array::wrap_dlpack(const Object& argument, nb::handle capsule, Access acces
   } else if (!nb::try_cast(capsule, *tensor, false)) {
     argument.fail(ErrorCode::bad_type, "gave something other than a DLPack 1 capsule");
   }
-  if (const int device = tensor->device_type();
-      device != nb::device::cpu::value && device != nb::device::cuda_host::value) {
-    argument.fail(ErrorCode::bad_type, "is on a device of DLPack type " + std::to_string(device) +
-                                           " but must be on the CPU");
+  const nb::dlpack::dltensor description{
+      const_cast<void*>(tensor->data()),         {tensor->device_type(), tensor->device_id()},
+      static_cast<int32_t>(tensor->ndim()),      tensor->dtype(),
+      const_cast<int64_t*>(tensor->shape_ptr()), const_cast<int64_t*>(tensor->stride_ptr())};
+  const nb::capsule owner(tensor.release(),
+                          [](void* held) noexcept { delete static_cast<DLPackArray*>(held); });
+  wrap(argument, description, owner);
+}
+
+void Array::wrap(const Object& argument, const nb::dlpack::dltensor& tensor, nb::handle owner) {
+  switch (tensor.device.device_type) {
+    case nb::device::cpu::value:
+    case nb::device::cuda_host::value:
+      break;
+    case nb::device::cuda::value:
+    case nb::device::cuda_managed::value:
+      device_ = std::max(tensor.device.device_id, 0);
+      source_ = nb::borrow(argument.value);
+      break;
+    default:
+      argument.fail(ErrorCode::bad_type, "is on a device of DLPack type " +
+                                             std::to_string(tensor.device.device_type) +
+                                             " but must be on the CPU or a CUDA device");
   }
-  check_rank(argument, tensor->ndim());
-  const nb::dlpack::dtype dtype = tensor->dtype();
+  check_rank(argument, tensor.ndim);
+  const nb::dlpack::dtype dtype = tensor.dtype;
   const KnownType* found = find_type([&](const KnownType& known) {
     return dtype == nb::dlpack::dtype{static_cast<uint8_t>(known.dlpack_code),
                                       static_cast<uint8_t>(8 * known.type.bytes), 1};
@@ -174,22 +204,26 @@ void Array::wrap_dlpack(const Object& argument, nb::handle capsule, Access acces
   }
   type_ = found->type;
 
-  Shape shape, byte_strides;
-  for (size_t axis = 0; axis < tensor->ndim(); ++axis) {
-    shape.push_back(static_cast<int64_t>(tensor->shape(axis)));
-    byte_strides.push_back(tensor->shape(axis) > 1 ? tensor->stride(axis) * type_.bytes : 0);
-  }
-  if (tensor->size() == 0) {
+  const Shape shape(std::span<const int64_t>(tensor.shape, tensor.ndim));
+  if (std::ranges::count(shape, 0) > 0) {
     numpy_ = make_numpy(type_, shape);
     return;
   }
-  void* data = const_cast<void*>(tensor->data());
-  if (data == nullptr) {
+  if (tensor.data == nullptr) {
     argument.fail(ErrorCode::bad_layout, "has no data but is not empty");
   }
-  const nb::capsule owner(tensor.release(),
-                          [](void* held) noexcept { delete static_cast<DLPackArray*>(held); });
-  numpy_ = make_numpy(type_, shape, byte_strides.begin(), data, owner);
+  Shape byte_strides;
+  for (int axis = 0; axis < tensor.ndim; ++axis) {
+    // Unsigned, since CuPy divides a negative stride as an unsigned number. This undoes that.
+    const uint64_t stride = shape[axis] > 1 ? tensor.strides[axis] : 0;
+    byte_strides.push_back(static_cast<int64_t>(stride * type_.bytes));
+  }
+  numpy_ = make_numpy(type_, shape, byte_strides.begin(),
+                      static_cast<char*>(tensor.data) + tensor.byte_offset, nb::borrow(owner));
+  // Its own library could not copy it either.
+  if (on_cuda() && !PyArray_ISALIGNED(raw(numpy_))) {
+    argument.fail(ErrorCode::bad_layout, "is misaligned but on a GPU must be aligned to its type");
+  }
 }
 
 Array Array::empty(Type type, std::span<const int64_t> shape) {
@@ -206,6 +240,26 @@ Array Array::empty(Type type, std::span<const int64_t> shape) {
   void* data = PyArray_DATA(raw(storage));
   std::align(cache_line, static_cast<size_t>(bytes), data, space);
   return {make_numpy(type, shape, nullptr, data, storage), type};
+}
+
+Array Array::empty_beside(const Object& argument, Type type, std::span<const int64_t> shape) const {
+  if (!on_cuda()) {
+    return empty(type, shape);
+  }
+  const nb::object made =
+      cuda_helpers("empty", source_, python_label(argument), python_name(type), to_tuple(shape));
+  Array array({argument.function, argument.name, made}, Access::fresh);
+  if (array.type_ != type) {  // JAX narrows 64-bit types unless it is told not to.
+    argument.fail(ErrorCode::bad_type, "must have type " + to_string(type) +
+                                           " but the first argument's library made " +
+                                           to_string(array.type_));
+  }
+  return array;
+}
+
+nb::handle Array::owner() const {
+  PyObject* base = PyArray_BASE(raw(numpy_));
+  return base != nullptr ? base : Py_None;
 }
 
 bool Array::is_viewable(bool any_strides) const {
@@ -241,11 +295,11 @@ void* Array::describe(int64_t* sizes, int64_t* strides) const {
 
 AnyView Array::view() const {
   Shape sizes(extents()), strides(extents());
-  return {describe(&sizes[0], &strides[0]), type_, sizes, strides};
+  return {describe(&sizes[0], &strides[0]), type_, sizes, strides, memory()};
 }
 
 bool Array::may_overlap(const Array& other) const {
-  return nb::cast<bool>(helper("may_overlap", numpy_, other.numpy_));
+  return nb::cast<bool>(array_helpers("may_overlap", numpy_, other.numpy_));
 }
 
 bool Array::may_overlap_itself() const {
@@ -268,7 +322,12 @@ bool Array::may_overlap_itself() const {
   return false;
 }
 
-Array Array::copy_as(Type type) const {
+Array Array::copy_as(const Object& argument, Type type) const {
+  if (on_cuda()) {
+    const nb::object copy =
+        cuda_helpers("dense_copy", source_, python_label(argument), python_name(type));
+    return {{argument.function, argument.name, copy}, Access::fresh};
+  }
   if (type_ == type_of<BFloat16> && type == type_of<float>) {
     return {(numpy_.attr("astype")("uint32", "C") << nb::int_(16)).attr("view")("float32"), type};
   }
@@ -278,25 +337,34 @@ Array Array::copy_as(Type type) const {
 }
 
 void Array::assign(const Array& source) const {
-  if (call_or_park(PyArray_CopyInto, raw(numpy_), raw(source.numpy_)) != 0) {
+  if (on_cuda()) {
+    cuda_helpers("assign", source_, source.source_);
+  } else if (call_or_park(PyArray_CopyInto, raw(numpy_), raw(source.numpy_)) != 0) {
     throw nb::python_error();
   }
 }
 
+nb::object Array::hand_back() const {
+  return cuda_helpers("hand_back", source_, nb::int_(device_));
+}
+
 nb::object Array::like(nb::handle first) const {
+  if (on_cuda()) {
+    return is_foreign_ ? hand_back() : source_;
+  }
   const bool is_bfloat16 = type_ == type_of<BFloat16>;
   if (PyArray_Check(first.ptr())) {
     return is_bfloat16 ? numpy_.attr("view")(first.attr("dtype").attr("type")) : numpy_;
   }
   if (!is_bfloat16) {
-    return helper("same_kind", first, numpy_);
+    return array_helpers("same_kind", first, numpy_);
   }
   const AnyView result = view();
   std::array<size_t, max_rank> sizes{};
   std::ranges::copy(extents(), sizes.begin());
   nb::ndarray<nb::array_api> tensor(result.data(), result.rank(), sizes.data(), numpy_, nullptr,
                                     {static_cast<uint8_t>(Code::Bfloat), 16, 1});
-  return helper("same_kind", first, tensor.cast());
+  return array_helpers("same_kind", first, tensor.cast());
 }
 
 }  // namespace sylvite::python

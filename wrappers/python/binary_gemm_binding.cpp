@@ -1,4 +1,5 @@
 #include <bit>
+#include <climits>
 #include <new>
 #include <optional>
 #include <string>
@@ -7,6 +8,7 @@
 #include "sylvite/binary_gemm.h"
 #include "sylvite/pack_bits.h"
 #include "wrappers/python/binding.h"
+#include "wrappers/python/helpers.h"
 
 namespace sylvite::python {
 namespace {
@@ -21,6 +23,10 @@ struct RightOperand {
   }
 };
 
+int device_of(const PackedWeights& weights) {
+  return weights.memory() == Memory::cuda ? weights.device() : host_device;
+}
+
 }  // namespace
 
 template <>
@@ -33,7 +39,9 @@ struct Parameter<RightOperand> {
     if (!nb::inst_ready(argument.value)) {
       argument.fail(ErrorCode::bad_value, "is a PackedWeights whose __init__ never finished");
     }
-    return {{}, nb::inst_ptr<PackedWeights>(argument.value)};
+    const auto* packed = nb::inst_ptr<PackedWeights>(argument.value);
+    call.require_device(argument, device_of(*packed));
+    return {{}, packed};
   }
 };
 
@@ -89,13 +97,15 @@ array([[384]], dtype=int16)
 nb::object gemm_q8_8(Call& call, const Words& a, const RightOperand& b, int64_t depth,
                      const Floats& row_scale, bool transpose_b, const Out& out) {
   const Weights weights = b.weights(transpose_b);
-  const View<int16_t, 2> result = call.output<int16_t>(out, binary_gemm_shape(a, weights, depth));
+  const View<int16_t, 2> result =
+      call.output<int16_t>(out, binary_gemm_q8_8_shape(a, weights, depth));
   return call.run([&] { binary_gemm_q8_8(a, weights, depth, row_scale, result, call.context()); });
 }
 
 constexpr const char* weights_doc = R"(A copy of binary_gemm's `b`, laid out once for the kernels.
 
-It is immutable, so threads may share it. Its pickle does not depend on the CPU.
+It lives on the device of `b`, and is immutable, so threads may share it. Its pickle
+loads on the same device, or on the CPU of a machine that has no GPU.
 
 >>> w = sylvite.pack_bits(np.array([[1, -1, 1], [-1, -1, -1]]))
 >>> weights = sylvite.PackedWeights(w, 3, transpose_b=True)
@@ -112,22 +122,38 @@ void construct(PackedWeights* self, nb::handle b, nb::handle depth, nb::handle t
   const auto operand = convert<RightOperand>(call, {weights_name, "b", b});
   const auto bits = convert<int64_t>(call, {weights_name, "depth", depth});
   const Weights weights = operand.weights(to_bool({weights_name, "transpose_b", transpose_b}));
-  const WithoutGil unlocked;
-  new (self) PackedWeights(weights, bits);
+  std::optional<PackedWeights> packed;
+  call.perform([&] { packed.emplace(weights, bits, call.context()); });
+  new (self) PackedWeights(*packed);  // NOLINT(*-unchecked-optional-access)
 }
 
-// The pickled state is (version, columns, depth, the [N, L] words as little-endian bytes).
-constexpr int pickle_version = 1;
+// The pickled state is (version, columns, depth, the [N, L] words as little-endian bytes). Version
+// 2, which only weights on a GPU need, adds the number of the device.
+constexpr int host_pickle = 1, cuda_pickle = 2;
 static_assert(std::endian::native == std::endian::little);
 
+View<uint32_t, 2> staged_words(nb::handle staging, const Words::Extents& shape) {
+  void* data = PyLong_AsVoidPtr(nb::getattr(staging, "address").ptr());
+  return {static_cast<uint32_t*>(data), shape, Memory::cuda};
+}
+
+nb::tuple state_of(const PackedWeights& self) {
+  const Words::Extents shape{self.columns(), packed_words(self.depth())};
+  const size_t size = shape[0] * shape[1] * sizeof(uint32_t);
+  if (self.memory() == Memory::host) {
+    std::vector<uint32_t> words(shape[0] * shape[1]);
+    self.copy_transposed({words.data(), shape});
+    return nb::make_tuple(host_pickle, self.columns(), self.depth(), nb::bytes(words.data(), size));
+  }
+  const nb::object staging = driver_helpers("Staging", nb::int_(self.device()), nb::int_(size));
+  self.copy_transposed(staged_words(staging, shape), Context::cuda(self.device()));
+  return nb::make_tuple(cuda_pickle, self.columns(), self.depth(), staging.attr("read")(),
+                        self.device());
+}
+
 nb::tuple reduce(const PackedWeights& self) {
-  const int64_t row_words = packed_words(self.depth());
-  std::vector<uint32_t> words(self.columns() * row_words);
-  self.copy_transposed({words.data(), {self.columns(), row_words}});
-  const nb::bytes bytes(words.data(), words.size() * sizeof(uint32_t));
   return nb::make_tuple(nb::module_::import_("copyreg").attr("__newobj__"),
-                        nb::make_tuple(nb::type<PackedWeights>()),
-                        nb::make_tuple(pickle_version, self.columns(), self.depth(), bytes));
+                        nb::make_tuple(nb::type<PackedWeights>()), state_of(self));
 }
 
 void restore(PackedWeights* self, const nb::tuple& state) {
@@ -135,8 +161,9 @@ void restore(PackedWeights* self, const nb::tuple& state) {
     return Object{weights_name, name, index < state.size() ? nb::handle(state[index]) : Py_None};
   };
   const Object version = field(0, "the pickle's version");
-  if (!version.value.equal(nb::int_(pickle_version))) {
-    version.refuse(ErrorCode::bad_value, "1; a newer sylvite may have written it");
+  const bool was_on_gpu = version.value.equal(nb::int_(cuda_pickle));
+  if (!was_on_gpu && !version.value.equal(nb::int_(host_pickle))) {
+    version.refuse(ErrorCode::bad_value, "1 or 2; a newer sylvite may have written it");
   }
   const int64_t columns = to_integer(field(1, "the pickle's column count"), 0, max_extent);
   const int64_t depth = to_integer(field(2, "the pickle's depth"), 0, max_depth);
@@ -145,14 +172,31 @@ void restore(PackedWeights* self, const nb::tuple& state) {
   if (!nb::isinstance<nb::bytes>(data.value) || nb::len(data.value) != size) {
     data.fail(ErrorCode::bad_value, "is damaged: it must be " + std::to_string(size) + " bytes");
   }
+  const Words::Extents shape{columns, packed_words(depth)};
+  if (was_on_gpu) {
+    const auto device = static_cast<int>(to_integer(field(4, "the pickle's device"), 0, INT_MAX));
+    if (!nb::cast<bool>(driver_helpers("is_absent"))) {
+      const Context context = Context::cuda(device);
+      const nb::object staging = driver_helpers("Staging", nb::int_(device), nb::int_(size));
+      staging.attr("write")(data.value);
+      new (self) PackedWeights(transposed(staged_words(staging, shape)), depth, context);
+      return;
+    }
+  }
   // CPython aligns the contents of a bytes object to 8 bytes, and PackedWeights checks it.
   const auto* words = static_cast<const uint32_t*>(nb::borrow<nb::bytes>(data.value).data());
-  new (self) PackedWeights(transposed({words, {columns, packed_words(depth)}}), depth);
+  new (self) PackedWeights(transposed({words, shape}), depth);
+}
+
+nb::str place_of(const PackedWeights& self) {
+  return nb::str(device_name(device_of(self)).c_str());
 }
 
 nb::str describe(const PackedWeights& self) {
-  return nb::str("<sylvite.PackedWeights of {} columns, depth {}>")
-      .format(self.columns(), self.depth());
+  return nb::str(self.memory() == Memory::host
+                     ? "<sylvite.PackedWeights of {} columns, depth {}>"
+                     : "<sylvite.PackedWeights of {} columns, depth {}, on {}>")
+      .format(self.columns(), self.depth(), place_of(self));
 }
 
 const Bindings bindings([](nb::module_& module) {
@@ -165,6 +209,7 @@ const Bindings bindings([](nb::module_& module) {
                    "depth: typing.SupportsIndex, *, transpose_b: bool = False) -> None"))
       .def_prop_ro("columns", &PackedWeights::columns, "N, the number of columns of the product.")
       .def_prop_ro("depth", &PackedWeights::depth, "The number of bits in each column.")
+      .def_prop_ro("device", place_of, "Where it lives: 'cpu' or, for example, 'cuda:0'.")
       .def("__reduce__", reduce, nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"))
       .def("__setstate__", restore,
            nb::sig("def __setstate__(self, state: tuple[typing.Any, ...], /) -> None"))

@@ -3,14 +3,17 @@
 #include <algorithm>
 #include <span>
 #include <string>
+#include <tuple>
+
+#include "wrappers/python/helpers.h"
 
 namespace sylvite::python {
 
-const Array& Call::Operand::viewable_as(Type type) {
+const Array& Call::Operand::viewable_as(const Object& argument, Type type) {
   if (array.type() == type && array.is_viewable()) {
     return array;
   }
-  copy = array.copy_as(type);
+  copy = array.copy_as(argument, type);
   return copy;
 }
 
@@ -21,18 +24,60 @@ Call::Operand& Call::add_input(const Object& argument) {
   Operand& input = inputs_.at(input_count_++);
   input.name = argument.name;
   input.array = Array(argument, Access::read);
+  admit(argument, input.array);
   return input;
+}
+
+void Call::require_device(const Object& argument, int device) {
+  if (first_name_ == nullptr) {
+    first_name_ = argument.name;
+    device_ = device;
+    if (device != host_device) {
+      context_ = Context::cuda(device, input_count_ > 0 ? inputs_[0].array.stream() : nullptr);
+    }
+  } else if (device != device_) {
+    argument.fail(ErrorCode::bad_type, "is on " + device_name(device) + " but must be on " +
+                                           device_name(device_) + ", as " + first_name_ + " is");
+  }
+}
+
+void Call::admit(const Object& argument, const Array& array) {
+  require_device(argument, array.device());
+  has_other_streams_ |= array.is_foreign() || array.stream() != context_.stream();
+}
+
+/// The work must follow what other libraries have enqueued. What they enqueue next must follow the
+/// work: it may read `out`, or reuse the memory of an input that has been freed.
+void Call::order_streams(Side side) const {
+  const auto handle = [](void* stream) { return checked(PyLong_FromVoidPtr(stream)); };
+  const nb::int_ device(device_);
+  const nb::object ours = handle(context_.stream());
+  const auto order = [&](const Operand& operand) {
+    const Array& used = operand.copy ? operand.copy : operand.array;
+    if (used && used.stream() != context_.stream()) {
+      const nb::object theirs = handle(used.stream());
+      const bool before = side == Side::before;
+      driver_helpers("order", device, before ? theirs : ours, before ? ours : theirs);
+    }
+    if (used.is_foreign() && side == Side::after) {
+      driver_helpers("keep_alive", device, ours, used.owner());
+    }
+  };
+  std::ranges::for_each(std::span(inputs_.data(), input_count_), order);
+  order(output_);
 }
 
 const Array& Call::input_array(const Object& argument) {
   Operand& input = add_input(argument);
-  return input.viewable_as(input.array.type());
+  return input.viewable_as(argument, input.array.type());
 }
 
 AnyConstView Call::strided_input(const Object& argument) {
   Operand& input = add_input(argument);
   const Array& array = input.array;
-  return (array.is_viewable(/*any_strides=*/true) ? array : input.viewable_as(array.type())).view();
+  return (array.is_viewable(/*any_strides=*/true) ? array
+                                                  : input.viewable_as(argument, array.type()))
+      .view();
 }
 
 const Array& Call::input_as_float(const Object& argument) {
@@ -40,18 +85,19 @@ const Array& Call::input_as_float(const Object& argument) {
   if (const Type type = input.array.type(); type.kind == TypeKind::complex_float) {
     argument.fail(ErrorCode::bad_type, "has type " + to_string(type) + " but must be real");
   }
-  return input.viewable_as(type_of<float>);
+  return input.viewable_as(argument, type_of<float>);
 }
 
 const Array& Call::output_array(const Out& out, Type type, std::span<const int64_t> shape,
                                 std::optional<Type> other_type) {
   check_gradients(out, type);
   if (out.value.is_none()) {
-    output_.array = Array::empty(type, shape);
+    output_.array = inputs_[0].array.empty_beside(out, type, shape);
     return output_.array;
   }
   out_ = out.value;
   output_.array = Array(out, Access::write);
+  admit(out, output_.array);
   const Type given = output_.array.type();
   if (given != type && given != other_type) {
     out.fail(ErrorCode::bad_type,
@@ -62,7 +108,7 @@ const Array& Call::output_array(const Out& out, Type type, std::span<const int64
     out.fail(ErrorCode::bad_shape, "has shape " + to_string(Shape(output_.array.extents())) +
                                        " but must have shape " + to_string(Shape(shape)));
   }
-  const Array& viewable = output_.viewable_as(given);
+  const Array& viewable = output_.viewable_as(out, given);
   check_copies_for_overlap(out);
   return viewable;
 }
@@ -96,10 +142,16 @@ void Call::check_copies_for_overlap(const Out& out) const {
 }
 
 nb::object Call::result() {
+  if (!out_.is_valid()) {
+    return output_.array.like(first_);
+  }
+  if (const Array& written = output_.copy ? output_.copy : output_.array; written.is_foreign()) {
+    std::ignore = written.hand_back();
+  }
   if (output_.copy) {
     output_.array.assign(output_.copy);
   }
-  return out_.is_valid() ? nb::borrow(out_) : output_.array.like(first_);
+  return nb::borrow(out_);
 }
 
 }  // namespace sylvite::python

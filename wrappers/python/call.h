@@ -1,9 +1,10 @@
 // One call from Python: it keeps the arrays alive, copies those that operators cannot use as they
-// are, and makes the result.
+// are, and makes the result. On a GPU it runs on the current stream of the first input's library.
 #pragma once
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 
@@ -21,7 +22,7 @@ struct Out : Object {};
 class Call {
  public:
   /// A viewable array that lasts until the call ends. The first input decides the kind of the
-  /// result.
+  /// result, and the device that all others must be on.
   const Array& input_array(const Object& argument);
   /// The same, for an array of any real type, whose values are rounded to float32.
   const Array& input_as_float(const Object& argument);
@@ -29,6 +30,9 @@ class Call {
   AnyConstView input(const Object& argument) { return input_array(argument).view(); }
   /// For an operator that takes any strides, the last one included.
   AnyConstView strided_input(const Object& argument);
+
+  /// For an operand that is no array, but lives on a device.
+  void require_device(const Object& argument, int device);
 
   /// `out`, which must have this shape and type (or `other_type`), or else a new array. Call it
   /// once, after the last input.
@@ -45,13 +49,25 @@ class Call {
   /// Where the inputs are, for the operator to run there. It needs no GIL.
   [[nodiscard]] const Context& context() const { return context_; }
 
-  /// Runs `work`, which must not touch Python objects, without the GIL. Returns the output.
+  /// Runs `work`, which must not touch Python objects, without the GIL.
   template <class Work>
-  nb::object run(const Work& work) {
+  void perform(const Work& work) {
+    if (has_other_streams_) {
+      order_streams(Side::before);
+    }
     {
       const WithoutGil unlocked;
       work();
     }
+    if (has_other_streams_) {
+      order_streams(Side::after);
+    }
+  }
+
+  /// The same, for a call with an output, which it returns.
+  template <class Work>
+  nb::object run(const Work& work) {
+    perform(work);
     return result();
   }
 
@@ -63,10 +79,14 @@ class Call {
     Array array;
     Array copy;  ///< What the operator sees, if it cannot use `array`.
 
-    const Array& viewable_as(Type type);
+    const Array& viewable_as(const Object& argument, Type type);
   };
 
+  enum class Side : uint8_t { before, after };
+
   Operand& add_input(const Object& argument);
+  void admit(const Object& argument, const Array& array);
+  void order_streams(Side side) const;
   const Array& output_array(const Out& out, Type type, std::span<const int64_t> shape,
                             std::optional<Type> other_type);
   void check_gradients(const Out& out, Type type) const;
@@ -77,6 +97,9 @@ class Call {
   int input_count_ = 0;
   Operand output_;
   nb::handle first_, out_;
+  const char* first_name_ = nullptr;
+  int device_ = host_device;
+  bool has_other_streams_ = false;
   Context context_;
 };
 

@@ -1,7 +1,8 @@
 """Exact, fast kernels for binary and 8-bit networks.
 
-Arguments are NumPy arrays, PyTorch tensors or any DLPack array on the CPU, with any strides. A
-result is the same kind of array as the first argument, and every operator takes `out=`.
+Arguments are NumPy arrays, PyTorch tensors or any DLPack array, with any strides, all on the CPU or
+all on one CUDA device. A result has the kind and device of the first argument, and every operator
+takes `out=`. On a GPU, a call only enqueues its work on the current stream.
 
 >>> import numpy as np, sylvite
 >>> a = sylvite.pack_bits(np.array([[1.0, -1.0, 1.0]]))

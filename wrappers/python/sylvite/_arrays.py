@@ -6,10 +6,11 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-HOST_DEVICES = (
-    1,
-    3,
-)  # DLPack's codes for ordinary memory, and for host memory that CUDA has pinned.
+# DLPack's codes: ordinary and pinned memory of the host, and CUDA's own and managed memory.
+HOST_DEVICES, CUDA_DEVICES = (1, 3), (2, 13)
+# DLPack's codes for a stream.
+NO_ORDERING, LEGACY_STREAM = -1, 1
+DEVICE_RULE = "but must be on the CPU or a CUDA device"
 
 
 class SupportsDLPack(Protocol):
@@ -18,17 +19,26 @@ class SupportsDLPack(Protocol):
 
 ArrayLike: TypeAlias = npt.ArrayLike | SupportsDLPack
 Destination: TypeAlias = npt.NDArray[Any] | SupportsDLPack
+# A plain NumPy array or a DLPack capsule; whether autograd expects to follow it; and the current
+# CUDA stream of its library, if that is known, where 0 is the legacy default stream.
+Exported: TypeAlias = tuple[object, bool, int | None]
 
 
-def _torch_of(value: object) -> Any:
+def torch_of(value: object) -> Any:
     """PyTorch if `value` is one of its tensors, else None. It is never imported here."""
     torch = sys.modules.get("torch")
     return torch if isinstance(value, getattr(torch, "Tensor", ())) else None
 
 
-def _export_tensor(torch: Any, tensor: Any, name: str, writing: bool) -> tuple[object, bool]:
-    if not tensor.is_cpu:
-        raise TypeError(f"{name} is on the device {tensor.device} but must be on the CPU")
+def cupy_of(value: object) -> Any:
+    """The same for CuPy."""
+    cupy = sys.modules.get("cupy")
+    return cupy if isinstance(value, getattr(cupy, "ndarray", ())) else None
+
+
+def _export_tensor(torch: Any, tensor: Any, name: str, writing: bool) -> Exported:
+    if not tensor.is_cpu and not tensor.is_cuda:
+        raise TypeError(f"{name} is on the device {tensor.device} {DEVICE_RULE}")
     if tensor.is_quantized:
         raise TypeError(f"{name} has type {tensor.dtype}; pass its int_repr()")
     if tensor.layout is not torch.strided or tensor.is_nested:
@@ -46,48 +56,58 @@ def _export_tensor(torch: Any, tensor: Any, name: str, writing: bool) -> tuple[o
         tensor = tensor.resolve_conj().resolve_neg()
     if writing and not tensor.is_inference():
         torch.autograd.graph.increment_version(tensor)
-    return torch.utils.dlpack.to_dlpack(tensor), needs_grad
+    stream = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else None
+    return torch.utils.dlpack.to_dlpack(tensor), needs_grad, stream
+
+
+def _export_cupy(cupy: Any, array: Any) -> Exported:
+    stream = cupy.cuda.get_current_stream(array.data.device_id).ptr
+    return array.__dlpack__(stream=NO_ORDERING), False, 0 if stream == LEGACY_STREAM else stream
 
 
 def _export_dlpack(value: Any, name: str, writing: bool) -> object:
+    ordering = {}
     if hasattr(value, "__dlpack_device__"):
         device = int(value.__dlpack_device__()[0])
-        if device not in HOST_DEVICES:
-            raise TypeError(f"{name} is on a device of DLPack type {device} but must be on the CPU")
+        if device in CUDA_DEVICES:
+            ordering = {"stream": LEGACY_STREAM}
+        elif device not in HOST_DEVICES:
+            raise TypeError(f"{name} is on a device of DLPack type {device} {DEVICE_RULE}")
     try:
-        capsule = value.__dlpack__(max_version=(1, 0), copy=False if writing else None)
+        capsule = value.__dlpack__(**ordering, max_version=(1, 0), copy=False if writing else None)
     except (TypeError, NotImplementedError):
-        capsule = value.__dlpack__()
+        capsule = value.__dlpack__(**ordering)
     # Before DLPack 1.0, an immutable array had no way to say so.
     if writing and "dltensor_versioned" not in repr(capsule):
         raise ValueError(f"{name} may be read-only: its library predates DLPack 1.0")
     return capsule
 
 
-def export(value: Any, name: str, writing: bool) -> tuple[object, bool]:
-    """A plain NumPy array or a DLPack capsule, and whether autograd expects to follow it."""
+def export(value: Any, name: str, writing: bool) -> Exported:
     if isinstance(value, np.ndarray):
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array, whose mask would be lost; use its filled()")
-        return np.asarray(value), False
+        return np.asarray(value), False, None
     try:
-        if torch := _torch_of(value):
+        if torch := torch_of(value):
             return _export_tensor(torch, value, name, writing)
+        if cupy := cupy_of(value):
+            return _export_cupy(cupy, value)
         if hasattr(value, "__dlpack__"):
-            return _export_dlpack(value, name, writing), False
+            return _export_dlpack(value, name, writing), False, None
     except (BufferError, RuntimeError) as error:
         raise TypeError(f"{name} cannot be shared through DLPack: {error}") from error
     if writing or value is None or isinstance(value, str | bytes):
         raise TypeError(f"{name} has type {type(value).__name__} but must be an array")
     try:
-        return np.asarray(value), False
+        return np.asarray(value), False, None
     except ValueError as error:
         raise ValueError(f"{name} cannot be made into an array: {error}") from error
 
 
 def same_kind(first: Any, result: Any) -> Any:
     """`result` as the kind of array that `first` is, where that kind can take it without a copy."""
-    if torch := _torch_of(first):
+    if torch := torch_of(first):
         is_numpy = isinstance(result, np.ndarray)
         return torch.from_numpy(result) if is_numpy else torch.from_dlpack(result)
     if hasattr(first, "__array_namespace__"):

@@ -1,0 +1,33 @@
+// The parts of the package that are written in Python.
+#pragma once
+
+#include "wrappers/python/gil.h"
+#include "wrappers/python/object.h"
+
+namespace sylvite::python {
+
+/// A module that is imported on first use.
+class Helpers {
+ public:
+  constexpr explicit Helpers(const char* name) : name_(name) {}
+
+  template <class... Arguments>
+  nb::object operator()(const char* function_name, const Arguments&... arguments) {
+    if (module_ == nullptr) {
+      module_ = nb::module_::import_(name_).release().ptr();
+    }
+    const nb::object function = nb::getattr(module_, function_name);
+    return checked(
+        call_or_park(PyObject_CallFunctionObjArgs, function.ptr(), arguments.ptr()..., nullptr));
+  }
+
+ private:
+  const char* name_;
+  PyObject* module_ = nullptr;  ///< Never released: an extension lives as long as the process.
+};
+
+inline constinit Helpers array_helpers("sylvite._arrays");
+inline constinit Helpers cuda_helpers("sylvite._cuda");
+inline constinit Helpers driver_helpers("sylvite._driver");
+
+}  // namespace sylvite::python
