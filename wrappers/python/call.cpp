@@ -1,6 +1,7 @@
 #include "wrappers/python/call.h"
 
 #include <algorithm>
+#include <new>
 #include <span>
 #include <string>
 #include <tuple>
@@ -21,9 +22,9 @@ Call::Operand& Call::add_input(const Object& argument) {
   if (input_count_ == 0) {
     first_ = argument.value;
   }
-  Operand& input = inputs_.at(input_count_++);
-  input.name = argument.name;
-  input.array = Array(argument, Access::read);
+  Operand& input =
+      *new (&inputs_.at(input_count_)) Operand{argument.name, Array(argument, Access::read), {}};
+  ++input_count_;
   admit(argument, input.array);
   return input;
 }

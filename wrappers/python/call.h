@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -21,6 +22,11 @@ struct Out : Object {};
 
 class Call {
  public:
+  Call() {}  // NOLINT(modernize-use-equals-default): the union has no default.
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call() { std::destroy_n(inputs_.begin(), input_count_); }
+
   /// A viewable array that lasts until the call ends. The first input decides the kind of the
   /// result, and the device that all others must be on.
   const Array& input_array(const Object& argument);
@@ -93,7 +99,10 @@ class Call {
   void check_copies_for_overlap(const Out& out) const;
   nb::object result();
 
-  std::array<Operand, max_inputs> inputs_;
+  // Only those in use are constructed. All of them would be a tenth of a tiny call.
+  union {
+    std::array<Operand, max_inputs> inputs_;
+  };
   int input_count_ = 0;
   Operand output_;
   nb::handle first_, out_;

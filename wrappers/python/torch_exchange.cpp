@@ -20,7 +20,7 @@ struct ExchangeApi {
 struct Torch {
   const ExchangeApi* api = nullptr;
   nb::handle tensor_type, parameter_type, is_grad_enabled, increment_version;
-  nb::handle requires_grad, is_neg, is_conj;  ///< Names.
+  nb::handle requires_grad, is_neg;  ///< Names.
 
   [[nodiscard]] bool is_plain(nb::handle value) const {
     return api != nullptr && (value.type().is(tensor_type) || value.type().is(parameter_type));
@@ -54,14 +54,14 @@ const Torch& find_torch(nb::handle value) {
              kept(module.attr("is_grad_enabled")),
              kept(module.attr("autograd").attr("graph").attr("increment_version")),
              name("requires_grad"),
-             name("is_neg"),
-             name("is_conj")};
+             name("is_neg")};
   }
   return torch;
 }
 
-bool method_says(nb::handle tensor, nb::handle name) {
-  return checked(call_or_park(PyObject_CallMethodObjArgs, tensor.ptr(), name.ptr(), nullptr))
+bool is_negated(const Torch& torch, nb::handle tensor) {
+  return checked(
+             call_or_park(PyObject_CallMethodObjArgs, tensor.ptr(), torch.is_neg.ptr(), nullptr))
       .is(Py_True);
 }
 
@@ -75,7 +75,7 @@ std::optional<BorrowedTensor> borrow_tensor(nb::handle value, Access access) {
   if (access != Access::fresh) {
     const bool needs_grad =
         nb::getattr(value, torch.requires_grad).is(Py_True) && torch.is_grad_enabled().is(Py_True);
-    if (needs_grad || method_says(value, torch.is_neg) || method_says(value, torch.is_conj)) {
+    if (needs_grad || is_negated(torch, value)) {
       return std::nullopt;
     }
   }
@@ -88,6 +88,10 @@ std::optional<BorrowedTensor> borrow_tensor(nb::handle value, Access access) {
   // This fails for sparse, nested, quantized and meta tensors.
   if (torch.api->describe(value.ptr(), &tensor.description) != 0) {
     PyErr_Clear();
+    return std::nullopt;
+  }
+  // A complex tensor may be conjugated.
+  if (tensor.description.dtype.code == static_cast<uint8_t>(nb::dlpack::dtype_code::Complex)) {
     return std::nullopt;
   }
   if (device.device_type == nb::device::cpu::value) {

@@ -19,7 +19,8 @@ def _namespace_of(array: Any, name: str, need: str) -> Any:
 def empty(first: Any, name: str, dtype: str, shape: tuple[int, ...]) -> Any:
     """A dense array of the kind and on the device of `first`."""
     if torch := torch_of(first):
-        return torch.empty(shape, dtype=getattr(torch, dtype), device=first.device)
+        # PyTorch parses the keyword much faster than a tuple in first place.
+        return torch.empty(size=shape, dtype=getattr(torch, dtype), device=first.device)
     if cupy := cupy_of(first):
         with first.device:
             return cupy.empty(shape, dtype)
