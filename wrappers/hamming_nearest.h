@@ -32,7 +32,7 @@ class Nearest {
       : k_(k),
         room_(room(k, rows)),
         depth_(depth),
-        kept_(std::make_unique_for_overwrite<Neighbour[]>(room_ + group_rows)) {}
+        kept_(std::make_unique_for_overwrite<Uninitialised>(room_ + group_rows)) {}
 
   static int64_t bytes(int64_t k, int64_t rows, int32_t depth) {
     return (room(k, rows) + group_rows) * int64_t{sizeof(Neighbour)} +
@@ -89,6 +89,9 @@ class Nearest {
   }
 
  private:
+  /// Unlike a vector's, its pages are not touched before they are needed.
+  using Uninitialised = Neighbour[];  // NOLINT(modernize-avoid-c-arrays)
+
   /// With room for several times k, the cost of dropping rows is spread over many new ones.
   static int64_t room(int64_t k, int64_t rows) { return std::min(4 * k + group_rows, rows); }
 
@@ -131,8 +134,8 @@ class Nearest {
   int32_t bound_ = 0;   ///< The k-th smallest distance so far, or depth + 1 until there is one.
   int64_t nearer_ = 0;  ///< How many rows are below the bound. It stays under k.
   int64_t size_ = 0;
-  std::unique_ptr<Neighbour[]> kept_;  ///< In the order offered.
-  std::vector<uint32_t> counts_;       ///< By distance. Only those below the bound mean anything.
+  std::unique_ptr<Uninitialised> kept_;  ///< In the order offered.
+  std::vector<uint32_t> counts_;         ///< By distance. Only those below the bound mean anything.
 };
 
 }  // namespace sylvite::hamming

@@ -149,8 +149,8 @@ std::string PackBytesCase::check(const Context& context) {
         const bool bit = j < length && reference::sign_bit(x[j], spec_.options.zero_is_positive);
         byte = 2 * byte + int{bit};
       }
-      right &= spec_.out_type == type_of<int8_t> ? static_cast<int8_t>(out[first / 8]) == byte - 128
-                                                 : out[first / 8] == byte;
+      const int expected = spec_.out_type == type_of<int8_t> ? byte - 128 : byte;
+      right &= out[first / 8] == static_cast<uint8_t>(expected);
     }
   });
   return right ? ""
