@@ -10,7 +10,7 @@ LAYOUTS = r"generators/\w+_layout\.h"
 
 # The first rule whose path matches names the project and Halide headers that a file may include.
 INCLUDE_RULES = [
-    (LAYOUTS, []),
+    (LAYOUTS, [LAYOUTS]),
     (r"generators/\w+_generator\.cpp", [r"Halide\.h", r"generators/.*", r"schedules/.*"]),
     (r"generators/.*", [r"Halide\.h", r"generators/.*"]),
     (r"schedules/.*", [r"Halide(Runtime)?\.h", r"generators/.*", r"schedules/.*"]),
