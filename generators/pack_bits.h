@@ -30,6 +30,38 @@ struct SignRule {
     return Halide::select(zero_is_positive, encode(zero_or_above), encode(above_zero));
   }
 
+  /// The test for one pattern, zero-extended to the type of the rule, with no choice of code. The
+  /// pattern 1 is above zero in every type.
+  [[nodiscard]] Halide::Expr accepts(const Halide::Expr& v) const {
+    using namespace Halide;
+    const Expr least = cast(v.type(), !zero_is_positive);
+    return v - least <= largest_positive - least ||
+           v == select(zero_is_positive, negative_zero, least);
+  }
+
+  /// The same for a 32-bit word of patterns of 8 or 16 bits, all at once. Bit i of the result is
+  /// that of pattern i.
+  [[nodiscard]] Halide::Expr accepts_each(const Halide::Expr& word, int bits) const {
+    using namespace Halide;
+    const int count = word_bits / bits;
+    const Expr ones(UINT32_MAX / ((1U << bits) - 1)), tops = ones << (bits - 1), rest = ~tops;
+    const auto tops_if = [&](const Expr& condition) { return select(condition, tops, 0); };
+    const Expr is_unsigned = largest_positive >> (bits - 1) != 0;
+    const Expr if_zero = tops_if(zero_is_positive);
+    const Expr if_top_alone = tops_if(is_unsigned || (zero_is_positive && negative_zero != 0));
+    // Each test leaves its answer in a pattern's top bit, to which a sum of sizes carries.
+    const Expr size = word & rest;
+    const Expr has_size = size + rest, is_nan = size + (~(largest_positive * ones) & rest);
+    const Expr answers = (has_size & ~is_nan & ((~word & tops) | tops_if(is_unsigned))) |
+                         (~has_size & ((word & if_top_alone) | (~word & if_zero)));
+    // The product lines the top bits up at the top of the word.
+    uint32_t shifts = 0;
+    for (int i = 0; i < count; ++i) {
+      shifts |= 1U << (bits - 1) * i;
+    }
+    return (answers * Expr(shifts)) >> (word_bits - count);
+  }
+
  private:
   /// Flipping the top bit turns an unsigned comparison into a signed one, which x86 has.
   static Halide::Expr ordered(const Halide::Expr& pattern) {
@@ -39,6 +71,14 @@ struct SignRule {
     return reinterpret(type.with_code(Type::Int), pattern + top_bit);
   }
 };
+
+/// Clears those of a group of `width` bits that lie past the `count` of a whole row or column.
+inline Halide::Expr without_spare_bits(const Halide::Expr& bits, int width,
+                                       const Halide::Expr& group, const Halide::Expr& count) {
+  using namespace Halide;
+  const Expr spare_bits = cast<uint32_t>(max((group + 1) * width - count, 0));
+  return bits & (Expr(UINT32_MAX >> (word_bits - width)) >> spare_bits);
+}
 
 /// Word `word` of the signs of x(0, row) to x(count - 1, row).
 inline Halide::Expr row_word(const Halide::Func& x, const Halide::Expr& count,
@@ -88,8 +128,7 @@ inline ColumnStages column_words(const Halide::Func& x, const Halide::Expr& coun
   for (int i = 0; i < word_bytes; ++i) {
     word = word | (cast<uint32_t>(s.octets(s.n, word_bytes * s.word + i)) << (8 * i));
   }
-  const Expr spare_bits = cast<uint32_t>(max((s.word + 1) * word_bits - count, 0));
-  s.words(s.n, s.word) = word & (Expr(UINT32_MAX) >> spare_bits);
+  s.words(s.n, s.word) = without_spare_bits(word, word_bits, s.word, count);
   return s;
 }
 
@@ -97,6 +136,11 @@ inline ColumnStages column_words(const Halide::Func& x, const Halide::Expr& coun
 inline Halide::Expr unpacked_sign(const Halide::Expr& word, const Halide::Expr& bit) {
   using namespace Halide;
   return cast<int8_t>((word >> cast<uint32_t>(bit)) & 1) * 2 - 1;
+}
+
+/// The same for the lowest bit of each byte of a word, as four int8 values in one word.
+inline Halide::Expr unpacked_signs(const Halide::Expr& bytes) {
+  return ~((bytes & 0x0101'0101) * 0xFE);
 }
 
 }  // namespace sylvite

@@ -6,7 +6,6 @@
 #include <limits>
 #include <memory>
 #include <numeric>
-#include <vector>
 
 #include "tests/support/support.h"
 
@@ -18,23 +17,10 @@ using cases::GuardedArray;
 using cases::ImageSpec;
 using cases::ImageToTensorCase;
 using cases::Placement;
+using cases::random_image_options;
 
 class ImageToTensor : public OnEveryPath {
  protected:
-  /// None, one for all channels, or one for each.
-  std::vector<float> statistic(int64_t channels) {
-    std::vector<float> values(std::array<int64_t, 3>{0, 1, channels}[random_() % 3]);
-    std::ranges::generate(values, [&] { return random_.between_floats(0.1F, 2); });
-    return values;
-  }
-
-  ImageOptions any_options(int64_t channels) {
-    return {.scale = random_.between_floats(-1, 1) / 77.0,
-            .mean = statistic(channels),
-            .std = statistic(channels),
-            .swap_rb = (channels == 3 || channels == 4) && random_() % 2 == 0};
-  }
-
   cases::Random random_{6};
 };
 
@@ -52,7 +38,7 @@ TEST_P(ImageToTensor, MatchesTheFormulaBitForBit) {
                                         .height = random_.between(1, 4),
                                         .width = width,
                                         .channels = channels,
-                                        .options = any_options(channels),
+                                        .options = random_image_options(channels, random_),
                                         .framing = framing,
                                         .in_placement = placement,
                                         .out_placement = cases::all_placements[random_() % 4]})));
@@ -89,8 +75,11 @@ TEST_P(ImageToTensor, TurnsBgrIntoRgb) {
 
 TEST_P(ImageToTensor, LargeFramesMatchOnSeveralThreads) {
   for (const Framing framing : {Framing::whole, Framing::crop}) {
-    const ImageSpec spec{
-        .batch = 2, .height = 301, .width = 401, .options = any_options(3), .framing = framing};
+    const ImageSpec spec{.batch = 2,
+                         .height = 301,
+                         .width = 401,
+                         .options = random_image_options(3, random_),
+                         .framing = framing};
     EXPECT_TRUE(passes(ImageToTensorCase(spec), /*threads=*/3));
   }
 }

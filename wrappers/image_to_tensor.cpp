@@ -12,6 +12,7 @@
 #include "kernel_table.h"
 #include "runtime/call.h"
 #include "wrappers/checks.h"
+#include "wrappers/image_to_tensor.h"
 
 namespace sylvite {
 namespace {
@@ -55,16 +56,6 @@ void check_statistic(const Checks& checks, const char* name, const std::vector<f
   }
 }
 
-/// The values for `count` channels from `first` on.
-std::array<float, max_pixel_channels> statistic_of(const std::vector<float>& values, float absent,
-                                                   int64_t first, int64_t count) {
-  std::array<float, max_pixel_channels> result{};
-  for (int64_t c = 0; c < count; ++c) {
-    result[c] = values.empty() ? absent : values[values.size() == 1 ? 0 : first + c];
-  }
-  return result;
-}
-
 /// An array of rank 3 is a batch of one. The stride of a lone position becomes 0.
 template <class T, class Void>
 View<T, 4> as_batch(const BasicAnyView<Void>& view) {
@@ -93,9 +84,8 @@ void convert(Call& call, const View<const uint8_t, 4>& image, const View<float, 
   const View<float, 3> planes(out.data(), {height, channels, width},
                               {out.stride(1), out.stride(3), 1});
 
-  const auto mean = statistic_of(options.mean, 0, first_channel, channels);
-  const auto deviation = statistic_of(options.std, 1, first_channel, channels);
-  const bool divide = std::count(deviation.begin(), deviation.end(), 1.0F) != channels;
+  const auto [mean, deviation, divide] =
+      Statistics<max_pixel_channels>(options, first_channel, channels);
   constexpr std::array by_channels = {kernels::image_to_tensor_1, kernels::image_to_tensor_2,
                                       kernels::image_to_tensor_3, kernels::image_to_tensor_4};
   call.run(by_channels[channels - 1], runtime::ShapeClass::general, pixels, scale[0], scale[1],
@@ -152,6 +142,11 @@ void image_to_tensor(const AnyConstView& image, const AnyView& out, const ImageO
   const View<float, 4> nchw = as_batch<float>(out);
   const View<float, 4> planes(nchw.data(), pixels.extents(),
                               {nchw.stride(0), nchw.stride(2), 1, nchw.stride(1)});
+  if constexpr (runtime::has_cuda) {
+    if (call.on_gpu()) {
+      return image_to_tensor_on_gpu(call, pixels, planes, scale, options);
+    }
+  }
   const int64_t rows = std::max<int64_t>(band_pixels / width, 1), bands = (height - 1) / rows + 1;
   call.for_each(pixels.extent(0) * bands, [&](int64_t index, Call& inner) {
     const int64_t top = index % bands * rows;

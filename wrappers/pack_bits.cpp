@@ -7,6 +7,7 @@
 #include "kernel_table.h"
 #include "runtime/call.h"
 #include "wrappers/checks.h"
+#include "wrappers/pack_bits.h"
 
 namespace sylvite {
 namespace {
@@ -95,11 +96,6 @@ class Matrices {
   bool along_rows_;
 };
 
-/// What the kernels need to know of a type to find its signs from bit patterns.
-struct SignPatterns {
-  uint64_t largest_positive, negative_zero;
-};
-
 SignPatterns sign_patterns(const Checks& checks, Type type) {
   if (type == type_of<Float16>) {
     return {0x7C00, 0x8000};
@@ -155,7 +151,13 @@ void pack_bits(const AnyConstView& x, const AnyView& out, const PackOptions& opt
   if (is_empty(x)) {
     return;
   }
-  const Matrices matrices(x, out, checks.axis(options.axis, "x", x.rank()));
+  const int axis = checks.axis(options.axis, "x", x.rank());
+  if constexpr (runtime::has_cuda) {
+    if (call.on_gpu()) {
+      return pack_bits_on_gpu(call, x, out, axis, patterns, options.zero_is_positive);
+    }
+  }
+  const Matrices matrices(x, out, axis);
   const auto pack = [&]<class Pattern>(Pattern /*type*/, auto rows, auto columns) {
     matrices.for_each(call, static_cast<const Pattern*>(x.data()),
                       static_cast<uint32_t*>(out.data()),
@@ -212,6 +214,11 @@ void unpack_bits(const AnyConstView& bits, const AnyView& out, int axis, const C
             static_cast<double>(checks.extents("out", out.extents())) / bytes_per_nanosecond);
   if (is_empty(out)) {
     return;
+  }
+  if constexpr (runtime::has_cuda) {
+    if (call.on_gpu()) {
+      return unpack_bits_on_gpu(call, bits, out, axis);
+    }
   }
   const Matrices matrices(out, bits, axis);
   matrices.for_each(

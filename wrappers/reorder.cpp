@@ -212,6 +212,11 @@ void copy_permuted(Checks& checks, const AnyConstView& x, const AnyView& out, co
 }  // namespace
 
 void permute_unchecked(Call& call, const AnyConstView& x, const AnyView& out, const Shape& axes) {
+  if constexpr (runtime::has_cuda) {
+    if (call.on_gpu()) {
+      return permute_on_gpu(call, x, out, axes);
+    }
+  }
   double bytes = x.type().bytes;
   for (const int64_t extent : x.extents()) {
     bytes *= static_cast<double>(extent);

@@ -10,4 +10,8 @@ namespace sylvite {
 void permute_unchecked(runtime::Call& call, const AnyConstView& x, const AnyView& out,
                        const Shape& axes);
 
+/// What permute_unchecked does for a call on a GPU.
+void permute_on_gpu(runtime::Call& call, const AnyConstView& x, const AnyView& out,
+                    const Shape& axes);
+
 }  // namespace sylvite

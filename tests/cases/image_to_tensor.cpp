@@ -1,5 +1,7 @@
 #include "tests/cases/image_to_tensor.h"
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <sstream>
 #include <vector>
@@ -22,7 +24,8 @@ View<const uint8_t, 4> image_in(const View<const uint8_t, 4>& frame, const Image
   }
   return {image.data() + spec.channels - 1,
           image.extents(),
-          {image.stride(0), image.stride(1), image.stride(2), -1}};
+          {image.stride(0), image.stride(1), image.stride(2), -1},
+          image.memory()};
 }
 
 float value_for(int64_t channel, const std::vector<float>& values, float absent) {
@@ -42,6 +45,19 @@ std::string to_string(const ImageSpec& spec) {
   return text.str();
 }
 
+ImageOptions random_image_options(int64_t channels, Random& random) {
+  // No value, one for all channels, or one for each.
+  const auto statistic = [&] {
+    std::vector<float> values(std::array<int64_t, 3>{0, 1, channels}[random() % 3]);
+    std::ranges::generate(values, [&] { return random.between_floats(0.1F, 2); });
+    return values;
+  };
+  return {.scale = random.between_floats(-1, 1) / 77.0,
+          .mean = statistic(),
+          .std = statistic(),
+          .swap_rb = (channels == 3 || channels == 4) && random() % 2 == 0};
+}
+
 ImageToTensorCase::ImageToTensorCase(const ImageSpec& spec)
     : spec_(spec),
       frame_(type_of<uint8_t>, frame_shape(spec), spec.in_placement),
@@ -53,12 +69,14 @@ ImageToTensorCase::ImageToTensorCase(const ImageSpec& spec)
 }
 
 void ImageToTensorCase::run(const Context& context) {
-  image_to_tensor(image_, out_.any(), spec_.options, context);
+  image_to_tensor(image_in(frame_.view<const uint8_t, 4>(context), spec_), out_.any(context),
+                  spec_.options, context);
 }
 
 std::string ImageToTensorCase::check(const Context& context) {
   out_.reset();
   run(context);
+  out_.fetch();
   std::string difference;
   const ImageOptions& options = spec_.options;
   const View<float, 4> out = out_.view<float, 4>();

@@ -26,6 +26,8 @@ struct ImageSpec {
 
 std::string to_string(const ImageSpec& spec);
 
+ImageOptions random_image_options(int64_t channels, Random& random);
+
 class ImageToTensorCase : public Case {
  public:
   explicit ImageToTensorCase(const ImageSpec& spec);

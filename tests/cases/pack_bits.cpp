@@ -110,12 +110,13 @@ PackBitsCase::PackBitsCase(const PackSpec& spec)
 }
 
 void PackBitsCase::run(const Context& context) {
-  pack_bits(x_.any(), out_.any(), spec_.options, context);
+  pack_bits(x_.any(context), out_.any(context), spec_.options, context);
 }
 
 std::string PackBitsCase::check(const Context& context) {
   out_.reset();
   run(context);
+  out_.fetch();
   const int axis = packed_axis(spec_);
   const AnyView& x = x_.any();
   return find_difference(spec_, out_, [&](const Shape& index) {
@@ -145,12 +146,13 @@ UnpackBitsCase::UnpackBitsCase(const PackSpec& spec)
 }
 
 void UnpackBitsCase::run(const Context& context) {
-  unpack_bits(bits_.any(), out_.any(), spec_.options.axis, context);
+  unpack_bits(bits_.any(context), out_.any(context), spec_.options.axis, context);
 }
 
 std::string UnpackBitsCase::check(const Context& context) {
   out_.reset();
   run(context);
+  out_.fetch();
   const int axis = packed_axis(spec_);
   return find_difference(spec_, out_, [&](const Shape& index) {
     Shape start = index;

@@ -25,7 +25,7 @@ AnyConstView stepped(const AnyView& storage, const PermuteSpec& spec) {
   strides[last] = spec.step;
   const int64_t first = spec.step < 0 ? std::max<int64_t>(storage.extent(last) - 1, 0) : 0;
   return {static_cast<const std::byte*>(storage.data()) + first * spec.type.bytes, spec.type,
-          spec.shape, strides};
+          spec.shape, strides, storage.memory()};
 }
 
 std::byte* row_at(const AnyView& array, const Shape& index) {
@@ -60,11 +60,14 @@ PermuteCase::PermuteCase(const PermuteSpec& spec)
   });
 }
 
-void PermuteCase::run(const Context& context) { permute(x_, out_.any(), spec_.axes, context); }
+void PermuteCase::run(const Context& context) {
+  permute(stepped(storage_.any(context), spec_), out_.any(context), spec_.axes, context);
+}
 
 std::string PermuteCase::check(const Context& context) {
   out_.reset();
   run(context);
+  out_.fetch();
   std::string difference;
   const AnyView& out = out_.any();
   const int last = out.rank() - 1;
