@@ -25,8 +25,8 @@ class BinaryGemm : public Generator<BinaryGemm> {
       "weights",
       WeightLayout::panels,
       {{"panels", WeightLayout::panels}, {"rows", WeightLayout::rows}}};
-  GeneratorParam<int> counter_bits{"counter_bits", 8, 8, 64};
-  GeneratorParam<int> step_words{"step_words", 1, 1, max_step_words};
+  Tunable<int> counter_bits{"counter_bits", 8, {8, 16, 32, 64}};
+  Tunable<int> step_words{"step_words", 1, {1, 2, 4, max_step_words}};
   BinaryGemmParameters parameters;
 
   // Operands are bytes, since Halide can join bytes into words for free but cannot split words.
@@ -67,13 +67,9 @@ class BinaryGemm : public Generator<BinaryGemm> {
   /// Users choose these for custom kernels, and a combination that no schedule serves must not
   /// build.
   void check_parameters() const {
-    const auto is_power_of_two = [](int value) {
-      return std::has_single_bit(static_cast<unsigned>(value));
-    };
     const bool panels = weights == WeightLayout::panels;
-    _halide_user_assert(is_power_of_two(counter_bits) && is_power_of_two(step_words) &&
-                        is_power_of_two(parameters.tile_n))
-        << "counter_bits, step_words and tile_n must be powers of two.\n";
+    _halide_user_assert(std::has_single_bit(static_cast<unsigned>(parameters.tile_n)))
+        << "tile_n must be a power of two.\n";
     _halide_user_assert(counter_bits < 64 || step_words > 1)
         << "counter_bits=64 needs step_words of 2 or more.\n";
     _halide_user_assert(!panels || (step_words == 1 && parameters.prefetch_bytes == 0))

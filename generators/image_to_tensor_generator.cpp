@@ -15,6 +15,7 @@ using namespace Halide;
 class ImageToTensor : public Generator<ImageToTensor> {
  public:
   GeneratorParam<int> channels{"channels", 3, 1, max_pixel_channels};
+  ImageToTensorParameters parameters;
 
   Input<Buffer<uint8_t, 3>> image{"image"};  // (c, x, y), with any strides.
   Input<float> scale_high{"scale_high"};
@@ -35,7 +36,8 @@ class ImageToTensor : public Generator<ImageToTensor> {
   }
 
   void schedule() {
-    schedule_image_to_tensor_cpu(get_pipeline(), image, channels, divide, swap_rb, get_target());
+    schedule_image_to_tensor_cpu(get_pipeline(), image, channels, divide, swap_rb, parameters,
+                                 get_target());
   }
 };
 

@@ -22,6 +22,8 @@ void same_extents(const OutputImageParam& like, OutputImageParam buffer) {
 /// their length is a power of two, and are then written in the order of the dimensions.
 class GatherPatches : public Generator<GatherPatches> {
  public:
+  GatherParameters parameters;
+
   Input<Buffer<uint8_t, block_rank>> windows{"windows"};
   Output<Buffer<uint8_t, block_rank>> out{"out"};
 
@@ -31,7 +33,7 @@ class GatherPatches : public Generator<GatherPatches> {
     define_gather(out, windows);
   }
 
-  void schedule() { schedule_gather_cpu(out, get_target()); }
+  void schedule() { schedule_gather_cpu(out, parameters, get_target()); }
 };
 
 /// Adds one block to a tile of sums. Its runs may overlap, except along dimension 1, and each sum
@@ -39,6 +41,7 @@ class GatherPatches : public Generator<GatherPatches> {
 class ScatterPatches : public Generator<ScatterPatches> {
  public:
   GeneratorParam<Type> element{"element", Float(32)};  // A float or unsigned type.
+  ScatterParameters parameters;
 
   Input<Buffer<void, block_rank>> patches{"patches"};
   Input<uint64_t> flip{"flip"};
@@ -56,7 +59,7 @@ class ScatterPatches : public Generator<ScatterPatches> {
     define_scatter(sums, patches, {flip, shift});
   }
 
-  void schedule() { schedule_scatter_cpu(sums, get_target()); }
+  void schedule() { schedule_scatter_cpu(sums, parameters, get_target()); }
 };
 
 /// Turns the planes of a tile of sums into results.

@@ -48,7 +48,7 @@ class Pool : public Generator<Pool> {
 
   void schedule() {
     if (lane == LaneForm::tap) {
-      schedule_long_runs_cpu(stages_, out);
+      schedule_long_runs_cpu(stages_, out, parameters);
     } else {
       const Shortcuts shortcuts{x.type() == UInt(8) ? flip == 0 : Expr(),
                                 requantize_bits != 0 ? requantizer().needs_no_limit() : Expr()};

@@ -38,15 +38,17 @@ class Transpose : public Generator<Transpose> {
     if (form == Form::matrix) {
       schedule_transpose_cpu(get_pipeline(), in, strip_bytes, parameters, get_target());
     } else if (form == Form::to_pixels) {
-      schedule_to_pixels_cpu(get_pipeline(), get_target());
+      schedule_to_pixels_cpu(get_pipeline(), parameters, get_target());
     } else {
-      schedule_to_planes_cpu(get_pipeline(), in, get_target());
+      schedule_to_planes_cpu(get_pipeline(), in, parameters, get_target());
     }
   }
 };
 
 class CopyRuns : public Generator<CopyRuns> {
  public:
+  CopyRunsParameters parameters;
+
   Input<Buffer<uint8_t, 4>> in{"in"};
   Output<Buffer<uint8_t, 4>> out{"out"};
 
@@ -55,7 +57,7 @@ class CopyRuns : public Generator<CopyRuns> {
     start_at_zero(in, out);
   }
 
-  void schedule() { schedule_copy_runs_cpu(out, get_target()); }
+  void schedule() { schedule_copy_runs_cpu(out, parameters, get_target()); }
 };
 
 }  // namespace

@@ -70,6 +70,23 @@ void count_by_lookup(MismatchStages& s, const Strip& strip) {
   s.mismatches.update().vectorize(s.panel);
 }
 
+void guide_tuner(const BitFormat& format, const BinaryGemmParameters& parameters,
+                 const Target& target) {
+  const int tile_n = parameters.tile_n, tile_m = parameters.tile_m;
+  const int vector_bytes = target.natural_vector_size<uint8_t>();
+  tune_only_if(parameters.block_m >= tile_m && parameters.block_n >= tile_n,
+               "a block is smaller than a tile");
+  if (parameters.lookup_tile) {
+    tune_only_if(tile_m >= 2, "the look-up tile counts two rows at a time");
+  } else if (format.panel_width > 1) {
+    tune_only_if(tile_n * word_bytes >= vector_bytes, "a tile is narrower than a vector");
+    tune_only_if(std::max(tile_n, panel_columns) * tile_m <= 512, "too many counters");
+  } else {
+    tune_only_if(tile_n * tile_m <= 16, "too many counters");
+    tune_only_if(format.step_words >= 4, "a step is narrower than a vector");
+  }
+}
+
 }  // namespace
 
 void use_lookup_tile(MismatchStages& s, const ExternFuncArgument& a,
@@ -81,6 +98,7 @@ void use_lookup_tile(MismatchStages& s, const ExternFuncArgument& a,
 void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const ImageParam& a,
                   const ImageParam& b, const BitFormat& format,
                   const BinaryGemmParameters& parameters, const Target& target) {
+  guide_tuner(format, parameters, target);
   const int tile_n = parameters.tile_n;
   const int tile_m = parameters.tile_m;
   const int strip_n = std::max(tile_n, format.panel_width);

@@ -6,9 +6,9 @@ namespace sylvite {
 using namespace Halide;
 
 void schedule_image_to_tensor_cpu(const Pipeline& pipeline, ImageParam image, int channels,
-                                  const Expr& divide, const Expr& swap_rb, const Target& target) {
-  // Sixteen pixels make a whole cache line of each plane.
-  constexpr int lanes = 16;
+                                  const Expr& divide, const Expr& swap_rb,
+                                  const ImageToTensorParameters& parameters, const Target& target) {
+  const int lanes = parameters.lanes;
   Func out = pipeline.outputs()[0];
   const Var x = out.args()[0], c = out.args()[1];
   out.bound(c, 0, channels).reorder(c, x).unroll(c).never_partition_all();
@@ -27,7 +27,7 @@ void schedule_image_to_tensor_cpu(const Pipeline& pipeline, ImageParam image, in
   }
   dense.specialize(divide);
 
-  if (target.arch == Target::X86) {
+  if (target.arch == Target::X86 && parameters.staged) {
     Func staged = image.in().compute_at(out, x).store_in(MemoryType::Register);
     staged.bound(staged.args()[0], 0, channels)
         .vectorize(staged.args()[0])

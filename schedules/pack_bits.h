@@ -14,6 +14,8 @@ struct PackBitsParameters {
   Tunable<int> run_bytes{"run_bytes", 4096, {512, 1024, 2048, 4096, 8192, 16384}, {512, 16384}};
   /// How many rows are read side by side, when encoding rows. Memory serves several streams faster.
   Tunable<int> streams{"streams", 2, {1, 2, 3, 4, 8}, {1, 8}};
+  /// How many words of each column to prefetch ahead, when encoding columns of short rows.
+  Tunable<int> prefetch_words{"prefetch_words", 1, {0, 1, 2, 4}};
 };
 
 void schedule_pack_rows_cpu(Halide::Func out, const Halide::ImageParam& x,

@@ -52,8 +52,11 @@ void schedule_pack_columns_cpu(ColumnStages& s, Func out, const ImageParam& x,
   const TaskLoops loops =
       split_into_tasks(out, run, task_words, target.natural_vector_size<uint32_t>());
   // Rows that share a page are not seen as streams. A small array is in the cache anyway.
-  out.specialize(x.width() < 1024 / element_bytes && x.height() >= 4096)
-      .prefetch(x, loops.y, loops.y, 1, PrefetchBoundStrategy::NonFaulting);
+  if (parameters.prefetch_words > 0) {
+    out.specialize(x.width() < 1024 / element_bytes && x.height() >= 4096)
+        .prefetch(x, loops.y, loops.y, parameters.prefetch_words,
+                  PrefetchBoundStrategy::NonFaulting);
+  }
 
   s.octets.compute_at(out, loops.y)
       .store_in(MemoryType::Stack)

@@ -3,11 +3,29 @@
 
 #include <Halide.h>
 
+#include "schedules/tunable.h"
+
 namespace sylvite {
 
-void schedule_gather_cpu(Halide::Func out, const Halide::Target& target);
+struct GatherParameters {
+  /// The vectors of one step along a long run.
+  Tunable<int> step_vectors{"step_vectors", 2, {1, 2, 4}};
+  /// How many runs of at most a vector are copied in one step.
+  Tunable<int> unrolled_runs{"unrolled_runs", 1, {1, 2, 4}};
+};
 
-void schedule_scatter_cpu(Halide::Func sums, const Halide::Target& target);
+struct ScatterParameters {
+  /// A run of this many vectors is added from end to end, and shorter ones a column at a time.
+  Tunable<int> long_run_vectors{"long_run_vectors", 4, {2, 4, 8, 16}};
+  /// How many runs of a column are added in one step.
+  Tunable<int> unrolled_runs{"unrolled_runs", 1, {1, 2, 4}};
+};
+
+void schedule_gather_cpu(Halide::Func out, const GatherParameters& parameters,
+                         const Halide::Target& target);
+
+void schedule_scatter_cpu(Halide::Func sums, const ScatterParameters& parameters,
+                          const Halide::Target& target);
 
 void schedule_finish_cpu(Halide::Func out, const Halide::Expr& average);
 

@@ -7,7 +7,17 @@ namespace sylvite {
 
 using namespace Halide;
 
-void schedule_gather_cpu(Func out, const Target& target) {
+namespace {
+
+void unroll_runs(Stage stage, const Var& runs, int count) {
+  if (count > 1) {
+    stage.unroll(runs, count, TailStrategy::GuardWithIf).partition(runs, Partition::Auto);
+  }
+}
+
+}  // namespace
+
+void schedule_gather_cpu(Func out, const GatherParameters& parameters, const Target& target) {
   const std::vector<Var> index = out.args();
   const Var& run = index[0];
   const Var lane{"lane"}, move{"move"};
@@ -31,6 +41,7 @@ void schedule_gather_cpu(Func out, const Target& target) {
     if (width >= 4) {
       one_move.specialize(out.output_buffer().height() == 3).unroll(index[1], 3);
     }
+    unroll_runs(one_move, index[1], parameters.unrolled_runs);
     if (width > 1) {
       const int most = width < widest ? 2 * width - 1 : 2 * width;
       in_moves(out.specialize(bytes > width && bytes <= most), width, 2);
@@ -40,11 +51,12 @@ void schedule_gather_cpu(Func out, const Target& target) {
     in_moves(out.specialize(bytes > (moves - 1) * widest && bytes <= moves * widest), widest,
              moves);
   }
-  out.specialize(bytes > 4 * widest).vectorize(run, 2 * widest, TailStrategy::ShiftInwards);
+  out.specialize(bytes > 4 * widest)
+      .vectorize(run, parameters.step_vectors * widest, TailStrategy::ShiftInwards);
   out.specialize_fail("a run is empty");
 }
 
-void schedule_scatter_cpu(Func sums, const Target& target) {
+void schedule_scatter_cpu(Func sums, const ScatterParameters& parameters, const Target& target) {
   const std::vector<Var> index = sums.args();
   const Var& run = index[0];
   const Var lane{"lane"};
@@ -52,18 +64,20 @@ void schedule_scatter_cpu(Func sums, const Target& target) {
   const int widest = target.natural_vector_size(sums.type());
   Stage add = sums.update();
 
-  add.specialize(length >= 4 * widest).vectorize(run, widest, TailStrategy::ShiftInwardsAndBlend);
+  add.specialize(length >= parameters.long_run_vectors * widest)
+      .vectorize(run, widest, TailStrategy::ShiftInwardsAndBlend);
   // The rows of the most common window.
   add.specialize(length == 3).vectorize(run, 3, TailStrategy::GuardWithIf).reorder(index[1], run);
   // The last vector of a run overlaps the one before, and a load from part of a recent store
   // stalls. So short runs are added a column of vectors at a time.
   for (int width = widest; width > 1; width /= 2) {
-    add.specialize(length >= width)
-        .split(run, run, lane, width, TailStrategy::ShiftInwardsAndBlend)
-        .vectorize(lane)
-        .reorder(index[1], run);
+    const Stage columns = add.specialize(length >= width)
+                              .split(run, run, lane, width, TailStrategy::ShiftInwardsAndBlend)
+                              .vectorize(lane)
+                              .reorder(index[1], run);
+    unroll_runs(columns, index[1], parameters.unrolled_runs);
   }
-  add.reorder(index[1], run);
+  unroll_runs(add.reorder(index[1], run), index[1], parameters.unrolled_runs);
 }
 
 void schedule_finish_cpu(Func out, const Expr& average) {

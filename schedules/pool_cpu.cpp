@@ -58,8 +58,8 @@ void schedule_windows_cpu(WindowStages& s, Func out, const ImageParam& x,
   }
 }
 
-void schedule_long_runs_cpu(WindowStages& s, Func out) {
-  constexpr int tile = 16;
+void schedule_long_runs_cpu(WindowStages& s, Func out, const PoolParameters& parameters) {
+  const int tile = parameters.long_run_tile;
   const Var inner{"inner"};
   out.specialize(out.output_buffer().width() >= tile)
       .split(s.lane, s.lane, inner, tile, TailStrategy::ShiftInwards)

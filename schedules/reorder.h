@@ -2,11 +2,27 @@
 
 #include <Halide.h>
 
+#include "schedules/tunable.h"
+
 namespace sylvite {
 
 struct TransposeParameters {
   /// The innermost loop follows the rows of the input, rather than those of the output.
-  Halide::GeneratorParam<bool> along_input{"along_input", false};
+  Tunable<bool> along_input{"along_input", false};
+  /// The bytes in a row of the widest tile of the output. 0 is what suits the registers and cache.
+  Tunable<int> tile_bytes{"tile_bytes", 0, {0, 16, 32, 64, 128}};
+  /// Scales the strips that the wrapper asks for.
+  Tunable<int> strip_percent{"strip_percent", 100, {25, 50, 100, 200, 400}, {1, 1600}};
+  /// How far ahead to prefetch the rows that a strip crosses, which the CPU does not see as
+  /// streams.
+  Tunable<int> prefetch_bytes{"prefetch_bytes", 0, {0, 64, 128, 256}};
+  /// For pixels of a few channels: the vectors of each channel in one step.
+  Tunable<int> step_vectors{"step_vectors", 1, {1, 2, 4}};
+};
+
+struct CopyRunsParameters {
+  /// The vectors of one step along a long run.
+  Tunable<int> step_vectors{"step_vectors", 1, {1, 2, 4}};
 };
 
 /// For matrices of at least min_transpose_side rows and columns. The innermost loop over tiles
@@ -16,12 +32,14 @@ void schedule_transpose_cpu(const Halide::Pipeline& pipeline, Halide::ImageParam
                             const Halide::Target& target);
 
 /// For an output of dense pixels, with 2 to max_pixel_channels channels.
-void schedule_to_pixels_cpu(const Halide::Pipeline& pipeline, const Halide::Target& target);
+void schedule_to_pixels_cpu(const Halide::Pipeline& pipeline, const TransposeParameters& parameters,
+                            const Halide::Target& target);
 
 /// For an input of dense pixels, with 2 to max_pixel_channels channels.
 void schedule_to_planes_cpu(const Halide::Pipeline& pipeline, Halide::ImageParam in,
-                            const Halide::Target& target);
+                            const TransposeParameters& parameters, const Halide::Target& target);
 
-void schedule_copy_runs_cpu(Halide::Func out, const Halide::Target& target);
+void schedule_copy_runs_cpu(Halide::Func out, const CopyRunsParameters& parameters,
+                            const Halide::Target& target);
 
 }  // namespace sylvite

@@ -22,14 +22,20 @@ struct Tile {
 };
 
 /// From the fastest down to one that fits the smallest matrix.
-std::vector<Tile> tiles_for(const Type& type, bool along_input, const Target& target) {
+std::vector<Tile> tiles_for(const Type& type, const TransposeParameters& parameters,
+                            const Target& target) {
   const int side = shuffle_group_bytes / type.bytes();
-  const int lanes = target.natural_vector_size(type), line = line_bytes / type.bytes();
+  const int line = line_bytes / type.bytes(), chosen = parameters.tile_bytes / type.bytes();
+  const int natural = target.natural_vector_size(type);
+  const int lanes = chosen > 0 ? std::min(chosen, natural) : natural;
   std::vector<Tile> tiles;
   // A whole cache line of each row, where the registers allow it and the overlap is small. An input
   // that is being followed may have all its rows in one set of the cache, which holds eight.
-  if (lanes < line && line <= (along_input ? 8 : 16)) {
+  if (chosen == 0 && lanes < line && line <= (parameters.along_input ? 8 : 16)) {
     tiles.push_back({line, side, 4});
+  } else if (chosen > lanes) {
+    tune_only_if(chosen <= 64, "the tile is far beyond the registers");
+    tiles.push_back({chosen, side, 4});
   }
   tiles.push_back({lanes, side});
   for (int width = std::max(side, min_transpose_side); width >= min_transpose_side; width /= 2) {
@@ -42,14 +48,15 @@ std::vector<Tile> tiles_for(const Type& type, bool along_input, const Target& ta
 
 /// Moves a vector of each channel at a time, for each number of channels.
 void schedule_channels(const Pipeline& pipeline, int channel_dimension, const Expr& pixel_stride,
-                       const Target& target) {
+                       int step_vectors, const Target& target) {
   Func out = pipeline.outputs()[0];
   const Var c = out.args()[channel_dimension], x = out.args()[1 - channel_dimension];
   const Expr channels = out.output_buffer().dim(channel_dimension).extent();
   const Expr width = out.output_buffer().dim(1 - channel_dimension).extent();
   const Var xi{"xi"}, ci{"ci"};
+  const int natural = target.natural_vector_size(out.type());
   for (int count = 2; count <= max_pixel_channels; ++count) {
-    for (const int lanes : std::set<int, std::greater<>>{target.natural_vector_size(out.type()),
+    for (const int lanes : std::set<int, std::greater<>>{step_vectors * natural, natural,
                                                          min_pixel_bytes / out.type().bytes()}) {
       out.specialize(channels == count && pixel_stride == count && width >= lanes)
           .split(x, x, xi, lanes, TailStrategy::ShiftInwards)
@@ -74,16 +81,24 @@ void schedule_transpose_cpu(const Pipeline& pipeline, ImageParam in, const Expr&
   const Var x = out.args()[0], y = out.args()[1];
   const Var xi{"xi"}, yi{"yi"}, strip{"strip"};
   const Var across = parameters.along_input ? y : x, down = parameters.along_input ? x : y;
-  for (const Tile& tile : tiles_for(out.type(), parameters.along_input, target)) {
+  for (const Tile& tile : tiles_for(out.type(), parameters, target)) {
     const int tile_bytes = (parameters.along_input ? tile.height : tile.width) * out.type().bytes();
-    out.specialize(out.output_buffer().width() >= tile.width * tile.least_across &&
-                   out.output_buffer().height() >= tile.height)
-        .tile(x, y, xi, yi, tile.width, tile.height, TailStrategy::ShiftInwards)
-        .split(across, strip, across, max(strip_bytes / tile_bytes, 1), TailStrategy::GuardWithIf)
-        .reorder(xi, yi, across, down, strip)
-        .vectorize(xi)
-        .unroll(yi)
-        .never_partition_all();
+    const Expr strip_tiles = max(strip_bytes * parameters.strip_percent / 100 / tile_bytes, 1);
+    Stage stage = out.specialize(out.output_buffer().width() >= tile.width * tile.least_across &&
+                                 out.output_buffer().height() >= tile.height)
+                      .tile(x, y, xi, yi, tile.width, tile.height, TailStrategy::ShiftInwards)
+                      .split(across, strip, across, strip_tiles, TailStrategy::GuardWithIf)
+                      .reorder(xi, yi, across, down, strip)
+                      .vectorize(xi)
+                      .unroll(yi)
+                      .never_partition_all();
+    if (parameters.prefetch_bytes > 0) {
+      const int step = (parameters.along_input ? tile.width : tile.height) * out.type().bytes();
+      const Expr ahead = std::max(parameters.prefetch_bytes / step, 1);
+      constexpr auto unchecked = PrefetchBoundStrategy::NonFaulting;
+      parameters.along_input ? stage.prefetch(out, across, down, ahead, unchecked)
+                             : stage.prefetch(in, across, down, ahead, unchecked);
+    }
   }
   out.reorder(across, down);
   Func rows = in.in().compute_at(out, across).store_in(MemoryType::Register);
@@ -91,12 +106,15 @@ void schedule_transpose_cpu(const Pipeline& pipeline, ImageParam in, const Expr&
   LaneShuffles::add_to(pipeline);
 }
 
-void schedule_to_pixels_cpu(const Pipeline& pipeline, const Target& target) {
-  schedule_channels(pipeline, 0, pipeline.outputs()[0].output_buffer().dim(1).stride(), target);
+void schedule_to_pixels_cpu(const Pipeline& pipeline, const TransposeParameters& parameters,
+                            const Target& target) {
+  schedule_channels(pipeline, 0, pipeline.outputs()[0].output_buffer().dim(1).stride(),
+                    parameters.step_vectors, target);
 }
 
-void schedule_to_planes_cpu(const Pipeline& pipeline, ImageParam in, const Target& target) {
-  schedule_channels(pipeline, 1, in.dim(1).stride(), target);
+void schedule_to_planes_cpu(const Pipeline& pipeline, ImageParam in,
+                            const TransposeParameters& parameters, const Target& target) {
+  schedule_channels(pipeline, 1, in.dim(1).stride(), parameters.step_vectors, target);
   if (target.arch == Target::X86) {
     Func out = pipeline.outputs()[0];
     Func pixels = in.in().compute_at(out, out.args()[0]).store_in(MemoryType::Register);
@@ -104,12 +122,15 @@ void schedule_to_planes_cpu(const Pipeline& pipeline, ImageParam in, const Targe
   }
 }
 
-void schedule_copy_runs_cpu(Func out, const Target& target) {
+void schedule_copy_runs_cpu(Func out, const CopyRunsParameters& parameters, const Target& target) {
   const Var byte = out.args()[0];
   const Expr run = out.output_buffer().width();
   const int widest = target.natural_vector_size<uint8_t>();
   out.never_partition_all();
-  out.specialize(run > 2 * widest).vectorize(byte, widest, TailStrategy::ShiftInwards);
+  for (int vectors = parameters.step_vectors; vectors >= 1; vectors /= 2) {
+    out.specialize(run > 2 * vectors * widest)
+        .vectorize(byte, vectors * widest, TailStrategy::ShiftInwards);
+  }
   // A shorter run is one move, or two that overlap, with no loop.
   for (int lanes = widest; lanes > 1; lanes /= 2) {
     out.specialize(run > lanes && run <= 2 * lanes)
