@@ -1,6 +1,5 @@
 #include "benchmarks/limits.h"
 
-#include <benchmark/benchmark.h>
 #include <immintrin.h>
 
 #include <array>
@@ -111,7 +110,7 @@ Rival copy_limit(size_t bytes, const std::string& name) {
   return {name, [bytes] {
             return [bytes, from = pages(bytes), to = pages(bytes)] {
               std::memcpy(to->any().data(), from->any().data(), bytes);
-              benchmark::ClobberMemory();
+              asm volatile("" ::: "memory");
             };
           }};
 }

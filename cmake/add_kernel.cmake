@@ -1,6 +1,6 @@
 # Compiles one kernel of the table for the caller's CPU, schedule and shape, as the static library
 # `name`. Its header, name.h, declares sylvite::custom::name, for Context::with_kernel.
-#   sylvite_add_kernel(name KERNEL kernel [TARGET halide-target] [CLASS class]
+#   sylvite_add_kernel(name KERNEL kernel [TARGET halide-target] [CLASS class] [TUNING file]
 #                      [PARAMS key=value...] [SHAPE argument=sizes...] [FALLBACK])
 # docs/installing.md describes the arguments.
 function(sylvite_add_kernel)
@@ -9,7 +9,7 @@ function(sylvite_add_kernel)
     include(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${file}.cmake)
   endforeach()
   set(name ${ARGV0})
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "FALLBACK" "KERNEL;TARGET;CLASS" "PARAMS;SHAPE")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "FALLBACK" "KERNEL;TARGET;CLASS;TUNING" "PARAMS;SHAPE")
   cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
   list(GET SYLVITE_ALL_TARGETS 0 baseline)
   set(triple ${SYLVITE_HALIDE_TARGET_${baseline}})
@@ -18,7 +18,9 @@ function(sylvite_add_kernel)
   elseif(NOT ARG_TARGET)
     set(ARG_TARGET host)
   endif()
+  set(classes ${ARG_CLASS})
   if(NOT ARG_CLASS AND SYLVITE_KERNEL_${ARG_KERNEL}_CLASSES)
+    set(classes ${SYLVITE_KERNEL_${ARG_KERNEL}_CLASSES})
     list(GET SYLVITE_KERNEL_${ARG_KERNEL}_CLASSES 0 ARG_CLASS)
   endif()
   set(operator ${SYLVITE_KERNEL_${ARG_KERNEL}_OPERATOR})
@@ -33,8 +35,14 @@ function(sylvite_add_kernel)
 
   sylvite_nearest_target(${ARG_TARGET} nearest)
   sylvite_read_tuned_parameters(${nearest})
+  if(DEFINED ARG_TUNING OR "TUNING" IN_LIST ARG_KEYWORDS_MISSING_VALUES)
+    get_filename_component(file "${ARG_TUNING}" ABSOLUTE)
+    sylvite_read_tuning_file(${file} ${nearest})
+    sylvite_choose_tuned_class()
+  endif()
   set(symbol sylvite_custom_${name})
   set(work ${CMAKE_CURRENT_BINARY_DIR}/${symbol})
+  sylvite_write_origin(${work} ${symbol} ${ARG_KERNEL}_${ARG_CLASS}_${nearest})
   sylvite_generate_runtime(${triple} ${work} ${work}/sylvite_runtime.o)
   sylvite_generator_program(${operator} program)
   list(JOIN SYLVITE_HALIDE_FEATURES - features)
@@ -80,7 +88,8 @@ function(sylvite_check_kernel_request)
   if(NOT name MATCHES "^[A-Za-z][A-Za-z0-9_]*$")
     message(${error} "the name must be a C++ identifier.")
   elseif(DEFINED ARG_UNPARSED_ARGUMENTS)
-    message(${error} "\"${ARG_UNPARSED_ARGUMENTS}\" follows none of KERNEL, TARGET, CLASS, PARAMS, SHAPE.")
+    message(${error} "\"${ARG_UNPARSED_ARGUMENTS}\" follows none of KERNEL, TARGET, CLASS, TUNING, "
+                     "PARAMS, SHAPE.")
   elseif(NOT "${ARG_KERNEL}" IN_LIST kernels)
     message(${error} "KERNEL is \"${ARG_KERNEL}\" but this sylvite has only: ${kernel_names}")
   elseif(NOT ARG_CLASS IN_LIST SYLVITE_KERNEL_${ARG_KERNEL}_CLASSES)
@@ -109,6 +118,20 @@ function(sylvite_check_kernel_request)
       message(${error} "SHAPE has \"${setting}\" but takes the forms out=64x128, out=_x128, depth=784.")
     endif()
   endforeach()
+endfunction()
+
+# Sets ARG_CLASS to the first of `classes` that the TUNING file has a line for. Building without one
+# would let users believe that they are running what they tuned.
+function(sylvite_choose_tuned_class)
+  foreach(class IN LISTS classes)
+    if("SYLVITE_TUNED_${ARG_KERNEL}_${class}_${nearest}" IN_LIST SYLVITE_TUNED_VARIABLES)
+      set(ARG_CLASS ${class} PARENT_SCOPE)
+      return()
+    endif()
+  endforeach()
+  list(JOIN classes " or " classes)
+  message(FATAL_ERROR "sylvite_add_kernel(${name}): TUNING (${file}) has no line for ${ARG_KERNEL} "
+                      "and the class ${classes} on the target ${nearest}.")
 endfunction()
 
 # Sets `out` to the sylvite target whose tuned parameters suit a Halide target.

@@ -36,6 +36,12 @@ macro(sylvite_kernel name)
   list(REMOVE_DUPLICATES SYLVITE_ALL_PROGRAMS)
 endmacro()
 
+# Gives one class of a kernel parameters that its wrapper relies on, so that no tuning can alter them.
+#   sylvite_class_parameters(kernel class key=value...)
+macro(sylvite_class_parameters kernel class)
+  set(SYLVITE_CLASS_${kernel}_${class}_PARAMS ${ARGN})
+endmacro()
+
 # Adds the source of a define_extern tile that the schedules of `target` call.
 macro(sylvite_extern_tile target source)
   list(APPEND SYLVITE_OPERATOR_${sylvite_last_operator}_TILES_${target} ${source})

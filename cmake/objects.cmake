@@ -14,7 +14,8 @@ function(sylvite_recipe variant halide_target out)
   list(JOIN features - features)
   string(JOIN " " recipe -g ${SYLVITE_KERNEL_${kernel}_GENERATOR}
          target=${halide_target}-${features}-no_runtime
-         ${SYLVITE_KERNEL_${kernel}_PARAMS} ${SYLVITE_TUNED_${kernel}_${class}_${target}})
+         ${SYLVITE_KERNEL_${kernel}_PARAMS} ${SYLVITE_CLASS_${kernel}_${class}_PARAMS}
+         ${SYLVITE_TUNED_${kernel}_${class}_${target}})
   set(${out} ${recipe} PARENT_SCOPE)
 endfunction()
 
@@ -86,6 +87,8 @@ function(sylvite_supply_objects)
       set(halide_target ${SYLVITE_HALIDE_POPCOUNT_TARGET_${target}})
     endif()
     sylvite_recipe(${variant} ${halide_target} recipe)
+    set_property(GLOBAL PROPERTY SYLVITE_RECIPE_${symbol} ${recipe})  # For kernels.json.
+    sylvite_write_origin(${PROJECT_BINARY_DIR}/generators ${symbol} ${kernel}_${class}_${target})
     cmake_language(CALL ${supply} ${symbol} ${SYLVITE_KERNEL_${kernel}_PROGRAM} ${recipe})
     list(APPEND SYLVITE_GENERATED_OBJECTS ${SYLVITE_GENERATED_FOLDER}/${symbol}.o)
   endforeach()

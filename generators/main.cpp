@@ -1,12 +1,13 @@
 // The command line of every generator program: Halide's own, or, for sylvite_add_kernel,
 //     PROGRAM --custom GENERATOR FUNCTION TARGET [KEY=VALUE...] --shape [ARGUMENT=SIZES...]
 // which writes FUNCTION.o, .stmt and .inc. Sizes are fixed from outside, after the generator has
-// run, so no generator needs to know of it.
+// run, so no generator needs to know of it. The tuner also uses --answer and --autoschedule.
 
 #include <Halide.h>
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <fstream>
 #include <iostream>
 #include <span>
@@ -16,29 +17,13 @@
 #include <utility>
 #include <vector>
 
+#include "schedules/tuner/generator_side.h"
+
 namespace {
 
 using namespace Halide;
-using Internal::AbstractGenerator;
+using namespace sylvite::generator_side;
 using Internal::split_string;
-
-struct KernelArgument {
-  std::string name;
-  Parameter parameter;
-  bool is_input;
-};
-
-std::vector<KernelArgument> kernel_arguments(AbstractGenerator& generator) {
-  std::vector<KernelArgument> arguments;
-  for (const AbstractGenerator::ArgInfo& info : generator.arginfos()) {
-    const bool is_input = info.dir == Internal::ArgInfoDirection::Input;
-    const Parameter parameter =
-        is_input ? generator.input_parameter(info.name).at(0)
-                 : generator.output_func(info.name).at(0).output_buffer().parameter();
-    arguments.push_back({info.name, parameter, is_input});
-  }
-  return arguments;
-}
 
 /// How many sizes SHAPE takes for it: 0 if it cannot be fixed.
 size_t size_count(const Parameter& parameter) {
@@ -56,11 +41,6 @@ std::string shape_usage(const std::vector<KernelArgument>& arguments) {
     }
   }
   return usage + ", with numbers for any of the _";
-}
-
-std::pair<std::string, std::string> split_setting(const std::string& setting) {
-  const size_t equals = setting.find('=');
-  return {setting.substr(0, equals), setting.substr(equals + 1)};
 }
 
 /// Applies one ARGUMENT=SIZES, and lists what it fixed as CustomKernel::Constant initialisers.
@@ -126,11 +106,10 @@ Target without_build_features(Target target) {
 void compile_custom_kernel(const std::vector<std::string>& words) {
   const std::string& function = words.at(1);
   const Target target(words.at(2));
-  const auto generator = Internal::GeneratorRegistry::create(words.at(0), GeneratorContext(target));
-  if (!generator) {
-    throw std::invalid_argument("this program has no generator named " + words.at(0));
-  }
+  const auto generator = create_generator(words.at(0), GeneratorContext(target));
   const auto shape = std::ranges::find(words, "--shape");
+  Origin(function).check();
+  check_settings({words.begin() + 3, shape}, false);
   for (const std::string& setting : std::span(words.begin() + 3, shape)) {
     const auto [key, value] = split_setting(setting);
     generator->set_generatorparam_value(key, value);
@@ -143,17 +122,9 @@ void compile_custom_kernel(const std::vector<std::string>& words) {
        std::span(shape + (shape != words.end() ? 1 : 0), words.end())) {
     fix_sizes(arguments, setting, constants);
   }
-  std::vector<Argument> inputs;
-  for (const auto& [name, parameter, is_input] : arguments) {
-    if (is_input) {
-      inputs.emplace_back(parameter.name(),
-                          parameter.is_buffer() ? Argument::InputBuffer : Argument::InputScalar,
-                          parameter.type(), parameter.dimensions(), ArgumentEstimates{});
-    }
-  }
   pipeline.compile_to(
       {{OutputFileType::object, function + ".o"}, {OutputFileType::stmt, function + ".stmt"}},
-      inputs, function, target);
+      inputs_of(arguments), function, target);
 
   std::ofstream(function + ".inc")
       << "#define SYLVITE_TARGET \"" << without_build_features(target).to_string() << "\"\n"
@@ -162,19 +133,64 @@ void compile_custom_kernel(const std::vector<std::string>& words) {
       << "#define SYLVITE_CONSTANT_COUNT " << constants.size() << "\n";
 }
 
+/// Halide's own command line, with the settings checked.
+class CheckedGenerators : public Internal::GeneratorFactoryProvider {
+ public:
+  explicit CheckedGenerators(const Words& words)
+      : words_(words), origin_(value_after(words, "-f")) {}
+
+  [[nodiscard]] Words enumerate() const override {
+    return Internal::GeneratorRegistry::enumerate();
+  }
+
+  [[nodiscard]] AbstractGeneratorPtr create(const std::string& name,
+                                            const GeneratorContext& context) const override {
+    try {
+      AbstractGeneratorPtr generator = create_generator(name, context);
+      origin_.check();
+      check_settings(words_, false);
+      return generator;
+    } catch (const std::invalid_argument& error) {
+      // Halide would call it an unhandled exception.
+      std::cerr << error.what() << '\n';
+      std::exit(EXIT_FAILURE);
+    }
+  }
+
+  int run(int argc, char** argv) const {
+    const int status = Internal::generate_filter_main(argc, argv, *this);
+    if (status != 0 && !origin_.place.empty()) {
+      std::cerr << origin_.place << ": the settings come from this line\n";
+    }
+    return status;
+  }
+
+ private:
+  Words words_;
+  Origin origin_;
+};
+
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc < 2 || std::string(argv[1]) != "--custom") {
-    return Internal::generate_filter_main(argc, argv);
-  }
+  const Words words(argv + 1, argv + argc);
+  const bool is_custom = !words.empty() && words[0] == "--custom";
+  const char* prefix = is_custom ? "sylvite_add_kernel: " : "";
   try {
-    compile_custom_kernel({argv + 2, argv + argc});
+    if (is_custom) {
+      compile_custom_kernel({words.begin() + 1, words.end()});
+    } else if (!words.empty() && words[0] == "--answer") {
+      answer_tuner(words);
+    } else if (std::ranges::count(words, "--autoschedule") != 0) {
+      autoschedule(words);
+    } else {
+      return CheckedGenerators(words).run(argc, argv);
+    }
     return 0;
   } catch (const Halide::Error& error) {
-    std::cerr << "sylvite_add_kernel: " << error.what() << '\n';
+    std::cerr << prefix << error.what() << '\n';
   } catch (const std::exception& error) {
-    std::cerr << "sylvite_add_kernel: " << error.what() << '\n';
+    std::cerr << prefix << error.what() << '\n';
   }
   return 1;
 }

@@ -19,7 +19,8 @@ struct BinaryGemmGpuParameters {
   /// How many words of both operands a block holds in shared memory. With 0 it reads them in place.
   Tunable<int> staged_words{"staged_words", 32, {0, 8, 16, 32, 64}};
   /// Multiply with binary_gemm_tensor_cores.cu, and leave only the output step to Halide.
-  Tunable<bool> tensor_cores{"tensor_cores", false};
+  /// It is no Tunable, since only some GPUs can run it.
+  Halide::GeneratorParam<bool> tensor_cores{"tensor_cores", false};
 
   [[nodiscard]] int threads() const { return step_words.value() * threads_n * threads_m; }
   [[nodiscard]] int block_n() const { return threads_n.value() * tile_n; }

@@ -99,6 +99,15 @@ sylvite_environment_test(empty "SYLVITE_MAX_ISA=;SYLVITE_NUM_THREADS=" "threads=
 sylvite_environment_test(bad_threads "SYLVITE_NUM_THREADS=2x" "\"2x\" but must be a whole number")
 sylvite_environment_test(no_threads "SYLVITE_NUM_THREADS=0" "\"0\" but must be a whole number")
 
+if(TARGET sylvite_tuner)
+  foreach(suite files search)
+    add_test(NAME tuner_${suite} COMMAND Python3::Interpreter -B -m unittest --failfast check_${suite}
+             WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/tuner)
+    set_property(TEST tuner_${suite} PROPERTY ENVIRONMENT SYLVITE_BUILD=${PROJECT_BINARY_DIR}
+                 CMAKE=${CMAKE_COMMAND} CMAKE_GENERATOR=${CMAKE_GENERATOR} CXX=${CMAKE_CXX_COMPILER})
+  endforeach()
+endif()
+
 # The rest run these operators' generators.
 if(NOT TARGET sylvite_pack_bits_generator OR NOT TARGET sylvite_binary_gemm_generator)
   return()

@@ -11,6 +11,13 @@ LAYOUTS = r"generators/\w+_layout\.h"
 # The first rule whose path matches names the project and Halide headers that a file may include.
 INCLUDE_RULES = [
     (LAYOUTS, [LAYOUTS]),
+    (r"generators/main\.cpp", [r"Halide\.h", r"schedules/tuner/generator_side\.h"]),
+    (r"schedules/tuner/generator_side\.h", [r"Halide\.h", r"schedules/tunable\.h"]),
+    (
+        r"schedules/tuner/trial(_device|_kernel)?\..*",
+        [PUBLIC, r"(schedules/tuner|runtime|tests/cases)/.*", r"benchmarks/limits\.h"],
+    ),
+    (r"schedules/tuner/.*", [r"schedules/tuner/.*"]),
     (r"generators/\w+_generator\.cpp", [r"Halide\.h", r"generators/.*", r"schedules/.*"]),
     (r"generators/.*", [r"Halide\.h", r"generators/.*"]),
     (r"schedules/.*", [r"Halide(Runtime)?\.h", r"generators/.*", r"schedules/.*"]),
@@ -55,7 +62,7 @@ def faults(name, text):
         yield f"schedules, with {call[1]}"
     if name.startswith("generators/") and name.endswith(".h") and re.search(r"\bTarget\b", code):
         yield "is an algorithm but names a Target"
-    if name.startswith("schedules/") and (definition := DEFINITION.search(code)):
+    if re.fullmatch(r"schedules/[^/]*", name) and (definition := DEFINITION.search(code)):
         yield f"is a schedule but defines a value: {definition[0].strip()}"
 
 

@@ -11,6 +11,22 @@ GemmOutput output_of(const TunedVariant& variant) {
   return variant.has("q8_8") ? GemmOutput::q8_8 : GemmOutput::i32;
 }
 
+void add_gpu_shapes(TuningSuite& suite, const TunedVariant& variant) {
+  if (variant.has("thin")) {
+    suite.limit = {Limit::read, 1.0 / 8};
+    suite.search = {"1x1000000x1024", "1x32000x32768", "1x11008x4096", "1x2000000x256",
+                    "1000000x1x1024", "32000x1x32768", "11008x1x4096", "2000000x1x256"};
+    suite.held_out = {"1x700001x768", "1x50000x8000", "1x4096x14336",
+                      "700001x1x768", "50000x1x8000", "4096x1x14336"};
+    suite.edges = {"1x1x256", "1x1031x257,b=plain",     "2x67x2049,accumulate=1", "531x1x999",
+                   "9x2x300", "2x9x70001,bits=opposite"};
+  } else {
+    suite.limit = {};
+    suite.search = {"4096x4096x4096", "25088x128x1152", "1568x512x4608", "4000x4000x256"};
+    suite.held_out = {"6272x256x2304", "100x30000x1024", "2781x1121x1131"};
+  }
+}
+
 void add_timed_shapes(TuningSuite& suite, const TunedVariant& variant) {
   suite.limit = {Limit::read, 1.0 / 8};
   if (variant.shape_class == "few_columns") {
@@ -50,6 +66,9 @@ TuningSuite suite_for(const TunedVariant& variant) {
   } else {
     suite.edges = {"1x64x1",    "3x65x31",   "17x127x993,accumulate=1", "67x257x64",
                    "259x33x33", "2x4133x32", "5x40x70001,bits=opposite"};
+  }
+  if (variant.on_gpu) {
+    add_gpu_shapes(suite, variant);
   }
   suite.make_case = [output = output_of(variant)](ShapeText& shape, Placement placement) {
     const Shape sizes = shape.sizes(3);

@@ -82,6 +82,17 @@ struct TunedVariant {
   [[nodiscard]] bool has(std::string_view part) const {
     return kernel.find(part) != std::string_view::npos;
   }
+
+  /// A type with the number of bits that the kernel's name has in it, or else float.
+  [[nodiscard]] Type sized_type() const {
+    if (has("64")) {
+      return type_of<double>;
+    }
+    if (has("16")) {
+      return type_of<Float16>;
+    }
+    return has("8") ? type_of<int8_t> : type_of<float>;
+  }
 };
 
 /// Each tests/cases/<operator>_tuning.cpp defines one of these.

@@ -1,0 +1,173 @@
+#include "schedules/tuner/system.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <fstream>
+#include <iomanip>
+#include <iterator>
+#include <sstream>
+#include <system_error>
+#include <utility>
+
+namespace sylvite::tuner {
+namespace {
+
+[[noreturn]] void fail(const std::string& action, int error = errno) {
+  throw std::system_error(error, std::generic_category(), "cannot " + action);
+}
+
+}  // namespace
+
+Words split(const std::string& text) {
+  std::istringstream stream(text);
+  return {std::istream_iterator<std::string>(stream), {}};
+}
+
+std::string join(const Words& words, const std::string& separator) {
+  std::string text;
+  for (const std::string& word : words) {
+    text += &word == words.data() ? word : separator + word;
+  }
+  return text;
+}
+
+std::string digest(const std::string& bytes) {
+  std::ostringstream text;
+  text << std::hex << std::setfill('0') << std::setw(16) << std::hash<std::string>()(bytes);
+  return text.str();
+}
+
+std::string read_file(const Path& path) {
+  const std::ifstream file(path, std::ios::binary);
+  if (!file || is_directory(path)) {
+    fail("read " + path.string(), file ? EISDIR : errno);
+  }
+  std::ostringstream bytes;
+  bytes << file.rdbuf();
+  return bytes.str();
+}
+
+void replace_file(const Path& path, const std::string& bytes) {
+  const Path real = weakly_canonical(path);  // A link must stay a link.
+  const Path draft = real.string() + ".part";
+  std::ofstream file(draft, std::ios::binary);
+  file << bytes;
+  file.close();
+  if (!file) {
+    fail("write " + path.string());
+  }
+  if (exists(real)) {
+    permissions(draft, status(real).permissions());
+  }
+  rename(draft, real);
+}
+
+void lock_folder(const Path& folder) {
+  const int file = open((folder / "lock").c_str(), O_CREAT | O_WRONLY | O_CLOEXEC, 0666);
+  if (file < 0) {
+    fail("write in " + folder.string());
+  }
+  if (flock(file, LOCK_EX | LOCK_NB) != 0) {
+    throw std::runtime_error("another tuner is working in " + folder.string());
+  }
+}
+
+Child::Child(const Words& command, const Path& folder, const Path& errors) {
+  if (access(command.front().c_str(), X_OK) != 0) {
+    fail("run " + command.front());
+  }
+  std::vector<char*> arguments(command.size() + 1);
+  std::ranges::transform(command, arguments.begin(),
+                         [](const std::string& word) { return const_cast<char*>(word.c_str()); });
+  // Unlike a pipe, a socket can be written to without the risk of SIGPIPE.
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    fail("run " + command.front());
+  }
+  id_ = fork();
+  if (id_ < 0) {
+    fail("run " + command.front());
+  }
+  if (id_ == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    const rlimit no_core_dump{};
+    setrlimit(RLIMIT_CORE, &no_core_dump);
+    dup2(ends[1], STDIN_FILENO);
+    dup2(ends[1], STDOUT_FILENO);
+    dup2(errors.empty() ? ends[1] : open(errors.c_str(), O_CREAT | O_WRONLY | O_APPEND, 0666),
+         STDERR_FILENO);
+    if (chdir(folder.c_str()) == 0) {
+      execv(arguments.front(), arguments.data());
+    }
+    _exit(127);
+  }
+  close(ends[1]);
+  socket_ = ends[0];
+}
+
+Child::~Child() {
+  if (id_ != 0) {
+    kill(id_, SIGKILL);
+    waitpid(id_, nullptr, 0);
+  }
+  close(socket_);
+}
+
+bool Child::receive(double& seconds) {
+  constexpr int tick_milliseconds = 50;
+  for (pollfd watch{socket_, POLLIN, 0}; poll(&watch, 1, tick_milliseconds) <= 0;) {
+    seconds -= tick_milliseconds * 1e-3;
+    if (seconds <= 0) {
+      throw ChildFailure("ran past its time limit");
+    }
+  }
+  std::array<char, 4096> bytes{};
+  const ssize_t count = std::max<ssize_t>(read(socket_, bytes.data(), bytes.size()), 0);
+  received_.append(bytes.data(), count);
+  return count > 0;
+}
+
+void Child::reap() {
+  int status = 0;
+  waitpid(std::exchange(id_, 0), &status, 0);
+  const std::string said = received_.empty() ? "" : ": " + join(split(received_)).substr(0, 300);
+  if (WIFSIGNALED(status)) {
+    throw ChildFailure(std::string("crashed (") + strsignal(WTERMSIG(status)) + ")" + said);
+  }
+  if (WEXITSTATUS(status) != 0) {
+    throw ChildFailure("failed with status " + std::to_string(WEXITSTATUS(status)) + said);
+  }
+}
+
+std::string Child::ask(const std::string& request, double seconds) {
+  const std::string line = request + '\n';
+  send(socket_, line.data(), line.size(), MSG_NOSIGNAL);
+  while (received_.find('\n') == std::string::npos) {
+    if (!receive(seconds)) {
+      reap();
+      throw ChildFailure("ended without an answer");
+    }
+  }
+  const std::string answer = received_.substr(0, received_.find('\n'));
+  received_.erase(0, answer.size() + 1);
+  return answer;
+}
+
+std::string Child::finish(double seconds) {
+  while (receive(seconds)) {
+  }
+  reap();
+  return received_;
+}
+
+}  // namespace sylvite::tuner

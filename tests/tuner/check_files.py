@@ -1,0 +1,124 @@
+"""The build and the tuner each read tuning files, and must agree on every one."""
+
+import os
+import re
+
+from tuner_case import BUILD, ROOT, TARGET, TunerCase, run
+
+LINE = "pack_rows_32 general streams=4 task_bytes=8192"
+READER = """
+cmake_minimum_required(VERSION 3.28)
+include("${ROOT}/cmake/kernel_table.cmake")
+include("${ROOT}/cmake/tuned_parameters.cmake")
+include("${ROOT}/generators/kernels.cmake")
+sylvite_read_tuned_parameters(${FOR})
+sylvite_write_origin(. kernel pack_rows_32_general_${FOR})
+"""
+PARENT = """
+cmake_minimum_required(VERSION 3.28)
+project(parent CXX)
+set(SYLVITE_OPERATORS pack_bits)
+add_subdirectory("${ROOT}" sylvite)
+sylvite_add_kernel(own KERNEL ${KERNEL} TARGET x86-64-linux TUNING own.txt PARAMS task_bytes=4096)
+"""
+
+
+class Files(TunerCase):
+    def read_as_the_build(self):
+        (self.folder / "read.cmake").write_text(READER)
+        settings = [f"-DROOT={ROOT}", f"-DFOR={TARGET}", f"-DSYLVITE_TUNING_FILE={self.out}"]
+        return run(os.environ["CMAKE"], *settings, "-P", "read.cmake", cwd=self.folder)
+
+    def settings_of_the_build(self):
+        return (self.folder / "kernel.origin").read_text().splitlines()[1].split()
+
+    def generate(self):
+        variant = self.variant("pack_rows_32")
+        command = [variant["program"], "-f", "kernel", "-e", "c_header", "-o", "."]
+        return run(*command, *variant["arguments"], *self.settings_of_the_build(), cwd=self.folder)
+
+    def read_as_the_tuner(self):
+        self.variant("pack_rows_32")
+        search = ["pack_rows_32", "--shape", "4x64", "--seconds", "0.01", "--out", self.out]
+        return run(*self.command(*search))
+
+    def assert_both_read_the_line(self):
+        self.succeed(self.read_as_the_build())
+        self.assertEqual(self.settings_of_the_build(), LINE.split()[2:])
+        self.succeed(self.read_as_the_tuner())
+        self.assertLessEqual(
+            {"streams": "4", "task_bytes": "8192"}.items(), self.state()["incumbent"].items()
+        )
+
+    def test_untidy_files_read_as_the_clean_one(self):
+        clean = f"version 1\ntarget {TARGET}\n{LINE}\n"
+        spaced = re.sub("[ =]", lambda match: f" \t{match[0]}  ", clean).replace("\n", " \n\n\t")
+        for text in [
+            clean,
+            "\ufeff" + spaced.replace("\n", "\r\n"),
+            clean.replace("\n", " # é; [a] \\ target=b\r").rstrip(),
+            f"target {TARGET}\npack_rows_32 general streams=1\n{LINE}\n"
+            "target cuda\npack_rows_32 general streams=3",
+        ]:
+            with self.subTest(text):
+                self.out.write_bytes(text.encode())
+                self.assert_both_read_the_line()
+
+    def test_a_file_with_no_version_or_target_is_for_the_target_in_its_name(self):
+        self.out = self.folder / f"{TARGET}.txt"
+        self.out.write_text(f"# As in the first release.\n\n{LINE}\n")
+        self.assert_both_read_the_line()
+
+    def test_faults_of_form_name_the_file_the_line_and_the_choices(self):
+        start = f"\n# Line 2.\ntarget {TARGET}\n"
+        for text, message in [
+            ("\nversion 2", ':2: the version is "2" but this sylvite reads only: 1'),
+            ("target avx3", ':1: the target is "avx3" but must be one of: avx2, avx512, '),
+            (LINE, ':1: a line such as "target avx2" must come first'),
+            (start + "pack_rows_32 general streams", ':4: "streams" must have the form key=value'),
+            (start + "pack_row general", ':4: the kernel is "pack_row" but must be one of: pack_'),
+            (start + "pack_rows_32 odd", ':4: the class is "odd" but pack_rows_32 has only: gen'),
+        ]:
+            with self.subTest(text):
+                self.out.write_text(text)
+                self.assert_refused(self.read_as_the_build(), f"{self.out}{message}")
+                self.assert_refused(self.read_as_the_tuner(), f"{self.out}{message}")
+
+    def test_faults_of_settings_name_the_file_the_line_and_the_choices(self):
+        for setting, message in [
+            ("stream=2", 'the key is "stream" but this kernel has only: task_bytes, run_bytes, '),
+            ("along=columns", 'the key is "along" but this kernel has only: '),
+            ("streams=9", 'streams is "9" but must be a whole number from 1 to 8'),
+            ("streams=2.5", 'streams is "2.5" but must be a whole number from 1 to 8'),
+            ("prefetch_words=3", 'prefetch_words is "3" but must be one of: 0, 1, 2, 4'),
+        ]:
+            with self.subTest(setting):
+                self.out.write_text(f"target {TARGET}\n\npack_rows_32 general {setting}\n")
+                self.succeed(self.read_as_the_build())
+                self.assert_refused(self.generate(), f"{self.out}:3: {message}")
+                self.assert_refused(self.read_as_the_tuner(), f"{self.out}:3: {message}")
+
+    def test_the_option_and_the_custom_kernel_pass_their_lines_to_the_generator(self):
+        self.variant("pack_rows_32", "baseline")
+        self.out.write_text(f"target baseline\n{LINE}")
+        (self.folder / "own.txt").write_text("target baseline\npack_rows_8 general streams=3")
+        (self.folder / "CMakeLists.txt").write_text(PARENT)
+        configure = [os.environ["CMAKE"], "-B", "build", f"-DROOT={ROOT}"]
+        configure += [f"-Dsylvite-halide_generators_ROOT={BUILD}", "-DSYLVITE_TARGETS=avx2"]
+        configure += ["-DSYLVITE_TUNING_FILE=mine.txt"]
+
+        self.succeed(run(*configure, "-DKERNEL=pack_rows_8", cwd=self.folder))
+        rules = "".join(
+            file.read_text()
+            for name in ("build.ninja", "build.make")
+            for file in self.folder.rglob(name)
+        )
+        self.assertRegex(rules, "pack_rows_32_general_baseline .*uint32 streams=4 task_bytes=8192")
+        self.assertNotRegex(rules, "-f sylvite_pack_rows_32_general_avx2 [^&\n]*task_bytes=8192")
+        self.assertRegex(rules, "sylvite_custom_own .*uint8 streams=3 task_bytes=4096")
+        self.assert_refused(run(*configure, "-DKERNEL=pack_rows_16", cwd=self.folder), "TUNING (")
+
+    def test_utf_16_is_refused(self):
+        self.out.write_text(f"target {TARGET}\n{LINE}\n", encoding="utf-16")
+        self.assert_refused(self.read_as_the_build(), "UTF-8")
+        self.assert_refused(self.read_as_the_tuner(), "UTF-8")
