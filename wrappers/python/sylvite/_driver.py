@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from ctypes import byref, c_int, c_size_t, c_void_p
 from functools import cache
 
-OUT_OF_MEMORY = 2
+OUT_OF_MEMORY, NO_DEVICE = 2, 100
 EVENT_BLOCKING_SYNC, EVENT_DISABLE_TIMING = 1, 2
 CAPTURE_MODE_RELAXED = 2
 
+_primary_contexts: dict[int, c_void_p] = {}
 _keeper = ThreadPoolExecutor(1, "sylvite")
 
 
@@ -33,18 +34,15 @@ def _call(function: str, *arguments: object) -> None:
         raise error(f"{function} failed with {(name.value or b'').decode()} ({status})")
 
 
-@cache
-def _primary_context(device: int) -> c_void_p:
-    handle, context = c_int(), c_void_p()
-    _call("cuInit", 0)
-    _call("cuDeviceGet", byref(handle), device)
-    _call("cuDevicePrimaryCtxRetain", byref(context), handle)
-    return context
-
-
 @contextmanager
 def _on(device: int) -> Iterator[None]:
-    _call("cuCtxPushCurrent_v2", _primary_context(device))
+    if device not in _primary_contexts:
+        handle, context = c_int(), c_void_p()
+        _call("cuInit", 0)
+        _call("cuDeviceGet", byref(handle), device)
+        _call("cuDevicePrimaryCtxRetain", byref(context), handle)
+        _primary_contexts[device] = context
+    _call("cuCtxPushCurrent_v2", _primary_contexts[device])
     try:
         yield
     finally:
@@ -64,9 +62,8 @@ def _record(stream: int) -> c_void_p:
 
 def is_absent() -> bool:
     """Whether this machine has no driver or no GPU."""
-    no_device = 100
     try:
-        return bool(_library().cuInit(0) == no_device)
+        return bool(_library().cuInit(0) == NO_DEVICE)
     except RuntimeError:
         return True
 
