@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 
 import torch
 
-from benchmarks.contest import Work
+from benchmarks.contest import Contestants, Work
+from benchmarks.gpu.timing import in_graphs
 
 Tensor: TypeAlias = Any
 
@@ -32,9 +33,15 @@ def check(actual: Tensor, expected: Tensor) -> None:
 
 def copy_limit(*operands: Tensor) -> Work:
     """A device-to-device copy whose reads and writes add up to the bytes of the operands."""
-    source = random([sum(operand.nbytes for operand in operands) // 2], torch.uint8)
+    source = random([max(sum(operand.nbytes for operand in operands) // 8, 1)], torch.int32)
     destination = torch.empty_like(source)
-    return lambda: destination.copy_(source)
+    # In a graph, the driver's own copy can be slower than a kernel that moves the same bytes.
+    ways: Contestants = {
+        "driver": lambda: destination.copy_(source),
+        "kernel": lambda: torch.bitwise_not(source, out=destination),
+    }
+    seconds = in_graphs(ways)
+    return ways[min(seconds, key=seconds.__getitem__)]
 
 
 def torch_add() -> Work:

@@ -22,10 +22,11 @@ def clear(bundle):
 
 def assemble(build, bundle):
     clear(bundle)
+    caches = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "wrappers/python/sylvite", bundle / "sylvite", ignore=caches)
     operators = (build / "python_stable/operators.txt").read_text().split(";")
     for folder, patterns in {
         ".": ["LICENSE", "tests/gpu_bundle/run"],
-        "sylvite": ["wrappers/python/sylvite/*.py"],
         "tests": ["tests/python/support.py", "tests/python/test_cuda*.py"],
         "benchmarks": ["benchmarks/*.py"],
         "benchmarks/gpu": ["benchmarks/gpu/*.py"],

@@ -353,6 +353,12 @@ def test_refuses(product, change, error, message):
         sylvite.binary_gemm(**{"a": to_torch(A), "b": to_torch(B), "depth": DEPTH, **change()})
 
 
+@pytest.mark.skipif(not hasattr(sylvite, "hamming_topk"), reason="this build leaves out the search")
+def test_the_search_says_that_it_has_no_gpu_kernels():
+    with pytest.raises(RuntimeError, match=r"^hamming_topk: queries .* must be on the CPU"):
+        sylvite.hamming_topk(to_torch(A), to_torch(A), 3)
+
+
 def test_an_overlap_is_found_through_a_copy(product):
     storage = torch.zeros(37, 45, dtype=torch.int32, device="cuda")
     with pytest.raises(ValueError, match="out shares memory with a"):
