@@ -17,8 +17,8 @@ get_target_property(nanobind_library sylvite_python_module LINK_LIBRARIES)
 target_compile_options(${nanobind_library} PRIVATE -w)
 
 function(configure_module module folder)
-  target_sources(${module} PRIVATE arrays.cpp call.cpp function.cpp module.cpp parameters.cpp
-                                   torch_exchange.cpp)
+  target_sources(${module} PRIVATE arrays.cpp call.cpp function.cpp module.cpp openmp.cpp
+                                   parameters.cpp torch_exchange.cpp)
   foreach(operator IN LISTS SYLVITE_OPERATORS)
     file(GLOB binding CONFIGURE_DEPENDS ${operator}_binding.cpp)
     target_sources(${module} PRIVATE ${binding})

@@ -14,6 +14,7 @@
 #include "wrappers/python/arrays.h"
 #include "wrappers/python/gil.h"
 #include "wrappers/python/object.h"
+#include "wrappers/python/openmp.h"
 
 namespace sylvite::python {
 
@@ -109,7 +110,7 @@ class Call {
   const char* first_name_ = nullptr;
   int device_ = host_device;
   bool has_other_streams_ = false;
-  Context context_;
+  Context context_ = host_context();
 };
 
 }  // namespace sylvite::python
