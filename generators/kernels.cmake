@@ -107,7 +107,7 @@ foreach(type uint8 uint16 uint32 uint64 float32 float64)
   sylvite_kernel(finish_fold_${type} GENERATOR finish_fold PARAMS element=${type})
 endforeach()
 
-sylvite_operator(quaternion)
+sylvite_operator(quaternion NEEDS reorder)
 foreach(bits 32 64)
   set(type float${bits})
   sylvite_kernel(quaternion_lift_image_${bits} GENERATOR lift_quaternions PARAMS terms.type=${type})
@@ -117,6 +117,12 @@ foreach(bits 32 64)
                  PARAMS image.type=${type} factor.type=${type} previous.type=${type} out.type=${type}
                  CLASSES general few_columns one_column)
   sylvite_kernel(quaternion_lower_${bits} GENERATOR lower_sums PARAMS sums.type=${type})
+  set(on_gpu GENERATOR quaternion_product_gpu GPU CLASSES general few_columns PARAMS sum_type=${type})
+  sylvite_kernel(quaternion_convolve_gpu_${bits} ${on_gpu})
+  sylvite_kernel(quaternion_correlate_gpu_${bits} ${on_gpu} correlates=true)
+  set(on_gpu GENERATOR sum_parts_gpu GPU PARAMS parts.type=${type})
+  sylvite_kernel(quaternion_sum_few_gpu_${bits} ${on_gpu} lanes=1 cells=64)
+  sylvite_kernel(quaternion_sum_many_gpu_${bits} ${on_gpu} lanes=32 cells=4)
 endforeach()
 sylvite_kernel(quaternion_multiply_32_into_64 GENERATOR multiply_terms
                PARAMS image.type=float32 factor.type=float32 previous.type=float64 out.type=float64

@@ -90,16 +90,16 @@ inline QuaternionMap lift_factor(const Halide::Func& factor, Halide::Type type,
 }
 
 /// The quaternion, or its conjugate, that sums(c, half, ...) of products of terms stand for.
-inline QuaternionMap lower_sums(const Halide::Func& sums, const Halide::Expr& factor_on_left,
-                                const Halide::Expr& conjugate) {
+inline QuaternionMap lower_sums(const Halide::Func& sums, Halide::Type type,
+                                const Halide::Expr& factor_on_left, const Halide::Expr& conjugate) {
   using namespace quaternion;
   QuaternionMap map("lowered");
   const Halide::Var& c = map.c;
   const Halide::Func transform = add_step(map, "transform_sums", sums(c, 0, _));
   const Halide::Func plain = add_step(map, "plain_sums", sums(c, 1, _));
   const Halide::Expr sign = negated_if(c == 0 || conjugate, Halide::cast(sums.type(), 1));
-  map.result(c, _) = Halide::cast<float>(hadamard(map, transform) * (sign * 0.25F) -
-                                         partner(map, plain, factor_on_left) * (sign * 2));
+  map.result(c, _) = Halide::cast(type, hadamard(map, transform) * (sign * 0.25F) -
+                                            partner(map, plain, factor_on_left) * (sign * 2));
   return map;
 }
 

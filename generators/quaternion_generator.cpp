@@ -101,7 +101,7 @@ class LowerSums : public Generator<LowerSums> {
   Output<Buffer<float, 5>> out{"out"};  // (c, the same axes)
 
   void generate() {
-    map_ = lower_sums(sums, factor_on_left, conjugate);
+    map_ = lower_sums(sums, Float(32), factor_on_left, conjugate);
     out = map_.result;
     start_at_zero(sums, out);
     out.dim(0).set_extent(4);

@@ -11,11 +11,10 @@ namespace sylvite {
 namespace {
 
 using quaternion::Form;
+using quaternion::Problem;
+using quaternion::Result;
 using quaternion::Slides;
 using Extents = Quaternions::Extents;
-
-/// What an operator computes, in terms of x, y and w: y from x, x from y, or w from both.
-enum class Result : uint8_t { y, x, w };
 
 struct Operator {
   const char* name;
@@ -78,8 +77,11 @@ Extents checked_shape(const Checks& checks, const Operator& op, const Quaternion
 }
 
 template <class T>
-void on_cpu(runtime::Call& call, Result result, const Quaternions& image, const Quaternions& factor,
-            const MutableQuaternions& out, const Slides& slides, Form form) {
+void compute_on_cpu(runtime::Call& call, const Problem& problem) {
+  const auto& [result, image, factor, out, slides, form] = problem;
+  if (is_empty(image) || is_empty(factor)) {
+    return quaternion::fill_with_zeros(out);
+  }
   switch (result) {
     case Result::y:
       return quaternion::convolve<T>(call, image, factor, out, slides, form);
@@ -119,13 +121,21 @@ void compute(const Operator& op, const Quaternions& first, const Quaternions& se
   if (is_empty(out)) {
     return;
   }
-  if (is_empty(first) || is_empty(second)) {
-    quaternion::fill_with_zeros(out);
-  } else if (options.precision == Precision::float32) {
-    on_cpu<float>(call, op.result, first, second, out, slides, form);
-  } else {
-    on_cpu<double>(call, op.result, first, second, out, slides, form);
+  const Problem problem = {op.result, first, second, out, slides, form};
+  if constexpr (runtime::has_cuda) {
+    if (call.on_gpu()) {
+      for (const auto& [name, array] :
+           {std::pair(op.first, first), {op.second, second}, {"out", out}}) {
+        if (!is_empty(array) && quaternion::quaternions_in(array) > max_gpu_quaternions) {
+          checks.fail(ErrorCode::too_large, name, " has shape ", to_string(Shape(array.extents())),
+                      " but on a GPU must have at most ", max_gpu_quaternions, " quaternions");
+        }
+      }
+      return quaternion::compute_on_gpu(call, problem, options.precision, context);
+    }
   }
+  options.precision == Precision::float32 ? compute_on_cpu<float>(call, problem)
+                                          : compute_on_cpu<double>(call, problem);
 }
 
 }  // namespace

@@ -2,10 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
+#include <utility>
 
+#include "runtime/call.h"
 #include "sylvite/quaternion.h"
 
 namespace sylvite::quaternion {
+
+/// What an operator computes, in terms of x, y and w: y from x, x from y, or w from both.
+enum class Result : uint8_t { y, x, w };
 
 /// Every operator sums products of an image, over which the window slides, and another factor.
 struct Form {
@@ -22,6 +28,28 @@ struct Slides {
 
   [[nodiscard]] int64_t taps() const { return y.taps * x.taps; }
 };
+
+struct Problem {
+  Result result;
+  Quaternions image, factor;
+  MutableQuaternions out;
+  Slides slides;
+  Form form;
+};
+
+/// `out` is not empty, and no array is beyond max_gpu_quaternions.
+void compute_on_gpu(runtime::Call& call, const Problem& problem, Precision precision,
+                    const Context& context);
+
+template <class T>
+constexpr auto by_type(auto for_float, auto for_double) {
+  return std::is_same_v<T, float> ? for_float : for_double;
+}
+
+template <class T>
+int64_t quaternions_in(const View<T, 5>& array) {
+  return array.extent(0) * array.extent(1) * array.extent(2) * array.extent(3);
+}
 
 constexpr int64_t ceil_div(int64_t value, int64_t divisor) {
   return (value + divisor - 1) / divisor;

@@ -28,11 +28,6 @@ inline constexpr int64_t max_run = 128;
 
 inline constexpr int64_t max_block_columns = 32;
 
-template <class T>
-constexpr auto by_type(auto for_float, auto for_double) {
-  return std::is_same_v<T, float> ? for_float : for_double;
-}
-
 /// A task takes all its memory as one block, which malloc keeps for the next. Several blocks would
 /// go back to the system each time, and return as page faults.
 using Arena = std::pmr::monotonic_buffer_resource;

@@ -122,7 +122,8 @@ GuardedArray& QuaternionCase::output() {
 }
 
 void QuaternionCase::run(const Context& context) {
-  const auto x = x_.view<float, 5>(), y = y_.view<float, 5>(), w = w_.view<float, 5>();
+  const auto x = x_.view<float, 5>(context), y = y_.view<float, 5>(context),
+             w = w_.view<float, 5>(context);
   switch (spec_.op) {
     case Op::conv:
       return quaternion_conv2d(x, w, y, spec_.options, context);
@@ -144,6 +145,7 @@ std::string QuaternionCase::check(const Context& context) {
   out.reset();
   out.fill<float>([] { return NAN; });
   run(context);
+  out.fetch();
 
   const auto reader = [](const GuardedArray& array) {
     return Reader{array.view<const float, 5>()};

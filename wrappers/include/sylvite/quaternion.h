@@ -24,6 +24,9 @@ using MutableQuaternions = View<float, 5>;
 /// The limit on the height times the width of the kernel.
 inline constexpr int64_t max_quaternion_taps = int64_t{1} << 20;
 
+/// The limit on the size of each array on a GPU, which is 32 GB.
+inline constexpr int64_t max_gpu_quaternions = 2'000'000'000;
+
 enum class WeightSide : uint8_t {
   right,  ///< X * W, as in TensorShader and in the formulas here.
   left,   ///< W * X, as in most PyTorch layers. Swap the factors in every formula.
