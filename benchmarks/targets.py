@@ -25,6 +25,8 @@ def general_rule(limit: str, *peers: str) -> Target:
     return Target(dict.fromkeys(peers, 2.0), {limit: 0.85})
 
 
+FLOAT_PEERS = ["onednn", "pytorch", "pytorch_nchw"]
+
 # Patterns of suite/isa. A suite has the targets of every pattern that it matches.
 TARGETS = [
     (r"binary_gemm.*/avx2", Target({"onednn_int8": 6, "pytorch_int8": 6})),
@@ -58,11 +60,11 @@ TARGETS = [
     (r"hamming_batch/.*", Target({"two_threads": 1.8})),
     (r"hamming_in_cache/avx2", Target({"halide_alone": 1.3})),
     (r"pack_bytes/.*", general_rule("read_limit", "numpy")),
-    (r"quaternion_headline_double/.*", Target({"onednn": 2, "pytorch": 2})),
-    (r"quaternion_headline_single/.*", Target({"onednn": 3.5, "pytorch": 3.5})),
+    (r"quaternion_headline_double/.*", Target(dict.fromkeys(FLOAT_PEERS, 2))),
+    (r"quaternion_headline_single/.*", Target(dict.fromkeys(FLOAT_PEERS, 3.5))),
     (
         r"quaternion_(weight_grad|conv|input_grad|unseen|step)_.*",
-        general_rule("multiply_add_limit", "onednn", "pytorch"),
+        general_rule("multiply_add_limit", *FLOAT_PEERS),
     ),
     (r"quaternion_threads/.*", Target({"two_threads": 1.8})),
     (r"small_call/.*", Target({"two_threads": 1})),
@@ -75,6 +77,11 @@ GPU_TARGETS = [
     (r"binary_gemm_(layers|unseen)/cuda", general_rule("copy_limit", "cublas_int8")),
     (r"one_row/cuda", Target({"copy_limit": 0.85})),
     (r"(?!binary_gemm|quaternion).*", general_rule("copy_limit", "pytorch")),
+    (r"quaternion_(headline|weight_grad)_single/cuda", Target({"pytorch": 2, "pytorch_nchw": 2})),
+    (r"quaternion_(conv|input_grad)_single/cuda", Target({"pytorch": 2, "pytorch_nchw": 2})),
+    # These only say where sylvite stands: tensor cores keep 11 bits, and double sums 53.
+    (r"quaternion_.*_single/cuda", Target({"pytorch_tf32": 1, "pytorch_nchw_tf32": 1})),
+    (r"quaternion_(.*_double|step_single)/cuda", Target({"pytorch": 1, "pytorch_nchw": 1})),
     (r"tiny_call/cuda", Target({"torch_add": 1})),
 ]
 

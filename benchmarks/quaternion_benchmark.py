@@ -1,0 +1,27 @@
+"""The quaternion operators and whole training steps, beside PyTorch."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks.contest import Entry
+from benchmarks.quaternion_layers import HEADLINE, OPERATORS, Layer, one_operator, training_step
+
+LAYERS = [
+    Layer(1, 128, 4, 4, 5, 1, 2),
+    Layer(1, 56, 64, 64, 3, 1, 1),
+    Layer(1, 28, 256, 128, 1, 1, 0),
+    Layer(1, 14, 512, 512, 3, 2, 1),
+    Layer(128, 7, 32, 48, 3, 1, 1),
+]
+
+
+def contests() -> Iterator[Entry]:
+    for precision in ["double", "single"]:
+        headline = partial(one_operator, HEADLINE, "weight_grad", precision, "cpu")
+        yield Entry(f"quaternion_headline_{precision}", str(HEADLINE), headline)
+        for layer in LAYERS:
+            for operator in OPERATORS:
+                prepare = partial(one_operator, layer, operator, precision, "cpu")
+                yield Entry(f"quaternion_{operator}_{precision}", str(layer), prepare)
+            step = partial(training_step, layer, precision, "cpu")
+            yield Entry(f"quaternion_step_{precision}", str(layer), step)

@@ -1,0 +1,177 @@
+"""Quaternion layers for PyTorch, on the CPU or on a GPU. They need the extra `sylvite[torch]`.
+
+Tensors are float32 [N, C, H, W], and the channels are four blocks: every r, then i, j and k.
+
+>>> import torch, sylvite.torch
+>>> layer = sylvite.torch.QuaternionConv2d(8, 16, 3, padding=1)
+>>> layer(torch.ones(1, 8, 5, 5)).shape
+torch.Size([1, 16, 5, 5])
+"""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, Literal, SupportsIndex, TypeAlias
+
+try:
+    import torch
+except ModuleNotFoundError as error:
+    error.msg = f"{error.msg}; sylvite.torch needs PyTorch, which sylvite[torch] installs"
+    raise
+
+from torch import Tensor
+
+from sylvite import _torch_ops as ops
+
+__all__ = ["QuaternionConv2d", "QuaternionConvTranspose2d"]
+
+Size: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+
+
+def _sizes(name: str, value: Size, least: int, count: int = 2) -> tuple[int, ...]:
+    """`count` numbers, from one, two or that many."""
+    try:
+        values = tuple(map(operator.index, value if isinstance(value, Sequence) else [value]))
+    except TypeError:
+        raise TypeError(f"{name} is {value!r} but must be an int or a sequence of ints") from None
+    if len(values) not in (1, 2, count) or min(values) < least:
+        forms = "an int or (y, x)" if count == 2 else "an int, (y, x) or (top, left, bottom, right)"
+        raise ValueError(f"{name} is {value} but must be {forms}, each at least {least}")
+    return values * (count // len(values))
+
+
+class _QuaternionLayer(torch.nn.Module):  # type: ignore[misc]
+    _transpose: bool
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size = 0,
+        *,
+        bias: bool = True,
+        weight_side: Literal["left", "right"] = "left",
+        precision: Literal["double", "single"] = "double",
+        device: Any = None,
+    ) -> None:
+        super().__init__()
+        for name, channels in [("in_channels", in_channels), ("out_channels", out_channels)]:
+            if channels <= 0 or channels % 4 != 0:
+                raise ValueError(f"{name} is {channels} but must be a positive multiple of 4")
+        if weight_side not in ("left", "right"):
+            raise ValueError(f"weight_side is {weight_side!r} but must be 'left' or 'right'")
+        if precision not in ("double", "single"):
+            raise ValueError(f"precision is {precision!r} but must be 'double' or 'single'")
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.kernel_size = _sizes("kernel_size", kernel_size, 1)
+        self.stride = _sizes("stride", stride, 1)
+        self.padding = _sizes("padding", padding, 0, 4)
+        self.weight_side, self.precision = weight_side, precision
+
+        def parameter(*shape: int) -> Any:
+            return torch.nn.Parameter(torch.empty(shape, dtype=torch.float32, device=device))
+
+        of_y, of_x = (in_channels, out_channels) if self._transpose else (out_channels, in_channels)
+        self.weight = parameter(*self.kernel_size, of_y // 4, of_x // 4, 4)
+        self.register_parameter("bias", parameter(out_channels) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draws them as PyTorch does for the expanded real layer."""
+        bound = self.weight[:, :, 0].numel() ** -0.5
+        for values in self.parameters(recurse=False):
+            torch.nn.init.uniform_(values, -bound, bound)
+
+    def expanded_weight(self) -> Tensor:
+        """The weight with which PyTorch's real convolution gives the same result."""
+        r, i, j, k = self.weight.permute(4, 2, 3, 0, 1)
+        s = 1 if self.weight_side == "left" else -1  # The sign of the cross product.
+        matrix = [
+            [r, -i, -j, -k],
+            [i, r, -s * k, s * j],
+            [j, s * k, r, -s * i],
+            [k, -s * j, s * i, r],
+        ]
+        outputs, inputs = (1, 0) if self._transpose else (0, 1)
+        return torch.cat([torch.cat(row, inputs) for row in matrix], outputs)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, "
+            f"stride={self.stride}, padding={self.padding}, bias={self.bias is not None}, "
+            f"weight_side={self.weight_side!r}, precision={self.precision!r}"
+        )
+
+    def _check(self, x: Tensor) -> None:
+        if x.dim() not in (3, 4) or x.shape[-3] != self.in_channels:
+            raise ValueError(
+                f"the input has shape {list(x.shape)} but must have shape "
+                f"[N, {self.in_channels}, H, W] or [{self.in_channels}, H, W]"
+            )
+
+    def _convolve(self, convolution: Any, x: Tensor, *size: Sequence[int]) -> Tensor:
+        batch = x if x.dim() == 4 else x[None]
+        if torch.is_autocast_enabled(x.device.type):
+            batch = batch.float()
+        layer = (self.stride, self.padding, self._transpose, self.weight_side, self.precision)
+        result = ops.to_blocks(convolution(ops.to_quaternions(batch), self.weight, *size, *layer))
+        if self.bias is not None:
+            result += self.bias[:, None, None]
+        return result if x.dim() == 4 else result[0]
+
+
+class QuaternionConv2d(_QuaternionLayer):
+    """A convolution of quaternions. Channels count floats, so they are multiples of 4.
+
+    `weight` is [KH, KW, out_channels / 4, in_channels / 4, 4]. It is the left factor of each
+    product by default, as in most PyTorch quaternion layers. `precision` is that of the sums.
+    """
+
+    _transpose = False
+
+    def forward(self, x: Tensor) -> Tensor:
+        self._check(x)
+        return self._convolve(ops.quaternion_y, x)
+
+
+class QuaternionConvTranspose2d(_QuaternionLayer):
+    """A transposed convolution of quaternions, with the other arguments of QuaternionConv2d.
+
+    `weight` is [KH, KW, in_channels / 4, out_channels / 4, 4]. `output_padding`, which is less than
+    the stride, adds rows and columns at the end; `output_size` overrides it for one call.
+    """
+
+    _transpose = True
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size = 0,
+        output_padding: Size = 0,
+        **options: Any,
+    ) -> None:
+        super().__init__(in_channels, out_channels, kernel_size, stride, padding, **options)
+        self.output_padding = _sizes("output_padding", output_padding, 0)
+        if any(map(operator.ge, self.output_padding, self.stride)):
+            raise ValueError(
+                f"output_padding is {output_padding} but must be less than the stride, {stride}"
+            )
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, output_padding={self.output_padding}"
+
+    def forward(self, x: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        self._check(x)
+        if output_size is None:
+            output_size = [
+                (x.shape[axis - 2] - 1) * self.stride[axis]
+                + self.kernel_size[axis]
+                + self.output_padding[axis]
+                - sum(self.padding[axis::2])
+                for axis in range(2)
+            ]
+        return self._convolve(ops.quaternion_x, x, output_size[-2:])
