@@ -35,7 +35,7 @@ class LiftQuaternions : public Generator<LiftQuaternions> {
     terms.dim(0).set_extent(4).dim(1).set_extent(2);
   }
 
-  void schedule() { schedule_lift_cpu(map_); }
+  void schedule() { schedule_lift_cpu(map_, quaternions, get_target()); }
 
  private:
   Input<bool>* on_left_ = nullptr;
@@ -107,7 +107,7 @@ class LowerSums : public Generator<LowerSums> {
     out.dim(0).set_extent(4);
   }
 
-  void schedule() { schedule_lower_cpu(map_); }
+  void schedule() { schedule_lower_cpu(map_, sums, get_target()); }
 
  private:
   QuaternionMap map_;

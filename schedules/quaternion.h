@@ -15,8 +15,10 @@ struct QuaternionParameters {
   Tunable<int> unroll_depth{"unroll_depth", 1, {1, 2}};
 };
 
-void schedule_lift_cpu(QuaternionMap& map);
-void schedule_lower_cpu(QuaternionMap& map);
+void schedule_lift_cpu(QuaternionMap& map, const Halide::ImageParam& quaternions,
+                       const Halide::Target& target);
+void schedule_lower_cpu(QuaternionMap& map, const Halide::ImageParam& sums,
+                        const Halide::Target& target);
 
 void schedule_cpu(TermProduct& product, Halide::Func out, const QuaternionParameters& parameters,
                   const Halide::Target& target);

@@ -9,25 +9,56 @@ using namespace Halide;
 
 namespace {
 
-/// One quaternion is one vector. Held in registers, its permutations become shuffles.
-void one_vector_each(QuaternionMap& map, const Var& innermost_axis) {
+const Var pair{"pair"};
+
+/// The components of a quaternion are lanes. Held in registers, their permutations become shuffles.
+void vectorize_components(QuaternionMap& map, const Var& inner) {
   map.result.bound(map.c, 0, 4).vectorize(map.c);
   for (Func& step : map.steps) {
-    step.compute_at(map.result, innermost_axis)
+    step.compute_at(map.result, inner)
         .store_in(MemoryType::Register)
         .bound(map.c, 0, 4)
-        .vectorize(map.c);
+        .vectorize(map.c)
+        .vectorize(step.args()[1]);
   }
+}
+
+bool holds_two_quaternions(const Target& target, Type type) {
+  return type == Float(32) && target.natural_vector_size(type) >= 8;
+}
+
+/// Takes two quaternions at once where they are adjacent, and so are the halves of their terms.
+Stage in_pairs(QuaternionMap& map, const Var& inner, const OutputImageParam& quaternions,
+               const Expr& terms_suit) {
+  return map.result
+      .specialize(terms_suit && quaternions.dim(1).stride() == 4 &&
+                  quaternions.dim(1).extent() >= 2)
+      .split(inner, inner, pair, 2, TailStrategy::ShiftInwards);
 }
 
 }  // namespace
 
-void schedule_lift_cpu(QuaternionMap& map) {
-  one_vector_each(map, map.result.args()[2]);
-  map.result.bound(map.half, 0, 2).unroll(map.half);
+void schedule_lift_cpu(QuaternionMap& map, const ImageParam& quaternions, const Target& target) {
+  Func& terms = map.result;
+  const Var inner = terms.args()[2];
+  vectorize_components(map, inner);
+  terms.bound(map.half, 0, 2).unroll(map.half);
+  if (holds_two_quaternions(target, terms.type())) {
+    in_pairs(map, inner, quaternions, terms.output_buffer().dim(1).stride() == 4)
+        .vectorize(map.half)
+        .unroll(pair);
+  }
 }
 
-void schedule_lower_cpu(QuaternionMap& map) { one_vector_each(map, map.result.args()[1]); }
+void schedule_lower_cpu(QuaternionMap& map, const ImageParam& sums, const Target& target) {
+  const Var inner = map.result.args()[1];
+  vectorize_components(map, inner);
+  if (holds_two_quaternions(target, sums.type())) {
+    in_pairs(map, inner, map.result.output_buffer(),
+             sums.dim(1).stride() == 4 && sums.dim(2).stride() == 8)
+        .vectorize(pair);
+  }
+}
 
 void schedule_cpu(TermProduct& product, Func out, const QuaternionParameters& parameters,
                   const Target& target) {
