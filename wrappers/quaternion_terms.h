@@ -148,9 +148,7 @@ constexpr ShapeClass class_of(int64_t columns) {
   if (columns == 1) {
     return ShapeClass::one_column;
   }
-  // Up to six columns, tiles of two may waste much less than tiles of four.
-  return columns == 2 || columns == 5 || columns == 6 ? ShapeClass::few_columns
-                                                      : ShapeClass::general;
+  return columns == 2 ? ShapeClass::few_columns : ShapeClass::general;
 }
 
 /// sums[i][j] (+)= the sum over k of image[rows[i] + depth[k]] * factor[k][j], for each term.
@@ -162,18 +160,26 @@ void multiply(Call& call, const Terms<T>& image, Offsets rows, Offsets depth,
                                                           kernels::quaternion_multiply_64)
                                              : kernels::quaternion_multiply_32_into_64;
   const int64_t length = std::ssize(depth), run = ceil_div(length, ceil_div(length, max_run));
+  // One or two columns past the last whole tile are quicker in narrow tiles of their own.
+  const int64_t rest = columns % column_multiple <= 2 ? columns % column_multiple : 0;
+  const std::array ranges = {std::pair(int64_t{0}, columns - rest),
+                             std::pair(columns - rest, rest)};
   for (int64_t unit = 0; unit < image.units_per_cell(); ++unit) {
     const std::span<T> units = image.units(unit);
     const View<T, 2> by_offsets(units.data(), {std::ssize(units), std::ssize(units)}, {1, 1});
-    const View<Sum, 3> out = sums.unit_view(unit, std::ssize(rows), columns);
-    const View<const Sum, 3> nothing(zeros.data(), out.extents(), {0, sums.lanes(), 1});
-    const View<T, 3> dense =
-        factor.unit_view(unit, length, ceil_div(columns, column_multiple) * column_multiple);
-    for (int64_t first = 0; first < length; first += run) {
-      const int64_t count = std::min(run, length - first);
-      call.run(kernel, class_of(columns), by_offsets, View<const int32_t, 1>(rows),
-               View<const int32_t, 1>(depth.subspan(first, count)), dense.slice(0, first, count),
-               accumulate || first > 0 ? out : nothing, out);
+    for (const auto& [left, width] : ranges) {
+      const View<Sum, 3> out =
+          sums.unit_view(unit, std::ssize(rows), columns).slice(1, left, width);
+      const View<const Sum, 3> nothing(zeros.data(), out.extents(), {0, sums.lanes(), 1});
+      const View<T, 3> dense =
+          factor.unit_view(unit, length, columns)
+              .slice(1, left, ceil_div(width, column_multiple) * column_multiple);
+      for (int64_t first = 0; first < length && width > 0; first += run) {
+        const int64_t count = std::min(run, length - first);
+        call.run(kernel, class_of(width), by_offsets, View<const int32_t, 1>(rows),
+                 View<const int32_t, 1>(depth.subspan(first, count)), dense.slice(0, first, count),
+                 accumulate || first > 0 ? out : nothing, out);
+      }
     }
   }
 }

@@ -17,8 +17,8 @@ void add_timed_shapes(TuningSuite& suite, const TunedVariant& variant) {
     suite.search = {"1x128x128x1x1,k=3", "8x28x28x8x1,k=5", "1x96x96x16x1,k=1"};
     suite.held_out = {"4x57x63x3x1,k=3", "32x14x14x1x1,k=5", "1x99x99x7x1,k=3,s=2"};
   } else if (variant.shape_class == "few_columns") {
-    suite.search = {"1x128x128x2x2,k=3", "8x28x28x8x2,k=5", "1x64x64x16x6,k=1"};
-    suite.held_out = {"4x57x63x3x2,k=3", "32x14x14x1x6,k=5", "1x99x99x7x5,k=3,s=2"};
+    suite.search = {"1x128x128x2x2,k=3", "8x28x28x8x2,k=5", "1x64x64x16x2,k=1"};
+    suite.held_out = {"4x57x63x3x2,k=3", "32x14x14x1x2,k=5", "1x99x99x7x2,k=3,s=2"};
   } else {
     suite.search = {"1x128x128x8x8,k=3,s=2", "1x28x28x32x32,k=3", "1x28x28x64x64,k=1"};
     suite.held_out = {"16x7x7x24x40,k=3", "1x57x63x3x16,k=5", "1x56x56x16x16,k=3"};
