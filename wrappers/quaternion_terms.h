@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <memory_resource>
 #include <span>
 #include <type_traits>
@@ -77,11 +78,25 @@ void map_cells(Outside quaternions, Inside terms, const Run& run) {
       return;
     }
   }
-  // A short inner loop would spend its time starting and stopping.
-  for (int axis = 2; axis >= 0 && terms.extent(3) < 8; --axis) {
-    if (terms.extent(axis) > terms.extent(3)) {
-      quaternions = swapped(quaternions, axis, 3);
-      terms = swapped(terms, axis, 3);
+  const auto swap = [&](int outer, int inner) {
+    quaternions = swapped(quaternions, outer, inner);
+    terms = swapped(terms, outer, inner);
+  };
+  // The caller's array is the one that may be out of cache, so the loops follow its strides.
+  const auto step = [&](int axis) {
+    return terms.extent(axis) > 1 ? std::abs(quaternions.stride(axis)) : INT64_MAX;
+  };
+  for (int inner = 3; inner > 0; --inner) {
+    for (int outer = 0; outer < inner; ++outer) {
+      if (step(outer) < step(inner)) {
+        swap(outer, inner);
+      }
+    }
+  }
+  // But a short inner loop would spend its time starting and stopping.
+  for (int outer = 2; outer >= 0 && terms.extent(3) < 8; --outer) {
+    if (terms.extent(outer) > terms.extent(3)) {
+      swap(outer, 3);
     }
   }
   run(quaternions, terms);
