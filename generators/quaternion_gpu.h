@@ -120,7 +120,7 @@ struct PartStages {
 
 /// Adds the first `count` of parts(c, quaternion, part) in double precision: every `lanes`th one in
 /// turn, and then those sums in turn. A block is `cells` quaternions of `out`.
-inline PartStages define_sum_of_parts(Halide::Func out, const Halide::ImageParam& parts,
+inline PartStages define_sum_of_parts(const Halide::Func& out, const Halide::ImageParam& parts,
                                       const Halide::Expr& count, int lanes, int cells) {
   using namespace Halide;
   PartStages s;

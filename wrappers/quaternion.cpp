@@ -1,6 +1,8 @@
 #include "sylvite/quaternion.h"
 
+#include <array>
 #include <cstdint>
+#include <utility>
 
 #include "runtime/call.h"
 #include "wrappers/checks.h"
@@ -62,16 +64,15 @@ Extents checked_shape(const Checks& checks, const Operator& op, const Quaternion
                 " but must have at most ", max_quaternion_taps, " taps");
   }
 
-  const int64_t ci = (op.result == Result::x ? second : first).extent(3);
-  const int64_t co = op.result == Result::y   ? second.extent(2)
-                     : op.result == Result::x ? first.extent(3)
-                                              : second.extent(3);
+  const Quaternions& with_ci = op.result == Result::x ? second : first;
+  const Quaternions& with_co = op.result == Result::x ? first : second;
+  const int64_t ci = with_ci.extent(3), co = with_co.extent(op.result == Result::y ? 2 : 3);
   const Extents x = {first.extent(0), image.y, image.x, ci, 4};
   const Extents y = {first.extent(0), positions.y, positions.x, co, 4};
   const Extents w = {kernel.y, kernel.x, co, ci, 4};
   checks.shape({op.first, first}, op.result == Result::x ? y : x);
   checks.shape({op.second, second}, op.result == Result::w ? y : w);
-  const Extents& out = op.result == Result::y ? y : op.result == Result::x ? x : w;
+  const Extents out = std::array{y, x, w}.at(static_cast<size_t>(op.result));
   checks.extents("the result", out);
   return out;
 }
@@ -112,10 +113,11 @@ void compute(const Operator& op, const Quaternions& first, const Quaternions& se
                      .conjugate_result = is_weight && !transpose};
 
   // At best, eight products of quaternions take a nanosecond.
-  const Extents y = (is_weight ? second : op.result == Result::x ? first : out).extents();
+  const Quaternions y =
+      std::array<Quaternions, 3>{out, first, second}.at(static_cast<size_t>(op.result));
   auto products = static_cast<double>(slides.taps() * (is_weight ? first : second).extent(3));
   for (int axis = 0; axis < 4; ++axis) {
-    products *= static_cast<double>(y[axis]);
+    products *= static_cast<double>(y.extent(axis));
   }
   runtime::Call call(context, products / 8);
   if (is_empty(out)) {

@@ -90,7 +90,8 @@ struct Tiling {
     };
     while (is_too_large()) {
       // Long rows read memory faster, and square tiles share fewer pixels with their neighbours.
-      const int axis = tile[0] > 1 ? 0 : tile[1] > 1 && 16 * tile[1] > tile[2] ? 1 : 2;
+      const int side = tile[1] > 1 && 16 * tile[1] > tile[2] ? 1 : 2;
+      const int axis = tile[0] > 1 ? 0 : side;
       tile[axis] = ceil_div(tile[axis], 2);
     }
     for (int axis = 0; axis < 3; ++axis) {

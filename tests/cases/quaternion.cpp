@@ -22,15 +22,26 @@ struct Reader {
   Quaternions view;
 };
 
+reference::QuaternionSum expected(const reference::QuaternionLayer<Reader>& layer, Op op, int64_t i,
+                                  int64_t j, int64_t k, int64_t l) {
+  if (op == Op::conv || op == Op::transposed_input_grad) {
+    return layer.gather(i, j, k, l, op != Op::conv);
+  }
+  if (op == Op::transposed || op == Op::conv_input_grad) {
+    return layer.scatter(i, j, k, l, op != Op::transposed);
+  }
+  return layer.weight_grad(i, j, k, l, op != Op::weight_grad);
+}
+
 int64_t quaternions_in(const Shape& shape) { return shape[0] * shape[1] * shape[2] * shape[3]; }
 
-bool is_close(double actual, double expected, double norms, Precision precision) {
-  const double error = std::abs(actual - expected);
+bool is_close(double actual, double exact, double norms, Precision precision) {
+  const double error = std::abs(actual - exact);
   if (precision == Precision::float32) {
     return error <= 2e-6 * norms;
   }
-  return error <= std::max(1e-7, 1e-5 * std::abs(expected)) &&
-         error <= 0x1p-24 * std::abs(expected) + 1e-13 * norms;
+  return error <= std::max(1e-7, 1e-5 * std::abs(exact)) &&
+         error <= 0x1p-24 * std::abs(exact) + 1e-13 * norms;
 }
 
 }  // namespace
@@ -175,10 +186,7 @@ std::string QuaternionCase::check(const Context& context) {
     const int64_t l = index % shape[3], k = index / shape[3] % shape[2];
     const int64_t j = index / shape[3] / shape[2] % shape[1];
     const int64_t i = index / shape[3] / shape[2] / shape[1];
-    const reference::QuaternionSum sum =
-        &out == &y_   ? layer.gather(i, j, k, l, spec_.op != Op::conv)
-        : &out == &x_ ? layer.scatter(i, j, k, l, spec_.op != Op::transposed)
-                      : layer.weight_grad(i, j, k, l, spec_.op != Op::weight_grad);
+    const reference::QuaternionSum sum = expected(layer, spec_.op, i, j, k, l);
     const reference::Quaternion actual = reader(out)(i, j, k, l);
     for (int c = 0; c < 4; ++c) {
       if (!is_close(actual[c], sum.value[c], sum.norms, precision)) {
