@@ -1,7 +1,5 @@
 #include "tests/cases/patches.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -11,7 +9,6 @@
 #include <cstring>
 #include <fstream>
 #include <limits>
-#include <memory>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <tuple>
@@ -402,25 +399,13 @@ TEST_P(Patches, AgreeWithOnnxCol2Im) {
   EXPECT_GT(compared, 0);
 }
 
-/// Address space, of which only the pages that are touched take memory.
-template <class T>
-std::shared_ptr<T> reserve(int64_t count) {
-  const size_t bytes = count * sizeof(T);
-  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (pages == MAP_FAILED) {
-    throw std::bad_alloc();
-  }
-  return {static_cast<T*>(pages), [bytes](T* data) { munmap(data, bytes); }};
-}
-
 TEST_P(Patches, LargeStridesReachPastTwoToThe32Elements) {
   constexpr int64_t far = max_extent;
   constexpr Window window{.size = 2, .stride = {1, 2}, .padding = {0, 1}};
-  const auto image_memory = reserve<float>(2 * far + 4),
-             columns_memory = reserve<float>(3 * far + 6);
-  const View<float, 3> image(image_memory.get(), {1, 3, 4}, {0, far, 1});
-  const View<float, 2> columns(columns_memory.get(), {4, 6}, {far, 1});
+  const cases::SparsePages image_memory((2 * far + 4) * sizeof(float));
+  const cases::SparsePages columns_memory((3 * far + 6) * sizeof(float));
+  const View<float, 3> image(static_cast<float*>(image_memory.data()), {1, 3, 4}, {0, far, 1});
+  const View<float, 2> columns(static_cast<float*>(columns_memory.data()), {4, 6}, {far, 1});
   Array<float> dense({1, 3, 4});
   for (int i = 0; i < 12; ++i) {
     image(0, i / 4, i % 4) = dense.values[i] = static_cast<float>(i + 1);
@@ -451,8 +436,8 @@ void check_round_trip(int64_t images) {
                            {side, side * side, side, 1});
 
   const int64_t rows = channels * 9, windows = side * side;
-  const auto memory = reserve<T>(images * rows * windows);
-  const View<T, 3> columns(memory.get(), {images, rows, windows});
+  const cases::SparsePages memory(images * rows * windows * sizeof(T));
+  const View<T, 3> columns(static_cast<T*>(memory.data()), {images, rows, windows});
   unfold(x, columns, window);
   for (int i = 0; i < 10'000; ++i) {
     const int64_t n = i % images, row = random.between(0, rows - 1),

@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <fstream>
 #include <limits>
-#include <memory>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <vector>
@@ -297,12 +296,9 @@ TEST_P(Pool, TakesABroadcastInputAndNoBatchAxis) {
 }
 
 TEST_P(Pool, StepsBetweenWindowsThatAreALargeDistanceApart) {
-  // Only the pages of the two rows are ever touched.
   constexpr int64_t row_stride = 1'100'000'000;
-  const std::unique_ptr<void, decltype(&std::free)> memory(std::calloc(2 * row_stride + 2, 1),
-                                                           &std::free);
-  ASSERT_NE(memory, nullptr);
-  const View<uint8_t, 3> x(static_cast<uint8_t*>(memory.get()), {3, 2, 1}, {row_stride, 1, 1});
+  const cases::SparsePages memory(2 * row_stride + 2);
+  const View<uint8_t, 3> x(static_cast<uint8_t*>(memory.data()), {3, 2, 1}, {row_stride, 1, 1});
   x(0, 1, 0) = 7;
   x(2, 0, 0) = 9;
   std::array<uint8_t, 2> out{};
