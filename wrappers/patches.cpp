@@ -136,24 +136,21 @@ Geometry geometry(const AnyConstView& image, const AnyConstView& patches, const 
   Geometry g{};
   g.planar = is_planar(form);
   g.cell = units * (form == Form::nhwc ? from_end(image.extents(), 1) : 1);
-  g.x = {.size = size.x,
-         .origin = -window.padding.left,
-         .windows = travel.x / window.stride.x + 1,
-         .stride = window.stride.x,
-         .taps = window.size.x,
-         .dilation = window.dilation.x,
-         .image_step = image_step(x_axis),
-         .window_step = g.planar ? g.cell : patches_step(2),
-         .tap_step = g.planar ? patches_step(2) : g.cell};
-  g.y = {.size = size.y,
-         .origin = -window.padding.top,
-         .windows = travel.y / window.stride.y + 1,
-         .stride = window.stride.y,
-         .taps = window.size.y,
-         .dilation = window.dilation.y,
-         .image_step = image_step(x_axis + 1),
-         .window_step = g.x.windows * g.x.window_step,
-         .tap_step = g.x.taps * g.x.tap_step};
+  const auto slide = [&](int64_t Size2d::* axis, int64_t before, int image_axis) {
+    return patches::SlidingAxis{.size = size.*axis,
+                                .origin = -before,
+                                .windows = travel.*axis / window.stride.*axis + 1,
+                                .stride = window.stride.*axis,
+                                .taps = window.size.*axis,
+                                .dilation = window.dilation.*axis,
+                                .image_step = image_step(image_axis)};
+  };
+  g.x = slide(&Size2d::x, window.padding.left, x_axis);
+  g.y = slide(&Size2d::y, window.padding.top, x_axis + 1);
+  g.x.window_step = g.planar ? g.cell : patches_step(2);
+  g.x.tap_step = g.planar ? patches_step(2) : g.cell;
+  g.y.window_step = g.x.windows * g.x.window_step;
+  g.y.tap_step = g.x.taps * g.x.tap_step;
   g.images = {from_end(image.extents(), 4), image_step(4),
               patches_step(merges_channels(form) ? 3 : 4)};
   if (form != Form::nhwc) {

@@ -25,7 +25,8 @@ struct SlidingAxis {
   int64_t size;    ///< Of the image.
   int64_t origin;  ///< The position in the image of the first tap of the first window.
   int64_t windows, stride, taps, dilation;
-  int64_t image_step, window_step, tap_step;  ///< The last two are steps among the patches.
+  int64_t image_step;
+  int64_t window_step = 0, tap_step = 0;  ///< Among the patches.
 
   /// A tile may be stored with position p at p / phases along plane p % phases, where `phases` is
   /// the stride. One tap of consecutive windows is then a run.
