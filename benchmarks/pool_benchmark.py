@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 import onnx
-import onnxruntime
 import torch
 
 import sylvite
@@ -22,6 +21,7 @@ from benchmarks.contest import (
     shape_name,
     two_numpy_calls,
 )
+from benchmarks.onnx_peer import onnx_graph
 
 Codes = npt.NDArray[np.uint8]
 SCALE, OTHER_SCALE, ZERO_POINT = 0.0213, 0.0187, 120
@@ -70,37 +70,20 @@ def onnx_runtime(
     contrib = partial(node, domain="com.microsoft")
     if kind == "max":
         pool = partial(contrib, "NhwcMaxPool") if layout == "NHWC" else partial(node, "MaxPool")
-        nodes = [pool(["x"], ["y"], **window)]
+        nodes = [pool(["x"], ["out"], **window)]
         if out_scale == SCALE:
             constants = {}
         else:
             # With a slope of 1 this only requantizes, through a table.
-            rescale = contrib("QLinearLeakyRelu", ["max", *constants], ["y"], alpha=1.0)
+            rescale = contrib("QLinearLeakyRelu", ["max", *constants], ["out"], alpha=1.0)
             nodes = [pool(["x"], ["max"], **window), rescale]
     else:
         operator, window = "QLinearAveragePool", window | {"count_include_pad": 1}
         if layer.window == layer.size:
             operator, window = "QLinearGlobalAveragePool", {}
         window["channels_last"] = int(layout == "NHWC")
-        nodes = [contrib(operator, ["x", *constants], ["y"], **window)]
-
-    graph = onnx.helper.make_graph(
-        nodes,
-        "pool",
-        [onnx.helper.make_tensor_value_info("x", onnx.TensorProto.UINT8, x.shape)],
-        [onnx.helper.make_tensor_value_info("y", onnx.TensorProto.UINT8, out.shape)],
-        [onnx.numpy_helper.from_array(np.array(v), name) for name, v in constants.items()],
-    )
-    opsets = [onnx.helper.make_opsetid("", 17), onnx.helper.make_opsetid("com.microsoft", 1)]
-    model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    binding = session.io_binding()
-    binding.bind_cpu_input("x", x)
-    binding.bind_output("y", "cpu", 0, np.uint8, out.shape, out.ctypes.data)
-    # The default arguments keep the arrays alive.
-    return lambda arrays=(x, out): session.run_with_iobinding(binding)  # type: ignore[misc]
+        nodes = [contrib(operator, ["x", *constants], ["out"], **window)]
+    return onnx_graph(nodes, x, out, 17, constants)
 
 
 def pooling(kind: str, layer: Layer, layout: str, out_scale: float) -> Contestants:

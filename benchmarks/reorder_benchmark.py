@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 import numpy.typing as npt
 import onnx
-import onnxruntime
 import torch
 
 import sylvite
@@ -22,29 +21,13 @@ from benchmarks.contest import (
     shape_name,
     two_numpy_calls,
 )
+from benchmarks.onnx_peer import onnx_graph
 
 Array = npt.NDArray[Any]
 
 
 def onnx_transpose(x: Array, axes: list[int], out: Array) -> Work:
-    """One Transpose node, with its input and output bound beforehand."""
-    element = onnx.helper.np_dtype_to_tensor_dtype(x.dtype)
-    graph = onnx.helper.make_graph(
-        [onnx.helper.make_node("Transpose", ["x"], ["out"], perm=axes)],
-        "transpose",
-        [onnx.helper.make_tensor_value_info("x", element, x.shape)],
-        [onnx.helper.make_tensor_value_info("out", element, out.shape)],
-    )
-    model = onnx.helper.make_model_gen_version(
-        graph, opset_imports=[onnx.helper.make_opsetid("", 21)]
-    )
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    binding = session.io_binding()
-    binding.bind_cpu_input("x", x)
-    binding.bind_output("out", "cpu", 0, out.dtype, out.shape, out.ctypes.data)
-    return partial(session.run_with_iobinding, binding)
+    return onnx_graph([onnx.helper.make_node("Transpose", ["x"], ["out"], perm=axes)], x, out, 21)
 
 
 def reordering(source: str, target: str, shape: tuple[int, ...], dtype: str) -> Contestants:
