@@ -23,17 +23,13 @@ using cases::FoldCase;
 using cases::PatchForm;
 using cases::PatchSpec;
 using cases::Placement;
+using cases::summable_types;
 using cases::UnfoldCase;
 using nlohmann::json;
 using testing::ElementsAre;
 
 using Complex64 = std::complex<float>;
 using Complex128 = std::complex<double>;
-
-constexpr std::array summable_types = {type_of<float>,      type_of<double>,   type_of<Complex64>,
-                                       type_of<Complex128>, type_of<int8_t>,   type_of<uint8_t>,
-                                       type_of<int16_t>,    type_of<uint16_t>, type_of<int32_t>,
-                                       type_of<uint32_t>,   type_of<int64_t>,  type_of<uint64_t>};
 
 template <class T>
 struct Array {
@@ -64,24 +60,6 @@ class Patches : public OnEveryPath {
     for (const PatchForm form : cases::all_patch_forms) {
       check({image, window, form, type}, threads);
     }
-  }
-
-  /// A window that fits, over an image of up to `side` cells each way.
-  PatchSpec random_spec(int64_t side, int64_t channels) {
-    const auto pair = [&](int64_t most) {
-      return Size2d{random_.between(1, most), random_.between(1, most)};
-    };
-    const auto pad = [&] { return std::max<int64_t>(random_.between(-3, 4), 0); };
-    const Window w{pair(5), pair(random_() % 4 == 0 ? 7 : 2), pair(random_() % 3 == 0 ? 3 : 1),
-                   Padding{pad(), pad(), pad(), pad()}};
-    const Size2d size = pair(side);
-    return {
-        {random_.between(1, 2), random_.between(1, channels),
-         std::max(size.y, (w.size.y - 1) * w.dilation.y + 1 - w.padding.top - w.padding.bottom),
-         std::max(size.x, (w.size.x - 1) * w.dilation.x + 1 - w.padding.left - w.padding.right)},
-        w,
-        cases::all_patch_forms[random_() % 4],
-        summable_types[random_() % summable_types.size()]};
   }
 
   template <class T>
@@ -129,7 +107,7 @@ INSTANTIATE_TEST_SUITE_P(, Patches, testing::ValuesIn(paths()), testing::PrintTo
 
 TEST_P(Patches, MatchForRandomWindows) {
   for (int i = 0; i < 300; ++i) {
-    check(random_spec(12, 4));
+    check(cases::random_patch_spec(random_, 12, 4));
   }
 }
 
@@ -220,7 +198,7 @@ TEST_P(Patches, TakeEmptyArrays) {
 
 TEST_P(Patches, LargeImagesMatchOnSeveralThreads) {
   for (int i = 0; i < 16; ++i) {
-    check(random_spec(200, 4), /*threads=*/3);
+    check(cases::random_patch_spec(random_, 200, 4), /*threads=*/3);
   }
   check_forms({2, 24, 28, 28}, {.size = 3, .padding = 1}, type_of<float>, /*threads=*/3);
   check_forms({1, 2, 100, 100}, {.size = 7, .stride = 2, .padding = 3}, type_of<float>,
@@ -283,7 +261,7 @@ TEST_P(Patches, FoldIsTheAdjointOfUnfold) {
     return std::inner_product(a.values.begin(), a.values.end(), b.values.begin(), uint64_t{0});
   };
   for (int i = 0; i < 20; ++i) {
-    const PatchSpec spec = random_spec(8, 2);
+    const PatchSpec spec = cases::random_patch_spec(random_, 8, 2);
     const auto x = random_array(Shape(spec.image));
     const auto y = random_array(unfold_shape(x.shape, spec.window));
     EXPECT_EQ(dot(unfolded(x, spec.window), y),

@@ -30,62 +30,17 @@ Codes pooled(const PoolSpec& spec, const Codes& codes, const Context& context) {
 
 class Pool : public OnEveryPath {
  protected:
-  bool one_in(int count) { return random_() % count == 0; }
-
-  /// Draws all that the geometry leaves open.
-  PoolSpec vary(PoolSpec spec) {
-    spec.seed = random_();
-    spec.type = one_in(2) ? type_of<uint8_t> : type_of<int8_t>;
-    spec.placement = cases::all_placements[one_in(2) ? random_() % 2 : random_() % 4];
-    spec.out_placement = cases::all_placements[one_in(2) ? random_() % 2 : random_() % 4];
-    const auto code = [&] {
-      return random_.between(0, 255) - (spec.type == type_of<int8_t> ? 128 : 0);
-    };
-
-    PoolOptions& options = spec.options;
-    options.count_include_pad = one_in(2);
-    if (one_in(2)) {
-      options.quantization = Quantization{.zero_point = code()};
-      if (!spec.is_max && !options.count_include_pad && one_in(2)) {
-        options.rounding = Rounding::tflite;
-      }
-    } else {
-      options.quantization = Quantization{random_.between_floats(0.01F, 0.1F), code(),
-                                          random_.between_floats(0.03F, 0.1F), code()};
-    }
-    if (one_in(5)) {
-      const auto [lowest, highest] = std::minmax({code(), code()});
-      options.clamp = {lowest, highest};
-    }
-    return spec;
-  }
-
   void check_both_reductions(PoolSpec spec, int threads = 1) {
     for (const bool is_max : {false, true}) {
       spec.is_max = is_max;
-      EXPECT_TRUE(passes(PoolCase(vary(spec)), threads));
+      EXPECT_TRUE(passes(PoolCase(cases::varied(spec, random_)), threads));
     }
   }
 
   void check_random_geometries(int count, int64_t largest_image, int64_t largest_window) {
     for (int i = 0; i < count; ++i) {
-      const Size2d image(random_.between(1, largest_image), random_.between(1, largest_image));
-      const Size2d size(random_.between(1, largest_window), random_.between(1, largest_window));
-      const Size2d stride(random_.between(1, 4), random_.between(1, one_in(8) ? 40 : 3));
-      const auto pad = [&](int64_t window) {
-        return one_in(3) ? 0 : random_.between(0, window - 1);
-      };
-      const Padding padding{pad(size.y), pad(size.x), pad(size.y), pad(size.x)};
-      const bool ceil_mode = one_in(2);
-      const Size2d overhang = ceil_mode ? Size2d(stride.y - 1, stride.x - 1) : 0;
-      if (size.y <= padding.top + image.y + padding.bottom + overhang.y &&
-          size.x <= padding.left + image.x + padding.right + overhang.x) {
-        check_both_reductions({.images = random_.between(1, 3),
-                               .height = image.y,
-                               .width = image.x,
-                               .channels = random_.between(1, one_in(4) ? 40 : 5),
-                               .options = {size, stride, padding, ceil_mode},
-                               .layout = both_layouts[random_() % 2]});
+      if (const auto spec = cases::random_pool_geometry(random_, largest_image, largest_window)) {
+        check_both_reductions(*spec);
       }
     }
   }

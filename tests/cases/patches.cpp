@@ -172,6 +172,22 @@ std::string to_string(const PatchSpec& spec) {
   return text.str();
 }
 
+PatchSpec random_patch_spec(Random& random, int64_t side, int64_t channels) {
+  const auto pair = [&](int64_t most) {
+    return Size2d{random.between(1, most), random.between(1, most)};
+  };
+  const auto pad = [&] { return std::max<int64_t>(random.between(-3, 4), 0); };
+  const Window w{pair(5), pair(random() % 4 == 0 ? 7 : 2), pair(random() % 3 == 0 ? 3 : 1),
+                 Padding{pad(), pad(), pad(), pad()}};
+  const Size2d size = pair(side);
+  return {{random.between(1, 2), random.between(1, channels),
+           std::max(size.y, (w.size.y - 1) * w.dilation.y + 1 - w.padding.top - w.padding.bottom),
+           std::max(size.x, (w.size.x - 1) * w.dilation.x + 1 - w.padding.left - w.padding.right)},
+          w,
+          all_patch_forms[random() % 4],
+          summable_types[random() % summable_types.size()]};
+}
+
 int64_t patch_bytes(const PatchSpec& spec) {
   int64_t bytes = spec.type.bytes;
   for (const int64_t extent : patches_shape(spec)) {
@@ -195,16 +211,18 @@ UnfoldCase::UnfoldCase(const PatchSpec& patch_spec) : PatchCase(patch_spec) {
 void UnfoldCase::run(const Context& context) {
   const FillValue fill = fill_value(spec.type);
   if (is_unwrap(spec.form)) {
-    unwrap(image.any(), patches.any(), spec.window, {spec.form == PatchForm::columns, fill},
-           context);
+    unwrap(image.any(context), patches.any(context), spec.window,
+           {spec.form == PatchForm::columns, fill}, context);
   } else {
-    unfold(image.any(), patches.any(), spec.window, {layout(spec.form), fill}, context);
+    unfold(image.any(context), patches.any(context), spec.window, {layout(spec.form), fill},
+           context);
   }
 }
 
 std::string UnfoldCase::check(const Context& context) {
   patches.reset();
   run(context);
+  patches.fetch();
   const std::array<char, 16> fill = fill_bytes(spec.type);
   return find_difference(spec, image, patches, patches, [&](const Plane& plane) {
     bool equal = true;
@@ -232,16 +250,18 @@ FoldCase::FoldCase(const PatchSpec& patch_spec) : PatchCase(patch_spec) {
 
 void FoldCase::run(const Context& context) {
   if (is_unwrap(spec.form)) {
-    wrap(patches.any(), image.any(), spec.window, {spec.form == PatchForm::columns, spec.reduce},
-         context);
+    wrap(patches.any(context), image.any(context), spec.window,
+         {spec.form == PatchForm::columns, spec.reduce}, context);
   } else {
-    fold(patches.any(), image.any(), spec.window, {layout(spec.form), spec.reduce}, context);
+    fold(patches.any(context), image.any(context), spec.window, {layout(spec.form), spec.reduce},
+         context);
   }
 }
 
 std::string FoldCase::check(const Context& context) {
   image.reset();
   run(context);
+  image.fetch();
   return find_difference(spec, image, patches, image, [&](const Plane& plane) {
     bool equal = false;
     with_part_type(spec.type, [&]<class T>(T /*type*/) { equal = is_folded<T>(spec, plane); });

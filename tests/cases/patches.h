@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <complex>
 #include <cstdint>
 #include <string>
 
@@ -16,6 +17,19 @@ enum class PatchForm : uint8_t { nchw, nhwc, columns, rows };
 inline constexpr std::array all_patch_forms = {PatchForm::nchw, PatchForm::nhwc, PatchForm::columns,
                                                PatchForm::rows};
 
+inline constexpr std::array summable_types = {type_of<float>,
+                                              type_of<double>,
+                                              type_of<std::complex<float>>,
+                                              type_of<std::complex<double>>,
+                                              type_of<int8_t>,
+                                              type_of<uint8_t>,
+                                              type_of<int16_t>,
+                                              type_of<uint16_t>,
+                                              type_of<int32_t>,
+                                              type_of<uint32_t>,
+                                              type_of<int64_t>,
+                                              type_of<uint64_t>};
+
 struct PatchSpec {
   std::array<int64_t, 4> image;  ///< N, C, H and W, whatever the form.
   Window window;
@@ -27,6 +41,9 @@ struct PatchSpec {
 };
 
 std::string to_string(const PatchSpec& spec);
+
+/// Any form and summable type, and a window that fits, over up to `side` cells each way.
+PatchSpec random_patch_spec(Random& random, int64_t side, int64_t channels);
 
 /// An image and its patches, with shapes worked out apart from the library.
 class PatchCase : public Case {

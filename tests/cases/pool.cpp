@@ -62,7 +62,59 @@ View<uint8_t, 4> as_nhwc(const GuardedArray& array, PoolLayout layout) {
   return {view.data(), reorder(view.extents()), reorder(view.strides())};
 }
 
+bool one_in(Random& random, int count) { return random() % count == 0; }
+
 }  // namespace
+
+PoolSpec varied(PoolSpec spec, Random& random) {
+  spec.seed = random();
+  spec.type = one_in(random, 2) ? type_of<uint8_t> : type_of<int8_t>;
+  spec.placement = all_placements[one_in(random, 2) ? random() % 2 : random() % 4];
+  spec.out_placement = all_placements[one_in(random, 2) ? random() % 2 : random() % 4];
+  const auto code = [&] {
+    return random.between(0, 255) - (spec.type == type_of<int8_t> ? 128 : 0);
+  };
+
+  PoolOptions& options = spec.options;
+  options.count_include_pad = one_in(random, 2);
+  if (one_in(random, 2)) {
+    options.quantization = Quantization{.zero_point = code()};
+    if (!spec.is_max && !options.count_include_pad && one_in(random, 2)) {
+      options.rounding = Rounding::tflite;
+    }
+  } else {
+    options.quantization = Quantization{random.between_floats(0.01F, 0.1F), code(),
+                                        random.between_floats(0.03F, 0.1F), code()};
+  }
+  if (one_in(random, 5)) {
+    const auto [lowest, highest] = std::minmax({code(), code()});
+    options.clamp = {lowest, highest};
+  }
+  return spec;
+}
+
+std::optional<PoolSpec> random_pool_geometry(Random& random, int64_t largest_image,
+                                             int64_t largest_window) {
+  const Size2d image(random.between(1, largest_image), random.between(1, largest_image));
+  const Size2d size(random.between(1, largest_window), random.between(1, largest_window));
+  const Size2d stride(random.between(1, 4), random.between(1, one_in(random, 8) ? 40 : 3));
+  const auto pad = [&](int64_t window) {
+    return one_in(random, 3) ? 0 : random.between(0, window - 1);
+  };
+  const Padding padding{pad(size.y), pad(size.x), pad(size.y), pad(size.x)};
+  const bool ceil_mode = one_in(random, 2);
+  const Size2d overhang = ceil_mode ? Size2d(stride.y - 1, stride.x - 1) : 0;
+  if (size.y <= padding.top + image.y + padding.bottom + overhang.y &&
+      size.x <= padding.left + image.x + padding.right + overhang.x) {
+    return PoolSpec{.images = random.between(1, 3),
+                    .height = image.y,
+                    .width = image.x,
+                    .channels = random.between(1, one_in(random, 4) ? 40 : 5),
+                    .options = {size, stride, padding, ceil_mode},
+                    .layout = one_in(random, 2) ? PoolLayout::nhwc : PoolLayout::nchw};
+  }
+  return std::nullopt;
+}
 
 std::string to_string(const PoolSpec& spec) {
   const auto [down, across] = axes_of(spec);
@@ -97,13 +149,14 @@ PoolCase::PoolCase(const PoolSpec& spec, const std::function<int64_t()>& next)
 }
 
 void PoolCase::run(const Context& context) {
-  (spec_.is_max ? max_pool2d : avg_pool2d)(x_.any(), out_.any(), spec_.layout, spec_.options,
-                                           context);
+  (spec_.is_max ? max_pool2d : avg_pool2d)(x_.any(context), out_.any(context), spec_.layout,
+                                           spec_.options, context);
 }
 
 std::string PoolCase::check(const Context& context) {
   out_.reset();
   run(context);
+  out_.fetch();
   const auto [down, across] = axes_of(spec_);
   const reference::PoolRule rule = rule_of(spec_);
   const View<uint8_t, 4> x = as_nhwc(x_, spec_.layout), out = as_nhwc(out_, spec_.layout);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,13 @@ struct PoolSpec {
 };
 
 std::string to_string(const PoolSpec& spec);
+
+/// Draws all that the geometry and the reduction leave open.
+PoolSpec varied(PoolSpec spec, Random& random);
+
+/// Draws an image, a layout and a window. Returns nothing if the window does not fit.
+std::optional<PoolSpec> random_pool_geometry(Random& random, int64_t largest_image,
+                                             int64_t largest_window);
 
 class PoolCase : public Case {
  public:
