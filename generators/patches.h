@@ -36,19 +36,22 @@ struct IntegerTerm {
   Halide::Expr shift;
 };
 
+inline Halide::Expr term_of(const Halide::Expr& element, const IntegerTerm& integer) {
+  const Halide::Type type = element.type();
+  if (type.is_float()) {
+    return element;
+  }
+  const Halide::Expr term = cast(sum_type(type), element ^ cast(type, integer.flip));
+  return type.bits() == 64 ? term >> integer.shift : term;
+}
+
 /// sums += patches, where `sums` is a view of an image.
 inline void define_scatter(const Halide::Func& sums, const Halide::Func& patches,
                            const IntegerTerm& integer) {
   using namespace Halide;
   const std::vector<Var> index = {Var("run"), Var("i"), Var("j"), Var("k"), Var("l")};
-  const Type type = patches.type();
-  Expr term = patches(index);
-  if (type.is_uint()) {
-    term = cast(sum_type(type), term ^ cast(type, integer.flip));
-    term = type.bits() == 64 ? term >> integer.shift : term;
-  }
-  sums(index) = undef(sum_type(type));
-  sums(index) = strict_float(sums(index) + term);
+  sums(index) = undef(sum_type(patches.type()));
+  sums(index) = strict_float(sums(index) + term_of(patches(index), integer));
 }
 
 /// CPUs differ in which NaN an addition gives, so every NaN becomes the positive quiet one.

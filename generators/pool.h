@@ -19,6 +19,21 @@ enum class Reduction : uint8_t { max, sum };
 /// What a lane of a vector holds while a window is reduced.
 enum class LaneForm : uint8_t { one_output, two_outputs, tap };
 
+/// round(sum * numerator / denominator), with ties to even. `estimate` is the floor of a value
+/// within 1/2 of the quotient, so the result is either it or the next integer. The remainder
+/// decides. It fits the signed `type`, so its products may wrap.
+inline Halide::Expr corrected(const Halide::Expr& estimate, const Halide::Expr& sum,
+                              const Halide::Expr& numerator, const Halide::Expr& denominator,
+                              Halide::Type type) {
+  const auto wrapping = [&](const Halide::Expr& value) {
+    return cast(Halide::UInt(type.bits()), value);
+  };
+  const Halide::Expr remainder =
+      cast(type, wrapping(sum) * wrapping(numerator) - wrapping(estimate) * wrapping(denominator));
+  const Halide::Expr ties_go_up = cast(type, estimate & cast(estimate.type(), 1 - denominator % 2));
+  return select(remainder + ties_go_up > cast(type, denominator / 2), estimate + 1, estimate);
+}
+
 /// round((total - bias) * numerator / denominator), with ties to even, in lanes of 16 or 32 bits.
 /// wrappers/pool_rounding.h chooses the constants, and shows that they fit the lanes.
 struct Requantizer {
@@ -41,14 +56,8 @@ struct Requantizer {
     const Expr least = select(needs_no_limit(), Int(bits).min(), as_signed(-limit));
     const Expr most = select(needs_no_limit(), Int(bits).max(), as_signed(limit));
     const Expr sum = clamp(as_signed(wrapping(total) - wrapping(bias)), least, most);
-
-    // The estimate is the floor of a value within 1/2 of the quotient, so the result is either it
-    // or the next integer. The remainder decides. It is small, so its products may wrap.
     const Expr estimate = mul_shift_right(sum * as_signed(gain), as_signed(multiplier), bits);
-    const Expr remainder =
-        as_signed(wrapping(sum) * wrapping(numerator) - wrapping(estimate) * wrapping(denominator));
-    const Expr ties_go_up = estimate & as_signed(1 - denominator % 2);
-    return select(remainder + ties_go_up > as_signed(denominator / 2), estimate + 1, estimate);
+    return corrected(estimate, sum, numerator, denominator, Int(bits));
   }
 };
 

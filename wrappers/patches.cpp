@@ -1,5 +1,6 @@
 #include "sylvite/patches.h"
 
+#include <array>
 #include <bit>
 #include <cstdint>
 
@@ -9,6 +10,7 @@
 #include "wrappers/patches_fill.h"
 #include "wrappers/patches_gather.h"
 #include "wrappers/patches_geometry.h"
+#include "wrappers/patches_gpu.h"
 #include "wrappers/patches_scatter.h"
 #include "wrappers/window.h"
 
@@ -192,14 +194,21 @@ void gather(Checks& checks, const AnyConstView& x, const AnyView& out, const Win
   checks.shape({"out", out}, patches_shape(checks, x.extents(), window, form));
   checks.output({"out", out});
   checks.input({"x", x});
-  const patches::Filler filler(patches::repeated_fill(checks, fill, x.type()));
+  const std::array<uint8_t, 16> fill_bytes = patches::repeated_fill(checks, fill, x.type());
 
   Call call(context, nanoseconds(checks, "out", out));
-  if (!is_empty(out)) {
-    patches::Gather::run(
-        call, {geometry(x, out, window, form, x.type().bytes), x.type(),
-               static_cast<const uint8_t*>(x.data()), static_cast<uint8_t*>(out.data()), filler});
+  if (is_empty(out)) {
+    return;
   }
+  const Geometry g = geometry(x, out, window, form, x.type().bytes);
+  if constexpr (runtime::has_cuda) {
+    if (call.on_gpu()) {
+      return patches::gather_on_gpu(call, g, x.data(), out.data(), fill_bytes);
+    }
+  }
+  const patches::Filler filler(fill_bytes);
+  patches::Gather::run(call, {g, x.type(), static_cast<const uint8_t*>(x.data()),
+                              static_cast<uint8_t*>(out.data()), filler});
 }
 
 void scatter(Checks& checks, const AnyConstView& columns, const AnyView& out, const Window& window,
@@ -231,10 +240,17 @@ void scatter(Checks& checks, const AnyConstView& columns, const AnyView& out, co
   const bool average = reduce == Reduce::mean;
   const uint64_t flip =
       average && type.kind == TypeKind::signed_integer ? uint64_t{1} << (8 * type.bytes - 1) : 0;
+  const Geometry g = geometry(out, columns, window, form, parts);
+  if constexpr (runtime::has_cuda) {
+    if (call.on_gpu()) {
+      const Type part = {is_integer ? type.kind : TypeKind::ieee_float,
+                         static_cast<uint8_t>(part_bytes)};
+      return patches::fold_on_gpu(call, g, part, columns.data(), out.data(), average, flip);
+    }
+  }
   const auto run = [&]<class T, class Sum>(T /*element*/, Sum /*sum*/, auto add, auto finish) {
-    patches::Scatter<T, Sum>::run(
-        call, {geometry(out, columns, window, form, parts), static_cast<const T*>(columns.data()),
-               static_cast<T*>(out.data()), average, flip, add, finish});
+    patches::Scatter<T, Sum>::run(call, {g, static_cast<const T*>(columns.data()),
+                                         static_cast<T*>(out.data()), average, flip, add, finish});
   };
   if (!is_integer) {
     return part_bytes == 4 ? run(float{}, float{}, kernels::scatter_patches_float32,

@@ -8,6 +8,7 @@
 
 #include "runtime/call.h"
 #include "wrappers/checks.h"
+#include "wrappers/pool_gpu.h"
 #include "wrappers/pool_tiles.h"
 #include "wrappers/window.h"
 
@@ -159,7 +160,15 @@ View<Byte, 4> four_axes(const AnyKindOfView& view) {
     extents[to] = view.extent(axis);
     strides[to] = view.extent(axis) > 1 ? view.stride(axis) : 1;
   }
-  return {static_cast<Byte*>(view.data()), extents, strides};
+  return {static_cast<Byte*>(view.data()), extents, strides, view.memory()};
+}
+
+template <class Byte>
+Images<Byte> as_nhwc(const View<Byte, 4>& view, PoolLayout layout) {
+  const auto reorder = [&](const std::array<int64_t, 4>& v) {
+    return layout == PoolLayout::nhwc ? v : std::array{v[0], v[2], v[3], v[1]};
+  };
+  return {view.data(), reorder(view.extents()), reorder(view.strides()), view.memory()};
 }
 
 /// NCHW is NHWC with one channel and more images. Their axis is `along`; the other of the first two
@@ -198,6 +207,12 @@ void pool2d(const char* name, bool is_max, const AnyConstView& x, const AnyView&
   }
   const auto codes = four_axes<const uint8_t>(x);
   const auto results = four_axes<uint8_t>(out);
+  if constexpr (runtime::has_cuda) {
+    if (call.on_gpu()) {
+      return pooling::pool_on_gpu(
+          call, {as_nhwc(codes, layout), as_nhwc(results, layout), down, across}, arithmetic);
+    }
+  }
   if (layout == PoolLayout::nhwc) {
     pooling::pool(call, {codes, results, geometry.down, geometry.across}, arithmetic);
     return;

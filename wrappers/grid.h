@@ -1,0 +1,96 @@
+// The wrappers' side of generators/grid_layout.h.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <tuple>
+
+#include "generators/grid_layout.h"
+#include "kernel_table.h"
+#include "runtime/call.h"
+#include "sylvite/view.h"
+#include "wrappers/sweep.h"
+
+namespace sylvite::grid {
+
+/// About as many threads as a large GPU runs at once.
+inline constexpr int64_t enough_threads = 1 << 18;
+
+constexpr int64_t groups_of(int64_t size, int64_t count) { return sweeping::ceil_div(count, size); }
+
+inline Divisor<int64_t> divisor(int64_t value) {
+  const auto [multiplier, shift] = sweeping::reciprocal_of(value);
+  return {value, {multiplier, shift}};
+}
+
+/// The largest power of two, up to wide_bytes, that divides some addresses and counts of bytes.
+class Alignment {
+ public:
+  Alignment& of(int64_t bytes) {
+    bits_ |= static_cast<uint64_t>(bytes);
+    return *this;
+  }
+  Alignment& of(const void* address) { return of(std::bit_cast<int64_t>(address)); }
+
+  [[nodiscard]] int bytes() const { return 1 << std::countr_zero(bits_); }
+
+ private:
+  uint64_t bits_ = wide_bytes;
+};
+
+/// The least and the greatest offset in a nest of axes.
+struct Reach {
+  int64_t low = 0, high = 0;
+
+  Reach& add(int64_t extent, int64_t step) {
+    (step < 0 ? low : high) += (extent - 1) * step;
+    return *this;
+  }
+  [[nodiscard]] int64_t size() const { return high - low + 1; }
+};
+
+/// The words within `reach` of `data`, as Words in generators/grid.h takes them. Offset 0 is then
+/// reach.low. Words are `pitch` elements apart, and the lanes of neighbours overlap if it is short.
+template <class T, class Void>
+View<T, 3> pages_of(Void* data, const Reach& reach, int64_t lanes, int64_t pitch) {
+  constexpr int64_t page = int64_t{1} << page_bits;
+  const int64_t words = reach.size() - (lanes - pitch);
+  return {static_cast<T*>(data) + reach.low * pitch,
+          {groups_of(page, words), std::min(words, page), lanes},
+          {page * pitch, pitch, 1},
+          Memory::cuda};
+}
+
+/// Calls `launch` with grids that cover these extents between them. One does, unless it is huge.
+template <size_t Rank, class Launch>
+void for_each_grid(const std::array<int64_t, Rank>& extents, const Launch& launch) {
+  std::array<int64_t, Rank> tile{};
+  int64_t room = max_grid_size;
+  for (size_t axis = 0; axis < Rank; ++axis) {
+    tile[axis] = std::min(extents[axis], room);
+    room /= tile[axis];
+  }
+  Grid<int64_t, Rank> grid{};
+  for (size_t carry = 0; carry < Rank;) {
+    for (size_t axis = 0; axis < Rank; ++axis) {
+      grid.count[axis] = divisor(std::min(tile[axis], extents[axis] - grid.first[axis]));
+    }
+    launch(grid);
+    for (carry = 0; carry < Rank && (grid.first[carry] += tile[carry]) >= extents[carry]; ++carry) {
+      grid.first[carry] = 0;
+    }
+  }
+}
+
+/// Runs a kernel whose arguments are its input, the fields of its job, and its output.
+template <class Function, template <class, class> class Job, class In, class Out>
+void run(runtime::Call& call, runtime::Kernel<Function> kernel, const In& in,
+         const Job<int64_t, int64_t>& job, const Out& out) {
+  std::apply(
+      [&](auto... fields) { call.run(kernel, runtime::ShapeClass::general, in, fields..., out); },
+      std::bit_cast<std::array<int64_t, job_size<Job>>>(job));
+}
+
+}  // namespace sylvite::grid
