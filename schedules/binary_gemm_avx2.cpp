@@ -213,10 +213,11 @@ SYLVITE_AVX2 void count_block(const Rows& rows, const halide_buffer_t& panels, i
   // NOLINTEND(cppcoreguidelines-pro-type-member-init)
 
   const int nibbles = block.nibbles();
+  const int panel_width = panels.dim[0].extent / word_bytes;
   for (int v = 0; v < Vectors; ++v) {
-    const ptrdiff_t column = first_column + v * vector_columns;
-    const uint8_t* source = panels.host + column / panel_columns * panels.dim[2].stride +
-                            column % panel_columns * word_bytes;
+    const int column = first_column + v * vector_columns;
+    const uint8_t* source = panels.host + ptrdiff_t{column / panel_width} * panels.dim[2].stride +
+                            ptrdiff_t{column % panel_width} * word_bytes;
     for (int w = 0; w < block.words; ++w) {
       expand_word(source + ptrdiff_t{block.first_word + w} * panels.dim[1].stride,
                   w == block.words - 1 ? block.last_word_mask : UINT32_MAX,
@@ -248,6 +249,20 @@ SYLVITE_AVX2 void count_block(const Rows& rows, const halide_buffer_t& panels, i
   }
 }
 
+/// Counts the words from `first_word` to `end_word` of all the rows against at most 128 columns.
+void count_chunk(const Rows& rows, const halide_buffer_t& panels, int first_column, int columns,
+                 int first_word, int end_word, int depth) {
+  constexpr std::array count_vectors = {count_block<1>, count_block<2>, count_block<3>,
+                                        count_block<max_vectors>};
+  const auto count = count_vectors[(columns - 1) / vector_columns];
+  for (int first = first_word; first < end_word; first += block_words) {
+    const int block_end = std::min(first + block_words, end_word);
+    const int spare_bits = std::max(block_end * word_bits - depth, 0);
+    const auto last_word_mask = static_cast<uint32_t>(uint64_t{UINT32_MAX} >> spare_bits);
+    count(rows, panels, first_column, {first, block_end - first, last_word_mask});
+  }
+}
+
 }  // namespace
 
 /// Fills `counts`, which is (1, 1, n, m, chunk). Its columns start at a multiple of 32, and its
@@ -260,9 +275,6 @@ extern "C" int sylvite_count_by_lookup_avx2(const halide_buffer_t* a, const hali
   }
   const halide_dimension_t& n = counts->dim[2];
   const halide_dimension_t& m = counts->dim[3];
-  constexpr std::array count_vectors = {count_block<1>, count_block<2>, count_block<3>,
-                                        count_block<max_vectors>};
-  const auto count = count_vectors[(std::min(n.extent, columns - n.min) - 1) / vector_columns];
   Rows rows{.a = a->host + ptrdiff_t{m.min} * a->dim[1].stride,
             .a_stride = a->dim[1].stride,
             .count = m.extent,
@@ -270,14 +282,32 @@ extern "C" int sylvite_count_by_lookup_avx2(const halide_buffer_t* a, const hali
             .counts_stride = m.stride};
 
   const int words = a->dim[0].extent / word_bytes;
+  const int tile_columns = std::min(n.extent, columns - n.min);
   for (int chunk = 0; chunk < words; chunk += chunk_words, rows.counts += counts->dim[4].stride) {
-    const int end = std::min(chunk + chunk_words, words);
-    for (int first = chunk; first < end; first += block_words) {
-      const int block_end = std::min(first + block_words, end);
-      const int spare_bits = std::max(block_end * word_bits - depth, 0);
-      const auto last_word_mask = static_cast<uint32_t>(uint64_t{UINT32_MAX} >> spare_bits);
-      count(rows, *panels, n.min, {first, block_end - first, last_word_mask});
-    }
+    count_chunk(rows, *panels, n.min, tile_columns, chunk, std::min(chunk + chunk_words, words),
+                depth);
+  }
+  return 0;
+}
+
+/// The same for a tile of a convolution. `counts` is (column, panel, m) with dense panels of 32
+/// columns, as many as there are, and the strings fit in one chunk.
+extern "C" int sylvite_count_tile_by_lookup_avx2(const halide_buffer_t* a,
+                                                 const halide_buffer_t* panels, int32_t depth,
+                                                 halide_buffer_t* counts) {
+  if (counts->is_bounds_query()) {
+    return 0;
+  }
+  constexpr int step = max_vectors * vector_columns;
+  const int columns = counts->dim[1].extent * vector_columns;
+  for (int first = 0; first < columns; first += step) {
+    const Rows rows{.a = a->host,
+                    .a_stride = a->dim[1].stride,
+                    .count = counts->dim[2].extent,
+                    .counts = reinterpret_cast<uint16_t*>(counts->host) + first,
+                    .counts_stride = counts->dim[2].stride};
+    count_chunk(rows, *panels, first, std::min(step, columns - first), 0,
+                a->dim[0].extent / word_bytes, depth);
   }
   return 0;
 }
