@@ -54,6 +54,8 @@ TARGETS = [
         r"(reorder|permute|image_to_tensor).*",
         general_rule("copy_limit", "onednn", "pytorch", "onnxruntime", "opencv"),
     ),
+    (r"binary_conv(_bits|_float)?/.*", Target({"gemm_limit": 0.85})),
+    (r"binary_conv_threads/.*", Target({"two_threads": 1.8})),
     (r"hamming.*", general_rule("read_limit", "faiss", "faiss_counting", "usearch")),
     (r"hamming_one_query/.*", Target({"read_limit": 0.85})),
     (r"hamming_batch/.*", Target({"gemm_limit": 0.85})),

@@ -1,6 +1,7 @@
 // Everything in sylvite.
 #pragma once
 
+#include "sylvite/binary_conv.h"
 #include "sylvite/binary_gemm.h"
 #include "sylvite/context.h"
 #include "sylvite/error.h"

@@ -1,0 +1,114 @@
+// The steps that a binary convolution adds to the mismatch count.
+#pragma once
+
+#include <Halide.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "generators/binary_conv_layout.h"
+#include "generators/binary_gemm.h"
+
+namespace sylvite {
+
+struct ConvStages {
+  Halide::Var n{"n"}, m{"m"};
+  Halide::RDom layer, border, cell;
+  Halide::Func dots{"dots"};      ///< (n, m), for filter n and patch m.
+  Halide::Func pooled{"pooled"};  ///< (n, pixel); defined only for thresholded outputs.
+};
+
+/// Defines `dots` from counts(n, m, layer), which add up to the mismatches, or if `twice` to twice
+/// the mismatches and the bits of the patch that are not the filter's.
+inline void define_dots(ConvStages& s, const Halide::Func& counts, const Halide::Expr& layers,
+                        const Halide::Expr& depth, const Halide::Expr& twice) {
+  using namespace Halide;
+  const auto term = [&](const Expr& layer) {
+    const Expr count = cast<int32_t>(counts(s.n, s.m, layer));
+    return select(layers > 1 && twice, count, 2 * count);
+  };
+  s.dots(s.n, s.m) = depth - term(0);
+  s.layer = RDom(1, layers - 1, "layer");
+  s.dots(s.n, s.m) -= term(s.layer);
+}
+
+/// Turns padding of -1 into padding of 0, by adding the weights that lie on it: those of the whole
+/// window, which the last entry of `tap_sums` holds, less those of the rectangle in the image.
+inline void correct_padding(ConvStages& s, const Halide::Func& tap_sums,
+                            const Halide::Expr& last_entry, const Halide::Func& corners) {
+  using namespace Halide;
+  s.border = RDom(0, 1, "border");
+  s.border.where(corners(s.border, s.m) != no_corner);
+  const auto sum = [&](int corner) {
+    return tap_sums(s.n, unsafe_promise_clamped(corners(s.border + corner, s.m), 0, last_entry));
+  };
+  s.dots(s.n, s.m) += tap_sums(s.n, last_entry) - (sum(0) - sum(1) - sum(2) + sum(3));
+}
+
+/// Defines `pooled`. The patches of a pooling window are consecutive.
+inline void define_pooled(ConvStages& s, const Halide::Expr& cells) {
+  using namespace Halide;
+  s.cell = RDom(0, cells, "cell");
+  s.pooled(s.n, s.m) = INT32_MIN;
+  s.pooled(s.n, s.m) = max(s.pooled(s.n, s.m), s.dots(s.n, s.m * cells + s.cell));
+}
+
+/// (dot * scale) + bias, and then the residual if there is one, each step rounded to float32.
+inline Halide::Expr scaled_with_residual(const Halide::Expr& dot, const Halide::Expr& scale,
+                                         const Halide::Expr& bias, const Halide::Expr& has_residual,
+                                         const Halide::Expr& residual) {
+  using namespace Halide;
+  const Expr value = strict_float(unfused(cast<float>(dot) * scale) + bias);
+  return select(has_residual, strict_float(value + residual), value);
+}
+
+/// Bit i tells whether dot(32 * word + i) is above that filter's threshold. 32 booleans side by
+/// side compile to compares and a mask move.
+template <class Dot, class Threshold>
+Halide::Expr threshold_word(const Halide::Expr& word, const Dot& dot, const Threshold& threshold) {
+  using namespace Halide;
+  std::vector<Expr> dots(word_bits), thresholds(word_bits);
+  for (int i = 0; i < word_bits; ++i) {
+    dots[i] = dot(word * word_bits + i);
+    thresholds[i] = threshold(word * word_bits + i);
+  }
+  using Internal::Shuffle;
+  return reinterpret<uint32_t>(Shuffle::make_concat(dots) > Shuffle::make_concat(thresholds));
+}
+
+/// One axis of a pooling window. Padding never wins, so a tap on it reads a cell of the window that
+/// is in the image.
+struct PoolAxis {
+  Halide::Expr size, stride, before, image;
+
+  [[nodiscard]] Halide::Expr taps() const { return Halide::min(size, image); }
+
+  [[nodiscard]] Halide::Expr cell(const Halide::Expr& position, const Halide::Expr& tap) const {
+    using namespace Halide;
+    const Expr start = position * stride - before, first = max(start, 0);
+    const Expr last = min(start + size, image) - 1;
+    return unsafe_promise_clamped(first + min(tap, last - first), 0, image - 1);
+  }
+};
+
+struct BitPoolStages {
+  Halide::Var word{"word"}, x{"x"}, y{"y"}, n{"n"};
+  Halide::RDom tap;
+  Halide::Func any{"any"}, out{"pooled_bits"};
+};
+
+/// The OR of a window's bits, or the AND where `flip` is set, which is ~OR(~bit).
+inline BitPoolStages pool_bits(const Halide::Func& image, const Halide::Func& flip,
+                               const PoolAxis& across, const PoolAxis& down) {
+  using namespace Halide;
+  BitPoolStages s;
+  const std::vector<Var> at = {s.word, s.x, s.y, s.n};
+  s.tap = RDom(0, across.taps(), 0, down.taps(), "tap");
+  s.any(at) = cast<uint32_t>(0);
+  s.any(at) = s.any(at) | (image(s.word, across.cell(s.x, s.tap.x), down.cell(s.y, s.tap.y), s.n) ^
+                           flip(s.word));
+  s.out(at) = s.any(at) ^ flip(s.word);
+  return s;
+}
+
+}  // namespace sylvite

@@ -1,0 +1,21 @@
+// How the tiles of a binary convolution lie in memory.
+#pragma once
+
+#include "generators/bit_layout.h"
+
+namespace sylvite {
+
+/// Filters are [panel][word][column], as in the GEMM. A panel's thresholded outputs make one word.
+inline constexpr int panel_filters = word_bits;
+
+/// A tile's counts have 16 bits, so a longer patch is counted in chunks of this many words.
+inline constexpr int max_counted_words = 0xFFFF / word_bits;
+
+/// A rectangle of taps is given by the four entries of a summed-area table at its corners: below on
+/// the right, below on the left, above on the right and above on the left.
+inline constexpr int rectangle_corners = 4;
+
+/// The first corner of a window that needs no correction for padding.
+inline constexpr int no_corner = -1;
+
+}  // namespace sylvite

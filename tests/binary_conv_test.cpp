@@ -1,0 +1,251 @@
+#include "tests/cases/binary_conv.h"
+
+#include <array>
+#include <vector>
+
+#include "tests/support/support.h"
+
+namespace sylvite::test {
+namespace {
+
+using cases::all_conv_outputs;
+using cases::all_placements;
+using cases::BinaryConvCase;
+using cases::BinaryConvSpec;
+using cases::BitPoolCase;
+using cases::ConvOutput;
+using cases::ConvResidual;
+using cases::Placement;
+using runtime::ShapeClass;
+using testing::Each;
+
+class BinaryConv : public OnEveryPath {
+ protected:
+  static void expect_every_output(BinaryConvSpec spec, int threads = 1) {
+    for (const ConvOutput output : all_conv_outputs) {
+      spec.output = output;
+      EXPECT_TRUE(passes(BinaryConvCase(spec), threads));
+    }
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, BinaryConv, testing::ValuesIn(paths()),
+                         testing::PrintToStringParamName());
+
+class BinaryConvClasses : public BinaryConv {};
+INSTANTIATE_TEST_SUITE_P(, BinaryConvClasses,
+                         testing::ValuesIn(paths({ShapeClass::general, ShapeClass::few_rows})),
+                         testing::PrintToStringParamName());
+
+TEST_P(BinaryConvClasses, CountsAnyNumberOfPatchesChannelsAndFilters) {
+  int64_t turn = 0;
+  for (const int64_t channels : {1, 31, 32, 48, 480, 481, 993}) {
+    for (const int64_t outputs : {1, 33, 96, 161}) {
+      EXPECT_TRUE(passes(BinaryConvCase({.images = 1 + turn++ % 5,
+                                         .channels = channels,
+                                         .outputs = outputs,
+                                         .placement = Placement::at_end})));
+    }
+  }
+}
+
+TEST_P(BinaryConvClasses, CountsDeepFiltersWithoutOverflow) {
+  for (const int64_t channels : {65'504, 65'537}) {
+    expect_every_output({.channels = channels, .outputs = 3, .opposite = true});
+  }
+  expect_every_output({.image = 2,
+                       .channels = 35'003,
+                       .outputs = 2,
+                       .kernel = 2,
+                       .options = {.padding = {1, 0, 0, 0}},
+                       .pool = {2, 1}});
+}
+
+TEST_P(BinaryConv, MatchesTheReferenceOnRandomLayers) {
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    EXPECT_TRUE(passes(BinaryConvCase(cases::random_binary_conv_spec(seed))));
+  }
+}
+
+TEST_P(BinaryConv, MatchesTheReferenceOnALargeNumberOfRandomLayers) {
+  for (uint64_t seed = 60; seed < 700; ++seed) {
+    EXPECT_TRUE(passes(BinaryConvCase(cases::random_binary_conv_spec(seed))));
+  }
+}
+
+TEST_P(BinaryConv, CutsImagesIntoTilesInAnyLayout) {
+  for (const Placement placement : all_placements) {
+    expect_every_output({.images = 2,
+                         .image = {9, 15},
+                         .channels = 4,
+                         .outputs = 9,
+                         .kernel = 3,
+                         .options = {.padding = 1},
+                         .pool = {1, 3},
+                         .residual = ConvResidual::separate,
+                         .placement = placement,
+                         .seed = 2});
+  }
+}
+
+TEST_P(BinaryConv, CutsManyFiltersIntoBlocks) {
+  expect_every_output({.channels = 40, .outputs = 1100, .residual = ConvResidual::in_place});
+  expect_every_output(
+      {.image = 10, .channels = 3, .outputs = 300, .options = {.padding = {0, 1}, .groups = 1}});
+  expect_every_output({.images = 100, .channels = 4, .outputs = 300, .options = {.groups = 2}});
+}
+
+TEST_P(BinaryConv, BundlesNarrowGroups) {
+  for (const auto& [groups, channels, outputs] :
+       {std::array<int64_t, 3>{64, 1, 1}, {37, 1, 1}, {13, 3, 3}, {9, 5, 8}}) {
+    for (const int64_t pad_value : {-1, 0, 1}) {
+      expect_every_output({.image = {2, 3},
+                           .channels = groups * channels,
+                           .outputs = groups * outputs,
+                           .kernel = 3,
+                           .options = {.padding = 1, .pad_value = pad_value, .groups = groups},
+                           .placement = Placement::at_end});
+    }
+  }
+}
+
+TEST_P(BinaryConv, ReadsOnlyPaddingWhereTheWindowMissesTheImage) {
+  for (const int64_t pad_value : {-1, 0, 1}) {
+    for (const int64_t image : {0, 1}) {
+      expect_every_output({.image = image,
+                           .channels = 20,
+                           .outputs = 5,
+                           .kernel = 2,
+                           .options = {.dilation = 3, .padding = 4, .pad_value = pad_value}});
+    }
+  }
+}
+
+TEST_P(BinaryConv, PoolsWindowsUpToTheLimit) {
+  EXPECT_TRUE(passes(BinaryConvCase(
+      {.image = {17, 25}, .channels = 16, .outputs = 33, .output = ConvOutput::bits, .pool = 8})));
+}
+
+TEST_P(BinaryConv, TakesPatchesThatAreTooLargeForTheStack) {
+  expect_every_output({.image = {8, 9},
+                       .channels = 2 * max_stack_depth / 64,
+                       .outputs = 2,
+                       .kernel = 8,
+                       .pool = {1, 2}});
+}
+
+TEST_P(BinaryConv, SharesLargeLayersAmongThreads) {
+  const BinaryConvOptions same{.padding = 1};
+  expect_every_output({.image = 7, .channels = 256, .outputs = 300, .kernel = 3, .options = same},
+                      3);
+  expect_every_output(
+      {.image = 56, .channels = 64, .outputs = 64, .kernel = 3, .options = same, .pool = 2}, 3);
+  expect_every_output({.image = 20,
+                       .channels = 300,
+                       .outputs = 150,
+                       .kernel = 3,
+                       .options = {.padding = 1, .groups = 3}},
+                      3);
+}
+
+TEST_P(BinaryConv, GivesEachPadValueItsOwnSumsAndBits) {
+  const std::vector<uint32_t> ones(9, 1);
+  const std::array<int32_t, 1> threshold = {5};
+  const BitImages image(ones.data(), {1, 2, 2, 1});
+  for (const auto& [pad_value, sum, bit] : {std::array{0, 4, 0}, {1, 9, 1}, {-1, -1, 0}}) {
+    const BinaryFilters filters({ones.data(), {1, 3, 3, 1}}, 1,
+                                {.padding = 1, .pad_value = pad_value});
+    std::array<int32_t, 4> sums{};
+    std::array<uint32_t, 4> bits{7, 7, 7, 7};
+    binary_conv2d(image, filters, {sums.data(), binary_conv2d_shape(image, filters)}, context());
+    binary_conv2d(image, filters, {bits.data(), binary_conv2d_bits_shape(image, filters)},
+                  {.thresholds = threshold}, context());
+    EXPECT_THAT(sums, Each(sum));
+    EXPECT_THAT(bits, Each(bit));
+  }
+}
+
+TEST_P(BinaryConv, TakesAnEmptyBatch) {
+  expect_every_output({.images = 0, .image = 3, .channels = 8, .outputs = 8});
+}
+
+TEST_P(BinaryConv, PoolsBitsOverAnyWindow) {
+  size_t turn = 0;
+  for (const int64_t words : {1, 2, 3, 5, 9}) {
+    for (const Window& window : {Window{.size = 2, .stride = 2},
+                                 {.size = 3, .stride = 2, .padding = 1},
+                                 {.size = {1, 9}, .stride = {3, 1}, .padding = {0, 8, 0, 2}}}) {
+      const Placement placement = all_placements[turn++ % all_placements.size()];
+      EXPECT_TRUE(passes(BitPoolCase({2, {5, 4}, words, window, turn % 2 == 0, placement})));
+    }
+  }
+  EXPECT_TRUE(passes(BitPoolCase({1, {40, 2}, 1, {.size = 2}})));
+}
+
+TEST(BinaryFilters, TakeOneBitForEachWeight) {
+  const std::vector<uint32_t> words(size_t{256} * 9 * 8);
+  const BitImages weights(words.data(), {256, 3, 3, 8});
+  EXPECT_EQ(BinaryFilters(weights, 256, {.padding = 1, .pad_value = 1}).bytes(), 73'728);
+  EXPECT_EQ(BinaryFilters(weights, 256, {.padding = 1}).bytes(), 73'728 + 256 * 10 * 4);
+  EXPECT_EQ(BinaryFilters({words.data(), {32, 2, 2, 1}}, 16).bytes(), 32 * 4 * 2);
+}
+
+TEST(BinaryFilters, RefuseWhatDoesNotFit) {
+  using enum ErrorCode;
+  const std::vector<uint32_t> words(1000);
+  const auto prepare = [&](BitImages::Extents shape, int64_t channels, BinaryConvOptions options) {
+    return [&words, shape, channels, options] {
+      (void)BinaryFilters({words.data(), shape, {0, 0, 0, 1}}, channels, options);
+    };
+  };
+  EXPECT_TRUE(refuses(prepare({4, 3, 3, 1}, 0, {}), bad_value, {"channels is 0"}));
+  EXPECT_TRUE(refuses(prepare({4, 3, 3, 1}, 33, {}), bad_shape, {"33 channels", "2 words"}));
+  EXPECT_TRUE(refuses(prepare({0, 3, 3, 1}, 8, {}), bad_shape, {"at least one filter"}));
+  EXPECT_TRUE(refuses(prepare({4, 0, 3, 1}, 8, {}), bad_value, {"kernel size"}));
+  for (const int64_t groups : {0, 3, 8}) {
+    EXPECT_TRUE(refuses(prepare({4, 3, 3, 1}, 8, {.groups = groups}), bad_value, {"groups is"}));
+  }
+  EXPECT_TRUE(refuses(prepare({4, 3, 3, 1}, 8, {.pad_value = 2}), bad_value, {"pad_value is 2"}));
+  EXPECT_TRUE(refuses(prepare({4, 3, 3, 1}, 8, {.stride = 0}), bad_value, {"stride"}));
+  EXPECT_TRUE(refuses(prepare({1, 1024, 1024, 1}, 17, {}), too_large, {"16777216 weights"}));
+}
+
+TEST(BinaryConvErrors, NameTheArgumentAndWriteNothing) {
+  using enum ErrorCode;
+  std::vector<uint32_t> words(1000, 5);
+  std::vector<float> floats(1000, 5);
+  const std::vector<int32_t> levels(4);
+  const BinaryFilters filters({words.data(), {4, 3, 3, 1}}, 8);
+  const BitImages x(words.data(), {1, 12, 12, 1});
+  const View<uint32_t, 4> bits(&words[500], {1, 10, 10, 1});
+  const View<float, 4> out(floats.data(), {1, 10, 10, 4});
+  const auto to_bits = [&](const BitImages& images, const ConvThresholds& output) {
+    return [=, &filters] { binary_conv2d(images, filters, bits, output); };
+  };
+  const auto to_floats = [&](const ConvFloatOutput& output) {
+    return [=, &filters] { binary_conv2d(x, filters, out, output); };
+  };
+  const View<const float, 1> three(&floats[900], {3});
+  EXPECT_TRUE(refuses(to_bits({x.data(), {1, 12, 12, 2}}, {levels}), bad_shape, {"x has shape"}));
+  EXPECT_TRUE(refuses(to_bits(x.slice(1, 0, 2), {levels}), bad_shape, {"must fit"}));
+  EXPECT_TRUE(refuses(to_bits(x.slice(1, 0, 11), {levels}), bad_shape, {"out has shape"}));
+  EXPECT_TRUE(refuses(to_bits({&words[400], x.extents()}, {levels}), overlap, {"with x"}));
+  EXPECT_TRUE(refuses(to_bits(x, {{levels.data(), {3}}}), bad_shape, {"thresholds has shape"}));
+  EXPECT_TRUE(refuses(to_bits(x, {levels, {{x.data(), {4}}}}), bad_shape, {"flip has shape"}));
+  EXPECT_TRUE(refuses(to_bits(x, {.thresholds = levels, .pool = 0}), bad_value, {"pool is"}));
+  EXPECT_TRUE(refuses(to_bits(x, {.thresholds = levels, .pool = 11}), bad_value, {"[10, 10]"}));
+  EXPECT_TRUE(refuses(to_bits(x, {.thresholds = levels, .pool = 9}), too_large, {"64 cells"}));
+  EXPECT_TRUE(refuses(to_floats({.scale = three}), bad_shape, {"scale has shape"}));
+  EXPECT_TRUE(refuses(to_floats({.bias = three}), bad_shape, {"bias has shape"}));
+  EXPECT_TRUE(refuses(to_floats({.residual = out.slice(1, 0, 9)}), bad_shape, {"residual"}));
+  EXPECT_TRUE(refuses(to_floats({.residual = out.slice(1, 1, 10)}), overlap, {"residual"}));
+
+  const auto pool = [&](const Window& window) { return [=] { max_pool_bits(x, bits, window); }; };
+  EXPECT_TRUE(refuses(pool({.size = 2}), bad_shape, {"max_pool_bits: out has shape"}));
+  EXPECT_TRUE(refuses(pool({.size = 2, .dilation = 2}), bad_value, {"dilation is [2, 2]"}));
+  EXPECT_TRUE(refuses(pool({.size = 2, .padding = 2}), bad_value, {"less than the kernel size"}));
+  EXPECT_THAT(words, Each(5));
+  EXPECT_THAT(floats, Each(5));
+}
+
+}  // namespace
+}  // namespace sylvite::test

@@ -1,0 +1,245 @@
+#include "sylvite/binary_conv.h"
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "kernel_table.h"
+#include "runtime/call.h"
+#include "wrappers/binary_conv_filters.h"
+#include "wrappers/binary_conv_outputs.h"
+#include "wrappers/binary_conv_tiles.h"
+#include "wrappers/checks.h"
+#include "wrappers/window.h"
+
+namespace sylvite {
+namespace {
+
+using Extents = BitImages::Extents;
+
+void check_filters(const Checks& checks, const BitImages& filters, const FilterLayout& layout) {
+  const int64_t groups = layout.options.groups;
+  checks.extents("filters", filters.extents());
+  if (layout.channels < 1 || layout.channels > max_extent) {
+    checks.fail(layout.channels < 1 ? ErrorCode::bad_value : ErrorCode::too_large, "channels is ",
+                layout.channels, " but must be from 1 to ", max_extent);
+  }
+  if (layout.outputs == 0) {
+    checks.fail(ErrorCode::bad_shape, "filters has shape ", to_string(Shape(filters.extents())),
+                " but must hold at least one filter");
+  }
+  if (groups < 1 || layout.channels % groups != 0 || layout.outputs % groups != 0) {
+    checks.fail(ErrorCode::bad_value, "groups is ", groups,
+                " but must be a positive divisor of the ", layout.channels, " channels and of the ",
+                layout.outputs, " filters");
+  }
+  if (layout.options.pad_value < -1 || layout.options.pad_value > 1) {
+    checks.fail(ErrorCode::bad_value, "pad_value is ", layout.options.pad_value,
+                " but must be -1, 0 or 1");
+  }
+  check_window(checks, layout.window, 0);
+  const int64_t channels = layout.group_channels();
+  if (filters.extent(3) != packed_words(channels)) {
+    checks.fail(ErrorCode::bad_shape, "filters has shape ", to_string(Shape(filters.extents())),
+                " but ", channels, " channels in a group need ", packed_words(channels),
+                " words in each tap");
+  }
+  if (layout.taps() > max_depth / channels) {
+    checks.fail(ErrorCode::too_large, "a filter has ", layout.taps(), " taps of ", channels,
+                " channels but must have at most ", max_depth, " weights");
+  }
+  checks.input({"filters", filters});
+}
+
+/// [N, OH, OW, O].
+Extents checked_shape(const Checks& checks, const BitImages& x, const FilterLayout& filters) {
+  checks.extents("x", x.extents());
+  if (x.extent(3) != packed_words(filters.channels)) {
+    checks.fail(ErrorCode::bad_shape, "x has shape ", to_string(Shape(x.extents())), " but ",
+                filters.channels, " channels need ", packed_words(filters.channels),
+                " words in each pixel");
+  }
+  const Size2d size = window_positions(checks, filters.window, {x.extent(1), x.extent(2)});
+  return {x.extent(0), size.y, size.x, filters.outputs};
+}
+
+Extents checked_bits_shape(const Checks& checks, const BitImages& x, const FilterLayout& filters,
+                           Size2d pool) {
+  const auto [images, height, width, outputs] = checked_shape(checks, x, filters);
+  if (pool.y < 1 || pool.x < 1 || pool.y > height || pool.x > width) {
+    checks.fail(ErrorCode::bad_value, "pool is ", to_string(Shape{pool.y, pool.x}),
+                " but must be from 1 to the convolution's size, ", to_string(Shape{height, width}));
+  }
+  if (pool.y * pool.x > max_fused_pool_cells) {
+    checks.fail(ErrorCode::too_large, "pool is ", to_string(Shape{pool.y, pool.x}),
+                " but must have at most ", max_fused_pool_cells,
+                " cells; max_pool_bits takes more");
+  }
+  return {images, height / pool.y, width / pool.x, packed_words(outputs)};
+}
+
+Extents checked_pool_shape(const Checks& checks, const BitImages& x, const Window& window) {
+  checks.extents("x", x.extents());
+  const Size2d size = window_positions(checks, window, {x.extent(1), x.extent(2)});
+  const auto [top, left, bottom, right] = window.padding;
+  if (window.dilation != Size2d(1)) {
+    checks.fail(ErrorCode::bad_value, "dilation is ",
+                to_string(Shape{window.dilation.y, window.dilation.x}), " but must be 1");
+  }
+  if (std::max(top, bottom) >= window.size.y || std::max(left, right) >= window.size.x) {
+    checks.fail(ErrorCode::bad_value, "padding is ", to_string(Shape{top, left, bottom, right}),
+                " but must be less than the kernel size, ",
+                to_string(Shape{window.size.y, window.size.x}));
+  }
+  if (x.extent(1) == 0 || x.extent(2) == 0) {
+    checks.fail(ErrorCode::bad_shape, "x has shape ", to_string(Shape(x.extents())),
+                " but an image must have at least one pixel");
+  }
+  return {x.extent(0), size.y, size.x, x.extent(3)};
+}
+
+Extents within_limits(const Checks& checks, const Extents& shape) {
+  checks.extents("the output", shape);
+  return shape;
+}
+
+void check_operands(Checks& checks, const BitImages& x, const FilterLayout& filters,
+                    const Argument& out, const Extents& shape) {
+  checks.shape(out, shape);
+  checks.output(out);
+  checks.input({"x", x});
+  checks.place("filters", filters.memory, filters.device);
+}
+
+template <class T>
+void check_vector(const Checks& checks, const char* name, const std::optional<View<T, 1>>& values,
+                  int64_t count) {
+  if (values.has_value()) {
+    checks.shape({name, *values}, std::array{count});
+    checks.input({name, *values});
+  }
+}
+
+void check_residual(const Checks& checks, const View<const float, 4>& residual,
+                    const View<float, 4>& out) {
+  checks.shape({"residual", residual}, out.extents());
+  bool is_out = residual.data() == out.data() && residual.memory() == out.memory();
+  for (int axis = 0; axis < out.rank(); ++axis) {
+    is_out = is_out && (out.extent(axis) == 1 || residual.stride(axis) == out.stride(axis));
+  }
+  if (!is_out) {
+    checks.input({"residual", residual});
+  }
+}
+
+}  // namespace
+
+BinaryFilters::BinaryFilters(const View<const uint32_t, 4>& filters, int64_t channels,
+                             const BinaryConvOptions& options, const Context& context) {
+  const auto layout = std::make_shared<FilterLayout>();
+  layout->options = options;
+  layout->window = {.size = {filters.extent(1), filters.extent(2)},
+                    .stride = options.stride,
+                    .dilation = options.dilation,
+                    .padding = options.padding};
+  layout->outputs = filters.extent(0);
+  layout->channels = channels;
+  layout->memory = context.memory();
+  layout->device = context.device();
+  check_filters(Checks("BinaryFilters", context), filters, *layout);
+  layout_ = layout;
+  FilterPacker(filters, *layout).pack();
+}
+
+int64_t BinaryFilters::outputs() const { return layout_->outputs; }
+int64_t BinaryFilters::channels() const { return layout_->channels; }
+Size2d BinaryFilters::kernel_size() const { return layout_->window.size; }
+const BinaryConvOptions& BinaryFilters::options() const { return layout_->options; }
+
+int64_t BinaryFilters::bytes() const {
+  return (layout_->weight_words + std::ssize(layout_->tap_sums)) * word_bytes;
+}
+
+Extents binary_conv2d_shape(const BitImages& x, const BinaryFilters& filters) {
+  const Checks checks("binary_conv2d");
+  return within_limits(checks, checked_shape(checks, x, FilterLayout::of(filters)));
+}
+
+Extents binary_conv2d_bits_shape(const BitImages& x, const BinaryFilters& filters, Size2d pool) {
+  const Checks checks("binary_conv2d");
+  return within_limits(checks, checked_bits_shape(checks, x, FilterLayout::of(filters), pool));
+}
+
+void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<int32_t, 4>& out,
+                   const Context& context) {
+  const FilterLayout& layout = FilterLayout::of(filters);
+  Checks checks("binary_conv2d", context);
+  check_operands(checks, x, layout, {"out", out}, checked_shape(checks, x, layout));
+  if (is_empty(out)) {
+    return;
+  }
+  TiledConvolution(x, layout, out.extents(), 1, false, context).run(IntegerStep{PixelRuns(out)});
+}
+
+void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<float, 4>& out,
+                   const ConvFloatOutput& output, const Context& context) {
+  const FilterLayout& layout = FilterLayout::of(filters);
+  Checks checks("binary_conv2d", context);
+  check_operands(checks, x, layout, {"out", out}, checked_shape(checks, x, layout));
+  check_vector(checks, "scale", output.scale, layout.outputs);
+  check_vector(checks, "bias", output.bias, layout.outputs);
+  if (output.residual.has_value()) {
+    check_residual(checks, *output.residual, out);
+  }
+  if (is_empty(out)) {
+    return;
+  }
+  const View<const float, 4> residual = output.residual.value_or(out);
+  TiledConvolution(x, layout, out.extents(), 1, false, context)
+      .run(FloatStep{PixelRuns(out), PixelRuns(residual), output});
+}
+
+void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<uint32_t, 4>& out,
+                   const ConvThresholds& output, const Context& context) {
+  const FilterLayout& layout = FilterLayout::of(filters);
+  Checks checks("binary_conv2d", context);
+  check_operands(checks, x, layout, {"out", out},
+                 checked_bits_shape(checks, x, layout, output.pool));
+  check_vector(checks, "thresholds", std::optional(output.thresholds), layout.outputs);
+  check_vector(checks, "flip", output.flip, packed_words(layout.outputs));
+  if (is_empty(out)) {
+    return;
+  }
+  const bool shares_words = layout.bundles > 1 && layout.bundle_outputs % word_bits != 0;
+  TiledConvolution(x, layout, out.extents(), output.pool, shares_words, context)
+      .run(ThresholdStep{PixelRuns(out), output});
+}
+
+Extents max_pool_bits_shape(const BitImages& x, const Window& window) {
+  const Checks checks("max_pool_bits");
+  return within_limits(checks, checked_pool_shape(checks, x, window));
+}
+
+void max_pool_bits(const BitImages& x, const View<uint32_t, 4>& out, const Window& window,
+                   const std::optional<View<const uint32_t, 1>>& flip, const Context& context) {
+  Checks checks("max_pool_bits", context);
+  checks.shape({"out", out}, checked_pool_shape(checks, x, window));
+  checks.output({"out", out});
+  checks.input({"x", x});
+  check_vector(checks, "flip", flip, x.extent(3));
+  const double taps = static_cast<double>(std::min(window.size.y, x.extent(1))) *
+                      static_cast<double>(std::min(window.size.x, x.extent(2)));
+  runtime::Call call(context, taps * static_cast<double>(checks.extents("out", out.extents())) / 8);
+  if (is_empty(out)) {
+    return;
+  }
+  static constexpr uint32_t none = 0;
+  const auto narrow = [](int64_t value) { return static_cast<int32_t>(value); };
+  call.run(kernels::max_pool_bits, runtime::ShapeClass::general, x,
+           flip.value_or(View<const uint32_t, 1>(&none, {x.extent(3)}, {0})), narrow(window.size.y),
+           narrow(window.size.x), narrow(window.stride.y), narrow(window.stride.x),
+           narrow(window.padding.top), narrow(window.padding.left), out);
+}
+
+}  // namespace sylvite
