@@ -13,9 +13,6 @@ struct TransposeParameters {
   Tunable<int> tile_bytes{"tile_bytes", 0, {0, 16, 32, 64, 128}};
   /// Scales the strips that the wrapper asks for.
   Tunable<int> strip_percent{"strip_percent", 100, {25, 50, 100, 200, 400}, {1, 1600}};
-  /// How far ahead to prefetch the rows that a strip crosses, which the CPU does not see as
-  /// streams.
-  Tunable<int> prefetch_bytes{"prefetch_bytes", 0, {0, 64, 128, 256}};
   /// For pixels of a few channels: the vectors of each channel in one step.
   Tunable<int> step_vectors{"step_vectors", 1, {1, 2, 4}};
 };

@@ -84,21 +84,14 @@ void schedule_transpose_cpu(const Pipeline& pipeline, ImageParam in, const Expr&
   for (const Tile& tile : tiles_for(out.type(), parameters, target)) {
     const int tile_bytes = (parameters.along_input ? tile.height : tile.width) * out.type().bytes();
     const Expr strip_tiles = max(strip_bytes * parameters.strip_percent / 100 / tile_bytes, 1);
-    Stage stage = out.specialize(out.output_buffer().width() >= tile.width * tile.least_across &&
-                                 out.output_buffer().height() >= tile.height)
-                      .tile(x, y, xi, yi, tile.width, tile.height, TailStrategy::ShiftInwards)
-                      .split(across, strip, across, strip_tiles, TailStrategy::GuardWithIf)
-                      .reorder(xi, yi, across, down, strip)
-                      .vectorize(xi)
-                      .unroll(yi)
-                      .never_partition_all();
-    if (parameters.prefetch_bytes > 0) {
-      const int step = (parameters.along_input ? tile.width : tile.height) * out.type().bytes();
-      const Expr ahead = std::max(parameters.prefetch_bytes / step, 1);
-      constexpr auto unchecked = PrefetchBoundStrategy::NonFaulting;
-      parameters.along_input ? stage.prefetch(out, across, down, ahead, unchecked)
-                             : stage.prefetch(in, across, down, ahead, unchecked);
-    }
+    out.specialize(out.output_buffer().width() >= tile.width * tile.least_across &&
+                   out.output_buffer().height() >= tile.height)
+        .tile(x, y, xi, yi, tile.width, tile.height, TailStrategy::ShiftInwards)
+        .split(across, strip, across, strip_tiles, TailStrategy::GuardWithIf)
+        .reorder(xi, yi, across, down, strip)
+        .vectorize(xi)
+        .unroll(yi)
+        .never_partition_all();
   }
   out.reorder(across, down);
   Func rows = in.in().compute_at(out, across).store_in(MemoryType::Register);

@@ -2,9 +2,76 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <map>
+#include <ranges>
 #include <utility>
 
 namespace sylvite::tuner {
+namespace {
+
+/// In some spaces only one draw in a hundred is legal.
+constexpr int attempts = 400;
+
+/// Takes the logarithm of a candidate's time as a sum of one term for each of its choices.
+class CostModel {
+ public:
+  explicit CostModel(Search& search) {
+    std::vector<std::pair<const Settings*, double>> residuals;
+    double mean = 0;
+    for (const Candidate& candidate : search.candidates) {
+      for (const auto& choice : candidate.settings) {
+        terms_[choice].uses += candidate.is_bystander ? 0 : 1;
+      }
+    }
+    // Choices interact, so what they cost in a poor schedule says little about a good one.
+    for (const Candidate* leader : search.leaders(16)) {
+      mean += residuals.emplace_back(&leader->settings, std::log(leader->seconds)).second;
+    }
+    for (auto& [settings, residual] : residuals) {
+      residual -= mean / static_cast<double>(residuals.size());
+    }
+    // Ridge regression, by coordinate descent.
+    for (int sweep = 0; sweep < 10; ++sweep) {
+      for (auto& known : terms_) {
+        const Settings::value_type& choice = known.first;
+        Term& term = known.second;
+        const auto has_choice = [&](const auto& entry) {
+          return entry.first->at(choice.first) == choice.second;
+        };
+        double sum = 0, count = 1;
+        for (const auto& entry : residuals | std::views::filter(has_choice)) {
+          sum += entry.second + term.cost;
+          ++count;
+        }
+        for (auto& entry : residuals | std::views::filter(has_choice)) {
+          entry.second -= sum / count - term.cost;
+        }
+        term.cost = sum / count;
+      }
+    }
+  }
+
+  /// Lower is better. A choice that few candidates have gets the benefit of the doubt.
+  [[nodiscard]] double hope(const Settings& settings) const {
+    constexpr double doubt = 0.1;
+    double sum = 0;
+    for (const auto& choice : settings) {
+      const Term term = terms_.contains(choice) ? terms_.at(choice) : Term{};
+      sum += term.cost - doubt / std::sqrt(1 + term.uses);
+    }
+    return sum;
+  }
+
+ private:
+  struct Term {
+    double cost = 0;
+    int uses = 0;
+  };
+  std::map<Settings::value_type, Term> terms_;
+};
+
+}  // namespace
 
 Proposer::Proposer(Search& search, Screen screen, std::vector<Settings> hints)
     : search_(search),
@@ -18,26 +85,29 @@ bool Proposer::admits(const Settings& settings) {
          screen_(settings);
 }
 
-std::pair<int, int> Proposer::probes_of(const Parameter& parameter) const {
-  const Candidate& incumbent = *search_.find(search_.incumbent);
-  int probes = 0, different = 0;
+Proposer::Effect Proposer::effect_of(const Parameter& parameter) const {
+  std::map<Settings, std::string> code_by_rest;
+  Effect effect = Effect::unknown;
   for (const Candidate& candidate : search_.candidates) {
-    Settings restored = candidate.settings;
-    restored[parameter.name] = incumbent.settings.at(parameter.name);
-    if (&candidate != &incumbent && !candidate.is_bystander && restored == incumbent.settings) {
-      ++probes;
-      different += candidate.code != incumbent.code ? 1 : 0;
+    if (candidate.is_bystander) {
+      continue;
+    }
+    Settings rest = candidate.settings;
+    rest.erase(parameter.name);
+    if (const auto [twin, is_new] = code_by_rest.emplace(rest, candidate.code); !is_new) {
+      effect = std::max(effect, twin->second == candidate.code ? Effect::none : Effect::some);
     }
   }
-  return {probes, different};
+  return effect;
 }
 
 std::optional<Settings> Proposer::next_probe() {
   for (const Parameter& parameter : search_.parameters) {
-    for (int attempt = 0; attempt < 8 && probes_of(parameter).first == 0; ++attempt) {
+    const Words& choices = parameter.choices;
+    for (const std::string& choice : {choices[choices.size() / 2], choices[0], choices.back()}) {
       Settings settings = search_.incumbent;
-      mutate(settings, parameter);
-      if (admits(settings)) {
+      settings[parameter.name] = choice;
+      if (effect_of(parameter) != Effect::some && admits(settings)) {
         return settings;
       }
     }
@@ -60,8 +130,9 @@ Settings Proposer::draw(Move move, const std::vector<const Parameter*>& live) {
   };
   Settings settings = parent();
   const Settings& mate = parent();
+  const size_t kept_in_four = below(3);
   for (const Parameter* parameter : live) {
-    if (move == Move::jump) {
+    if (move == Move::jump && below(4) >= kept_in_four) {
       settings[parameter->name] = parameter->choices[below(parameter->choices.size())];
     } else if (move == Move::cross && below(2) == 0) {
       settings[parameter->name] = mate.at(parameter->name);
@@ -74,6 +145,46 @@ Settings Proposer::draw(Move move, const std::vector<const Parameter*>& live) {
   return settings;
 }
 
+std::optional<Settings> Proposer::next_bred(Move move, const std::vector<const Parameter*>& live) {
+  const CostModel model(search_);
+  std::multimap<double, Settings> by_hope;
+  for (int attempt = 0; attempt < attempts && !live.empty(); ++attempt) {
+    const Settings settings = draw(move, live);
+    by_hope.emplace(model.hope(settings), settings);
+  }
+  for (const auto& [hope, settings] : by_hope) {
+    if (admits(settings)) {
+      return settings;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Settings> Proposer::next_jump(const std::vector<const Parameter*>& live) {
+  std::multimap<std::pair<int64_t, uint64_t>, Settings::value_type> by_use;
+  for (const Parameter* parameter : live) {
+    for (const std::string& choice : parameter->choices) {
+      const int64_t uses = std::ranges::count_if(search_.candidates, [&](const Candidate& known) {
+        return !known.is_bystander && known.settings.at(parameter->name) == choice;
+      });
+      // Each of two choices deserves more candidates than each of ten.
+      by_use.emplace(std::pair((uses + 1) * std::ssize(parameter->choices), random_()),
+                     Settings::value_type(parameter->name, choice));
+    }
+  }
+  for (const auto& [order, choice] : by_use) {
+    for (int attempt = 0; attempt < attempts && !spent_choices_.contains(choice); ++attempt) {
+      Settings settings = draw(Move::jump, live);
+      settings[choice.first] = choice.second;
+      if (admits(settings)) {
+        return settings;
+      }
+    }
+    spent_choices_.insert(choice);
+  }
+  return std::nullopt;
+}
+
 std::optional<Settings> Proposer::next() {
   for (const Settings& hint : hints_) {
     if (admits(hint)) {
@@ -84,12 +195,11 @@ std::optional<Settings> Proposer::next() {
     return probe;
   }
 
-  // A parameter that left the code unchanged is seldom varied. It may yet matter beside others.
+  // A parameter that left the code unchanged is varied last. It may yet matter beside others.
   std::vector<const Parameter*> all, live;
   for (const Parameter& parameter : search_.parameters) {
-    const auto [probes, different] = probes_of(parameter);
     all.push_back(&parameter);
-    if (probes == 0 || different > 0 || below(8) == 0) {
+    if (effect_of(parameter) != Effect::none) {
       live.push_back(&parameter);
     }
   }
@@ -97,12 +207,15 @@ std::optional<Settings> Proposer::next() {
   constexpr std::array early = {jump, jump, jump, step, cross};
   constexpr std::array late = {step, step, cross, cross, jump};
   const Move first = (search_.leaders(1).empty() ? early : late)[below(late.size())];
-  for (const auto& [move, parameters] :
-       {std::pair{first, live}, {cross, live}, {jump, live}, {jump, all}}) {
-    for (int attempt = 0; attempt < 300 && !parameters.empty(); ++attempt) {
-      if (const Settings settings = draw(move, parameters); admits(settings)) {
-        return settings;
-      }
+  if (const auto settings = first != jump ? next_bred(first, live) : std::nullopt) {
+    return settings;
+  }
+  if (const auto settings = next_jump(live)) {
+    return settings;
+  }
+  for (int attempt = 0; attempt < attempts && !all.empty(); ++attempt) {
+    if (const Settings settings = draw(jump, all); admits(settings)) {
+      return settings;
     }
   }
   return std::nullopt;

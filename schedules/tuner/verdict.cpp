@@ -13,8 +13,8 @@ namespace sylvite::tuner {
 namespace {
 
 constexpr double least_gain = 1.03;
-/// No shape may pay more than this for the gain of the others.
-constexpr double worst_speedup = 0.9;
+/// No shape may pay more than this for the gain of the others, unless that is overwhelming.
+constexpr double worst_speedup = 0.9, overwhelming_gain = 1.5;
 /// With these, chance alone wins from one final in 16 to one in 57.
 constexpr double least_share_won = 0.8;
 constexpr int fewest_laps = 7, most_laps = 15;
@@ -54,6 +54,9 @@ class Final {
     }
 
     std::erase_if(challengers, [](const Candidate* runner) { return !runner->failure.empty(); });
+    for (Candidate* challenger : challengers) {  // This race is the longest that they have run.
+      challenger->seconds = incumbent_.seconds / gain(*challenger, searched_);
+    }
     std::ranges::sort(challengers, std::greater(),
                       [&](const Candidate* runner) { return gain(*runner, searched_); });
     for (Candidate* challenger : challengers) {
@@ -77,7 +80,8 @@ class Final {
       return "the best gains less than 3% on the held-out shapes";
     }
     for (const Course& course : all_courses()) {
-      if (gain(challenger, {course}) < worst_speedup) {
+      if (gain(challenger, {course}) < worst_speedup &&
+          gain(challenger, held_out_) < overwhelming_gain) {
         return "the best loses more than 10% on " + course.shape;
       }
     }
