@@ -1,5 +1,6 @@
 #include "tests/cases/binary_conv.h"
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -187,6 +188,22 @@ TEST(BinaryFilters, TakeOneBitForEachWeight) {
   EXPECT_EQ(BinaryFilters(weights, 256, {.padding = 1, .pad_value = 1}).bytes(), 73'728);
   EXPECT_EQ(BinaryFilters(weights, 256, {.padding = 1}).bytes(), 73'728 + 256 * 10 * 4);
   EXPECT_EQ(BinaryFilters({words.data(), {32, 2, 2, 1}}, 16).bytes(), 32 * 4 * 2);
+}
+
+TEST(BinaryFilters, GiveTheirWeightsBackWithoutSpareBits) {
+  cases::Random random(1);
+  for (const auto& [groups, channels, outputs] :
+       {std::array<int64_t, 3>{1, 64, 33}, {1, 44, 5}, {37, 1, 1}, {3, 35, 7}, {2, 20, 40}}) {
+    const BitImages::Extents shape{groups * outputs, 2, 3, packed_words(channels)};
+    std::vector<uint32_t> words(shape[0] * 6 * shape[3]), copy(words.size());
+    std::ranges::generate(words, [&] { return static_cast<uint32_t>(random()); });
+    BinaryFilters({words.data(), shape}, groups * channels, {.groups = groups})
+        .copy_to({copy.data(), shape});
+    for (size_t last = shape[3] - 1; last < words.size(); last += shape[3]) {
+      words[last] &= UINT32_MAX >> (32 * shape[3] - channels);
+    }
+    EXPECT_EQ(copy, words);
+  }
 }
 
 TEST(BinaryFilters, RefuseWhatDoesNotFit) {

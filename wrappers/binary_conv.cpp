@@ -156,6 +156,17 @@ int64_t BinaryFilters::outputs() const { return layout_->outputs; }
 int64_t BinaryFilters::channels() const { return layout_->channels; }
 Size2d BinaryFilters::kernel_size() const { return layout_->window.size; }
 const BinaryConvOptions& BinaryFilters::options() const { return layout_->options; }
+Memory BinaryFilters::memory() const { return layout_->memory; }
+int BinaryFilters::device() const { return layout_->device; }
+
+void BinaryFilters::copy_to(const View<uint32_t, 4>& out) const {
+  Checks checks("BinaryFilters::copy_to");
+  checks.place("this", memory(), device());
+  checks.shape({"out", out}, Extents{outputs(), kernel_size().y, kernel_size().x,
+                                     packed_words(layout_->group_channels())});
+  checks.output({"out", out});
+  unpack_filters(*layout_, out);
+}
 
 int64_t BinaryFilters::bytes() const {
   return (layout_->weight_words + std::ssize(layout_->tap_sums)) * word_bytes;

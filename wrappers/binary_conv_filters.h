@@ -64,6 +64,10 @@ struct FilterLayout {
     return (taps() - 1) * tap_bytes() * 8 + bundle_channels;
   }
   [[nodiscard]] int64_t patch_words() const { return packed_words(patch_bits()); }
+  /// Leaves room for the last tap to be stored as whole words.
+  [[nodiscard]] int64_t patch_pitch() const {
+    return patch_words() + (tap_bytes() % word_bytes != 0 ? 1 : 0);
+  }
   [[nodiscard]] int64_t panels() const { return steps_to_cover(bundle_outputs, panel_filters); }
 
   /// A last bundle of fewer groups reaches back, so that all have as many channels.
@@ -72,6 +76,15 @@ struct FilterLayout {
   }
   [[nodiscard]] int64_t panel_offset(int64_t bundle, int64_t copy, int64_t panel) const {
     return ((bundle * copies + copy) * panels() + panel) * patch_words() * panel_filters;
+  }
+  /// Where the words of filter `o` start; they are panel_filters apart.
+  [[nodiscard]] int64_t filter_offset(int64_t o, int64_t copy) const {
+    const int64_t column = o % bundle_outputs;
+    return panel_offset(o / bundle_outputs, copy, column / panel_filters) + column % panel_filters;
+  }
+  /// How many bits into a tap the channels of filter `o` start.
+  [[nodiscard]] int64_t own_channel(int64_t o) const {
+    return o / group_outputs() * group_channels() - first_channel(o / bundle_outputs);
   }
   /// The entry of tap_sums for the taps before row `y` and column `x`.
   [[nodiscard]] int64_t entry(int64_t y, int64_t x) const {
@@ -104,15 +117,11 @@ class FilterPacker {
     }
 
     for (int64_t o = 0; o < f.outputs; ++o) {
-      const int64_t bundle = o / f.bundle_outputs, column = o % f.bundle_outputs;
-      const int64_t own = o / f.group_outputs() * f.group_channels() - f.first_channel(bundle);
       for (int64_t copy = 0; copy < f.copies; ++copy) {
-        const int64_t panel = f.panel_offset(bundle, copy, column / panel_filters);
-        write_filter(o, own, copy == 0 ? 0 : UINT32_MAX,
-                     weights.get() + panel + column % panel_filters);
+        write_filter(o, copy == 0 ? 0 : UINT32_MAX, weights.get() + f.filter_offset(o, copy));
       }
       if (!f.tap_sums.empty()) {
-        sum_taps(o, bundle, column);
+        sum_taps(o, o / f.bundle_outputs, o % f.bundle_outputs);
       }
     }
   }
@@ -140,8 +149,8 @@ class FilterPacker {
     }
   }
 
-  /// The filter's channels start `own` bits into a tap, and `others` is the weight on the rest.
-  void write_filter(int64_t o, int64_t own, uint32_t others, uint32_t* column) const {
+  /// `others` holds the weights on the channels of other groups.
+  void write_filter(int64_t o, uint32_t others, uint32_t* column) const {
     const auto toggle = [&](int64_t position, uint64_t bits) {
       uint32_t* word = column + position / word_bits * panel_filters;
       bits <<= position % word_bits;
@@ -150,7 +159,7 @@ class FilterPacker {
         word[panel_filters] ^= static_cast<uint32_t>(bits >> word_bits);
       }
     };
-    const int64_t channels = layout_.group_channels();
+    const int64_t channels = layout_.group_channels(), own = layout_.own_channel(o);
     int64_t start = 0;
     for (int64_t y = 0; y < filters_.extent(1); ++y) {
       for (int64_t x = 0; x < filters_.extent(2); ++x, start += 8 * layout_.tap_bytes()) {
@@ -185,5 +194,24 @@ class FilterPacker {
   const View<const uint32_t, 4>& filters_;
   FilterLayout& layout_;
 };
+
+/// The inverse of FilterPacker.
+inline void unpack_filters(const FilterLayout& layout, const View<uint32_t, 4>& out) {
+  const int64_t channels = layout.group_channels(), width = layout.window.size.x;
+  std::vector<uint32_t> words(layout.patch_words());
+  for (int64_t o = 0; o < layout.outputs; ++o) {
+    const uint32_t* column = layout.weights.get() + layout.filter_offset(o, 0);
+    for (int64_t word = 0; word < std::ssize(words); ++word) {
+      words[word] = column[word * panel_filters];
+    }
+    for (int64_t tap = 0; tap < layout.taps(); ++tap) {
+      const int64_t start = tap * layout.tap_bytes() * 8 + layout.own_channel(o);
+      for (int64_t done = 0; done < channels; done += word_bits) {
+        out(o, tap / width, tap % width, done / word_bits) =
+            bits_at(words.data(), start + done, std::min<int64_t>(channels - done, word_bits));
+      }
+    }
+  }
+}
 
 }  // namespace sylvite

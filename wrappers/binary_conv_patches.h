@@ -5,6 +5,8 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <span>
+#include <utility>
 
 #include "generators/binary_conv_layout.h"
 #include "sylvite/binary_conv.h"
@@ -23,83 +25,57 @@ struct Pixel {
     }
   }
 
-  void advance(Size2d size) {
-    if (++x == size.x) {
-      x = 0;
-      if (++y == size.y) {
-        y = 0;
-        ++n;
-      }
-    }
-  }
-
   int64_t n = 0, y = 0, x = 0;
 };
 
 using Corners = std::array<int32_t, rectangle_corners>;
 
-/// The ways to copy a bundle's channels from a pixel to a patch. Each may write up to three more
-/// bytes, so taps are copied in order.
-namespace tap_copy {
+inline constexpr int64_t max_tile_patches = 128;
 
-/// Channels that are whole words, of one tap or of several that lie side by side.
-struct WholeWords {
-  int64_t first_word, words;
-
-  void operator()(const uint32_t* pixel, uint8_t* out) const {
-    const auto* in = reinterpret_cast<const uint8_t*>(pixel + first_word);
-    const int64_t bytes = words * word_bytes;
-    // Overlapping moves of a constant size are inlined, whereas memcpy would be called.
-    if (bytes >= 16) {
-      std::memcpy(out, in, 16);
-      for (int64_t done = 16; done + 16 < bytes; done += 16) {
-        std::memcpy(out + done, in + done, 16);
-      }
-      std::memcpy(out + bytes - 16, in + bytes - 16, 16);
-    } else if (bytes >= 8) {
-      std::memcpy(out, in, 8);
-      std::memcpy(out + bytes - 8, in + bytes - 8, 8);
-    } else {
-      std::memcpy(out, in, 4);
-    }
-  }
-};
-
-/// Fewer than 32 channels that start a word.
-struct PartOfWord {
-  int64_t word;
-  uint32_t mask;
-
-  void operator()(const uint32_t* pixel, uint8_t* out) const {
-    const uint32_t bits = pixel[word] & mask;
-    std::memcpy(out, &bits, word_bytes);
-  }
-};
-
-/// More than 32 channels that start a word and end within one.
-struct WordsAndPart {
-  WholeWords words;
-  PartOfWord part;
-
-  void operator()(const uint32_t* pixel, uint8_t* out) const {
-    words(pixel, out);
-    part(pixel, out + words.words * word_bytes);
-  }
-};
-
-struct AnyBits {
+/// A range of a pixel's channels, or of adjacent pixels that end on a word.
+struct Channels {
   int64_t first, count;
 
-  void operator()(const uint32_t* pixel, uint8_t* out) const {
-    for (int64_t done = 0; done < count; done += word_bits, out += word_bytes) {
-      const uint32_t bits =
-          bits_at(pixel, first + done, std::min<int64_t>(count - done, word_bits));
-      std::memcpy(out, &bits, word_bytes);
+  /// Cuts the copy to a patch into moves of a constant size, and calls `apply` with each, as a
+  /// function of the pixel and the place in the patch. The last may write three bytes too many.
+  template <class Apply>
+  [[gnu::always_inline]] void for_each_move(const Apply& apply) const {
+    if (first % word_bits != 0) {
+      for (int64_t done = 0; done < count; done += word_bits) {
+        const int64_t from = first + done, length = std::min<int64_t>(count - done, word_bits);
+        apply([=](const uint32_t* pixel, uint8_t* out) {
+          store(bits_at(pixel, from, length), out + done / 8);
+        });
+      }
+      return;
+    }
+    const int64_t start = first / word_bits, words = count / word_bits;
+    if (words >= 4) {
+      move_words<4>(start, words, apply);
+    } else if (words >= 2) {
+      move_words<2>(start, words, apply);
+    } else if (words == 1) {
+      move_words<1>(start, words, apply);
+    }
+    if (count % word_bits != 0) {
+      apply([=, mask = low_bits(count % word_bits)](const uint32_t* pixel, uint8_t* out) {
+        store(pixel[start + words] & mask, out + words * word_bytes);
+      });
+    }
+  }
+
+ private:
+  static void store(uint32_t bits, uint8_t* out) { std::memcpy(out, &bits, sizeof bits); }
+
+  template <int64_t Step, class Apply>
+  [[gnu::always_inline]] static void move_words(int64_t start, int64_t words, const Apply& apply) {
+    for (int64_t done = 0; done < words; done += Step) {
+      apply([start, word = std::min(done, words - Step)](const uint32_t* pixel, uint8_t* out) {
+        std::memcpy(out + word * word_bytes, pixel + start + word, Step * word_bytes);
+      });
     }
   }
 };
-
-}  // namespace tap_copy
 
 /// The patches of `count` output pixels, each followed by the others of its pooling window.
 struct PatchTile {
@@ -108,26 +84,23 @@ struct PatchTile {
   Size2d out_size, pool;
   int64_t first, count;
 
-  /// `patches` needs room for a word after the last.
+  /// The patches are patch_pitch() words apart.
   void gather(int64_t bundle, uint32_t* patches, Corners* corners) const {
-    using namespace tap_copy;
-    const int64_t start = filters.first_channel(bundle), channels = filters.bundle_channels;
-    const int64_t rest = channels % word_bits, width = filters.window.size.x;
-    const WholeWords words{start / word_bits, channels / word_bits};
-    const auto each_tap = [&](const auto& copy) { gather(copy, copy, width, patches, corners); };
-    if (start % word_bits != 0) {
-      each_tap(AnyBits{start, channels});
-    } else if (rest > 0) {
-      const PartOfWord part{words.first_word + words.words, low_bits(rest)};
-      words.words > 0 ? each_tap(WordsAndPart{words, part}) : each_tap(part);
-    } else if (filters.window.dilation.x == 1 && x.stride(2) == words.words) {
-      gather(words, WholeWords{words.first_word, words.words * width}, 1, patches, corners);
-    } else {
-      each_tap(words);
+    const Channels channels{filters.first_channel(bundle), filters.bundle_channels};
+    std::array<Inside, max_tile_patches> memory;  // NOLINT(*-member-init): it is written first.
+    const Inside* end = locate(channels, patches, corners, memory.data());
+    if (end != memory.data()) {
+      gather_inside(channels, {memory.data(), end});
     }
   }
 
  private:
+  /// A window that lies wholly in the image.
+  struct Inside {
+    const uint32_t* origin;
+    uint8_t* patch;
+  };
+
   /// The taps of one axis that are in the image.
   struct TapRange {
     TapRange(int64_t origin, int64_t taps, int64_t dilation, int64_t image)
@@ -144,65 +117,86 @@ struct PatchTile {
     int64_t first, end;
   };
 
-  /// A row of a window that is wholly in the image is `runs` calls of `copy_run`.
-  template <class Copy>
-  void gather(const Copy copy_tap, const Copy copy_run, int64_t runs, uint32_t* patches,
-              Corners* corners) const {
-    // Copies, since a store of bytes might alias anything else.
-    const Window window = filters.window;
-    const BitImages images = x;
-    const Size2d size = out_size, cells = pool, span = dilated_size(window);
-    const Size2d last_inside{images.extent(1) - span.y, images.extent(2) - span.x};
-    const int64_t patch_words = filters.patch_words();
-    const int64_t run_bytes = filters.tap_bytes() * (runs == 1 ? window.size.x : 1);
-    // The stride of a lone row or column is not limited.
-    const int64_t down = images.extent(1) > 1 ? images.stride(1) * window.dilation.y : 0;
-    const int64_t across = images.extent(2) > 1 ? images.stride(2) * window.dilation.x : 0;
-
-    Pixel pixel(first, size);
-    for (int64_t left = count; left > 0; --left, pixel.advance(size)) {
-      for (int64_t cell_y = 0; cell_y < cells.y; ++cell_y) {
-        const int64_t top = (pixel.y * cells.y + cell_y) * window.stride.y - window.padding.top;
-        for (int64_t cell_x = 0; cell_x < cells.x; ++cell_x, patches += patch_words, ++corners) {
-          const int64_t side = (pixel.x * cells.x + cell_x) * window.stride.x - window.padding.left;
-          auto* out = reinterpret_cast<uint8_t*>(patches);
-          if (top < 0 || side < 0 || top > last_inside.y || side > last_inside.x) {
-            *corners = gather_at_border(copy_tap, pixel.n, {top, side}, out);
-            continue;
-          }
-          corners->front() = no_corner;
-          const uint32_t* origin = &images(pixel.n, top, side, 0);
-          if (runs == 1) {
-            for (int64_t y = 0; y < window.size.y; ++y, out += run_bytes) {
-              copy_run(origin + y * down, out);
-            }
-            continue;
-          }
-          for (int64_t y = 0; y < window.size.y; ++y) {
-            for (int64_t run = 0; run < runs; ++run, out += run_bytes) {
-              copy_run(origin + y * down + run * across, out);
+  /// Gathers the windows that meet the padding, and lists the others. Returns the end of the list.
+  Inside* locate(Channels channels, uint32_t* patches, Corners* corners, Inside* list) const {
+    const Window& window = filters.window;
+    const Size2d span = dilated_size(window);
+    const int64_t last_top = x.extent(1) - span.y, last_side = x.extent(2) - span.x;
+    const int64_t cells = pool.y * pool.x, pitch = filters.patch_pitch();
+    const int64_t step = pool.x * window.stride.x, pixel_stride = x.stride(2);
+    Pixel at(first, out_size);
+    for (int64_t done = 0; done < count;) {
+      const int64_t end = std::min(done + out_size.x - at.x, count);
+      for (int64_t cell_y = 0; cell_y < pool.y; ++cell_y) {
+        const int64_t top = (at.y * pool.y + cell_y) * window.stride.y - window.padding.top;
+        const uint32_t* row = top >= 0 && top <= last_top ? row_at(at.n, top) : nullptr;
+        for (int64_t cell_x = 0; cell_x < pool.x; ++cell_x) {
+          int64_t side = (at.x * pool.x + cell_x) * window.stride.x - window.padding.left;
+          for (int64_t m = done * cells + cell_y * pool.x + cell_x; m < end * cells;
+               m += cells, side += step) {
+            auto* patch = reinterpret_cast<uint8_t*>(patches + m * pitch);
+            if (row != nullptr && side >= 0 && side <= last_side) [[likely]] {
+              corners[m].front() = no_corner;
+              *list++ = {row + side * pixel_stride, patch};
+            } else {
+              corners[m] = gather_at_border(channels, at.n, {top, side}, patch);
             }
           }
         }
       }
+      done = end;
+      at.x = 0;
+      if (++at.y == out_size.y) {
+        at.y = 0;
+        ++at.n;
+      }
+    }
+    return list;
+  }
+
+  /// Null in an image of no width.
+  [[nodiscard]] const uint32_t* row_at(int64_t n, int64_t y) const {
+    return x.extent(2) > 0 ? &x(n, y, 0, 0) : nullptr;
+  }
+
+  /// Each move runs down the whole list, since the loops of a window are too short to be quick.
+  void gather_inside(Channels channels, std::span<const Inside> windows) const {
+    const Size2d dilation = filters.window.dilation;
+    Size2d runs = filters.window.size;
+    if (dilation.x == 1 && channels.count % word_bits == 0 &&
+        x.stride(2) == channels.count / word_bits) {
+      channels.count *= std::exchange(runs.x, 1);
+    }
+    const int64_t run_bytes = steps_to_cover(channels.count, 8);
+    for (int64_t y = 0; y < runs.y; ++y) {
+      for (int64_t run = 0; run < runs.x; ++run) {
+        const int64_t from = y * dilation.y * x.stride(1) + run * dilation.x * x.stride(2);
+        const int64_t to = (y * runs.x + run) * run_bytes;
+        channels.for_each_move([=](const auto move) {
+#pragma GCC unroll 4
+          for (const Inside& window : windows) {
+            move(window.origin + from, window.patch + to);
+          }
+        });
+      }
     }
   }
 
-  template <class Copy>
-  [[gnu::noinline]] Corners gather_at_border(const Copy copy, int64_t n, Size2d origin,
+  [[gnu::noinline]] Corners gather_at_border(Channels channels, int64_t n, Size2d origin,
                                              uint8_t* out) const {
     const Size2d taps = filters.window.size, dilation = filters.window.dilation;
-    const BitImages images = x;
+    const BitImages images = x;  // A copy, since a store of bytes might alias anything else.
     const TapRange rows(origin.y, taps.y, dilation.y, images.extent(1));
     const TapRange columns(origin.x, taps.x, dilation.x, images.extent(2));
     const uint32_t* padding = filters.padding_pixel.data();
     const int64_t tap_bytes = filters.tap_bytes();
     for (int64_t y = 0; y < taps.y; ++y) {
       for (int64_t tap = 0; tap < taps.x; ++tap, out += tap_bytes) {
-        copy(rows.has(y) && columns.has(tap)
-                 ? &images(n, origin.y + y * dilation.y, origin.x + tap * dilation.x, 0)
-                 : padding,
-             out);
+        const uint32_t* pixel =
+            rows.has(y) && columns.has(tap)
+                ? &images(n, origin.y + y * dilation.y, origin.x + tap * dilation.x, 0)
+                : padding;
+        channels.for_each_move([=](const auto move) { move(pixel, out); });
       }
     }
     if (filters.tap_sums.empty()) {

@@ -18,10 +18,9 @@
 
 namespace sylvite {
 
-inline constexpr int64_t max_tile_patches = 128;
 inline constexpr int64_t max_block_filters = 1024;
 inline constexpr int64_t max_tile_counts = max_tile_patches * 128;
-inline constexpr int64_t max_tile_words = max_stack_depth / word_bits + max_fused_pool_cells;
+inline constexpr int64_t max_tile_words = max_stack_depth / word_bits + 2 * max_fused_pool_cells;
 static_assert(max_fused_pool_cells <= max_tile_patches);
 
 /// Uninitialised elements, on the stack unless there are more than `Capacity`.
@@ -68,6 +67,7 @@ class TiledConvolution {
         cells_(pool.y * pool.x),
         pixels_(shape[0] * shape[1] * shape[2]),
         words_(filters.patch_words()),
+        pitch_(filters.patch_pitch()),
         chunks_(steps_to_cover(words_, max_counted_words)),
         layers_(chunks_ * filters.copies),
         call_(context, estimated_nanoseconds()) {
@@ -92,7 +92,7 @@ class TiledConvolution {
   [[nodiscard]] int64_t counted_rows() const { return (tile_pixels_ * cells_ + 1) / 2 * 2; }
 
   void choose_tiles(bool in_order) {
-    const int64_t patches = std::min(max_tile_patches, max_tile_words / words_);
+    const int64_t patches = std::min(max_tile_patches, max_tile_words / pitch_);
     tiles_ = steps_to_cover(pixels_, std::max<int64_t>(patches / cells_, 1));
     tile_pixels_ = steps_to_cover(pixels_, tiles_);
     if (tile_pixels_ % 2 != 0 && (tile_pixels_ + 1) * cells_ <= patches) {
@@ -117,7 +117,7 @@ class TiledConvolution {
     const PatchTile tile{x_,    filters_,    size_,
                          pool_, first_pixel, std::min(tile_pixels_, pixels_ - first_pixel)};
     const int64_t rows = tile.count * cells_;
-    TileMemory<uint32_t, max_tile_words + 1> patches(rows * words_ + 1);
+    TileMemory<uint32_t, max_tile_words> patches(rows * pitch_);
     TileMemory<uint16_t, max_tile_counts> counts(layers_ * counted_rows() * block_panels_ *
                                                  panel_filters);
     TileMemory<Corners, max_tile_patches> corners(rows);
@@ -173,7 +173,7 @@ class TiledConvolution {
             std::min(filters_.patch_bits() - first * word_bits, words * word_bits);
         call.run(kernels::binary_conv_counts, rows > 1 ? ShapeClass::general : ShapeClass::few_rows,
                  View<const uint8_t, 2>(bytes(patches + first), {rows, words * word_bytes},
-                                        {words_ * word_bytes, 1}),
+                                        {pitch_ * word_bytes, 1}),
                  View<const uint8_t, 3>(bytes(weights + first * panel_filters),
                                         {panels, words, panel_bytes},
                                         {words_ * panel_bytes, panel_bytes, 1}),
@@ -187,7 +187,7 @@ class TiledConvolution {
   const BitImages& x_;
   const FilterLayout& filters_;
   Size2d size_, pool_;
-  int64_t cells_, pixels_, words_, chunks_, layers_;
+  int64_t cells_, pixels_, words_, pitch_, chunks_, layers_;
   runtime::Call call_;
   int64_t tiles_ = 0, tile_pixels_ = 0, block_panels_ = 0, blocks_ = 0;
   int64_t parts_ = 1;  ///< The tasks that share a tile, each with some of its blocks.

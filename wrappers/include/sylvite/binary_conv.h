@@ -60,6 +60,12 @@ class BinaryFilters {
   [[nodiscard]] const BinaryConvOptions& options() const;
   /// The memory that the prepared weights take.
   [[nodiscard]] int64_t bytes() const;
+  [[nodiscard]] Memory memory() const;
+  [[nodiscard]] int device() const;
+
+  /// Writes the constructor's `filters` with zero spare bits, a form that is safe to store. Both
+  /// must be in host memory.
+  void copy_to(const View<uint32_t, 4>& out) const;
 
  private:
   friend struct FilterLayout;
