@@ -140,6 +140,18 @@ TEST_F(PatchesGpu, MatchWhereThreadsTakeSeveralPasses) {
   }
 }
 
+TEST_F(PatchesGpu, MatchWhereBandsStandInForPlanes) {
+  const Window spaced{
+      .size = {3, 2}, .stride = {3, 2}, .dilation = {2, 1}, .padding = {1, 0, 7, 1}};
+  for (const PatchForm form : cases::all_patch_forms) {
+    EXPECT_TRUE(passes(
+        FoldCase({{1, 2, 403, 330}, spaced, form, type_of<float>, Reduce::mean, placement()})));
+  }
+  EXPECT_TRUE(passes(FoldCase({{1, 1, 1, 300'001},
+                               {.size = {1, 30}, .stride = {1, 14}, .padding = {0, 40}},
+                               PatchForm::columns})));
+}
+
 /// Slices of the last axis, whose rows are aligned to words but have gaps between them.
 TEST_F(PatchesGpu, MatchTheCpuOnSlicesOfChannels) {
   for (const int64_t first : {4, 1}) {

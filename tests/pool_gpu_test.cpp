@@ -92,6 +92,11 @@ TEST_F(PoolGpu, MatchesWhereMaximaTakeOneAxisAtATime) {
   }
 }
 
+TEST_F(PoolGpu, MatchesWhereBandsStandInForPlanes) {
+  check({1, 731, 740, 2, false, {3, 2, {2, 1, 0, 1}, true}, PoolLayout::nchw});
+  check({1, 1, 300'001, 1, false, {Size2d(1, 4), 1, {0, 3}}});
+}
+
 TEST_F(PoolGpu, RoundsEverySumForManyScalesAndDivisors) {
   for (const int64_t cells : {1, 2, 3, 4, 6, 9, 14}) {
     const auto zero = [&] { return random_.between(0, 127); };
@@ -122,7 +127,7 @@ TEST_F(PoolGpu, TakesExtremeRatios) {
   }
 }
 
-TEST_F(PoolGpu, RoundsExactlyInTheLargestWindow) {
+TEST_F(PoolGpu, RoundsExactlyOverTheMostCells) {
   // The first quotient is the tie 127.5 or very near it, and the last is one code short of that.
   for (const auto& [layout, channels] :
        {std::pair{PoolLayout::nhwc, 2}, {PoolLayout::nhwc, 4}, {PoolLayout::nchw, 2}}) {
@@ -186,6 +191,19 @@ TEST_F(PoolGpu, LargeImagesMatch) {
 }
 
 class PoolLaunches : public Launches {};
+
+TEST_F(PoolLaunches, OnlyBandsAndLongMaximaTakeSeveral) {
+  const auto launches = [&](const Shape& shape, const PoolOptions& options) {
+    const Shape out = max_pool2d_shape(shape, PoolLayout::nchw, options);
+    driver().launches.clear();
+    max_pool2d(unbacked(type_of<uint8_t>, shape), unbacked(type_of<uint8_t>, out), PoolLayout::nchw,
+               options, context());
+    return driver().launches.size();
+  };
+  EXPECT_EQ(launches({1, 8, 731, 740}, {3, 2, 1}), 1);
+  EXPECT_EQ(launches({1, 2, 731, 740}, {3, 2, 1}), 3);
+  EXPECT_EQ(launches({2, 16, 47, 45}, {7, 1, 3}), 2);
+}
 
 TEST_F(PoolLaunches, ExtremeShapesStayWithinTheLimits) {
   for (const auto& [shape, window] : {std::pair<Shape, Size2d>{{70'000, 8, 8, 8}, 2},

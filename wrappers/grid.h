@@ -18,7 +18,7 @@ namespace sylvite::grid {
 /// About as many threads as a large GPU runs at once.
 inline constexpr int64_t enough_threads = 1 << 18;
 
-constexpr int64_t groups_of(int64_t size, int64_t count) { return sweeping::ceil_div(count, size); }
+constexpr int64_t groups_of(int64_t size, int64_t count) { return (count + size - 1) / size; }
 
 inline Divisor<int64_t> divisor(int64_t value) {
   const auto [multiplier, shift] = sweeping::reciprocal_of(value);
@@ -78,10 +78,50 @@ void for_each_grid(const std::array<int64_t, Rank>& extents, const Launch& launc
       grid.count[axis] = divisor(std::min(tile[axis], extents[axis] - grid.first[axis]));
     }
     launch(grid);
-    for (carry = 0; carry < Rank && (grid.first[carry] += tile[carry]) >= extents[carry]; ++carry) {
-      grid.first[carry] = 0;
+    for (carry = 0; carry < Rank; grid.first[carry++] = 0) {
+      grid.first[carry] += tile[carry];
+      if (grid.first[carry] < extents[carry]) {
+        break;
+      }
     }
   }
+}
+
+/// A thread that takes a group of planes is mostly idle if there are too few. Then bands of each
+/// plane stand in for them, away from its edges, where all bands meet their windows alike.
+struct Bands {
+  int axis = 0;  ///< Of the grid.
+  int64_t first = 0, length = 0, count = 0;
+
+  /// `count` bands between `first` and `end` of `extent` positions, each of whole `period`s. There
+  /// are none if they would leave much of the axis.
+  static Bands within(int axis, int64_t extent, int64_t first, int64_t end, int64_t period,
+                      int64_t count) {
+    const int64_t length = (std::min(end, extent) - first) / (count * period) * period;
+    return 8 * count * length > 7 * extent ? Bands{axis, first, length, count} : Bands{};
+  }
+};
+
+/// The edges take launches of their own, so fewer outputs than this do not gain from bands.
+inline constexpr int64_t least_banded_outputs = 1 << 18;
+
+/// Calls `launch(grid, is_banded)` for the first band, and for the edges. With no bands, all is
+/// edge.
+template <size_t Rank, class Launch>
+void for_each_grid(std::array<int64_t, Rank> extents, const Bands& bands, const Launch& launch) {
+  const int64_t extent = extents[bands.axis], end = bands.first + bands.count * bands.length;
+  const auto cover = [&](int64_t first, int64_t count, bool is_banded) {
+    extents[bands.axis] = count;
+    if (count > 0) {
+      for_each_grid(extents, [&](Grid<int64_t, Rank> grid) {
+        grid.first[bands.axis] += first;
+        launch(grid, is_banded);
+      });
+    }
+  };
+  cover(0, bands.first, false);
+  cover(bands.first, bands.length, true);
+  cover(end, extent - end, false);
 }
 
 /// Runs a kernel whose arguments are its input, the fields of its job, and its output.

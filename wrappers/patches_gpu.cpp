@@ -62,7 +62,7 @@ void for_each_step(Geometry& g, const Visit& visit) {
 }
 
 /// A thread takes a group of planes, so this makes them the longest axis that can serve.
-void gather_planes(Geometry& g) {
+void arrange_planes(Geometry& g) {
   if (g.planes.extent == 1 && g.cell % (32 * fold_group) == 0) {
     g.cell /= fold_group;
     g.planes = {fold_group, g.cell, g.cell};
@@ -73,6 +73,21 @@ void gather_planes(Geometry& g) {
   } else if (g.planes.extent < std::min<int64_t>(g.images.extent, fold_group)) {
     std::swap(g.images, g.planes);
   }
+}
+
+constexpr int x_axis = 1, y_axis = 2;
+
+grid::Bands choose_bands(const Geometry& g) {
+  if (g.images.extent > 1 || 2 * g.planes.extent > fold_group ||
+      g.planes.extent * g.y.size * g.x.size * g.cell < grid::least_banded_outputs) {
+    return {};
+  }
+  const auto along = [](int axis, const SlidingAxis& a) {
+    return grid::Bands::within(axis, a.size, std::max<int64_t>(a.position(0, a.taps - 1), 0),
+                               a.position(a.windows, 0), a.stride, fold_group);
+  };
+  const grid::Bands down = along(y_axis, g.y);
+  return down.count > 0 ? down : along(x_axis, g.x);
 }
 
 }  // namespace
@@ -95,7 +110,13 @@ void fold_on_gpu(runtime::Call& call, Geometry g, Type part, const void* patches
     g.planes = {g.cell / 2, 2, 2};
     g.cell = 2;
   } else if (!is_wide) {
-    gather_planes(g);
+    arrange_planes(g);
+  }
+  const grid::Bands bands = is_wide ? grid::Bands{} : choose_bands(g);
+  if (bands.count > 0) {
+    const SlidingAxis& a = bands.axis == y_axis ? g.y : g.x;
+    g.images = std::exchange(
+        g.planes, {1, bands.length * a.image_step, bands.length / a.stride * a.window_step});
   }
 
   grid::Reach in, out;
@@ -117,8 +138,9 @@ void fold_on_gpu(runtime::Call& call, Geometry g, Type part, const void* patches
   const auto run = [&]<class T>(T /*part*/, auto kernel) {
     grid::for_each_grid(
         std::array{g.cell, g.x.size, g.y.size, ceil_div(g.planes.extent, group), g.images.extent},
-        [&](const auto& threads) {
+        bands, [&](const auto& threads, bool is_banded) {
           job.grid = threads;
+          job.planes = is_banded ? bands.count : g.planes.extent;
           grid::run(call, kernel, grid::pages_of<const T>(patches, in, lanes, lanes), job,
                     grid::pages_of<T>(image, out, lanes, lanes));
         });

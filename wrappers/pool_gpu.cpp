@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstdint>
 #include <cstdlib>
+#include <tuple>
 #include <utility>
 
 #include "generators/pool_gpu_layout.h"
@@ -160,8 +161,8 @@ void share_windows(const Problem& p, const Method& m, GpuJob& job) {
     if (!reads_short_runs && !lacks_threads) {
       break;
     }
-    (reads_short_runs || width / along_x >= least_turns * height / along_y ? along_x : along_y) *=
-        2;
+    const bool widens = reads_short_runs || width / along_x >= least_turns * height / along_y;
+    (widens ? along_x : along_y) *= 2;
   }
   const auto log2 = [](int64_t n) { return int64_t{std::countr_zero(static_cast<uint64_t>(n))}; };
   const auto axis = [&](const Sweep& s, int64_t members, int64_t taps) {
@@ -182,8 +183,7 @@ void set_arithmetic(const Problem& p, const Arithmetic& a, GpuJob& job) {
   job.highest = a.highest;
   job.counts_padding = a.counts_padding ? 1 : 0;
 
-  // As in wrappers/pool_rounding.h, but one fraction serves every divisor, which the kernel
-  // applies.
+  // As in wrappers/pool_rounding.h, but with one fraction for all divisors.
   const int64_t terms = a.is_max ? 1 : p.taps();
   const int64_t divisor = a.is_max ? 1 : p.down.window * p.across.window;
   const Fraction ratio = simplest_equivalent(a.ratio, 2 * UINT8_MAX * terms);
@@ -212,17 +212,38 @@ auto choose_kernel(const Method& m, bool is_max) {
   }
 }
 
+/// Where there are too few planes to fill a group, moves them to the images, and gives the channels
+/// the steps between bands.
+grid::Bands make_bands(Problem& p) {
+  constexpr int x_axis = 1, y_axis = 2, group = pool_group(PoolForm::planes);
+  if (p.images.in_extent > 1 || 2 * p.channels.in_extent > group ||
+      p.windows(1) < grid::least_banded_outputs) {
+    return {};
+  }
+  for (const auto& [index, s, axis] :
+       {std::tuple{y_axis, p.down, p.rows}, {x_axis, p.across, p.columns}}) {
+    const grid::Bands bands =
+        grid::Bands::within(index, s.outputs, groups_of(s.stride, s.before),
+                            (s.size + s.before - s.window + s.stride) / s.stride, 1, group);
+    if (bands.count > 0) {
+      p.images = std::exchange(
+          p.channels, {1, 1, bands.length * s.stride * axis.in_step, bands.length * axis.out_step});
+      return bands;
+    }
+  }
+  return {};
+}
+
 void pool_directly(runtime::Call& call, const Job& job, const Arithmetic& a) {
   Problem p(job);
   const Method m = choose_method(p);
+  const grid::Bands bands = m.form == PoolForm::planes ? make_bands(p) : grid::Bands{};
   GpuJob gpu{};
-  gpu.channels = p.channels.in_extent / m.word_bytes;
   share_windows(p, m, gpu);
   set_arithmetic(p, a, gpu);
 
-  const int64_t bytes = m.word_bytes;
-  p.channels = {gpu.channels, gpu.channels, p.channels.in_step * bytes,
-                p.channels.out_step * bytes};
+  const int64_t bytes = m.word_bytes, channels = p.channels.in_extent / bytes;
+  p.channels = {channels, channels, p.channels.in_step * bytes, p.channels.out_step * bytes};
   const auto lay_out = [&](int64_t Axis::* extent, int64_t Axis::* step, GpuJob::Steps& steps) {
     grid::Reach reach;
     for (const Axis& axis : {p.images, p.rows, p.columns, p.channels}) {
@@ -235,12 +256,13 @@ void pool_directly(runtime::Call& call, const Job& job, const Arithmetic& a) {
   const grid::Reach in = lay_out(&Axis::in_extent, &Axis::in_step, gpu.in);
   const grid::Reach out = lay_out(&Axis::out_extent, &Axis::out_step, gpu.out);
 
-  const int64_t groups = groups_of(pool_group(m.form), gpu.channels);
+  const int64_t groups = groups_of(pool_group(m.form), channels);
   const std::array extents = {p.channels_last ? groups : 1, p.across.outputs, p.down.outputs,
                               p.channels_last ? 1 : groups, p.images.out_extent};
   const auto run = [&](const auto& x_words, const auto& out_words) {
-    grid::for_each_grid(extents, [&](const auto& windows) {
+    grid::for_each_grid(extents, bands, [&](const auto& windows, bool is_banded) {
       gpu.grid = windows;
+      gpu.channels = is_banded ? bands.count : channels;
       grid::run(call, choose_kernel(m, a.is_max), x_words, gpu, out_words);
     });
   };
