@@ -30,7 +30,12 @@ PatchWord<Size> advanced(const std::type_identity_t<PatchWord<Size>>& word,
 inline constexpr int gather_axes = 7;
 
 /// The words that a thread loads before it stores any, if each has so many lanes and parts.
-constexpr int gather_slots(int lanes, int parts) { return lanes > 1 ? 3 : parts > 1 ? 4 : 8; }
+constexpr int gather_slots(int lanes, int parts) {
+  if (lanes > 1) {
+    return 3;
+  }
+  return parts > 1 ? 4 : 8;
+}
 
 /// Each step along an axis is one PatchWord, so the kernel need not know which axis is which. A
 /// thread takes gather_slots positions of one axis, in each of several passes along another.

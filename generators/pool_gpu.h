@@ -132,14 +132,14 @@ class PoolGpuAlgorithm {
     const Expr all = SizeExpr(-1), none = SizeExpr(0);
     Expr word, kept = is_max() ? all : select(column < columns, all, none);
     if (o_.form == PoolForm::runs) {
-      const Expr skew = SizeExpr(line) % 16;
-      word = x(s_.lane, line / 16 + min(column, (skew + columns - 1) / 16));
-      // Keep the bytes of the lane that are in the run.
-      const Expr first = cast<int>(column * 16 - skew) + 4 * s_.lane;
-      const auto lowest = [&](const Expr& bytes) {
-        return SizeExpr(StepExpr(all) >> SizeExpr(32 - 8 * clamp(bytes, 0, 4)));
+      const Expr skew = SizeExpr(line) % wide_bytes;
+      word = x(s_.lane, line / wide_bytes + min(column, (skew + columns - 1) / wide_bytes));
+      // Keep the bytes of the lane that are in the run: those past its start, and before its end.
+      const Expr start = 8 * (cast<int>(skew - column * wide_bytes) - 4 * s_.lane);
+      const auto from = [&](const Expr& bit) {
+        return SizeExpr(StepExpr(all) << SizeExpr(clamp(bit, 0, 32)));
       };
-      kept = lowest(cast<int>(columns) - first) & ~lowest(-first);
+      kept = from(start) & ~from(start + 8 * cast<int>(columns));
     } else if (o_.form == PoolForm::planes) {
       const Expr wanted = pass * o_.slots;
       const Expr first = min(wanted, cast<int>(reads[4]) - o_.slots), tap = first + s_.taps.x;
@@ -192,7 +192,7 @@ class PoolGpuAlgorithm {
     Totals own = totals_of(s_.lane);
     if (o_.form == PoolForm::runs) {
       own = {SizeExpr(0)};
-      for (int lane = 0; lane < 4; ++lane) {
+      for (int lane = 0; lane < wide_lanes; ++lane) {
         for (const Expr& total : totals_of(lane)) {
           own[0] = combine(o_.reduction, own[0], total);
         }
@@ -212,10 +212,10 @@ class PoolGpuAlgorithm {
     using namespace Halide;
     const Expr sum = cast<int>(total - bias);
     const Expr denominator = job_.denominator * divisor;
-    // A quotient past 256 saturates the output, whether or not it is corrected.
+    // The estimate needs 10 good bits. Past 256 it saturates the output, however it is corrected.
     const Expr ratio = cast<float>(job_.numerator) / cast<float>(job_.denominator);
-    const Expr estimate =
-        cast<int>(floor(clamp(cast<float>(sum) * (ratio / cast<float>(divisor)), -512.0F, 512.0F)));
+    const Expr scaled = cast<float>(sum) * (ratio * fast_inverse(cast<float>(divisor)));
+    const Expr estimate = cast<int>(floor(clamp(scaled, -512.0F, 512.0F)));
     const auto rounded = [&](int bits) {
       return corrected(estimate, sum, job_.numerator, cast(UInt(bits), denominator), Int(bits)) +
              cast<int>(job_.out_zero);
