@@ -1,6 +1,7 @@
 #include "schedules/quaternion_gpu.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "schedules/thread_registers.h"
 
@@ -26,10 +27,12 @@ int staged_pitch(int count, const BlockShape& shape) {
 }
 
 void check_limits(const BlockShape& shape, Type type) {
-  // The sums take the place of the staged image.
-  const int cells = staged_pitch(shape.columns(), shape) * shape.chunk_steps +
-                    std::max(staged_pitch(shape.rows(), shape) * shape.chunk_steps,
-                             shape.rows() * shape.columns());
+  // Halide puts the finished sums in the place of the staged operand that is nearer in size.
+  const int image = staged_pitch(shape.rows(), shape) * shape.chunk_steps;
+  const int factor = staged_pitch(shape.columns(), shape) * shape.chunk_steps;
+  const int sums = shape.rows() * shape.columns();
+  const int replaced = std::abs(sums - image) < std::abs(sums - factor) ? image : factor;
+  const int cells = image + factor + std::max(sums - replaced, 0);
   _halide_user_assert(cells * 8 * type.bytes() <= 48 * 1024)
       << "A block may have 48 KiB of shared memory.\n";
   _halide_user_assert(shape.workers() % shape.chunk_steps == 0 && shape.workers() <= 288)
