@@ -68,6 +68,7 @@ class SweepStages {
   Halide::Func first{"first"};      ///< (thread): the Place that it walks to.
   Halide::Func results{"results"};  ///< (lane, k, pass, thread)
   Halide::RDom stores;              ///< (k, pass, thread)
+  Halide::Expr has_few_axes;  ///< If defined, it says that a shorter walk gives the same places.
 
   SweepStages(Sweep<Halide::Expr> sweep, int positions, const Halide::Expr& passes = 1,
               int rank = max_walk_rank)
@@ -75,8 +76,16 @@ class SweepStages {
                "stores"),
         sweep_(std::move(sweep)) {
     const Halide::Expr index = Halide::min(Halide::cast<uint32_t>(thread), sweep_.threads.last);
-    const auto [in, out, position] = place_of(index, sweep_.threads, rank);
-    first(thread) = {in, out, position};
+    const auto walk = [&](int axes) {
+      const auto [in, out, position] = place_of(index, sweep_.threads, axes);
+      return Halide::Tuple(in, out, position);
+    };
+    if (rank > common_rank) {
+      has_few_axes = sweep_.threads.inner_counts[common_rank - 1].multiplier == 0;
+      first(thread) = select(has_few_axes, walk(common_rank), walk(rank));
+    } else {
+      first(thread) = walk(rank);
+    }
   }
 
   /// Where the thread's result number `number` comes from, and where it goes.
@@ -111,6 +120,9 @@ class SweepStages {
   }
 
  private:
+  /// Most walks have no more axes than this.
+  static constexpr int common_rank = 4;
+
   Sweep<Halide::Expr> sweep_;
 };
 

@@ -30,7 +30,7 @@ struct Walk {
   Word last;  ///< The largest index.
   Place<Word> origin;
   std::array<Place<Word>, max_walk_rank> steps;
-  std::array<Reciprocal<Word>, max_walk_rank - 1> inner_counts;
+  std::array<Reciprocal<Word>, max_walk_rank - 1> inner_counts;  ///< Zero past the last axis.
 };
 
 /// Each thread walks to a place, and from there takes a fixed number of positions of one axis,

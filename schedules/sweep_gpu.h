@@ -34,6 +34,9 @@ inline void schedule_sweep_gpu(SweepStages& s, Halide::Func out,
       .gpu_threads(thread)
       .never_partition_all();
   s.first.compute_at(out, thread);
+  if (s.has_few_axes.defined()) {
+    s.first.specialize(s.has_few_axes);
+  }
   s.results.compute_at(out, s.stores.y).vectorize(s.lane).unroll(s.k);
 }
 
