@@ -20,9 +20,6 @@ namespace {
 using namespace sweeping;
 using runtime::Call;
 
-/// If tiles would be emptier than this, the cache does their job better.
-constexpr double min_tile_fill = 0.4;
-
 /// Tiles move elements up to this size. Larger ones fill whole sectors without them.
 constexpr int64_t max_tiled_bytes = 4;
 
@@ -129,6 +126,12 @@ std::array<int64_t, 2> tile_for(const Matrices& matrices, int64_t area) {
   return {width, area / width};
 }
 
+/// If tiles would be emptier than this, a strided copy is faster. It suffers most where each thread
+/// of a warp needs a cache line of its own.
+double min_tile_fill(const Matrices& matrices) {
+  return std::min(matrices.x.extent(), matrices.y.extent()) >= 32 ? 0.2 : 0.4;
+}
+
 /// Returns false, having done nothing, if the matrices are too small for tiles.
 bool transpose_tiles(Call& call, const Region& region, Matrices& matrices, int64_t unit) {
   const int64_t word_size = has_rows_of_words(region, matrices, unit) ? 4 : unit;
@@ -147,7 +150,7 @@ bool transpose_tiles(Call& call, const Region& region, Matrices& matrices, int64
   const int64_t tiles_along_x = ceil_div(x.extent(), width);
   const int64_t tiles = tiles_along_x * ceil_div(y.extent(), height);
   if (static_cast<double>(x.extent() * y.extent()) <
-      min_tile_fill * static_cast<double>(tiles * width * height)) {
+      min_tile_fill(matrices) * static_cast<double>(tiles * width * height)) {
     return false;
   }
   batch.insert(batch.begin(), {tiles, 0, 0, 1});

@@ -79,6 +79,7 @@ def contests() -> Iterator[Entry]:
     yield from both_ways("reorder", "NCHW", "NHWC", (64, 1024, 14, 14), "uint8", "float32")
     yield from both_ways("reorder", "NCHW", "NHWC", (64, 2048, 7, 7), "float16", "float32")
     yield from both_ways("reorder", "NCHW", "NHWC", (1, 64, 56, 56), "float32")
+    yield from both_ways("reorder", "NCHW", "NHWC", (4096, 64, 6, 6), "uint8", "float32")
     yield from both_ways("reorder", "BSHD", "BHSD", (8, 2048, 32, 128), "float16")
     yield from both_ways("reorder_weights", "OIHW", "HWIO", (512, 512, 3, 3), "float32")
     yield from both_ways("reorder_weights", "OIHW", "OHWI", (512, 512, 3, 3), "float16")
