@@ -63,13 +63,14 @@ bool Call::parallel_for(int64_t count, const std::function<bool(int64_t)>& body)
       // Every thread rounds and flushes to zero as the caller does.
       std::fenv_t callers_mode;
       std::fegetenv(&callers_mode);
-      const std::function<void(int)> task = [&](int /*index*/) {
+      const auto work = [&](int /*index*/) {
         std::fenv_t own_mode;
         std::fegetenv(&own_mode);
         std::fesetenv(&callers_mode);
         attempt(take_runs);
         std::fesetenv(&own_mode);
       };
+      const std::function<void(int)> task = std::cref(work);  // A reference is never allocated.
       executor_ != nullptr ? executor_->run(tasks, task) : run_on_pool(tasks, task);
     });
     in_parallel_loop_.clear();

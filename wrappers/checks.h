@@ -50,6 +50,15 @@ class Checks {
     runtime::fail(code, operator_name_, ": ", parts...);
   }
 
+  /// For an operator that has no GPU kernels.
+  void require_cpu() const {
+    if (memory_ != Memory::host) {
+      fail(ErrorCode::unsupported,
+           "the call is on a CUDA device but must be on the CPU, as there are no GPU kernels for "
+           "this");
+    }
+  }
+
   /// Extents that are not negative and within the limits. Returns the number of elements.
   int64_t extents(const char* name, std::span<const int64_t> extents) const;
 
