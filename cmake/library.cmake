@@ -3,7 +3,9 @@
 set(table_folder ${PROJECT_BINARY_DIR}/table)
 sylvite_write_table_headers(${table_folder})
 
-list(TRANSFORM SYLVITE_OPERATORS REPLACE ".+" "wrappers/\\0.cpp" OUTPUT_VARIABLE wrappers)
+# An operator's wrapper is one file, or a folder of them.
+list(TRANSFORM SYLVITE_OPERATORS REPLACE ".+" "wrappers/\\0.cpp;wrappers/\\0/*.cpp" OUTPUT_VARIABLE patterns)
+file(GLOB wrappers CONFIGURE_DEPENDS ${patterns})
 list(TRANSFORM SYLVITE_GPU_OPERATORS REPLACE ".+" "wrappers/\\0_gpu.cpp" OUTPUT_VARIABLE gpu_wrappers)
 set(sources
   runtime/call.cpp
@@ -16,6 +18,7 @@ set(sources
   runtime/thread_limits.cpp
   runtime/thread_pool.cpp
   wrappers/checks.cpp
+  wrappers/parallel.cpp
   wrappers/view.cpp
   ${wrappers}
   ${gpu_wrappers})

@@ -154,3 +154,17 @@ endforeach()
 sylvite_kernel(quaternion_multiply_32_into_64 GENERATOR multiply_terms
                PARAMS image.type=float32 factor.type=float32 previous.type=float64 out.type=float64
                CLASSES general few_columns one_column)
+
+sylvite_operator(layers)
+sylvite_kernel(float_conv GENERATOR float_conv PARAMS out.type=float32 CLASSES general few_rows)
+sylvite_kernel(float_conv_depthwise GENERATOR float_conv PARAMS out.type=float32 depthwise=true)
+sylvite_kernel(float_conv_bits GENERATOR float_conv PARAMS out.type=uint8 thresholded=true
+               CLASSES general few_columns)
+sylvite_kernel(pixel_conv_bits GENERATOR pixel_conv CLASSES general few_columns)
+sylvite_kernel(float_max_pool GENERATOR float_pool)
+sylvite_kernel(float_avg_pool GENERATOR float_pool PARAMS average=true)
+foreach(kernel survey_pixels pair_pixels bytes_to_floats pointwise threshold_bits softmax)
+  sylvite_kernel(${kernel} GENERATOR ${kernel})
+endforeach()
+
+sylvite_operator(network NEEDS layers binary_conv pack_bits reorder)

@@ -84,6 +84,13 @@ endif()
 add_executable(consumer EXCLUDE_FROM_ALL package/consumer/consumer.cpp)
 target_link_libraries(consumer PRIVATE sylvite)
 
+if("network" IN_LIST SYLVITE_OPERATORS)
+  add_executable(network_allocation_test programs/network_allocation_test.cpp)
+  target_link_libraries(network_allocation_test PRIVATE sylvite_cases GTest::gtest_main)
+  target_compile_options(network_allocation_test PRIVATE -O0)
+  add_test(NAME network_allocation COMMAND network_allocation_test)
+endif()
+
 add_executable(describe_context programs/describe_context.cpp)
 target_link_libraries(describe_context PRIVATE sylvite)
 function(sylvite_environment_test name setting expected)

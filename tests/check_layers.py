@@ -32,13 +32,14 @@ INCLUDE_RULES = [
     ),
     (r"wrappers/include/.*", [PUBLIC]),
     (r"wrappers/python/.*", [PUBLIC, r"wrappers/python/.*"]),
+    (r"wrappers/network/.*", [PUBLIC, r"wrappers/network/.*", r"wrappers/(checks|window)\.h"]),
     (
         r"wrappers/.*",
         [
             PUBLIC,
             LAYOUTS,
             r"runtime/.*",
-            r"wrappers/\w+\.h",
+            r"wrappers/(layers/)?\w+\.h",
             r"(kernel_table|tensor_core_image)\.h",
         ],
     ),

@@ -12,7 +12,7 @@ sys.path.insert(0, str(package.parent))
 core = import_module("sylvite._core")
 
 members = vars(core)
-lines = ["import collections.abc", "import typing", "", "import sylvite._arrays", ""]
+lines = ["import collections.abc", "import os", "import typing", "", "import sylvite._arrays", ""]
 
 # nanobind describes the classes, but can only guess at built-in functions.
 for name, signature in members.pop("_signatures").items():

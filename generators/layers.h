@@ -1,0 +1,237 @@
+// The layers of a binary network that are not binary. Every float step is rounded, in a fixed order
+// and never fused, because the next threshold would turn a last bit into a different prediction.
+#pragma once
+
+#include <Halide.h>
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <vector>
+
+#include "generators/bit_layout.h"
+#include "generators/common.h"
+#include "generators/layers_layout.h"
+
+namespace sylvite {
+
+/// The values at `count` consecutive positions as one vector, which consecutive loads become.
+inline Halide::Expr side_by_side(int count, const std::function<Halide::Expr(int)>& value) {
+  std::vector<Halide::Expr> values(count);
+  for (int i = 0; i < count; ++i) {
+    values[i] = value(i);
+  }
+  return Halide::Internal::Shuffle::make_concat(values);
+}
+
+/// A bit for each lane of two vectors. Stated so, it compiles to a compare and a mask move.
+inline Halide::Expr bits_above(const Halide::Expr& values, const Halide::Expr& levels) {
+  using namespace Halide;
+  return reinterpret(UInt(values.type().lanes()), strict_float(values > levels));
+}
+
+/// Word `word` of the bits x(c, row) > levels(c), for c below `count`. Spare bits are 0.
+inline Halide::Expr threshold_word(const Halide::Func& x, const Halide::Func& levels,
+                                   const Halide::Expr& count, const Halide::Expr& word,
+                                   const Halide::Expr& row) {
+  using namespace Halide;
+  Expr bits = cast<uint32_t>(0);
+  for (int octet = 0; octet < word_bytes; ++octet) {
+    // A partial octet reads the last 8 elements, and shifts out those that it does not own.
+    const Expr start = word * word_bits + 8 * octet;
+    const Expr first = min(likely(start), count - 8);
+    const auto position = [&](int i) {
+      return unsafe_promise_clamped(select(count >= 8, first + i, max(first + i, 0)), 0, count - 1);
+    };
+    const Expr above = bits_above(side_by_side(8, [&](int i) { return x(position(i), row); }),
+                                  side_by_side(8, [&](int i) { return levels(position(i)); }));
+    const Expr overhang = cast<uint32_t>(min(start - first, 8));
+    bits = bits | ((cast<uint32_t>(above) >> overhang) << (8 * octet));
+  }
+  return bits;
+}
+
+/// A convolution as a matrix product, whose rows are the output's pixels.
+struct FilterStages {
+  Halide::Var filter{"filter"}, row{"row"}, step{"step"}, group{"group"};
+  Halide::RDom depth, pair;
+  Halide::Func pair_sums{"pair_sums"};  ///< (filter, row, step), only with byte pairs.
+  Halide::Func sums{"sums"};            ///< (filter, row)
+  Halide::Func signs{"signs"};          ///< (group, row), only with thresholds.
+};
+
+/// `tap` and `weight` are functions of the filter, the row and the depth, which has been set.
+inline void sum_floats(FilterStages& s, const Halide::Expr& tap, const Halide::Expr& weight) {
+  s.sums(s.filter, s.row) = 0.0F;
+  s.sums(s.filter, s.row) = Halide::strict_float(s.sums(s.filter, s.row) + tap * weight);
+}
+
+/// Sums of uint8 taps(byte, row, step) times int8 weights(half, filter, step), modulo 2^16. The
+/// wrapper chooses `start` so that the true sums fit. With `byte_pairs`, the two products of a step
+/// are stated as x86's instruction computes them; weights are too small for that to saturate.
+inline void sum_pixels(FilterStages& s, const Halide::Func& taps, const Halide::Func& weights,
+                       const Halide::Expr& start, bool byte_pairs) {
+  using namespace Halide;
+  Expr both;
+  if (byte_pairs) {
+    s.pair = RDom(0, 2, "pair");
+    const Expr tap = taps((2 * s.filter + s.pair) % pixel_pair_bytes, s.row, s.step);
+    s.pair_sums(s.filter, s.row, s.step) = cast<int16_t>(0);
+    s.pair_sums(s.filter, s.row, s.step) = saturating_add(
+        s.pair_sums(s.filter, s.row, s.step), widening_mul(tap, weights(s.pair, s.filter, s.step)));
+    both = s.pair_sums(s.filter, s.row, s.depth);
+  } else {
+    const auto product = [&](int half) {
+      return cast<int16_t>(taps(half, s.row, s.depth)) * weights(half, s.filter, s.depth);
+    };
+    both = product(0) + product(1);
+  }
+  s.sums(s.filter, s.row) = start;
+  s.sums(s.filter, s.row) += both;
+}
+
+/// Octet `octet` of the bits sums(filter, row) > levels(filter), compared `width` at a time.
+inline Halide::Expr threshold_octet(FilterStages& s, const Halide::Func& levels, int width,
+                                    const Halide::Expr& octet) {
+  using namespace Halide;
+  const Expr first = s.group * width;
+  s.signs(s.group, s.row) =
+      bits_above(side_by_side(width, [&](int i) { return s.sums(first + i, s.row); }),
+                 side_by_side(width, [&](int i) { return levels(first + i); }));
+  const int octets = width / 8;
+  return cast<uint8_t>(s.signs(octet / octets, s.row) >> cast(UInt(width), octet % octets * 8));
+}
+
+/// Adding this to a float below 2^22 in size leaves the nearest integer in the low bits.
+inline constexpr float integer_shifter = 0x1.8p23F;
+
+/// The nearest integer, modulo 2^32. Unlike a cast, this gives some number for every float.
+inline Halide::Expr nearest_integer(const Halide::Expr& x) {
+  using namespace Halide;
+  return reinterpret<uint32_t>(strict_float(x + integer_shifter)) -
+         reinterpret<uint32_t>(Expr(integer_shifter));
+}
+
+/// The value of x if it is a small integer, and otherwise a number that is no uint8 and no int8.
+inline Halide::Expr integer_or_misfit(const Halide::Expr& x) {
+  using namespace Halide;
+  const Expr is_whole = strict_float((x + integer_shifter) - integer_shifter == x);
+  return select(is_whole, nearest_integer(x), cast<uint32_t>(256));
+}
+
+/// Two floats that are bytes once `zero_point` is added, laid out as pixel_pair_bytes describes.
+inline Halide::Expr pixel_pair(const Halide::Expr& first, const Halide::Expr& second,
+                               const Halide::Expr& zero_point) {
+  const Halide::Expr pair =
+      (nearest_integer(first) + zero_point) | ((nearest_integer(second) + zero_point) << 8);
+  return pair | (pair << 16);
+}
+
+/// A step of `pointwise` that applies only if `wanted`.
+struct OptionalOperand {
+  Halide::Expr wanted, value;
+};
+
+inline Halide::Expr pointwise(const Halide::Expr& x, const OptionalOperand& scale,
+                              const Halide::Expr& divide, const OptionalOperand& bias,
+                              const OptionalOperand& residual, const OptionalOperand& slope,
+                              const Halide::Expr& lowest, const Halide::Expr& highest) {
+  using namespace Halide;
+  Expr t = select(scale.wanted, select(divide, x / scale.value, x * scale.value), x);
+  t = select(bias.wanted, t + bias.value, t);
+  t = select(residual.wanted, t + residual.value, t);
+  t = select(slope.wanted, select(t > 0, t, t * slope.value), t);
+  // These two let a NaN through.
+  t = select(t < lowest, lowest, t);
+  return strict_float(select(t > highest, highest, t));
+}
+
+/// One axis of a pooling window. An average counts the cells from `counted_first` up to
+/// `counted_end`, which include the padding or not.
+struct PoolAxis {
+  Halide::Expr extent, size, stride, before, counted_first, counted_end;
+
+  [[nodiscard]] Halide::Expr start(const Halide::Expr& position) const {
+    return position * stride - before;
+  }
+  [[nodiscard]] Halide::Expr counted(const Halide::Expr& position) const {
+    return Halide::min(start(position) + size, counted_end) -
+           Halide::max(start(position), counted_first);
+  }
+};
+
+struct FloatPoolStages {
+  Halide::Var c{"c"}, x{"x"}, y{"y"}, n{"n"};
+  Halide::RDom cell;
+  Halide::Func reduced{"reduced"}, result{"pooled"};
+};
+
+inline FloatPoolStages float_pool(const Halide::Func& image, const PoolAxis& across,
+                                  const PoolAxis& down, bool average) {
+  using namespace Halide;
+  FloatPoolStages s;
+  const auto& [c, x, y, n, cell, reduced, result] = s;
+  s.cell = RDom(0, across.size, 0, down.size, "cell");
+  const Expr column = across.start(x) + cell.x, row = down.start(y) + cell.y;
+  s.cell.where(column >= 0 && column < across.extent && row >= 0 && row < down.extent);
+  const Expr value = image(c, unsafe_promise_clamped(column, 0, across.extent - 1),
+                           unsafe_promise_clamped(row, 0, down.extent - 1), n);
+  reduced(c, x, y, n) = average ? 0.0F : -std::numeric_limits<float>::infinity();
+  const Expr so_far = reduced(c, x, y, n);
+  reduced(c, x, y, n) =
+      strict_float(average ? so_far + value : select(value > so_far, value, so_far));
+  const Expr divisor = cast<float>(across.counted(x) * down.counted(y));
+  result(c, x, y, n) = average ? strict_float(so_far / divisor) : so_far;
+  return s;
+}
+
+struct SoftmaxStages {
+  /// Reductions run in this many interleaved parts on every target.
+  static constexpr int parts = 8;
+
+  Halide::Var c{"c"}, row{"row"};
+  Halide::Func peaks{"peaks"}, totals{"totals"};  ///< (part, row)
+  Halide::Func peak{"peak"}, total{"total"};      ///< (row)
+  Halide::Func log_total{"log_total"}, result{"softmax"};
+};
+
+inline SoftmaxStages softmax(const Halide::Func& x, const Halide::Expr& count,
+                             const Halide::Expr& logarithm) {
+  using namespace Halide;
+  SoftmaxStages s;
+  const auto& [c, row, peaks, totals, peak, total, log_total, result] = s;
+  const RDom step(0, ceil_div(count, SoftmaxStages::parts), "step");
+  const Expr index = step * SoftmaxStages::parts + c;
+  const Expr element = x(at_most(index, count - 1), row);
+  const auto greater = [](const Expr& a, const Expr& b) { return select(a > b, a, b); };
+  // Below the bound it is 0 anyway. The polynomial is the same on every target, and a NaN passes.
+  const auto power = [&](const Expr& value) {
+    const Expr exponent = value - peak(row);
+    return select(exponent > -100.0F, Internal::halide_exp(greater(exponent, -100.0F)),
+                  select(exponent < 0, 0.0F, exponent));
+  };
+
+  peaks(c, row) = x(0, row);
+  peaks(c, row) = strict_float(greater(element, peaks(c, row)));
+  Expr highest = peaks(0, row);
+  for (int part = 1; part < SoftmaxStages::parts; ++part) {
+    highest = greater(peaks(part, row), highest);
+  }
+  peak(row) = strict_float(highest);
+
+  totals(c, row) = 0.0F;
+  totals(c, row) = strict_float(totals(c, row) + select(index < count, power(element), 0.0F));
+  Expr sum = totals(0, row);
+  for (int part = 1; part < SoftmaxStages::parts; ++part) {
+    sum = sum + totals(part, row);
+  }
+  total(row) = strict_float(sum);
+  log_total(row) =
+      strict_float(select(total(row) > 0, Internal::halide_log(total(row)), total(row)));
+
+  result(c, row) = strict_float(
+      select(logarithm, (x(c, row) - peak(row)) - log_total(row), power(x(c, row)) / total(row)));
+  return s;
+}
+
+}  // namespace sylvite

@@ -1,0 +1,16 @@
+// What the layers' kernels and their wrappers agree on.
+#pragma once
+
+namespace sylvite {
+
+/// Filters lie side by side in panels: a cache line of them for each step along the depth.
+inline constexpr int filter_panel_bytes = 64;
+
+/// Filters and thresholds are padded to a multiple of this, which every tile divides.
+inline constexpr int filter_multiple = 32;
+
+/// Pixels are multiplied two at a time. Each pair is stored twice, as 32 bits, because x86
+/// broadcasts those in the load unit and 16 only with a shuffle.
+inline constexpr int pixel_pair_bytes = 4;
+
+}  // namespace sylvite

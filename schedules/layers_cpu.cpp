@@ -1,0 +1,129 @@
+#include <algorithm>
+
+#include "schedules/layers.h"
+
+namespace sylvite {
+
+using namespace Halide;
+
+namespace {
+
+/// Cuts a matrix into parallel tasks of whole rows, each of which stands for `width` elements.
+void split_rows(Func& out, const Expr& width, const TaskParameters& parameters) {
+  const Var row = out.args()[1], task{"task"};
+  const Expr rows = max(parameters.task_elements / max(width, 1), 1);
+  out.split(row, task, row, rows, TailStrategy::GuardWithIf)
+      .parallel(task)
+      .never_partition(task, row);
+}
+
+/// Gives each width of vector its own code, down to scalars, so that none needs a mask.
+void vectorize_by_width(Stage stage, const Var& column, const Expr& width,
+                        std::initializer_list<int> widths) {
+  for (const int lanes : widths) {
+    stage.specialize(width >= lanes).vectorize(column, lanes, TailStrategy::ShiftInwards);
+  }
+}
+
+}  // namespace
+
+void schedule_cpu(FilterStages& s, Func out, const FilterParameters& parameters,
+                  const Target& target) {
+  const int filters = parameters.tile_filters, rows = parameters.tile_rows;
+  const int lanes = std::min(target.natural_vector_size(s.sums.type()), filters);
+  const int registers =
+      target.arch == Target::ARM || target.natural_vector_size<float>() == 16 ? 32 : 16;
+  tune_only_if(filters / lanes * (rows + 1) < registers, "the tile exceeds the register file");
+
+  const bool thresholded = s.signs.defined();
+  const Var column = out.args()[0];
+  const Var across{"across"}, down{"down"}, block{"block"}, task{"task"}, lane{"lane"};
+  if (!thresholded) {
+    out.split(column, column, lane, lanes, TailStrategy::GuardWithIf).vectorize(lane);
+  }
+  // Tiles go down before they go across, so that their filters stay in the L1 cache. Edge tiles are
+  // summed in full and stored in part.
+  out.tile(column, s.row, across, down, column, s.row, filters / (thresholded ? 8 : lanes), rows,
+           TailStrategy::GuardWithIf)
+      .split(down, block, down, parameters.block_tiles, TailStrategy::GuardWithIf)
+      .reorder(column, s.row, down, across, block)
+      .fuse(across, block, task)
+      .parallel(task)
+      .unroll(column)
+      .unroll(s.row)
+      .never_partition_all();
+  if (thresholded) {
+    s.signs.compute_at(out, down)
+        .store_in(MemoryType::Register)
+        .bound_extent(s.group, 1)
+        .bound_extent(s.row, rows)
+        .unroll(s.row);
+  }
+
+  s.sums.compute_at(out, down)
+      .store_in(MemoryType::Register)
+      .bound_extent(s.filter, filters)
+      .bound_extent(s.row, rows);
+  s.sums.update().reorder(s.filter, s.row, s.depth.x);
+  if (parameters.unroll_depth > 1) {
+    s.sums.update().unroll(s.depth.x, parameters.unroll_depth, TailStrategy::GuardWithIf);
+  }
+  for (Stage stage : {Stage(s.sums), s.sums.update()}) {
+    stage.vectorize(s.filter, lanes, TailStrategy::RoundUp).unroll(s.filter).unroll(s.row);
+  }
+  if (s.pair_sums.defined()) {
+    s.pair_sums.compute_at(s.sums, s.filter).store_in(MemoryType::Register).vectorize(s.filter);
+    s.pair_sums.update().atomic(true).vectorize(s.pair.x).vectorize(s.filter);
+  }
+}
+
+void schedule_survey_cpu(Func seen, Func out) {
+  const Var part = seen.args()[0], kind = seen.args()[1];
+  const Var whole{"whole"};
+  out.bound(kind, 0, 2).split(kind, whole, kind, 2, TailStrategy::RoundUp).unroll(kind);
+  seen.compute_at(out, whole).store_in(MemoryType::Register).vectorize(part).unroll(kind);
+  seen.update().reorder(part, kind, seen.rvars()[0]).vectorize(part).unroll(kind);
+}
+
+void schedule_elements_cpu(Func out, const ElementParameters& parameters, const Target& target,
+                           const std::vector<Expr>& rare) {
+  const Var column = out.args()[0];
+  const Expr width = out.output_buffer().width();
+  const int lanes = target.natural_vector_size<float>() * parameters.vectors;
+  split_rows(out, width, parameters);
+  for (const Expr& condition : rare) {
+    vectorize_by_width(out.specialize(condition), column, width, {lanes});
+  }
+  vectorize_by_width(out, column, width, {lanes});
+}
+
+void schedule_threshold_cpu(Func out, const Expr& count, const TaskParameters& parameters) {
+  split_rows(out, count, parameters);
+  out.specialize(count >= 8);
+}
+
+void schedule_cpu(FloatPoolStages& s, const FloatPoolParameters& parameters, const Target& target) {
+  const int lanes = target.natural_vector_size<float>();
+  const Expr channels = s.result.output_buffer().width();
+  const Var task{"task"};
+  s.result.fuse(s.y, s.n, task).parallel(task).never_partition_all();
+  s.reduced.compute_at(s.result, s.c);
+  s.reduced.update().reorder(s.c, s.cell.x, s.cell.y).never_partition_all();
+  vectorize_by_width(s.result, s.c, channels, {lanes * parameters.vectors, lanes});
+  s.reduced.vectorize(s.c).update().vectorize(s.c);
+}
+
+void schedule_cpu(SoftmaxStages& s, const TaskParameters& parameters) {
+  const Expr width = s.result.output_buffer().width();
+  split_rows(s.result, width, parameters);
+  vectorize_by_width(s.result, s.c, width, {SoftmaxStages::parts});
+  for (Func stage : {s.peak, s.total, s.log_total}) {
+    stage.compute_at(s.result, s.row);
+  }
+  for (Func stage : {s.peaks, s.totals}) {
+    stage.compute_at(s.result, s.row).vectorize(s.c);
+    stage.update().reorder(s.c, stage.rvars()[0]).vectorize(s.c);
+  }
+}
+
+}  // namespace sylvite

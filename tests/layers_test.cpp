@@ -1,0 +1,199 @@
+#include "tests/cases/layers.h"
+
+#include <cmath>
+#include <limits>
+
+#include "tests/support/support.h"
+
+namespace sylvite::test {
+namespace {
+
+using cases::FloatConvCase;
+using cases::FloatConvSpec;
+using cases::FloatPoolCase;
+using cases::LayerValues;
+using cases::Placement;
+using cases::RowLayer;
+using cases::RowLayerCase;
+using runtime::ShapeClass;
+
+constexpr float nan = std::numeric_limits<float>::quiet_NaN();
+
+class FloatConvolution : public OnEveryPath {};
+INSTANTIATE_TEST_SUITE_P(, FloatConvolution,
+                         testing::ValuesIn(paths({ShapeClass::general, ShapeClass::few_rows,
+                                                  ShapeClass::few_columns})),
+                         testing::PrintToStringParamName());
+
+FloatConvSpec on_pixels(FloatConvSpec spec, LayerValues values = LayerValues::uint8) {
+  spec.thresholded = true;
+  spec.values = values;
+  spec.largest_weight = std::max<int64_t>(spec.largest_weight, 1);
+  return spec;
+}
+
+TEST_P(FloatConvolution, FillsEdgeTiles) {
+  for (const int64_t filters : {1, 8, 15, 17, 33}) {
+    for (const int64_t width : {2, 7, 10}) {
+      SCOPED_TRACE(cases::shape_name({filters, width}));
+      FloatConvSpec spec{.x = {1, 2, width, 3}, .filters = filters, .size = 2};
+      spec.placement = width == 7 ? Placement::at_start : Placement::at_end;
+      EXPECT_TRUE(passes(FloatConvCase(spec)));
+      EXPECT_TRUE(passes(FloatConvCase(on_pixels(spec))));
+      spec.thresholded = true;
+      EXPECT_TRUE(passes(FloatConvCase(spec)));
+    }
+  }
+}
+
+TEST_P(FloatConvolution, TakesEveryGeometry) {
+  for (const ConvOptions& options : {ConvOptions{.stride = {2, 3}},
+                                     {.padding = {1, 0, 4, 2}},
+                                     {.padding = 1, .dilation = {2, 3}},
+                                     {.padding = 1, .pad_value = -1},
+                                     {.padding = 1, .pad_value = 0.5}}) {
+    const FloatConvSpec spec{.x = {2, 5, 6, 1}, .filters = 5, .size = {2, 3}, .options = options};
+    EXPECT_TRUE(passes(FloatConvCase(spec)));
+    EXPECT_TRUE(passes(FloatConvCase(on_pixels(spec))));
+    EXPECT_TRUE(passes(FloatConvCase(on_pixels(spec, LayerValues::int8))));
+  }
+}
+
+TEST_P(FloatConvolution, TakesGroups) {
+  for (const auto& [channels, filters, groups] :
+       {std::array<int64_t, 3>{6, 9, 3}, {2, 2, 2}, {35, 35, 35}, {3, 6, 3}}) {
+    EXPECT_TRUE(passes(FloatConvCase(
+        {.x = {2, 3, 4, channels}, .filters = filters, .size = 2, .options = {.groups = groups}})));
+  }
+}
+
+TEST_P(FloatConvolution, TakesABatchOfSeveralBundles) {
+  const FloatConvSpec spec{.x = {250, 1, 1, 2}, .filters = 3};
+  EXPECT_TRUE(passes(FloatConvCase(spec)));
+  EXPECT_TRUE(passes(FloatConvCase(on_pixels(spec))));
+}
+
+TEST_P(FloatConvolution, SumsOfPixelsNeverOverflow) {
+  for (const auto& [taps, weight] : {std::array<int64_t, 2>{256, 1}, {257, 1}, {4, 64}, {2, 65}}) {
+    SCOPED_TRACE(taps);
+    EXPECT_TRUE(passes(FloatConvCase(on_pixels(
+        {.x = {2, 1, 1, taps}, .filters = 14, .largest_weight = weight}, LayerValues::extremes))));
+  }
+}
+
+TEST_P(FloatConvolution, NoticesOneValueThatIsNoPixel) {
+  for (const float value : {256.0F, -1.0F, 128.0F, -129.0F, 7.5F, 1e-30F, 65536.0F, 4e9F, nan}) {
+    for (const LayerValues values : {LayerValues::uint8, LayerValues::int8}) {
+      SCOPED_TRACE(value);
+      EXPECT_TRUE(passes(FloatConvCase(
+          on_pixels({.x = {1, 1, 3, 7}, .filters = 28, .last_value = value}, values))));
+    }
+  }
+}
+
+TEST_P(FloatConvolution, LargeLayersUseThreads) {
+  const FloatConvSpec spec{.x = {1, 64, 64, 3}, .filters = 48, .size = 5};
+  EXPECT_TRUE(passes(FloatConvCase(spec), 2));
+  EXPECT_TRUE(passes(FloatConvCase(on_pixels(spec)), 2));
+}
+
+class FloatLayers : public OnEveryPath {};
+INSTANTIATE_TEST_SUITE_P(, FloatLayers, testing::ValuesIn(paths()),
+                         testing::PrintToStringParamName());
+
+TEST_P(FloatLayers, RowsOfEveryWidth) {
+  for (const RowLayer layer : {RowLayer::pointwise, RowLayer::threshold, RowLayer::uint8,
+                               RowLayer::int8, RowLayer::softmax, RowLayer::log_softmax}) {
+    for (const int64_t channels : {1, 7, 8, 9, 20, 32, 43, 70}) {
+      for (const Placement placement : cases::all_placements) {
+        SCOPED_TRACE(cases::shape_name({static_cast<int64_t>(layer), channels}));
+        EXPECT_TRUE(passes(RowLayerCase({layer, 3, channels, "mbrc", placement})));
+      }
+    }
+  }
+}
+
+TEST_P(FloatLayers, PointwiseSkipsAbsentSteps) {
+  for (const char* steps : {"", "m", "d", "b", "r", "s", "c", "mbrsc", "dbrsc"}) {
+    SCOPED_TRACE(steps);
+    EXPECT_TRUE(passes(RowLayerCase({RowLayer::pointwise, 2, 3, steps})));
+    EXPECT_TRUE(passes(RowLayerCase({RowLayer::pointwise, 2, 35, steps})));
+  }
+}
+
+TEST_P(FloatLayers, Pools) {
+  const std::vector<PoolWindow> windows = {
+      {},
+      {.kernel_size = 2},
+      {.kernel_size = 2, .ceil_mode = true},
+      {.kernel_size = 3, .stride = 2, .padding = 1, .ceil_mode = true},
+      {.kernel_size = Size2d(2, 3),
+       .stride = Size2d(1, 4),
+       .padding = {1, 2, 0, 1},
+       .count_include_pad = false}};
+  for (const int64_t channels : {1, 19, 70}) {
+    for (size_t i = 0; i < 2 * windows.size(); ++i) {
+      SCOPED_TRACE(cases::shape_name({channels, static_cast<int64_t>(i)}));
+      EXPECT_TRUE(passes(FloatPoolCase({{2, 5, 4, channels},
+                                        i % 2 == 0,
+                                        windows[i / 2],
+                                        cases::all_placements[(i + channels) % 4]})));
+    }
+  }
+}
+
+TEST_P(FloatLayers, NansReachTheOutput) {
+  const std::array x = {1.0F, nan, 2.0F};
+  std::array<float, 3> out{};
+  const FloatRows row(x.data(), {1, 3});
+  pointwise(row, {.lowest = 0, .highest = 1}, {out.data(), {1, 3}}, context());
+  EXPECT_THAT(out, testing::ElementsAre(1, testing::IsNan(), 1));
+  softmax(row, {out.data(), {1, 3}}, context());
+  EXPECT_THAT(out, testing::Each(testing::IsNan()));
+  log_softmax(row, {out.data(), {1, 3}}, context());
+  EXPECT_THAT(out, testing::Each(testing::IsNan()));
+}
+
+TEST_P(FloatLayers, LargeArraysUseThreads) {
+  for (const RowLayer layer : {RowLayer::pointwise, RowLayer::threshold}) {
+    EXPECT_TRUE(passes(RowLayerCase({layer, 5001, 101}), 2));
+  }
+  EXPECT_TRUE(passes(FloatPoolCase({{1, 45, 45, 64}, true, {.kernel_size = 3, .stride = 1}}), 2));
+}
+
+TEST(FloatLayerErrors, NameTheArgumentAndTheRule) {
+  std::vector<float> in(64), result(64);
+  const FloatRows x(in.data(), {2, 4});
+  const View<float, 2> out(result.data(), {2, 4});
+  const View<const float, 1> three(in.data(), {3}), four(in.data(), {4});
+  EXPECT_TRUE(refuses([&] { pointwise(x, {.bias = three}, out); }, ErrorCode::bad_shape,
+                      {"pointwise", "bias", "[3]", "[4]"}));
+  EXPECT_TRUE(
+      refuses([&] { pointwise(x, {.residual = out}, out); }, ErrorCode::overlap, {"residual"}));
+  EXPECT_TRUE(
+      refuses([&] { pointwise(x, {.lowest = nan}, out); }, ErrorCode::bad_value, {"lowest"}));
+  EXPECT_TRUE(refuses([&] { softmax(x, {result.data(), {2, 3}}); }, ErrorCode::bad_shape, {"out"}));
+  std::array<uint32_t, 2> words{};
+  const std::array<uint32_t, 1> spare{16};
+  EXPECT_TRUE(refuses([&] { threshold_bits(x, {four, spare}, {words.data(), {2, 1}}); },
+                      ErrorCode::bad_value, {"flip", "spare"}));
+  EXPECT_TRUE(refuses([] { float_pool_shape({4, 4, 1}, {.kernel_size = 2, .padding = 2}); },
+                      ErrorCode::bad_value, {"padding", "smaller"}));
+  EXPECT_TRUE(refuses([] { float_pool_shape({4, 4, 1}, {.kernel_size = 5}); }, ErrorCode::bad_shape,
+                      {"[5, 5]", "[4, 4]"}));
+  EXPECT_TRUE(refuses([] { float_conv_shape({4, 4, 6}, {4, 1, 1, 2}, {.groups = 3}); },
+                      ErrorCode::bad_value, {"groups is 3"}));
+  EXPECT_TRUE(refuses([] { float_conv_shape({4, 4, 1}, {1, 1, 1, 1}, {.padding = 1 << 20}); },
+                      ErrorCode::too_large, {"padded image"}));
+
+  const FloatConv conv({2, 2, 1}, {in.data(), {1, 1, 1, 1}}, {.padding = 1});
+  std::vector<std::byte> scratch(conv.scratch_bytes());
+  const View<float, 4> padded(result.data(), {1, 4, 4, 1});
+  EXPECT_TRUE(refuses([&] { conv.run({in.data(), {1, 2, 2, 1}}, padded, {}); },
+                      ErrorCode::bad_shape, {"scratch"}));
+  EXPECT_TRUE(refuses([&] { conv.run({in.data(), {1, 2, 2, 1}, {8, 4, 1, 1}}, padded, scratch); },
+                      ErrorCode::bad_layout, {"x", "dense"}));
+}
+
+}  // namespace
+}  // namespace sylvite::test

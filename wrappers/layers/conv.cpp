@@ -1,0 +1,314 @@
+// FloatConv. It takes a batch in bundles of images that together have enough pixels to fill tiles.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "kernel_table.h"
+#include "runtime/call.h"
+#include "sylvite/layers.h"
+#include "wrappers/layers/checks.h"
+#include "wrappers/layers/filters.h"
+#include "wrappers/window.h"
+
+namespace sylvite {
+namespace {
+
+using layers::PixelFilters;
+using layers::round_up;
+using runtime::ShapeClass;
+
+constexpr double nanoseconds_per_product = 0.015;
+constexpr int64_t bundle_pixels = 240, bundle_elements = int64_t{1} << 18;
+/// A panel's stride must fit 32 bits.
+constexpr int64_t max_taps = int64_t{1} << 24;
+
+Window window_of(const Shape& weights, const ConvOptions& options) {
+  return {{weights[1], weights[2]}, options.stride, options.dilation, options.padding};
+}
+
+Shape padded_shape(const Shape& image, const Padding& padding) {
+  return {padding.top + image[0] + padding.bottom, padding.left + image[1] + padding.right,
+          image[2]};
+}
+
+int64_t product(const Shape& shape) { return shape[0] * shape[1] * shape[2]; }
+
+template <class AnyKindOfView>
+void check_dense(const Checks& checks, const char* name, const AnyKindOfView& view) {
+  int64_t stride = 1;
+  for (int axis = view.rank() - 1; axis >= 0; stride *= view.extent(axis--)) {
+    if (view.extent(axis) > 1 && view.stride(axis) != stride) {
+      checks.fail(ErrorCode::bad_layout, name, " has strides ", to_string(Shape(view.strides())),
+                  " but must be dense");
+    }
+  }
+}
+
+/// The kernels index an image by two offsets, each of which may reach over all of it.
+template <class T>
+View<const T, 2> by_offsets(const T* image, int64_t size) {
+  return {image, {size, size}, {1, 1}};
+}
+
+template <class T>
+View<const T, 1> first_of(const std::vector<T>& values, int64_t count) {
+  return {values.data(), {count}};
+}
+
+}  // namespace
+
+Shape float_conv_shape(const Shape& image, const Shape& weights, const ConvOptions& options) {
+  const Checks checks("conv");
+  layers::check_size(checks, "the image", image, 3);
+  layers::check_size(checks, "weights", weights, 4);
+  const int64_t groups = options.groups;
+  if (groups < 1 || image[2] % groups != 0 || weights[0] % groups != 0) {
+    checks.fail(ErrorCode::bad_value, "groups is ", groups, " but must divide the ", image[2],
+                " channels and the ", weights[0], " filters");
+  }
+  if (weights[3] != image[2] / groups) {
+    checks.fail(ErrorCode::bad_shape, "weights has shape ", to_string(weights),
+                " but its last axis must be ", image[2] / groups, ", the channels of a group");
+  }
+  if (weights[1] * weights[2] * weights[3] > max_taps) {
+    checks.fail(ErrorCode::too_large, "weights has shape ", to_string(weights),
+                " but a filter must have at most ", max_taps, " weights");
+  }
+  if (!std::isfinite(options.pad_value)) {
+    checks.fail(ErrorCode::bad_value, "pad_value is ", options.pad_value, " but must be finite");
+  }
+  const Size2d size = window_positions(checks, window_of(weights, options), {image[0], image[1]});
+  const Shape out{size.y, size.x, weights[0]};
+  layers::check_size(checks, "the padded image", padded_shape(image, options.padding), 3);
+  layers::check_size(checks, "the output", out, 3);
+  return out;
+}
+
+struct FloatConv::State {
+  State(const Shape& image_shape, const View<const float, 4>& weights, const ConvOptions& geometry,
+        const std::optional<Thresholds>& thresholds);
+
+  [[nodiscard]] int64_t pixels() const { return out[0] * out[1]; }
+  /// With room for the last tile of a depthwise filter to read past the channels.
+  [[nodiscard]] int64_t copy_floats() const {
+    return is_copied ? round_up(bundle * product(padded) + filter_multiple, filter_multiple) : 0;
+  }
+
+  void list_offsets(const Window& window, int64_t channels);
+  void copy_padded(const float* x, int64_t count, float* copy) const;
+  void run_floats(runtime::Call& call, const float* x, int64_t count, float* result) const;
+  void run_bits(runtime::Call& call, const float* x, int64_t count, uint32_t* pairs,
+                uint32_t* result) const;
+
+  Shape image, padded, out;
+  ConvOptions options;
+  bool is_depthwise, is_copied;
+  int64_t bundle;
+  /// In a bundle of padded images: where each window starts, and where its taps lie from there.
+  std::vector<int32_t> row_offsets, depth_offsets;
+  std::vector<layers::Panels<float, 1>> groups;
+  /// These are empty without thresholds.
+  std::vector<float> levels;
+  std::vector<uint32_t> flip;
+  std::optional<PixelFilters> for_pixels;
+  std::vector<int32_t> pair_row_offsets;
+};
+
+FloatConv::State::State(const Shape& image_shape, const View<const float, 4>& weights,
+                        const ConvOptions& geometry, const std::optional<Thresholds>& thresholds)
+    : image(image_shape),
+      out(float_conv_shape(image, Shape(weights.extents()), geometry)),
+      options(geometry),
+      is_depthwise(options.groups > 1 && options.groups == image[2] && options.groups == out[2]),
+      is_copied(is_depthwise || options.padding != Padding(0)) {
+  const Checks checks("conv");
+  checks.input({"weights", weights});
+  padded = padded_shape(image, options.padding);
+  bundle =
+      std::max<int64_t>(std::min(bundle_pixels / pixels(), bundle_elements / product(padded)), 1);
+  list_offsets(window_of(Shape(weights.extents()), options), weights.extent(3));
+
+  const int64_t filters = is_depthwise ? out[2] : out[2] / options.groups;
+  groups.assign(out[2] / filters, {filters, std::ssize(depth_offsets)});
+  layers::for_each_weight(weights, [&](int64_t filter, int64_t tap, float weight) {
+    groups[filter / filters].at(filter % filters, tap) = weight;
+  });
+  if (!thresholds.has_value()) {
+    return;
+  }
+
+  layers::check_thresholds(checks, *thresholds, filters * std::ssize(groups));
+  if (options.groups != 1) {
+    checks.fail(ErrorCode::bad_value, "groups is ", options.groups,
+                " but must be 1 with thresholds");
+  }
+  levels.assign(round_up(filters, filter_multiple), std::numeric_limits<float>::infinity());
+  std::copy_n(thresholds->levels.data(), filters, levels.begin());
+  flip.assign(thresholds->flip.data(), thresholds->flip.data() + packed_words(filters));
+  if (product(padded) <= max_extent / pixel_pair_bytes && layers::suits_pixels(weights)) {
+    for_pixels = layers::pixel_filters(weights, depth_offsets, thresholds->levels);
+    for (const int32_t offset : row_offsets) {
+      pair_row_offsets.push_back(offset * pixel_pair_bytes);
+    }
+  }
+}
+
+void FloatConv::State::list_offsets(const Window& window, int64_t channels) {
+  const auto offset = [&](int64_t n, int64_t y, int64_t x, int64_t c) {
+    return static_cast<int32_t>(((n * padded[0] + y) * padded[1] + x) * padded[2] + c);
+  };
+  for (int64_t n = 0; n < bundle; ++n) {
+    for (int64_t y = 0; y < out[0]; ++y) {
+      for (int64_t x = 0; x < out[1]; ++x) {
+        row_offsets.push_back(offset(n, y * window.stride.y, x * window.stride.x, 0));
+      }
+    }
+  }
+  for (int64_t y = 0; y < window.size.y; ++y) {
+    for (int64_t x = 0; x < window.size.x; ++x) {
+      for (int64_t c = 0; c < channels; ++c) {
+        depth_offsets.push_back(offset(0, y * window.dilation.y, x * window.dilation.x, c));
+      }
+    }
+  }
+}
+
+void FloatConv::State::copy_padded(const float* x, int64_t count, float* copy) const {
+  const int64_t row = image[1] * image[2];
+  float* filled = copy;
+  for (int64_t n = 0; n < count; ++n) {
+    for (int64_t y = 0; y < image[0]; ++y, x += row) {
+      const int64_t padded_row = n * padded[0] + options.padding.top + y;
+      float* start = copy + (padded_row * padded[1] + options.padding.left) * padded[2];
+      std::fill(filled, start, options.pad_value);
+      filled = std::copy_n(x, row, start);
+    }
+  }
+  std::fill(filled, copy + count * product(padded) + filter_multiple, options.pad_value);
+}
+
+void FloatConv::State::run_floats(runtime::Call& call, const float* x, int64_t count,
+                                  float* result) const {
+  const int64_t rows = count * pixels();
+  const int64_t channels = image[2] / std::ssize(groups), filters = out[2] / std::ssize(groups);
+  const int64_t size = count * product(padded) + (is_depthwise ? filter_multiple : 0);
+  call.for_each(std::ssize(groups), [&](int64_t group, runtime::Call& its_call) {
+    const auto& panels = groups[group];
+    its_call.run(
+        is_depthwise ? kernels::float_conv_depthwise : kernels::float_conv,
+        rows <= 2 ? ShapeClass::few_rows : ShapeClass::general,
+        by_offsets(x + group * channels, size - group * channels), first_of(row_offsets, rows),
+        View<const int32_t, 1>(depth_offsets),
+        View<const float, 3>(panels.data(), {panels.count(), panels.steps(), panels.width}),
+        View<float, 2>(result + group * filters, {rows, filters}, {out[2], 1}));
+  });
+}
+
+void FloatConv::State::run_bits(runtime::Call& call, const float* x, int64_t count, uint32_t* pairs,
+                                uint32_t* result) const {
+  const int64_t rows = count * pixels(), size = count * product(padded);
+  const int64_t words = packed_words(out[2]), octets = round_up(out[2], 8) / 8;
+  if (octets != 4 * words) {
+    std::fill_n(result, rows * words, 0);
+  }
+  const View<uint8_t, 2> bits(reinterpret_cast<uint8_t*>(result), {rows, octets}, {4 * words, 1});
+  const View<const uint8_t, 1> flip_octets(reinterpret_cast<const uint8_t*>(flip.data()), {octets});
+  // Narrow tiles are a little slower, and pay only where wide ones would waste much.
+  const auto class_for = [&](int64_t narrow) {
+    const bool wastes = 5 * round_up(out[2], 2 * narrow) > 6 * round_up(out[2], narrow);
+    return wastes ? ShapeClass::few_columns : ShapeClass::general;
+  };
+
+  if (for_pixels.has_value()) {
+    std::array<uint32_t, PixelFilters::zero_points.size()> seen{};
+    call.run(kernels::survey_pixels, ShapeClass::general, View<const float, 1>(x, {size}),
+             View<uint32_t, 1>(seen));
+    const size_t kind = seen[0] <= UINT8_MAX ? 0 : 1;
+    if (seen[kind] <= UINT8_MAX) {
+      const auto& [steps, panels, start, pixel_levels] = *for_pixels;
+      call.run(kernels::pair_pixels, ShapeClass::general, View<const float, 2>(x, {1, size}),
+               PixelFilters::zero_points[kind], View<uint32_t, 2>(pairs, {1, size}));
+      call.run(
+          kernels::pixel_conv_bits, class_for(16),
+          by_offsets(reinterpret_cast<const uint8_t*>(pairs), size * pixel_pair_bytes),
+          first_of(pair_row_offsets, rows), View<const int32_t, 1>(steps),
+          View<const int8_t, 4>(panels.data(), {panels.count(), panels.steps(), panels.width, 2}),
+          View<const int16_t, 1>(start), View<const int16_t, 1>(pixel_levels[kind]), flip_octets,
+          bits);
+      return;
+    }
+  }
+  const auto& panels = groups.front();
+  call.run(kernels::float_conv_bits, class_for(8), by_offsets(x, size), first_of(row_offsets, rows),
+           View<const int32_t, 1>(depth_offsets),
+           View<const float, 3>(panels.data(), {panels.count(), panels.steps(), panels.width}),
+           View<const float, 1>(levels), flip_octets, bits);
+}
+
+FloatConv::FloatConv(const Shape& image, const View<const float, 4>& weights,
+                     const ConvOptions& options, const std::optional<Thresholds>& thresholds)
+    : state_(std::make_shared<State>(image, weights, options, thresholds)) {}
+
+int64_t FloatConv::scratch_bytes() const {
+  const int64_t pairs = has_pixel_kernel() ? state_->bundle * product(state_->padded) : 0;
+  return state_->copy_floats() * int64_t{sizeof(float)} + pairs * pixel_pair_bytes;
+}
+
+int64_t FloatConv::weight_bytes() const {
+  const std::optional<PixelFilters>& for_pixels = state_->for_pixels;
+  return std::ssize(state_->groups) * state_->groups.front().bytes() +
+         (for_pixels.has_value() ? for_pixels->weights.bytes() : 0);
+}
+
+bool FloatConv::has_pixel_kernel() const { return state_->for_pixels.has_value(); }
+
+void FloatConv::run(const FloatImages& x, const AnyView& out, std::span<std::byte> scratch,
+                    const Context& context) const {
+  const State& s = *state_;
+  const bool gives_bits = !s.levels.empty();
+  const int64_t batch = x.extent(0), width = gives_bits ? packed_words(s.out[2]) : s.out[2];
+  Checks checks("conv", context);
+  checks.require_cpu();
+  if (const Type type = gives_bits ? type_of<uint32_t> : type_of<float>; out.type() != type) {
+    checks.fail(ErrorCode::bad_type, "out has type ", to_string(out.type()), " but must have type ",
+                to_string(type));
+  }
+  checks.shape({"x", x}, std::array{batch, s.image[0], s.image[1], s.image[2]});
+  checks.shape({"out", out}, std::array{batch, s.out[0], s.out[1], width});
+  if (std::ssize(scratch) < scratch_bytes()) {
+    checks.fail(ErrorCode::bad_shape, "scratch has ", scratch.size(), " bytes but must have ",
+                scratch_bytes());
+  }
+  const View<float, 1> copy(reinterpret_cast<float*>(scratch.data()), {scratch_bytes() / 4});
+  checks.output({"scratch", copy});
+  checks.input({"x", x});
+  checks.output({"out", out});
+  checks.input({"x", x});
+  checks.input({"scratch", copy});
+  check_dense(checks, "x", x);
+  check_dense(checks, "out", out);
+
+  const double products = static_cast<double>(std::min(batch, s.bundle) * product(s.out)) *
+                          static_cast<double>(s.depth_offsets.size());
+  runtime::Call call(context, nanoseconds_per_product * products / (has_pixel_kernel() ? 4 : 1));
+  for (int64_t first = 0; first < batch; first += s.bundle) {
+    const int64_t count = std::min(s.bundle, batch - first), done = first * s.pixels() * width;
+    const float* images = x.data() + first * product(s.image);
+    if (s.is_copied) {
+      s.copy_padded(images, count, copy.data());
+      images = copy.data();
+    }
+    if (gives_bits) {
+      s.run_bits(call, images, count, reinterpret_cast<uint32_t*>(copy.data() + s.copy_floats()),
+                 static_cast<uint32_t*>(out.data()) + done);
+    } else {
+      s.run_floats(call, images, count, static_cast<float*>(out.data()) + done);
+    }
+  }
+}
+
+}  // namespace sylvite

@@ -1,0 +1,126 @@
+// The filters of a FloatConv, laid out for its kernels.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "generators/layers_layout.h"
+#include "sylvite/layers.h"
+
+namespace sylvite::layers {
+
+constexpr int64_t round_up(int64_t value, int64_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+/// Weights as [panel, step, filter of the panel], with `Taps` weights of a filter in each step.
+template <class T, int Taps>
+class Panels {
+ public:
+  static constexpr int64_t width = filter_panel_bytes / (Taps * sizeof(T));
+
+  Panels(int64_t filters, int64_t steps)
+      : count_(round_up(filters, filter_multiple) / width), steps_(steps), lines_(count_ * steps) {}
+
+  T& at(int64_t filter, int64_t step, int tap = 0) {
+    return lines_[filter / width * steps_ + step].values[filter % width * Taps + tap];
+  }
+  [[nodiscard]] const T* data() const { return lines_.front().values.data(); }
+  [[nodiscard]] int64_t count() const { return count_; }
+  [[nodiscard]] int64_t steps() const { return steps_; }
+  [[nodiscard]] int64_t bytes() const { return count_ * steps_ * filter_panel_bytes; }
+
+ private:
+  struct alignas(filter_panel_bytes) Line {
+    std::array<T, width * Taps> values{};
+  };
+
+  int64_t count_, steps_;
+  std::vector<Line> lines_;
+};
+
+/// Calls `visit(filter, tap, weight)` for each weight, in order.
+template <class Visit>
+void for_each_weight(const View<const float, 4>& weights, const Visit& visit) {
+  for (int64_t filter = 0; filter < weights.extent(0); ++filter) {
+    int64_t tap = 0;
+    for (int64_t y = 0; y < weights.extent(1); ++y) {
+      for (int64_t x = 0; x < weights.extent(2); ++x) {
+        for (int64_t c = 0; c < weights.extent(3); ++c) {
+          visit(filter, tap++, weights(filter, y, x, c));
+        }
+      }
+    }
+  }
+}
+
+/// Filters of small integers, for pixels p from 0 to 255 that stand for p - zero_point. A filter's
+/// sum of weight * p lies in a range of 255 * the sum of its sizes. Where that has 16 bits, the
+/// kernel starts from a number that puts the least sum at -32767, below which a level can lie.
+struct PixelFilters {
+  static constexpr std::array<uint32_t, 2> zero_points = {0, 128};
+  /// Two products of a pixel and such a weight add up without saturating 16 bits.
+  static constexpr float largest_weight = 64;
+  static constexpr int64_t largest_sum_of_sizes = (UINT16_MAX - 1) / UINT8_MAX;
+
+  std::vector<int32_t> depth_offsets;  ///< Of the first tap of each pair.
+  Panels<int8_t, 2> weights;
+  std::vector<int16_t> start;
+  std::array<std::vector<int16_t>, zero_points.size()> levels;
+};
+
+inline bool suits_pixels(const View<const float, 4>& weights) {
+  std::vector<double> sizes(weights.extent(0));
+  bool are_small_integers = true;
+  for_each_weight(weights, [&](int64_t filter, int64_t /*tap*/, float weight) {
+    are_small_integers = are_small_integers && std::abs(weight) <= PixelFilters::largest_weight &&
+                         weight == std::trunc(weight);
+    sizes[filter] += std::abs(weight);
+  });
+  return are_small_integers && std::ranges::max(sizes) <= PixelFilters::largest_sum_of_sizes;
+}
+
+/// The weights must suit pixels. `tap_offsets` says where in the image each tap is.
+inline PixelFilters pixel_filters(const View<const float, 4>& weights,
+                                  std::span<const int32_t> tap_offsets,
+                                  const View<const float, 1>& levels) {
+  // Taps that are neighbours in memory share a step.
+  std::vector<int32_t> steps;
+  std::vector<int64_t> place;  // Of each tap, as 2 * step + half.
+  for (const int32_t offset : tap_offsets) {
+    const bool joins = !steps.empty() && steps.back() + 1 == offset;
+    if (!joins) {
+      steps.push_back(offset);
+    }
+    place.push_back(2 * (std::ssize(steps) - 1) + (joins ? 1 : 0));
+  }
+
+  const int64_t count = weights.extent(0), padded = round_up(count, filter_multiple);
+  PixelFilters filters{steps, {count, std::ssize(steps)}, std::vector<int16_t>(padded), {}};
+  std::vector<double> least(count), sum(count);
+  for_each_weight(weights, [&](int64_t filter, int64_t tap, float weight) {
+    filters.weights.at(filter, place[tap] / 2, static_cast<int>(place[tap] % 2)) =
+        static_cast<int8_t>(weight);
+    least[filter] += UINT8_MAX * std::min<double>(weight, 0);
+    sum[filter] += weight;
+  });
+  filters.levels.fill(std::vector<int16_t>(padded, INT16_MAX));
+  for (int64_t filter = 0; filter < count; ++filter) {
+    const double start = -INT16_MAX - least[filter];
+    filters.start[filter] = static_cast<int16_t>(start);
+    for (size_t kind = 0; kind < filters.levels.size() && !std::isnan(levels(filter)); ++kind) {
+      const double level =
+          std::floor(levels(filter)) + PixelFilters::zero_points[kind] * sum[filter] + start;
+      filters.levels[kind][filter] =
+          static_cast<int16_t>(std::clamp<double>(level, INT16_MIN, INT16_MAX));
+    }
+  }
+  return filters;
+}
+
+}  // namespace sylvite::layers

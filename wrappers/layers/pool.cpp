@@ -1,0 +1,103 @@
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+#include "kernel_table.h"
+#include "runtime/call.h"
+#include "sylvite/layers.h"
+#include "wrappers/layers/checks.h"
+#include "wrappers/window.h"
+
+namespace sylvite {
+namespace {
+
+constexpr double nanoseconds_per_cell = 0.05;
+
+struct Geometry {
+  Window window;
+  Shape out;
+};
+
+Geometry check_geometry(const Checks& checks, const Shape& image, const PoolWindow& options) {
+  layers::check_size(checks, "the image", image, 3);
+  const Size2d extent(image[0], image[1]);
+  const Size2d size = options.kernel_size.value_or(extent);
+  const Window window{size, options.stride.value_or(size), 1, options.padding};
+  check_window(checks, window, extent);
+  const auto [top, left, bottom, right] = window.padding;
+  if (std::max(top, bottom) >= size.y || std::max(left, right) >= size.x) {
+    checks.fail(ErrorCode::bad_value, "padding is ", to_string(Shape{top, left, bottom, right}),
+                " but must be smaller than the kernel size, ", to_string(Shape{size.y, size.x}));
+  }
+  const Size2d travel = window_travel(window, extent);
+  layers::check_size(checks, "the padded image", {size.y + travel.y, size.x + travel.x, image[2]},
+                     3);
+  layers::check_size(checks, "the kernel", {size.y, size.x}, 2);
+
+  const auto outputs = [&](int64_t Size2d::* axis, int64_t before) {
+    const int64_t stride = window.stride.*axis;
+    const int64_t reach = travel.*axis + (options.ceil_mode ? stride - 1 : 0);
+    if (reach < 0) {
+      checks.fail(ErrorCode::bad_shape, "kernel size is ", to_string(Shape{size.y, size.x}),
+                  " but must fit in the padded image of ",
+                  to_string(Shape{size.y + travel.y, size.x + travel.x}));
+    }
+    const int64_t last = reach / stride;
+    return last * stride < extent.*axis + before ? last + 1 : last;
+  };
+  return {window, {outputs(&Size2d::y, top), outputs(&Size2d::x, left), image[2]}};
+}
+
+template <class Kernel>
+void pool(const char* name, Kernel kernel, const FloatImages& x, const View<float, 4>& out,
+          const PoolWindow& options, const Context& context) {
+  Checks checks(name, context);
+  checks.require_cpu();
+  const auto [window, shape] =
+      check_geometry(checks, {x.extent(1), x.extent(2), x.extent(3)}, options);
+  checks.shape({"out", out}, std::array{x.extent(0), shape[0], shape[1], shape[2]});
+  checks.output({"out", out});
+  checks.input({"x", x});
+
+  const auto axis = [&](int64_t Size2d::* along, int64_t extent, int64_t before, int64_t after) {
+    const int64_t counted = options.count_include_pad ? 1 : 0;
+    return std::tuple<int32_t, int32_t, int32_t, int32_t, int32_t>(
+        window.size.*along, window.stride.*along, before, -before * counted,
+        extent + after * counted);
+  };
+  const auto [top, left, bottom, right] = window.padding;
+  const auto axes = std::tuple_cat(axis(&Size2d::x, x.extent(2), left, right),
+                                   axis(&Size2d::y, x.extent(1), top, bottom));
+  const double cells = static_cast<double>(x.extent(0) * shape[0] * shape[1] * shape[2]) *
+                       static_cast<double>(window.size.y * window.size.x);
+  runtime::Call call(context, nanoseconds_per_cell * cells);
+  // The kernel counts the rows of all its images in 32 bits.
+  const int64_t most = max_extent / shape[0];
+  for (int64_t first = 0; first < x.extent(0); first += most) {
+    const int64_t count = std::min(most, x.extent(0) - first);
+    std::apply(
+        [&](auto... scalars) {
+          call.run(kernel, runtime::ShapeClass::general, x.slice(0, first, count), scalars...,
+                   out.slice(0, first, count));
+        },
+        axes);
+  }
+}
+
+}  // namespace
+
+Shape float_pool_shape(const Shape& image, const PoolWindow& window) {
+  return check_geometry(Checks("pool"), image, window).out;
+}
+
+void float_max_pool(const FloatImages& x, const View<float, 4>& out, const PoolWindow& window,
+                    const Context& context) {
+  pool("float_max_pool", kernels::float_max_pool, x, out, window, context);
+}
+
+void float_avg_pool(const FloatImages& x, const View<float, 4>& out, const PoolWindow& window,
+                    const Context& context) {
+  pool("float_avg_pool", kernels::float_avg_pool, x, out, window, context);
+}
+
+}  // namespace sylvite

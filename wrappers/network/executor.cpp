@@ -1,0 +1,291 @@
+#include "wrappers/network/executor.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstring>
+#include <map>
+#include <utility>
+
+#include "sylvite/parallel.h"
+#include "sylvite/reorder.h"
+#include "wrappers/checks.h"
+#include "wrappers/network/float_mode.h"
+
+namespace sylvite {
+namespace {
+
+using network::Step;
+using network::Workspaces;
+
+/// A chunk's values should fit in the L2 cache, unless the weights, which each chunk reads anew,
+/// are larger still.
+constexpr int64_t chunk_bytes = int64_t{384} << 10, most_chunk_bytes = int64_t{4} << 20;
+constexpr int64_t most_chunk_samples = 128;
+
+constexpr double nanoseconds_per_multiply_add = 0.002, nanoseconds_per_byte = 0.03;
+/// What makes waking a thread worth while.
+constexpr double nanoseconds_per_thread = 25'000;
+
+int64_t ceil_div(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
+
+int64_t aligned(int64_t bytes) {
+  return ceil_div(bytes, Workspaces::alignment) * Workspaces::alignment;
+}
+
+template <class Void>
+BasicAnyView<Void> samples_of(const BasicAnyView<Void>& view, int64_t first, int64_t count) {
+  using Byte = std::conditional_t<std::is_const_v<Void>, const std::byte, std::byte>;
+  Shape extents = view.extents();
+  extents[0] = count;
+  return {static_cast<Byte*>(view.data()) + first * view.stride(0) * view.type().bytes, view.type(),
+          extents, view.strides()};
+}
+
+/// Whether the view, with its axes in this order, is dense.
+bool is_dense(const AnyConstView& view, const Shape& axes) {
+  int64_t stride = 1;
+  for (int position = view.rank() - 1; position >= 0; --position) {
+    const auto axis = static_cast<int>(axes[position]);
+    if (view.extent(axis) > 1 && view.stride(axis) != stride) {
+      return false;
+    }
+    stride *= view.extent(axis);
+  }
+  return true;
+}
+
+Shape axes_in_order(int rank) {
+  Shape axes;
+  for (int axis = 0; axis < rank; ++axis) {
+    axes.push_back(axis);
+  }
+  return axes;
+}
+
+Shape with_batch(int64_t batch, const Shape& sample) {
+  Shape shape{batch};
+  for (const int64_t extent : sample) {
+    shape.push_back(extent);
+  }
+  return shape;
+}
+
+}  // namespace
+
+Network::State::State(std::vector<Step> steps, const Shape& input, ImageLayout input_layout,
+                      const Shape& output)
+    : steps_(std::move(steps)),
+      input_shape_(input),
+      output_shape_(output),
+      input_axes_(axes_in_order(input.size() + 1)) {
+  if (input_layout == ImageLayout::nchw) {
+    for (int axis = 1; axis < input.size(); ++axis) {
+      std::swap(input_axes_[axis], input_axes_[axis + 1]);
+    }
+  }
+  int64_t weight_bytes = 0, scratch_bytes = 0;
+  for (const Step& step : steps_) {
+    weight_bytes += step.info.weight_bytes;
+    nanoseconds_per_sample_ +=
+        nanoseconds_per_multiply_add * static_cast<double>(step.info.multiply_adds) +
+        nanoseconds_per_byte * static_cast<double>(step.output_bytes);
+  }
+  const int64_t budget = std::clamp(weight_bytes, chunk_bytes, most_chunk_bytes);
+  chunk_ = std::clamp<int64_t>(budget / place_outputs(1), 1, most_chunk_samples);
+  scratch_offset_ = place_outputs(chunk_);
+  for (const Step& step : steps_) {
+    scratch_bytes =
+        std::max(scratch_bytes, step.scratch_bytes + chunk_ * step.scratch_bytes_per_sample);
+  }
+  workspace_bytes_ = scratch_offset_ + scratch_bytes;
+}
+
+int64_t Network::State::place_outputs(int64_t samples) {
+  std::vector<size_t> last_use(steps_.size(), steps_.size());
+  for (size_t index = 0; index < steps_.size(); ++index) {
+    for (const int input : {steps_[index].input, steps_[index].residual}) {
+      if (input >= 0) {
+        last_use[input] = index;
+      }
+    }
+  }
+  // Each output takes the first gap among those that are still needed.
+  const auto bytes = [&](size_t index) { return aligned(samples * steps_[index].output_bytes); };
+  std::map<int64_t, size_t> live;
+  int64_t span = 0;
+  offsets_.clear();
+  for (size_t index = 0; index < steps_.size(); ++index) {
+    std::erase_if(live, [&](const auto& entry) { return last_use[entry.second] < index; });
+    int64_t offset = 0;
+    for (const auto& [start, owner] : live) {
+      if (start - offset >= bytes(index)) {
+        break;
+      }
+      offset = start + bytes(owner);
+    }
+    live[offset] = index;
+    offsets_.push_back(offset);
+    span = std::max(span, offset + bytes(index));
+  }
+  return span;
+}
+
+const void* Network::State::load(const AnyConstView& x, std::byte* workspace,
+                                 const Context& context) const {
+  const bool is_float = x.type() == type_of<float>;
+  void* floats = workspace + offsets_.front();
+  const void* dense = x.data();
+  if (!is_dense(x, input_axes_)) {
+    void* copy = is_float ? floats : workspace + scratch_offset_;
+    const Shape shape = permute_shape(x.extents(), input_axes_);
+    permute(x, {copy, x.type(), shape, dense_strides(shape)}, input_axes_, context);
+    dense = copy;
+  }
+  if (is_float) {
+    return dense;
+  }
+  const View<float, 2> out(static_cast<float*>(floats),
+                           {x.extent(0), steps_.front().output_bytes / 4});
+  if (x.type() == type_of<uint8_t>) {
+    to_floats(View<const uint8_t, 2>(static_cast<const uint8_t*>(dense), out.extents()), out,
+              context);
+  } else {
+    to_floats(View<const int8_t, 2>(static_cast<const int8_t*>(dense), out.extents()), out,
+              context);
+  }
+  return floats;
+}
+
+void Network::State::run_step(size_t index, const void* loaded, int64_t count, std::byte* workspace,
+                              const Context& context) const {
+  const auto output_of = [&](int step) -> const void* {
+    if (step < 0) {
+      return nullptr;
+    }
+    return step == 0 ? loaded : workspace + offsets_[step];
+  };
+  const Step& step = steps_[index];
+  step.run({output_of(step.input),
+            output_of(step.residual),
+            workspace + offsets_[index],
+            {workspace + scratch_offset_, workspace + workspace_bytes_},
+            count,
+            &context});
+}
+
+void Network::State::run_chunk(const AnyConstView& x, const AnyView& out, std::byte* workspace,
+                               const Context& context) const {
+  const void* loaded = load(x, workspace, context);
+  for (size_t index = 1; index < steps_.size(); ++index) {
+    run_step(index, loaded, x.extent(0), workspace, context);
+  }
+  const void* result = steps_.size() == 1 ? loaded : workspace + offsets_.back();
+  const Shape axes = axes_in_order(out.rank());
+  if (is_dense(out, axes)) {
+    std::memcpy(out.data(), result, x.extent(0) * steps_.back().output_bytes);
+  } else {
+    permute({result, out.type(), out.extents(), dense_strides(out.extents())}, out, axes, context);
+  }
+}
+
+void Network::State::run(const AnyConstView& x, const AnyView& out, const Context& context) const {
+  const network::DefaultFloatMode mode;
+  const int64_t batch = x.extent(0);
+  // Threads that each take their own samples never wait for each other. Only a batch that would
+  // leave most of them idle is better served by threads inside each layer.
+  const double useful =
+      nanoseconds_per_sample_ * static_cast<double>(batch) / nanoseconds_per_thread;
+  int64_t workers = 1;
+  if (batch > 1 && useful >= 2) {
+    const auto threads = static_cast<int64_t>(std::min<double>(useful, context.threads()));
+    workers = 2 * batch > threads ? std::min(threads, batch) : 1;
+  }
+  const int64_t rounds = ceil_div(batch, workers * chunk_);
+  const int64_t chunk = ceil_div(batch, workers * rounds);
+
+  const Workspaces::Lease lease(workspaces_, static_cast<int>(workers), workspace_bytes_);
+  std::atomic<int64_t> next{0};
+  const auto work = [&](int64_t worker, const Context& its_context) {
+    for (int64_t first = next.fetch_add(chunk); first < batch; first = next.fetch_add(chunk)) {
+      const int64_t count = std::min(chunk, batch - first);
+      run_chunk(samples_of(x, first, count), samples_of(out, first, count), lease[worker],
+                its_context);
+    }
+  };
+  workers == 1 ? work(0, context) : parallel_for(workers, std::cref(work), context);
+}
+
+std::vector<LayerInfo> Network::State::layers() const {
+  std::vector<LayerInfo> layers(steps_.size());
+  std::ranges::transform(steps_, layers.begin(), &Step::info);
+  return layers;
+}
+
+std::vector<LayerInfo> Network::State::profile(const Context& context) const {
+  using Clock = std::chrono::steady_clock;
+  constexpr int least_passes = 3;
+  const network::DefaultFloatMode mode;
+  const Context serial = Context::cpu(1).with_max_isa(context.isa());
+  const std::vector<float> zeros(steps_.front().output_bytes / 4);
+  const Shape shape = with_batch(1, input_shape_);
+  const AnyConstView x(zeros.data(), type_of<float>, shape, dense_strides(shape));
+  const Workspaces::Lease lease(workspaces_, 1, workspace_bytes_);
+
+  // Whole passes, so that each layer finds the cache as it does in a run. The best time counts.
+  std::vector<LayerInfo> timed = layers();
+  const Clock::time_point end = Clock::now() + std::chrono::milliseconds(10);
+  for (int pass = 0; pass < least_passes || Clock::now() < end; ++pass) {
+    const void* loaded = nullptr;
+    for (size_t index = 0; index < timed.size(); ++index) {
+      const Clock::time_point start = Clock::now();
+      if (index == 0) {
+        loaded = load(x, lease[0], serial);
+      } else {
+        run_step(index, loaded, 1, lease[0], serial);
+      }
+      const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+      timed[index].seconds = pass == 0 ? seconds : std::min(seconds, timed[index].seconds);
+    }
+  }
+  return timed;
+}
+
+const Shape& Network::input_shape() const { return state_->input_shape(); }
+const Shape& Network::output_shape() const { return state_->output_shape(); }
+std::vector<LayerInfo> Network::layers() const { return state_->layers(); }
+
+std::vector<LayerInfo> Network::profile(const Context& context) const {
+  Checks("Network.profile", context).require_cpu();
+  return state_->profile(context);
+}
+
+Shape Network::run_shape(const Shape& x) const {
+  if (x.size() == 0 || x != with_batch(x[0], input_shape())) {
+    Checks("Network.run")
+        .fail(ErrorCode::bad_shape, "x has shape ", to_string(x), " but must have shape [N, ",
+              to_string(input_shape()).substr(1));
+  }
+  return with_batch(x[0], output_shape());
+}
+
+void Network::run(const AnyConstView& x, const AnyView& out, const Context& context) const {
+  Checks checks("Network.run", context);
+  checks.require_cpu();
+  if (x.type() != type_of<float> && x.type() != type_of<uint8_t> && x.type() != type_of<int8_t>) {
+    checks.fail(ErrorCode::bad_type, "x has type ", to_string(x.type()),
+                " but must have type float32, uint8 or int8");
+  }
+  if (out.type() != type_of<float>) {
+    checks.fail(ErrorCode::bad_type, "out has type ", to_string(out.type()),
+                " but must have type float32");
+  }
+  checks.shape({"out", out}, run_shape(x.extents()));
+  checks.output({"out", out});
+  checks.input({"x", x}, LastAxis::any_stride);
+  if (!is_empty(x)) {
+    state_->run(x, out, context);
+  }
+}
+
+}  // namespace sylvite

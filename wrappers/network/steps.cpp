@@ -1,0 +1,339 @@
+// Lays out each operation's constants, and binds it to its operator.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <optional>
+
+#include "sylvite/binary_conv.h"
+#include "sylvite/layers.h"
+#include "sylvite/pack_bits.h"
+#include "sylvite/reorder.h"
+#include "wrappers/network/plan.h"
+
+namespace sylvite::network {
+namespace {
+
+template <class T>
+constexpr int64_t width_of(const Image& image) {
+  return std::is_same_v<std::remove_const_t<T>, uint32_t> ? packed_words(image.channels)
+                                                          : image.channels;
+}
+
+template <class T, class Void>
+View<T, 4> images(Void* data, const Frame& frame, const Image& image) {
+  return {static_cast<T*>(data), {frame.count, image.height, image.width, width_of<T>(image)}};
+}
+
+template <class T, class Void>
+View<T, 2> rows(Void* data, const Frame& frame, const Image& image) {
+  return {static_cast<T*>(data), {frame.count * image.pixels(), width_of<T>(image)}};
+}
+
+template <class T>
+std::optional<View<const T, 1>> unless_empty(const std::vector<T>& values) {
+  return values.empty() ? std::nullopt : std::optional(View<const T, 1>(values));
+}
+
+template <class T>
+int64_t bytes_of(const std::vector<T>& values) {
+  return static_cast<int64_t>(values.size() * sizeof(T));
+}
+
+bool bit_at(const uint32_t* words, int64_t index) {
+  return (words[index / 32] >> index % 32 & 1) != 0;
+}
+
+void set_bit(uint32_t* words, int64_t index, bool bit) {
+  words[index / 32] |= static_cast<uint32_t>(bit) << index % 32;
+}
+
+std::vector<uint32_t> flips_of(const Comparisons& comparisons) {
+  std::vector<uint32_t> words(packed_words(std::ssize(comparisons)));
+  for (int64_t c = 0; c < std::ssize(comparisons); ++c) {
+    set_bit(words.data(), c, comparisons[c].flip);
+  }
+  return words;
+}
+
+std::vector<float> levels_of(const Comparisons& comparisons) {
+  std::vector<float> levels(comparisons.size());
+  std::ranges::transform(comparisons, levels.begin(), &Comparison::level);
+  return levels;
+}
+
+/// The constants of an operation's pointwise layers, for rows of `pixels` pixels.
+struct Constants {
+  explicit Constants(const Operation& operation, int64_t pixels = 1) {
+    for (const Layer* layer : operation.pointwise) {
+      if (layer->kind == Kind::clip) {
+        bounds = {layer->values[0], layer->values[1]};
+        continue;
+      }
+      divide = divide || layer->kind == Kind::divide;
+      std::vector<float>& linear = layer->kind == Kind::offset ? bias : scale;
+      std::vector<float>& values = layer->kind == Kind::prelu ? slope : linear;
+      for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+        values.insert(values.end(), layer->values.begin(), layer->values.end());
+      }
+    }
+  }
+
+  [[nodiscard]] int64_t bytes() const { return bytes_of(scale) + bytes_of(bias) + bytes_of(slope); }
+
+  std::vector<float> scale, bias, slope;
+  std::array<float, 2> bounds = {PointwiseSteps().lowest, PointwiseSteps().highest};
+  bool divide = false;
+};
+
+std::string text_of(Size2d size) { return std::to_string(size.y) + "x" + std::to_string(size.x); }
+
+std::string text_of(Size2d size, Size2d stride, Size2d usual_stride) {
+  return text_of(size) + (stride == usual_stride ? "" : " stride " + text_of(stride));
+}
+
+std::string conv_text(const Layer& layer) {
+  const int64_t groups = layer.conv.groups;
+  return layer.is_vector()
+             ? "dense"
+             : "conv " +
+                   text_of({layer.weight_shape[1], layer.weight_shape[2]}, layer.conv.stride, 1) +
+                   (groups == 1 ? "" : " in " + std::to_string(groups) + " groups");
+}
+
+/// Adds what was fused to the text of a kernel.
+std::string with_fused(std::string text, const Operation& operation) {
+  const auto append = [&](const std::string& part) { text += (text.empty() ? "" : ", ") + part; };
+  for (const Layer* layer : operation.pointwise) {
+    constexpr std::array names = {"scale", "divide", "bias", "add", "PReLU", "clip"};
+    const bool is_relu =
+        layer->kind == Kind::clip && layer->values[0] == 0 && std::isinf(layer->values[1]);
+    append(is_relu ? "ReLU" : names[static_cast<size_t>(layer->kind)]);
+  }
+  if (!operation.thresholds.empty()) {
+    append("threshold");
+  }
+  if (const Window& pool = operation.pool;
+      pool.size != Size2d(1) || operation.action == Action::bit_pool) {
+    append("max pool " + text_of(pool.size, pool.stride, pool.size));
+  }
+  return text;
+}
+
+void prepare_float_conv(const Operation& operation, Step& step) {
+  const Layer& layer = *operation.layer;
+  const Shape& shape = layer.weight_shape;
+  std::vector<float> signs;
+  for (size_t word = 0; word < layer.bits.size(); word += packed_words(shape[3])) {
+    for (int64_t c = 0; c < shape[3]; ++c) {
+      signs.push_back(bit_at(&layer.bits[word], c) ? 1 : -1);
+    }
+  }
+  const std::vector<float> levels = levels_of(operation.thresholds);
+  const std::vector<uint32_t> flip = flips_of(operation.thresholds);
+  const FloatConv conv(
+      operation.in.shape(),
+      {(signs.empty() ? layer.values : signs).data(), {shape[0], shape[1], shape[2], shape[3]}},
+      layer.conv, operation.gives_bits ? std::optional(Thresholds{levels, flip}) : std::nullopt);
+
+  step.info.kernel = (conv.has_pixel_kernel() ? "8-bit or float " : "float ") + conv_text(layer);
+  step.info.weight_bytes = conv.weight_bytes();
+  step.scratch_bytes = conv.scratch_bytes();
+  step.run = [conv, in = operation.in, out = operation.out,
+              gives_bits = operation.gives_bits](const Frame& f) {
+    conv.run(images<const float>(f.input, f, in),
+             gives_bits ? AnyView(images<uint32_t>(f.output, f, out))
+                        : AnyView(images<float>(f.output, f, out)),
+             f.scratch, *f.context);
+  };
+}
+
+/// A dense layer's weights as a filter as large as the image that was flattened for it.
+std::vector<uint32_t> filters_over(const Image& image, const Layer& dense, bool channels_first) {
+  if (image.pixels() == 1 || (!channels_first && image.channels % 32 == 0)) {
+    return dense.bits;
+  }
+  const int64_t words = packed_words(image.channels);
+  std::vector<uint32_t> filters(dense.weight_shape[0] * image.pixels() * words);
+  for (int64_t filter = 0; filter < dense.weight_shape[0]; ++filter) {
+    const uint32_t* row = &dense.bits[filter * packed_words(image.elements())];
+    for (int64_t pixel = 0; pixel < image.pixels(); ++pixel) {
+      for (int64_t c = 0; c < image.channels; ++c) {
+        set_bit(
+            &filters[(filter * image.pixels() + pixel) * words], c,
+            bit_at(row, channels_first ? c * image.pixels() + pixel : pixel * image.channels + c));
+      }
+    }
+  }
+  return filters;
+}
+
+void prepare_binary_conv(const Operation& operation, Step& step) {
+  const Layer& layer = *operation.layer;
+  const Image in = operation.in, out = operation.out;
+  const Size2d size = layer.is_vector() ? Size2d(in.height, in.width)
+                                        : Size2d(layer.weight_shape[1], layer.weight_shape[2]);
+  std::vector<uint32_t> bits =
+      layer.is_vector() ? filters_over(in, layer, operation.reads_channels_first) : layer.bits;
+
+  // A fused pool takes the greatest sum and then flips. Where the pool and the threshold disagree
+  // about the flip, the least sum is wanted, which is the greatest of the negated filter.
+  Comparisons comparisons = operation.thresholds;
+  std::vector<int32_t> levels;
+  const int64_t filter_words = std::ssize(bits) / out.channels;
+  for (int64_t c = 0; c < std::ssize(comparisons); ++c) {
+    constexpr auto beyond = static_cast<float>(2 * max_depth);
+    levels.push_back(
+        static_cast<int32_t>(std::floor(std::clamp(comparisons[c].level, -beyond, beyond))));
+    const bool pool_flips =
+        !operation.pool_comparisons.empty() && operation.pool_comparisons[c].flip;
+    if (operation.pool.size != Size2d(1) && pool_flips != comparisons[c].flip) {
+      for (uint32_t& word : std::span(bits).subspan(c * filter_words, filter_words)) {
+        word = ~word;
+      }
+      levels[c] = -1 - levels[c];
+      comparisons[c].flip = pool_flips;
+    }
+  }
+
+  const auto& [stride, padding, dilation, groups, pad_value] = layer.conv;
+  const BinaryFilters filters(
+      {bits.data(), {out.channels, size.y, size.x, packed_words(in.channels / groups)}},
+      in.channels,
+      {.stride = stride,
+       .dilation = dilation,
+       .padding = padding,
+       .pad_value = padding == Padding(0) ? 0 : static_cast<int64_t>(pad_value),
+       .groups = groups});
+  const Constants constants(operation);
+  step.info.kernel = "binary " + conv_text(layer);
+  step.info.weight_bytes = filters.bytes() + bytes_of(levels) + constants.bytes();
+  if (operation.gives_bits) {
+    step.run = [filters, in, out, levels, flip = flips_of(comparisons),
+                pool = operation.pool.size](const Frame& f) {
+      binary_conv2d(images<const uint32_t>(f.input, f, in), filters,
+                    images<uint32_t>(f.output, f, out), {levels, flip, pool}, *f.context);
+    };
+    return;
+  }
+  step.run = [filters, in, out, constants](const Frame& f) {
+    ConvFloatOutput output{unless_empty(constants.scale), unless_empty(constants.bias)};
+    if (f.residual != nullptr) {
+      output.residual = images<const float>(f.residual, f, out);
+    }
+    binary_conv2d(images<const uint32_t>(f.input, f, in), filters, images<float>(f.output, f, out),
+                  output, *f.context);
+  };
+}
+
+void prepare_pointwise(const Operation& operation, Step& step) {
+  // A few channels would fill no vector, so a row of the image serves as one pixel.
+  constexpr int64_t enough_channels = 32;
+  const Image& in = operation.in;
+  const int64_t pixels = in.channels < enough_channels ? in.width : 1;
+  const Image image(in.height, in.width / pixels, in.channels * pixels);
+  const Constants constants(operation, pixels);
+  step.info.weight_bytes = constants.bytes();
+  step.run = [constants, image](const Frame& f) {
+    const auto& [scale, bias, slope, bounds, divide] = constants;
+    PointwiseSteps steps{unless_empty(scale), divide,    unless_empty(bias), std::nullopt,
+                         unless_empty(slope), bounds[0], bounds[1]};
+    if (f.residual != nullptr) {
+      steps.residual = rows<const float>(f.residual, f, image);
+    }
+    pointwise(rows<const float>(f.input, f, image), steps, rows<float>(f.output, f, image),
+              *f.context);
+  };
+}
+
+void prepare_threshold(const Operation& operation, Step& step) {
+  step.info.weight_bytes = operation.in.channels * int64_t{sizeof(float)};
+  step.run = [image = operation.in, levels = levels_of(operation.thresholds),
+              flip = flips_of(operation.thresholds)](const Frame& f) {
+    threshold_bits(rows<const float>(f.input, f, image), {levels, flip},
+                   rows<uint32_t>(f.output, f, image), *f.context);
+  };
+}
+
+void prepare_unpack(const Operation& operation, Step& step) {
+  step.info.kernel = "bits to floats";
+  step.scratch_bytes_per_sample = operation.in.elements();
+  step.run = [image = operation.in](const Frame& f) {
+    void* signs = f.scratch.data();
+    const Image flat(1, 1, image.elements());
+    unpack_bits(rows<const uint32_t>(f.input, f, image), rows<int8_t>(signs, f, image), -1,
+                *f.context);
+    to_floats(rows<const int8_t>(signs, f, flat), rows<float>(f.output, f, flat), *f.context);
+  };
+}
+
+void prepare_float_pool(const Operation& operation, Step& step) {
+  const PoolWindow& window = operation.layer->pool;
+  const bool is_max = operation.layer->kind == Kind::max_pool;
+  const Size2d size = window.kernel_size.value_or(Size2d(operation.in.height, operation.in.width));
+  step.info.kernel = (is_max ? "float max pool " : "average pool ") +
+                     text_of(size, window.stride.value_or(size), size);
+  step.run = [window, in = operation.in, out = operation.out,
+              pool = is_max ? float_max_pool : float_avg_pool](const Frame& f) {
+    pool(images<const float>(f.input, f, in), images<float>(f.output, f, out), window, *f.context);
+  };
+}
+
+void prepare_bit_pool(const Operation& operation, Step& step) {
+  step.run = [window = operation.pool, in = operation.in, out = operation.out,
+              flip = flips_of(operation.pool_comparisons)](const Frame& f) {
+    max_pool_bits(images<const uint32_t>(f.input, f, in), images<uint32_t>(f.output, f, out),
+                  window, unless_empty(flip), *f.context);
+  };
+}
+
+void prepare_channels_first(const Operation& operation, Step& step) {
+  step.info.kernel = "channels first";
+  step.run = [pixels = operation.in.pixels(), channels = operation.in.channels](const Frame& f) {
+    permute(View<const float, 3>(static_cast<const float*>(f.input), {f.count, pixels, channels}),
+            View<float, 3>(static_cast<float*>(f.output), {f.count, channels, pixels}), {0, 2, 1},
+            *f.context);
+  };
+}
+
+void prepare_softmax(const Operation& operation, Step& step) {
+  const bool is_plain = operation.layer->kind == Kind::softmax;
+  step.info.kernel = is_plain ? "softmax" : "log softmax";
+  step.run = [image = operation.in, function = is_plain ? softmax : log_softmax](const Frame& f) {
+    function(rows<const float>(f.input, f, image), rows<float>(f.output, f, image), *f.context);
+  };
+}
+
+void prepare_load(const Operation& operation, Step& step) {
+  step.info.kernel = "input";
+  step.scratch_bytes_per_sample = operation.out.elements();  // For bytes that must be reordered.
+}
+
+}  // namespace
+
+Step prepare(const Operation& operation) {
+  const Image& out = operation.out;
+  Step step{{.name = operation.name,
+             .kernel = {},
+             .shape = out.pixels() == 1 ? Shape{out.channels} : out.shape(),
+             .gives_bits = operation.gives_bits},
+            operation.input,
+            operation.residual,
+            4 * out.pixels() * (operation.gives_bits ? packed_words(out.channels) : out.channels)};
+  if (operation.layer != nullptr && operation.layer->is_conv()) {
+    const Shape& weights = operation.layer->weight_shape;
+    step.info.multiply_adds =
+        Image(operation.layer->shape).elements() * weights[1] * weights[2] * weights[3];
+  }
+  // In the order of Action.
+  constexpr std::array preparations = {
+      prepare_load,           prepare_float_conv, prepare_binary_conv, prepare_pointwise,
+      prepare_threshold,      prepare_unpack,     prepare_float_pool,  prepare_bit_pool,
+      prepare_channels_first, prepare_softmax};
+  preparations[static_cast<size_t>(operation.action)](operation, step);
+  step.info.kernel = with_fused(step.info.kernel, operation);
+  return step;
+}
+
+}  // namespace sylvite::network
