@@ -38,7 +38,7 @@ set_source_files_properties(module.cpp PROPERTIES
 # Links, so that an edit to the Python sources needs no build.
 file(GLOB sources CONFIGURE_DEPENDS sylvite/*.py sylvite/py.typed)
 file(MAKE_DIRECTORY ${package})
-foreach(source IN LISTS sources)
+foreach(source IN LISTS sources ITEMS ${CMAKE_CURRENT_SOURCE_DIR}/sylvite/_onnx)
   get_filename_component(name ${source} NAME)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
 endforeach()
@@ -51,6 +51,8 @@ add_custom_target(sylvite_python ALL DEPENDS ${package}/_core.pyi)
 if(SKBUILD)
   install(TARGETS sylvite_python_module LIBRARY DESTINATION sylvite COMPONENT python)
   install(FILES ${sources} ${package}/_core.pyi DESTINATION sylvite COMPONENT python)
+  install(DIRECTORY sylvite/_onnx DESTINATION sylvite COMPONENT python
+          FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
 
   # The module holds compiled code of Halide, of nanobind and of nanobind's hash map.
   set(notices ${CMAKE_CURRENT_BINARY_DIR}/notices)

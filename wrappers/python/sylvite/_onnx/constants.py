@@ -1,0 +1,80 @@
+"""Evaluates nodes on constants, with ONNX's reference implementation."""
+
+import math
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import onnx
+from onnx.reference import ReferenceEvaluator
+
+from .graph import Node
+
+Array = npt.NDArray[Any]
+
+MAX_ELEMENTS = 2**27  # Of a folded constant, and of one sample of any other tensor.
+
+POINTWISE = {
+    *("Abs", "Add", "And", "BipolarQuant", "Cast", "Ceil", "Clip", "Div", "Equal", "Exp", "Floor"),
+    *("Greater", "GreaterOrEqual", "HardSigmoid", "LeakyRelu", "Less", "LessOrEqual", "Log", "Max"),
+    *("Min", "Mod", "Mul", "Neg", "Not", "Or", "Pow", "Reciprocal", "Relu", "Round", "Sigmoid"),
+    *("Sign", "Sqrt", "Sub", "Sum", "Tanh", "Where", "Xor"),
+}
+# Each of these is deterministic, and takes time in proportion to its inputs and output.
+FOLDABLE = POINTWISE | {
+    *("CastLike", "Concat", "Constant", "ConstantOfShape", "DequantizeLinear", "Expand", "Flatten"),
+    *("Gather", "Pad", "Range", "ReduceL1", "ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin"),
+    *("ReduceProd", "ReduceSum", "Reshape", "Shape", "Size", "Slice", "Squeeze", "Tile"),
+    *("Transpose", "Unsqueeze"),
+}
+
+
+def check_size(shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MAX_ELEMENTS:
+        raise ValueError(f"a tensor of shape {list(shape)} exceeds {MAX_ELEMENTS} elements")
+
+
+def placeholder(shape: tuple[int, ...], dtype: npt.DTypeLike) -> Array:
+    """An array that takes no memory, for a tensor whose values are unknown."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def _standard_node(node: Node, inputs: list[Array | None]) -> tuple[Any, dict[str, Array]]:
+    """A copy with plain names, and its inputs by those names."""
+    names = ["" if array is None else f"x{i}" for i, array in enumerate(inputs)]
+    proto = onnx.helper.make_node(node.op, names, ["y"])
+    proto.attribute.extend(node.proto.attribute)
+    return proto, {f"x{i}": array for i, array in enumerate(inputs) if array is not None}
+
+
+def output_shape(node: Node, inputs: list[Array | None]) -> tuple[int, ...]:
+    """Also checks the attributes, and the number and types of the inputs, by ONNX's rules."""
+    proto, arrays = _standard_node(node, inputs)
+    if node.op == "BipolarQuant":
+        x, scale = arrays.values()
+        return np.broadcast_shapes(x.shape, scale.shape)
+    types = {
+        name: onnx.helper.make_tensor_type_proto(
+            onnx.helper.np_dtype_to_tensor_dtype(a.dtype), a.shape
+        )
+        for name, a in arrays.items()
+    }
+    short = {name: onnx.numpy_helper.from_array(a) for name, a in arrays.items() if a.size <= 64}
+    opsets = [onnx.helper.make_opsetid("", node.opset)]
+    schema = onnx.defs.get_schema(node.op, node.opset)
+    inferred = onnx.shape_inference.infer_node_outputs(schema, proto, types, short, None, opsets)
+    if node.op in POINTWISE:  # Old opsets do not infer the shape of each of them.
+        return np.broadcast_shapes(*(array.shape for array in arrays.values()))
+    result = inferred.get("y", onnx.TypeProto()).tensor_type
+    if not result.HasField("shape") or not all(d.HasField("dim_value") for d in result.shape.dim):
+        raise ValueError("the shape of its output is not defined")
+    return tuple(d.dim_value for d in result.shape.dim)
+
+
+def fold(node: Node, inputs: list[Array | None]) -> Array:
+    check_size(output_shape(node, inputs))
+    proto, arrays = _standard_node(node, inputs)
+    if node.op == "BipolarQuant":
+        return np.where(arrays["x0"] >= 0, arrays["x1"], -arrays["x1"])
+    graph = onnx.GraphProto(node=[proto], output=[onnx.ValueInfoProto(name="y")])
+    return np.asarray(ReferenceEvaluator(graph, opsets={"": node.opset}).run(None, arrays)[0])

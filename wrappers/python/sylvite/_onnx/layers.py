@@ -1,0 +1,199 @@
+"""The layers of NetworkBuilder, as data. A layer's value is a vector [C] or an image [H, W, C]."""
+
+from __future__ import annotations
+
+import graphlib
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from .constants import Array, check_size
+
+Shape = tuple[int, ...]
+Pair = tuple[int, int]
+Padding = tuple[int, int, int, int]  # Top, left, bottom, right.
+
+
+@dataclass(eq=False, repr=False)
+class Layer:
+    """The call builder.method(*inputs, *arguments, **options)."""
+
+    method: str
+    inputs: tuple[Layer, ...]
+    shape: Shape
+    arguments: tuple[Any, ...] = ()
+    options: dict[str, Any] = field(default_factory=dict)
+    name: str = ""
+    integers: range | None = None  # If it is known to give no other values.
+
+    def __post_init__(self) -> None:
+        if min(self.shape) < 1:
+            raise ValueError("its output is empty")
+        check_size(self.shape)
+
+    @property
+    def channels(self) -> int:
+        return self.shape[-1]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass
+class Plan:
+    input: Layer
+    input_shape: Shape
+    input_layout: str
+    output: Layer
+    output_shape: Shape
+    output_layout: str
+
+    @property
+    def layers(self) -> list[Layer]:
+        """Those between the input and the output, each after its own inputs."""
+        needs, pending = {}, [self.output]
+        while pending:
+            if (layer := pending.pop()) not in needs:
+                needs[layer] = layer.inputs
+                pending += layer.inputs
+        order = graphlib.TopologicalSorter(needs).static_order()
+        return [layer for layer in order if layer is not self.input]
+
+
+@dataclass(frozen=True)
+class Window:
+    size: Pair = (1, 1)
+    stride: Pair = (1, 1)
+    dilation: Pair = (1, 1)
+    padding: Padding = (0, 0, 0, 0)
+    ceil_mode: bool = False
+
+    def positions(self, image: Shape) -> Pair:
+        counts = []
+        for axis, stride in enumerate(self.stride):
+            before, after = self.padding[axis::2]
+            span = image[axis] + before + after - self.dilation[axis] * (self.size[axis] - 1) - 1
+            count = span // stride + 1
+            overhangs = self.ceil_mode and span % stride and count * stride < image[axis] + before
+            counts.append(count + bool(overhangs))
+        return counts[0], counts[1]
+
+
+def finite(values: npt.ArrayLike) -> Array:
+    array = np.ascontiguousarray(values, np.float32)
+    if not np.isfinite(array).all():
+        raise ValueError("a weight or constant is infinite or NaN")
+    return array
+
+
+def _per_channel(values: npt.ArrayLike) -> Array:
+    array = finite(values).ravel()
+    return array[:1] if (array == array[0]).all() else array
+
+
+def affine(x: Layer, scale: npt.ArrayLike = 1, bias: npt.ArrayLike = 0) -> Layer:
+    scale, bias = _per_channel(scale), _per_channel(bias)
+    if (scale == 1).all() and not bias.any():
+        return x
+    return Layer("affine", (x,), x.shape, (scale, bias))
+
+
+def divide(x: Layer, divisor: npt.ArrayLike) -> Layer:
+    divisor = _per_channel(divisor)
+    if not divisor.all():
+        raise ValueError("it divides by zero")
+    if (abs(np.frexp(divisor)[0]) == 0.5).all():  # Only a power of two has an exact reciprocal.
+        return affine(x, 1 / divisor)
+    return Layer("divide", (x,), x.shape, (divisor,))
+
+
+def clip(x: Layer, lowest: float, highest: float) -> Layer:
+    if math.isnan(lowest) or math.isnan(highest):
+        raise ValueError("a bound is NaN")
+    return Layer("clip", (x,), x.shape, (float(min(lowest, highest)), float(highest)))
+
+
+def prelu(x: Layer, slope: npt.ArrayLike) -> Layer:
+    return Layer("prelu", (x,), x.shape, (_per_channel(slope),))
+
+
+def sign(x: Layer, threshold: Array, zero_is_positive: bool) -> Layer:
+    if np.isnan(threshold).any():
+        raise ValueError("a threshold is NaN")
+    return Layer("sign", (x,), x.shape, (threshold.astype(np.float32).ravel(), zero_is_positive))
+
+
+def add(a: Layer, b: Layer) -> Layer:
+    total = Layer("add", (a, b), a.shape)
+    if (i := a.integers) and (j := b.integers):
+        total.integers = range(i[0] + j[0], i[-1] + j[-1] + 1, math.gcd(i.step, j.step))
+    return total
+
+
+def pool(method: str, x: Layer, window: Window, **options: bool) -> Layer:
+    if window.dilation != (1, 1):
+        raise ValueError("dilated pooling is not supported")
+    if any(pad >= size for pad, size in zip(window.padding, window.size * 2, strict=True)):
+        raise ValueError("its padding must be smaller than its kernel")
+    geometry = {
+        "kernel_size": window.size,
+        "stride": window.stride,
+        "padding": window.padding,
+        "ceil_mode": window.ceil_mode,
+    }
+    return Layer(method, (x,), (*window.positions(x.shape), x.channels), (), geometry | options)
+
+
+def is_view(x: Layer) -> bool:
+    """Whether it only gives another shape to the same elements, in the same order."""
+    return x.method == "reshape" or (x.method == "flatten" and x.arguments == ("NHWC",))
+
+
+def view(x: Layer, shape: Shape) -> Layer:
+    if x.shape != shape and is_view(x):
+        x = x.inputs[0]
+    if x.shape == shape:
+        return x
+    if len(shape) == 1:
+        return Layer("flatten", (x,), shape, ("NHWC",))
+    return Layer("reshape", (x,), shape, (shape,))
+
+
+def transpose(x: Layer, columns: int) -> Layer:
+    """Reads the elements as a matrix with that many columns, and lists them column by column."""
+    if len(x.shape) == 1 or x.channels != columns:
+        x = view(x, (1, x.size // columns, columns))
+    return Layer("flatten", (x,), (x.size,), ("NCHW",))
+
+
+_FUNCTIONS: dict[str, Any] = {
+    "affine": lambda x, scale, bias: x * scale + bias,
+    "clip": np.clip,
+    "divide": np.divide,
+    "max_pool": lambda x: x,
+    "prelu": lambda x, slope: np.where(x > 0, x, x * slope),
+}
+
+
+def may_equal(x: Layer, values: Array) -> bool:
+    """False if x is a function of integer sums, and no sum takes a channel to its value."""
+    steps = []
+    while x.integers is None and (x.method in _FUNCTIONS or is_view(x)):
+        steps.append(x)
+        x = x.inputs[0]
+    widest = max(step.channels for step in [x, *steps])
+    if x.integers is None or len(x.integers) * widest > 2**25:
+        return True
+    reachable = np.array(x.integers, np.float32)[:, None]
+    for step in reversed(steps):
+        if not is_view(step):
+            reachable = _FUNCTIONS[step.method](reachable, *step.arguments)
+        elif step.channels % reachable.shape[1] == 0:
+            reachable = np.tile(reachable, step.channels // reachable.shape[1])
+        else:
+            return True
+    return bool((reachable == values).any())

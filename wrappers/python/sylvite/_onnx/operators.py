@@ -1,0 +1,72 @@
+"""The table of supported operators, which pointwise.py and spatial.py fill."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .activations import Activation
+from .constants import Array
+from .graph import Node
+from .layers import Shape
+
+
+@dataclass
+class Call:
+    """A node whose inputs ONNX's rules allow, and the shape of one sample of its output."""
+
+    node: Node
+    inputs: list[Activation | Array | None]
+    shape: Shape
+
+    @property
+    def x(self) -> Activation:
+        if not isinstance(self.inputs[0], Activation):
+            raise ValueError("its first input must depend on the network's input")
+        return self.inputs[0]
+
+    def optional(self, position: int, attribute: str = "") -> Array | None:
+        """A constant input, which older opsets may have as an attribute."""
+        value = self.inputs[position] if position < len(self.inputs) else None
+        if isinstance(value, Activation):
+            raise ValueError(f"its input {position} must be a constant")
+        given = self.node.get(attribute) if value is None else value
+        return None if given is None else np.asarray(given)
+
+    def constant(self, position: int, attribute: str = "") -> Array:
+        if (value := self.optional(position, attribute)) is None:
+            raise ValueError(f"its input {position} is missing")
+        return value
+
+    def scalar(self, position: int, attribute: str, default: float) -> float:
+        value = self.optional(position, attribute)
+        return default if value is None else float(value.item())
+
+    def axis(self, axis: int) -> int:
+        """Turns an axis of the tensor into one of a sample."""
+        rank = len(self.x.shape) + 1
+        if not -rank <= axis < rank or axis % rank == 0:
+            raise ValueError(f"it works along axis {axis}, but samples must stay apart on axis 0")
+        return axis % rank - 1
+
+    def sample(self, constant: Array) -> Array:
+        """A constant that broadcasts to the output, without its batch axis."""
+        if constant.ndim <= len(self.shape):
+            return constant
+        if not np.array_equal(constant[1:], constant[:-1], equal_nan=True):
+            raise ValueError("a constant differs between the samples of a batch")
+        return np.asarray(constant[0])
+
+
+Operator = Callable[[Call], Activation]
+OPERATORS: dict[str, Operator] = {}
+
+
+def operator(*names: str) -> Callable[[Operator], Operator]:
+    def register(function: Operator) -> Operator:
+        OPERATORS.update(dict.fromkeys(names, function))
+        return function
+
+    return register

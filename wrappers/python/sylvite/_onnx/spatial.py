@@ -1,0 +1,240 @@
+"""Operators that move or combine elements."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from . import layers, linear
+from .activations import Activation, Step, positions
+from .constants import Array, check_size
+from .layers import Layer, Pair, Shape, Window
+from .operators import Call, operator
+
+
+@operator("Flatten", "Reshape", "Squeeze", "Unsqueeze")
+def reshape(call: Call) -> Activation:
+    return call.x.indexed(call.x.index.reshape(call.shape))
+
+
+@operator("Transpose")
+def transpose(call: Call) -> Activation:
+    axes = call.node.get("perm", range(len(call.shape), -1, -1))
+    return call.x.indexed(call.x.index.transpose([call.axis(axis) for axis in axes[1:]]))
+
+
+def _image(x: Activation) -> Layer:
+    """The image of a tensor [C, H, W] or [C, W]."""
+    if len(x.shape) not in (2, 3):
+        raise ValueError("its input must have one or two spatial axes")
+    index = x.index.reshape(x.shape[0], -1, x.shape[-1]).transpose(1, 2, 0)
+    return x.indexed(index).arranged(index.shape)
+
+
+def _channels_first(source: Layer | Step, image: Shape, call: Call) -> Activation:
+    index = positions(image).transpose(2, 0, 1)
+    # Not call.shape, which before opset 22 may count a last window that runtimes drop.
+    return Activation(source, index if len(call.shape) == 3 else index[:, 0])
+
+
+def _window(call: Call, image: Shape, size: list[int]) -> Window:
+    def pair(values: list[int], default: int) -> Pair:
+        y, x = [default, default, *values][-2:]
+        return y, x
+
+    node, rank = call.node, len(call.shape) - 1
+    kernel = pair(size, 1)
+    stride, dilation = pair(node.get("strides", []), 1), pair(node.get("dilations", []), 1)
+    pads = node.get("pads", [])
+    before, after = pair(pads[:rank], 0), pair(pads[rank:], 0)
+    mode = node.get("auto_pad", b"NOTSET")
+    if mode in (b"SAME_UPPER", b"SAME_LOWER"):
+        totals = [
+            max(0, (extent - 1) // step * step + gap * (taps - 1) + 1 - extent)
+            for extent, taps, step, gap in zip(image[:2], kernel, stride, dilation, strict=True)
+        ]
+        less, more = pair([t // 2 for t in totals], 0), pair([t - t // 2 for t in totals], 0)
+        before, after = (less, more) if mode == b"SAME_UPPER" else (more, less)
+    elif mode not in (b"NOTSET", b"VALID", b""):
+        raise ValueError(f"auto_pad is {mode!r}, which ONNX does not define")
+    if min(kernel + stride + dilation) < 1 or min(before + after) < 0:
+        raise ValueError("its kernel, strides and dilations must be positive, and no pad negative")
+    return Window(kernel, stride, dilation, before + after, bool(node.get("ceil_mode", 0)))
+
+
+@operator("Conv")
+def conv(call: Call) -> Activation:
+    x, weights, bias = _image(call.x), call.constant(1), call.optional(2)
+    groups, size = call.node.get("group", 1), list(weights.shape[2:])
+    if weights.shape[1] * groups != x.channels or len(weights) % groups:
+        raise ValueError(
+            f"weights of shape {list(weights.shape)} in {groups} groups do not fit "
+            f"{x.channels} channels"
+        )
+    if call.node.get("kernel_shape", size) != size:
+        raise ValueError(f"kernel_shape does not match weights of shape {list(weights.shape)}")
+    if bias is not None and bias.shape != weights.shape[:1]:
+        raise ValueError(f"a bias of shape {list(bias.shape)} does not fit {len(weights)} filters")
+    window = _window(call, x.shape, size)
+    weights = weights.reshape(*weights.shape[:2], *window.size).transpose(0, 2, 3, 1)
+    y = linear.linear(x, weights, bias, window, groups)
+    return _channels_first(y, y.shape, call)
+
+
+@operator("MatMul", "Gemm")
+def dense(call: Call) -> Activation:
+    x, weights, bias = call.x, call.constant(1), call.optional(2)
+    if weights.ndim != 2 or call.node.get("transA", 0):
+        raise ValueError("it must multiply each row of its first input by one constant matrix")
+    weights = (weights if call.node.get("transB", 0) else weights.T) * call.node.get("alpha", 1)
+    if weights.shape[1] != x.shape[-1]:
+        raise ValueError(f"its weights take {weights.shape[1]} values but it has {x.shape[-1]}")
+    if bias is not None:
+        bias = np.broadcast_to(call.sample(bias), call.shape) * call.node.get("beta", 1)
+    if x.index.size == x.shape[-1]:  # Reorder the weights, rather than each sample.
+        layer, weights = layers.view(x.layer, x.shape[-1:]), weights[:, np.argsort(x.index.ravel())]
+    else:
+        layer = x.channels_last()
+    return Activation.of(linear.mix_channels(layer, weights, bias), call.shape)
+
+
+@operator("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool")
+def pool(call: Call) -> Activation:
+    x, step, is_max = call.x, None, "Max" in call.node.op
+    if is_max and isinstance(x.source, Step) and _rises_alike_in_each_pixel(x.source, x):
+        step, x = x.source, x.holding(x.source.x)  # It commutes with the maximum.
+    image = _image(x)
+    window = _window(call, image.shape, call.node.get("kernel_shape", list(x.shape[1:])))
+    if is_max:
+        y = layers.pool("max_pool", image, window)
+    else:
+        counts_padding = bool(call.node.get("count_include_pad", 0))
+        y = layers.pool("avg_pool", image, window, count_include_pad=counts_padding)
+    return _channels_first(Step(y, step.threshold, step.levels) if step else y, y.shape, call)
+
+
+def _rises_alike_in_each_pixel(step: Step, x: Activation) -> bool:
+    below, at, above = step.levels
+    return (
+        all(len(table) == 1 for table in (step.threshold, *step.levels))
+        and bool((below <= at).all() and (at <= above).all())
+        and np.array_equal(np.moveaxis(x.index, 0, -1), positions(step.x.shape))
+    )
+
+
+@operator("ReduceMean", "ReduceMax")
+def reduction(call: Call) -> Activation:
+    listed = call.optional(1, "axes")
+    axes = sorted(
+        call.axis(int(a)) for a in (listed if listed is not None and listed.size else [0])
+    )
+    index = np.moveaxis(call.x.index, axes, range(len(axes)))
+    x = call.x.indexed(index.reshape(-1, math.prod(call.shape))).channels_last()
+    if len(x.shape) == 3:
+        method = "avg_pool" if call.node.op == "ReduceMean" else "max_pool"
+        x = layers.pool(method, x, Window(size=(x.shape[0], x.shape[1])))
+    return Activation.of(x, call.shape)
+
+
+def _along(x: Activation, axis: int, make: Callable[[Layer], Layer]) -> Activation:
+    """Applies a layer that works along the channels."""
+    order = x.axes_ending_in(axis)
+    x = x.indexed(x.index.transpose(order))
+    y = make(x.channels_last())
+    return Activation(y, positions((*x.shape[:-1], y.channels)).transpose(np.argsort(order)))
+
+
+@operator("Softmax", "LogSoftmax")
+def softmax(call: Call) -> Activation:
+    x, is_old = call.x, call.node.opset < 13
+    axis = call.axis(call.node.get("axis", 1 if is_old else -1))
+    if is_old:  # These treat all the axes from `axis` on as one.
+        x = x.indexed(x.index.reshape(*x.shape[:axis], -1))
+    method = "softmax" if call.node.op == "Softmax" else "log_softmax"
+    y = _along(x, axis, lambda layer: Layer(method, (layer,), layer.shape))
+    return y.indexed(y.index.reshape(call.shape))
+
+
+def _select(x: Activation, axis: int, sources: Array, fill: float = 0) -> Activation:
+    """Gathers along an axis, by a matrix of ones and zeros. A source out of range gives `fill`."""
+    check_size((len(sources), x.shape[axis]))
+    matrix = sources[:, None] == np.arange(x.shape[axis])
+    return _along(x, axis, lambda layer: linear.mix_channels(layer, matrix, fill * ~matrix.any(1)))
+
+
+@operator("Concat")
+def concat(call: Call) -> Activation:
+    axis, parts, start = call.axis(call.node.get("axis")), [], 0
+    for x in call.inputs:
+        if not isinstance(x, Activation):
+            raise ValueError("it cannot join a constant to the network's values")
+        parts.append(_select(x, axis, np.arange(call.shape[axis]) - start))
+        start += x.shape[axis]
+    return reduce(Activation.plus, parts)
+
+
+def _in_image(
+    x: Activation, axes: list[int], make: Callable[[Layer, Shape], Layer]
+) -> Activation | None:
+    """Calls make(image, the tensor's axes that are its H and W), if `axes` are among those."""
+    if len(x.shape) == 2:  # An image of one row.
+        y = _in_image(x.indexed(x.index[..., None]), axes, make)
+        return y and y.indexed(y.index[..., 0])
+    for order in itertools.permutations(range(3)) if len(x.shape) == 3 else ():
+        stored = np.array_equal(x.index.transpose(order), positions(x.layer.shape))
+        if stored and order[2] not in axes:
+            image = make(x.layer, order[:2])
+            return Activation(image, positions(image.shape).transpose(np.argsort(order)))
+    return None
+
+
+@operator("Pad")
+def pad(call: Call) -> Activation:
+    x, value = call.x, call.scalar(2, "value", 0)
+    if (mode := call.node.get("mode", b"constant")) != b"constant":
+        raise ValueError(f"its mode is {mode.decode()!r}, but only 'constant' is supported")
+    listed = call.optional(3)
+    pads = np.zeros((2, len(x.shape) + 1), np.int64)
+    pads[:, slice(None) if listed is None else listed] = call.constant(1, "pads").reshape(2, -1)
+    if pads.min() < 0:
+        raise ValueError("negative pads are not supported")
+    before, after = ([*row[1:], 0] for row in pads.tolist())  # 0 for an axis that _in_image adds.
+    axes = [axis for axis in range(len(x.shape)) if before[axis] or after[axis]]
+
+    def border(image: Layer, yx: Shape) -> Layer:
+        return linear.pad(image, (before[yx[0]], before[yx[1]], after[yx[0]], after[yx[1]]), value)
+
+    if axes and (y := _in_image(x, axes, border)):
+        return y
+    for axis in axes:
+        x = _select(x, axis, np.arange(call.shape[axis]) - before[axis], value)
+    return x
+
+
+def _subsample(x: Activation, axis: int, stride: int) -> Activation | None:
+    def every_nth(image: Layer, yx: Shape) -> Layer:
+        strides = (stride, 1) if yx[0] == axis else (1, stride)
+        return layers.pool("max_pool", image, Window(stride=strides))
+
+    return _in_image(x, [axis], every_nth)
+
+
+@operator("Slice")
+def slice_(call: Call) -> Activation:
+    x, starts, ends = call.x, call.constant(1, "starts"), call.constant(2, "ends")
+    axes, steps = call.optional(3, "axes"), call.optional(4)
+    axes = np.arange(len(starts)) if axes is None else axes
+    steps = np.ones_like(starts) if steps is None else steps
+    for listed, start, end, step in np.stack([axes, starts, ends, steps], 1).tolist():
+        if listed % (len(x.shape) + 1) == 0 and (start, step) == (0, 1) and end >= 2**31 - 1:
+            continue  # The whole batch.
+        axis = call.axis(listed)
+        kept = range(x.shape[axis])[start:end:step]
+        if kept != range(x.shape[axis]):
+            is_regular = step > 0 and kept == range(0, x.shape[axis], step)
+            x = (is_regular and _subsample(x, axis, step)) or _select(x, axis, np.array(kept))
+    return x
