@@ -7,6 +7,7 @@
 
 #include "tests/cases/pool.h"
 #include "tests/cuda/gpu_support.h"
+#include "wrappers/grid.h"
 
 namespace sylvite::test {
 namespace {
@@ -203,6 +204,19 @@ TEST_F(PoolLaunches, OnlyBandsAndLongMaximaTakeSeveral) {
   EXPECT_EQ(launches({1, 8, 731, 740}, {3, 2, 1}), 1);
   EXPECT_EQ(launches({1, 2, 731, 740}, {3, 2, 1}), 3);
   EXPECT_EQ(launches({2, 16, 47, 45}, {7, 1, 3}), 2);
+}
+
+/// Results of this size are too slow to check, and bands show that kernels heed a grid's start.
+TEST_F(PoolLaunches, HugeGridsAreCutIntoConsecutiveParts) {
+  const std::array<int64_t, 3> extents = {1000, 3'000'000, 2};
+  int64_t covered = 0;
+  grid::for_each_grid(extents, [&](const Grid<int64_t, 3>& part) {
+    const int64_t size = part.count[0].value * part.count[1].value * part.count[2].value;
+    EXPECT_LE(size, max_grid_size);
+    EXPECT_EQ(part.first[0] + extents[0] * (part.first[1] + extents[1] * part.first[2]), covered);
+    covered += size;
+  });
+  EXPECT_EQ(covered, extents[0] * extents[1] * extents[2]);
 }
 
 TEST_F(PoolLaunches, ExtremeShapesStayWithinTheLimits) {
