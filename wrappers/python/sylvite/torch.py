@@ -10,14 +10,13 @@ torch.Size([1, 16, 5, 5])
 
 import operator
 from collections.abc import Sequence
+from importlib.util import find_spec
 from typing import Any, Literal, SupportsIndex, TypeAlias
 
-try:
-    import torch
-except ModuleNotFoundError as error:
-    error.msg = f"{error.msg}; sylvite.torch needs PyTorch, which sylvite[torch] installs"
-    raise
+if find_spec("torch") is None:
+    raise ModuleNotFoundError("sylvite.torch needs PyTorch: install sylvite[torch]", name="torch")
 
+import torch
 from torch import Tensor
 
 from sylvite import _torch_ops as ops
