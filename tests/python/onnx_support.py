@@ -1,0 +1,92 @@
+"""Builds small ONNX models, and compares sylvite with ONNX Runtime on them."""
+
+import numpy as np
+import pytest
+
+import sylvite
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+
+
+class Graph:
+    """`g.Conv(g.x, weights, strides=[2, 2])` adds a node and gives the name of its output."""
+
+    def __init__(self, *sample, opset=17, batch="N", dtype=np.float32):
+        self.sample, self.opset, self.batch, self.dtype = sample, opset, batch, np.dtype(dtype)
+        self.x = "x"
+        self.nodes, self.constants = [], []
+        self.random = np.random.default_rng(0)
+
+    def __getattr__(self, op):
+        def add_node(*inputs, **attributes):
+            output = f"t{len(self.nodes)}"
+            names = [v if isinstance(v, str) else self.constant(v) for v in inputs]
+            self.nodes.append(onnx.helper.make_node(op, names, [output], **attributes))
+            return output
+
+        return add_node
+
+    def constant(self, value):
+        """A list of Python integers is int64, for shapes and axes. The rest is float."""
+        is_index = isinstance(value, list) and all(isinstance(v, int) for v in value)
+        name = f"c{len(self.constants)}"
+        array = np.asarray(value, np.int64 if is_index else np.float32)
+        self.constants.append(onnx.numpy_helper.from_array(array, name))
+        return name
+
+    def signs(self, *shape):
+        return self.random.choice([-1.0, 1.0], shape)
+
+    def numbers(self, *shape):
+        """Multiples of 1/4, on which float arithmetic is exact in any order, and ties abound."""
+        return self.random.integers(-8, 9, shape) / 4
+
+    def scales(self, *shape):
+        return self.signs(*shape) * 2.0 ** self.random.integers(-2, 2, shape)
+
+    def binarize(self, x):
+        return self.Where(self.GreaterOrEqual(x, 0), 1, -1)
+
+    def batch_norm(self, x, channels):
+        gamma, beta, mean = self.scales(channels), self.numbers(channels), self.numbers(channels)
+        return self.BatchNormalization(x, gamma, beta, mean, np.full(channels, 3.0), epsilon=1.0)
+
+    def model(self, y):
+        element = onnx.helper.np_dtype_to_tensor_dtype(self.dtype)
+        x = onnx.helper.make_tensor_value_info(self.x, element, [self.batch, *self.sample])
+        y = onnx.helper.make_tensor_value_info(y, onnx.TensorProto.FLOAT, None)
+        graph = onnx.helper.make_graph(self.nodes, "test", [x], [y], self.constants)
+        opsets = [onnx.helper.make_opsetid("", self.opset)]
+        return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8)
+
+    def load(self, y, **options):
+        return sylvite.Network.from_onnx(self.model(y).SerializeToString(), **options)
+
+    def inputs(self):
+        batch = self.batch if isinstance(self.batch, int) else 5
+        return self.random.integers(-3, 4, (batch, *self.sample)).astype(self.dtype)
+
+    def check(self, y, *, binary=None, tolerance=0):
+        """`binary` is how many convolutions and dense layers must run on bits."""
+        network, x = self.load(y), self.inputs()
+        expected = run_onnxruntime(self.model(y).SerializeToString(), x)
+        assert np.ptp(expected) > 0
+        actual = network.run(x)
+        np.testing.assert_allclose(actual, expected, tolerance, tolerance, strict=True)
+        assert binary in (None, binary_layers(network)), str(network)
+        return network
+
+
+def binary_layers(network):
+    return sum(layer.kernel.startswith("binary") for layer in network.layers())
+
+
+def run_onnxruntime(model, x):
+    """Node by node, since its optimizer changes how results round."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model, options)
+    return session.run(None, {session.get_inputs()[0].name: x})[0]
