@@ -58,6 +58,7 @@ endif()
 
 include(cmake/library.cmake)
 include(cmake/add_kernel.cmake)
+include(cmake/add_network.cmake)
 if(SYLVITE_INSTALL)
   include(cmake/install.cmake)
 endif()

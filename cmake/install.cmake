@@ -24,6 +24,9 @@ install(FILES ${staging}/sylvite-config.cmake ${staging}/sylvite-config-version.
 install(DIRECTORY cmake generators schedules DESTINATION ${data_folder})
 install(FILES runtime/custom_kernel.h runtime/halide_runtime.h DESTINATION ${data_folder}/runtime)
 install(FILES requirements/build.txt DESTINATION ${data_folder}/requirements)
+# And sylvite_add_network.
+install(DIRECTORY wrappers/python/sylvite/_onnx DESTINATION ${data_folder}/wrappers/python/sylvite
+        FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
 
 block()
   file(RELATIVE_PATH includes_from_libraries ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})

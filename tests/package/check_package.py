@@ -138,6 +138,16 @@ class Installed(unittest.TestCase):
     def test_compiles_a_custom_kernel(self):
         check_custom_kernel(self, self.prefix, "custom", REUSE_GENERATORS, *MAKE)
 
+    def test_compiles_a_network_into_a_program(self):
+        python = f"-DPython_EXECUTABLE={sys.executable}"  # It has onnx, but no sylvite.
+        source = sources() / "examples/digits"
+        folder = build(source, "digits", self.find, python, *MAKE, cmake=SYSTEM_CMAKE)
+        self.assertNotRegex(run("ldd", folder / "classify_digits"), "protobuf|python")
+        stroke = ([0] * 13 + [255] * 3 + [0] * 12) * 20
+        one = ",".join(map(str, [0] * 112 + stroke + [0] * 112 + [1]))
+        (WORK / "ones.csv").write_text(f"{one}\n" * 5)
+        self.assertIn("100.0% of 1 images", run(folder / "classify_digits", "ones.csv"))
+
     def test_explains_a_wrong_request_for_a_kernel(self):
         at_configure = {
             "KERNEL gemm": 'KERNEL is "gemm" but this sylvite has only: pack_rows_8,',
