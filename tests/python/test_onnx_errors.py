@@ -35,6 +35,7 @@ REFUSED = {
     "'reflect'": lambda g: g.Pad(g.x, [0, 0, 1, 1] * 2, mode="reflect"),
     "batch must stay the first": lambda g: g.Reshape(g.x, [-1, 16]),
     "samples must stay apart": lambda g: g.Softmax(g.x, axis=0),
+    "transposed in a way": lambda g: g.GlobalMaxPool(g.Transpose(g.x, perm=[0, 3, 2, 1])),
     "exceeds 134217728 elements": lambda g: g.Pad(g.x, [0, 0, 10**6, 10**6] * 2),
     "[100000, 100000] exceeds": lambda g: g.Expand(1, [10**5, 10**5]),
 }

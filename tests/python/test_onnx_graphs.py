@@ -191,7 +191,7 @@ ON_IMAGES = {
         g.Flatten(g.batch_norm(g.binarize(x), 4)), g.signs(120, 3)
     ),
     "transpose": lambda g, x: g.Transpose(x, perm=[0, 2, 3, 1]),
-    "other_image": lambda g, x: g.Conv(g.Reshape(x, [-1, 2, 10, 6]), g.numbers(3, 2, 2, 2)),
+    "other_image": lambda g, x: g.Conv(g.Reshape(x, [-1, 5, 4, 6]), g.numbers(3, 5, 2, 2)),
     "squeeze": lambda g, x: g.Squeeze(g.Unsqueeze(g.GlobalMaxPool(x), [1]), [1, 3, 4]),
     "matmul_on_rows": lambda g, x: g.MatMul(x, g.numbers(6, 2)),
     "matmul_on_channels": lambda g, x: g.MatMul(g.Transpose(x, perm=[0, 2, 3, 1]), g.signs(4, 2)),

@@ -23,6 +23,24 @@ def positions(shape: Shape) -> Array:
     return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
 
 
+def _transpositions(order: Array) -> list[int]:
+    """The column counts of at most two matrix transpositions that list elements in this order.
+
+    Transposing n elements in c columns fills position i from position i * c modulo n - 1.
+    """
+    n = len(order)
+    if np.array_equal(order, positions((n,))):
+        return []
+    factor = int(order[1])
+    if np.array_equal(order[:-1], np.arange(n - 1) * factor % (n - 1)):
+        small = [d for d in range(1, math.isqrt(n) + 1) if n % d == 0]
+        for first in sorted({*small, *(n // d for d in small)}):
+            second = factor * (n // first) % (n - 1)
+            if second and n % second == 0:
+                return [second] if first == 1 else [first, second]
+    raise ValueError("its input is transposed in a way that is not supported")
+
+
 def per_channel(x: Layer, make: Callable[..., Layer], *tables: Array) -> Layer:
     """Calls make(x, *constants), on a vector if the tables differ between pixels."""
     if all(len(table) == 1 for table in tables):
@@ -114,13 +132,8 @@ class Activation:
 
     def arranged(self, shape: Shape) -> Layer:
         """A layer of that shape, with the elements in the order that they have in the tensor."""
-        x, order = self.layer, self.index.ravel()
-        if not np.array_equal(order, positions(order.shape)):
-            columns = int(order[1])
-            if x.size % columns or not np.array_equal(
-                order, positions((x.size // columns, columns)).T.ravel()
-            ):
-                raise ValueError("its input is transposed in a way that is not supported")
+        x = self.layer
+        for columns in _transpositions(self.index.ravel()):
             x = layers.transpose(x, columns)
         return layers.view(x, shape)
 
