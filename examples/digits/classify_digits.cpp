@@ -32,7 +32,9 @@ Digits read_test_digits(const std::string& path) {
   Digits digits;
   int64_t number = 0;
   for (std::string line; std::getline(file >> std::ws, line);) {
-    if (++number % 5 != 0) continue;
+    if (++number % 5 != 0) {
+      continue;
+    }
     std::ranges::replace(line, ',', ' ');
     std::istringstream fields(line);
     double value = 0;

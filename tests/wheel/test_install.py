@@ -18,11 +18,13 @@ PATH = [folder for folder in os.get_exec_path() if Path(folder).parent != Path(s
 ENVIRONMENT = {**os.environ, "PATH": os.pathsep.join(PATH), "PYTHONPATH": ""}
 
 FIRST_USE = """
-import importlib.metadata, sys, sylvite
+import importlib.metadata, sys, sylvite, unittest
 assert sylvite.__file__.startswith(sys.prefix)
 assert sylvite.__version__ == importlib.metadata.version("sylvite")
 a = sylvite.pack_bits([[1, -1, 1], [1, 1, 1]])
 assert sylvite.binary_gemm(a, a, 3, transpose_b=True).tolist() == [[3, 1], [1, 3]]
+with unittest.TestCase().assertRaisesRegex(ImportError, "pip install onnx"):
+    sylvite.Network.from_onnx("model.onnx")
 """
 
 
