@@ -3,6 +3,7 @@
 
 #include <Halide.h>
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -92,22 +93,24 @@ struct PoolAxis {
 };
 
 struct BitPoolStages {
-  Halide::Var word{"word"}, x{"x"}, y{"y"}, n{"n"};
   Halide::RDom tap;
-  Halide::Func any{"any"}, out{"pooled_bits"};
+  Halide::Func any{"any"};
+  Halide::Func pooled{"pooled"};
 };
 
-/// The OR of a window's bits, or the AND where `flip` is set, which is ~OR(~bit).
-inline BitPoolStages pool_bits(const Halide::Func& image, const Halide::Func& flip,
-                               const PoolAxis& across, const PoolAxis& down) {
+/// The OR of a window's bits, or the AND where `flip` is set, which is ~OR(~bit). The stages are
+/// functions of `at`, and so are `flip` and the output's `place`, which is (word, x, y, n).
+inline BitPoolStages pool_bits(const Halide::ImageParam& image, const Halide::Expr& flip,
+                               const PoolAxis& across, const PoolAxis& down,
+                               const std::vector<Halide::Var>& at,
+                               const std::array<Halide::Expr, 4>& place) {
   using namespace Halide;
   BitPoolStages s;
-  const std::vector<Var> at = {s.word, s.x, s.y, s.n};
+  const auto& [word, x, y, n] = place;
   s.tap = RDom(0, across.taps(), 0, down.taps(), "tap");
   s.any(at) = cast<uint32_t>(0);
-  s.any(at) = s.any(at) | (image(s.word, across.cell(s.x, s.tap.x), down.cell(s.y, s.tap.y), s.n) ^
-                           flip(s.word));
-  s.out(at) = s.any(at) ^ flip(s.word);
+  s.any(at) = s.any(at) | (image(word, across.cell(x, s.tap.x), down.cell(y, s.tap.y), n) ^ flip);
+  s.pooled(at) = s.any(at) ^ flip;
   return s;
 }
 

@@ -143,10 +143,12 @@ class MaxPoolBits : public Generator<MaxPoolBits> {
   void generate() {
     start_at_zero(image, flip, out);
     flip.dim(0).set_stride(Expr());
-    BitPoolStages s = pool_bits(image, flip, {size_x, stride_x, left, image.dim(1).extent()},
-                                {size_y, stride_y, top, image.dim(2).extent()});
-    out = s.out;
-    schedule_pool_bits_cpu(s);
+    const Var word{"word"}, x{"x"}, y{"y"}, n{"n"};
+    BitPoolStages s =
+        pool_bits(image, flip(word), {size_x, stride_x, left, image.dim(1).extent()},
+                  {size_y, stride_y, top, image.dim(2).extent()}, {word, x, y, n}, {word, x, y, n});
+    out(word, x, y, n) = s.pooled(word, x, y, n);
+    schedule_pool_bits_cpu(s, out);
   }
 };
 

@@ -18,4 +18,11 @@ inline constexpr int rectangle_corners = 4;
 /// The first corner of a window that needs no correction for padding.
 inline constexpr int no_corner = -1;
 
+/// On a GPU, filters are [panel][word][entry][filter]. Their bits lie where their channels do in
+/// the words of a pixel. There is an entry for each tap, and a last that marks those channels.
+/// Each thread takes thread_filters filters of a panel, which make one byte of thresholded output.
+inline constexpr int thread_filters = 8;
+inline constexpr int panel_threads = 8;
+inline constexpr int gpu_panel_filters = thread_filters * panel_threads;
+
 }  // namespace sylvite

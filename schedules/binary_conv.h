@@ -33,6 +33,6 @@ void schedule_values_cpu(ConvStages& s, Halide::Func out, const Halide::Expr& on
 void schedule_bits_cpu(ConvStages& s, Halide::Func out, const Halide::Expr& one_layer,
                        const Halide::Expr& one_cell, const Halide::Target& target);
 
-void schedule_pool_bits_cpu(BitPoolStages& s);
+void schedule_pool_bits_cpu(BitPoolStages& s, Halide::Func out);
 
 }  // namespace sylvite

@@ -101,18 +101,19 @@ void schedule_bits_cpu(ConvStages& s, Func out, const Expr& one_layer, const Exp
   out.specialize(one_layer).specialize(one_cell);
 }
 
-void schedule_pool_bits_cpu(BitPoolStages& s) {
+void schedule_pool_bits_cpu(BitPoolStages& s, Func out) {
   constexpr int task_rows = 16;
+  const Var word = out.args()[0], y = out.args()[2], n = out.args()[3];
   const Var task{"task"};
-  s.out.split(s.y, task, s.y, task_rows, TailStrategy::GuardWithIf)
+  out.split(y, task, y, task_rows, TailStrategy::GuardWithIf)
       .parallel(task)
-      .parallel(s.n)
+      .parallel(n)
       .never_partition_all();
-  s.any.compute_at(s.out, s.word).store_in(MemoryType::Register).vectorize(s.word);
-  s.any.update().reorder(s.word, s.tap.x, s.tap.y).vectorize(s.word).never_partition_all();
+  s.any.compute_at(out, word).store_in(MemoryType::Register).vectorize(word);
+  s.any.update().reorder(word, s.tap.x, s.tap.y).vectorize(word).never_partition_all();
   for (const int lanes : {8, 4, 2}) {
-    s.out.specialize(s.out.output_buffer().width() >= lanes)
-        .vectorize(s.word, lanes, TailStrategy::ShiftInwards);
+    out.specialize(out.output_buffer().width() >= lanes)
+        .vectorize(word, lanes, TailStrategy::ShiftInwards);
   }
 }
 

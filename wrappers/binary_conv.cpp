@@ -8,6 +8,7 @@
 #include "kernel_table.h"
 #include "runtime/call.h"
 #include "wrappers/binary_conv_filters.h"
+#include "wrappers/binary_conv_gpu.h"
 #include "wrappers/binary_conv_outputs.h"
 #include "wrappers/binary_conv_tiles.h"
 #include "wrappers/checks.h"
@@ -133,6 +134,20 @@ void check_residual(const Checks& checks, const View<const float, 4>& residual,
   }
 }
 
+/// Queues the convolution if the context is a GPU's, and returns whether it is.
+template <class... Output>
+bool ran_on_gpu(const BitImages& x, const FilterLayout& filters, const Context& context,
+                const Output&... output) {
+  if constexpr (runtime::has_cuda) {
+    if (context.memory() == Memory::cuda) {
+      runtime::Call call(context, 0);
+      GpuConvolution{call, x, filters}.into(output...);
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 BinaryFilters::BinaryFilters(const View<const uint32_t, 4>& filters, int64_t channels,
@@ -149,6 +164,13 @@ BinaryFilters::BinaryFilters(const View<const uint32_t, 4>& filters, int64_t cha
   layout->device = context.device();
   check_filters(Checks("BinaryFilters", context), filters, *layout);
   layout_ = layout;
+  if constexpr (runtime::has_cuda) {
+    if (context.memory() == Memory::cuda) {
+      runtime::Call call(context, 0);
+      pack_filters_on_gpu(call, filters, *layout);
+      return;
+    }
+  }
   FilterPacker(filters, *layout).pack();
 }
 
@@ -187,7 +209,7 @@ void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<
   const FilterLayout& layout = FilterLayout::of(filters);
   Checks checks("binary_conv2d", context);
   check_operands(checks, x, layout, {"out", out}, checked_shape(checks, x, layout));
-  if (is_empty(out)) {
+  if (is_empty(out) || ran_on_gpu(x, layout, context, out)) {
     return;
   }
   TiledConvolution(x, layout, out.extents(), 1, false, context).run(IntegerStep{PixelRuns(out)});
@@ -203,7 +225,7 @@ void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<
   if (output.residual.has_value()) {
     check_residual(checks, *output.residual, out);
   }
-  if (is_empty(out)) {
+  if (is_empty(out) || ran_on_gpu(x, layout, context, out, output)) {
     return;
   }
   const View<const float, 4> residual = output.residual.value_or(out);
@@ -219,7 +241,7 @@ void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<
                  checked_bits_shape(checks, x, layout, output.pool));
   check_vector(checks, "thresholds", std::optional(output.thresholds), layout.outputs);
   check_vector(checks, "flip", output.flip, packed_words(layout.outputs));
-  if (is_empty(out)) {
+  if (is_empty(out) || ran_on_gpu(x, layout, context, out, output)) {
     return;
   }
   const bool shares_words = layout.bundles > 1 && layout.bundle_outputs % word_bits != 0;
@@ -244,6 +266,11 @@ void max_pool_bits(const BitImages& x, const View<uint32_t, 4>& out, const Windo
   runtime::Call call(context, taps * static_cast<double>(checks.extents("out", out.extents())) / 8);
   if (is_empty(out)) {
     return;
+  }
+  if constexpr (runtime::has_cuda) {
+    if (call.on_gpu()) {
+      return max_pool_bits_on_gpu(call, x, out, window, flip);
+    }
   }
   static constexpr uint32_t none = 0;
   const auto narrow = [](int64_t value) { return static_cast<int32_t>(value); };

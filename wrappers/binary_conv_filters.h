@@ -42,7 +42,7 @@ struct FilterLayout {
   int64_t outputs = 0, channels = 0;
   Memory memory = Memory::host;
   int device = 0;
-  /// On the CPU, [bundle][copy][panel][word][filter]. See binary_conv_gpu.cpp for a GPU's.
+  /// On the CPU, [bundle][copy][panel][word][filter]. See binary_conv_layout.h for a GPU's.
   std::shared_ptr<const uint32_t> weights;
   int64_t weight_words = 0;
 

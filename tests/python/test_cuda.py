@@ -466,3 +466,25 @@ def test_jax(product, monkeypatch):
         assert_same(np.asarray(result + 1), product + 1)
     scaled = sylvite.binary_gemm(a, b, DEPTH, bias=jax.numpy.ones(45, "int8"))
     assert_same(np.asarray(scaled), product.astype(np.float32) + 1)
+
+
+def test_binary_conv2d_and_max_pool_bits():
+    if not hasattr(sylvite, "binary_conv2d"):
+        pytest.skip("this build leaves out binary_conv2d")
+    x, w = integers(np.int32, 2, 9, 8, 2), integers(np.int32, 37, 3, 3, 2)
+    on_cpu, on_gpu = (sylvite.BinaryFilters(words, 50, padding=1) for words in (w, to_torch(w)))
+    for options in [
+        {},
+        {"scale": ROWS, "residual": floats(2, 9, 8, 37)},
+        {"thresholds": integers(np.int32, 37) % 20, "flip": integers(np.int32, 2)},
+    ]:
+        moved = {name: to_torch(value) for name, value in options.items()}
+        result = sylvite.binary_conv2d(to_torch(x), on_gpu, **moved)
+        expected = sylvite.binary_conv2d(x, on_cpu, **options)
+        assert_same(to_numpy(result).view(expected.dtype), expected)
+    pooled = to_numpy(sylvite.max_pool_bits(to_torch(x), 2))
+    assert_same(pooled.view(np.uint32), sylvite.max_pool_bits(x, 2))
+    with pytest.raises(TypeError, match="filters is on cpu but must be on cuda"):
+        sylvite.binary_conv2d(to_torch(x), on_cpu)
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(on_gpu)
