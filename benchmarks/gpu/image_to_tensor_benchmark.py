@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -18,7 +19,7 @@ def conversion(shape: tuple[int, ...], normalised: bool, margin: int) -> Contest
     frames = random([images, height + 2 * margin, width + 2 * margin, channels], torch.uint8)
     crop = frames[:, margin : margin + height, margin : margin + width]
     planes = crop.permute(0, 3, 1, 2)
-    options = {"mean": MEAN[:channels], "std": STD[:channels]} if normalised else {}
+    options: dict[str, Any] = {"mean": MEAN[:channels], "std": STD[:channels]} if normalised else {}
     out = sylvite.image_to_tensor(crop, **options)
     mean, std = (
         torch.tensor(options.get(name, [absent]), device="cuda").view(-1, 1, 1)

@@ -10,7 +10,8 @@ from benchmarks.contest import Contestants, Entry, shape_name
 from benchmarks.gpu.contest import Tensor, check, copy_limit, random
 
 # As the type, the shape and the packed axis.
-ROWS = [
+Cases = list[tuple[str, tuple[int, ...], int]]
+ROWS: Cases = [
     ("float32", (16384, 4096), 1),
     ("float16", (32768, 4096), 1),
     ("int8", (65536, 4096), 1),
@@ -20,7 +21,7 @@ ROWS = [
     ("int8", (250_000, 1001), 1),
     ("float32", (256, 4096), 1),
 ]
-COLUMNS = [
+COLUMNS: Cases = [
     ("float32", (4096, 16384), 0),
     ("float16", (128, 256, 56, 56), 1),
     ("int8", (256, 256, 56, 56), 1),
