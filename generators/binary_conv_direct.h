@@ -108,7 +108,7 @@ struct DirectConv {
   Halide::Expr is_grouped, pad_value;
 
   /// Defines `dots`, for the window at `place` and the filter in `column` of its panel.
-  /// `filters` is (column, row), with the other axes of their layout joined.
+  /// `filters` is (word of a quad, quad, row), with the outer axes of their layout joined.
   void define(DirectConvStages& s, const Halide::ImageParam& image,
               const Halide::ImageParam& filters, const ThreadPlace& place,
               const Halide::Expr& column) const {
@@ -126,7 +126,8 @@ struct DirectConv {
     const Expr all_taps = across.taps * down.taps;
     const auto entry = [&](const Expr& index) {
       const Expr row = (place.panel * words + s.word) * (all_taps + 1) + index;
-      return filters(column, unsafe_promise_clamped(row, 0, filters.dim(1).max()));
+      return filters(column % quad_words, column / quad_words,
+                     unsafe_promise_clamped(row, 0, filters.dim(2).max()));
     };
     s.weights(s.slot, s.thread, s.word, s.tap) = entry(s.tap);
     s.masks(s.slot, s.thread, s.word) = entry(all_taps);

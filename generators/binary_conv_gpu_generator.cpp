@@ -29,7 +29,7 @@ class ConvGpu : public Generator<Step> {
   BinaryConvGpuParameters parameters;
 
   GeneratorInput<Buffer<uint32_t, 4>> image{"image"};      // (word, x, y, n); never empty.
-  GeneratorInput<Buffer<uint32_t, 2>> filters{"filters"};  // (column, row)
+  GeneratorInput<Buffer<uint32_t, 3>> filters{"filters"};  // (word of a quad, quad, row)
   GeneratorInput<int32_t> panels{"panels"}, words{"words"};
   GeneratorInput<int32_t> height{"height"}, taps_y{"taps_y"}, stride_y{"stride_y"};
   GeneratorInput<int32_t> dilation_y{"dilation_y"}, origin_y{"origin_y"};
@@ -44,8 +44,9 @@ class ConvGpu : public Generator<Step> {
   template <class Out>
   PixelThreads start(Out& out, int results) {
     start_at_zero(image, filters);
-    // Aligned indices let a thread load four filters at once.
-    filters.dim(0).set_extent(gpu_panel_filters).dim(1).set_stride(gpu_panel_filters);
+    filters.dim(0).set_extent(quad_words);
+    filters.dim(1).set_extent(gpu_panel_filters / quad_words).set_stride(quad_words);
+    filters.dim(2).set_stride(gpu_panel_filters);
     PixelThreads threads = threads_of(out, panel_threads, panels);
     s.store = RDom(0, results, 0, threads.count(), "store");
     return threads;

@@ -24,5 +24,7 @@ inline constexpr int no_corner = -1;
 inline constexpr int thread_filters = 8;
 inline constexpr int panel_threads = 8;
 inline constexpr int gpu_panel_filters = thread_filters * panel_threads;
+/// A thread can load this many filters at once, which Halide sees only if they are an axis.
+inline constexpr int quad_words = 4;
 
 }  // namespace sylvite

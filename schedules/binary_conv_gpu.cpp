@@ -56,7 +56,7 @@ void schedule_bits_gpu(DirectConvStages& s, const Func& out, const Expr& is_grou
                        const BinaryConvGpuParameters& parameters) {
   keep_in_registers(s.pooled, s, store_by_threads(s, out, is_grouped, parameters)).unroll(s.slot);
   s.pooled.update().reorder(s.slot, s.window).unroll(s.slot).never_partition_all();
-  count_at(s, {s.pooled, s.window}, 4);
+  count_at(s, {s.pooled, s.window}, quad_words);
 }
 
 void schedule_filters_gpu(Func out) {

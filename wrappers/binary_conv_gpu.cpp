@@ -92,8 +92,9 @@ void convolve(const GpuConvolution& layer, Kernel kernel, const View<T, 4>& out,
   const FilterLayout& filters = layer.filters;
   const Window& window = filters.window;
   const Extents extents = weight_extents(filters);
-  const View<const uint32_t, 2> weights(
-      filters.weights.get(), {filters.weight_words / gpu_panel_filters, gpu_panel_filters},
+  const View<const uint32_t, 3> weights(
+      filters.weights.get(),
+      {filters.weight_words / gpu_panel_filters, gpu_panel_filters / quad_words, quad_words},
       Memory::cuda);
   // An image of no pixels has only padding, but the kernel loads before it looks.
   const BitImages images =
