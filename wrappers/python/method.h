@@ -16,10 +16,14 @@ namespace sylvite::python {
 template <class T>
 nb::class_<T> define_class(nb::module_& module, const char* name, const char* doc) {
   const std::string signature = std::string("@typing.final\nclass ") + name + "()";
-  nb::class_<T> type(module, name, doc, nb::is_final(), nb::is_weak_referenceable(),
-                     nb::sig(signature.c_str()));
-  type.attr("__module__") = "sylvite";
-  return type;
+  return nb::class_<T>(module, name, doc, nb::is_final(), nb::is_weak_referenceable(),
+                       nb::sig(signature.c_str()));
+}
+
+/// Shows a class as the package's own. Methods defined after this would pass for imports in stubs.
+template <class T>
+void finish_class() {
+  nb::type<T>().attr("__module__") = "sylvite";
 }
 
 namespace detail {

@@ -295,6 +295,10 @@ const Bindings bindings([](nb::module_& module) {
                      "The float32 outputs for a batch x of float32, uint8 or int8 values.",
                      "x"_a.none(), nb::kw_only(), "out"_a.none() = nb::none());
   define_builder(module);
+  finish_class<Value>();
+  finish_class<LayerInfo>();
+  finish_class<Network>();
+  finish_class<Builder>();
 });
 
 }  // namespace
