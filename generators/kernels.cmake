@@ -163,12 +163,15 @@ sylvite_kernel(quaternion_multiply_32_into_64 GENERATOR multiply_terms
 sylvite_operator(layers)
 sylvite_kernel(float_conv GENERATOR float_conv PARAMS out.type=float32 CLASSES general few_rows)
 sylvite_kernel(float_conv_depthwise GENERATOR float_conv PARAMS out.type=float32 depthwise=true)
-sylvite_kernel(float_conv_bits GENERATOR float_conv PARAMS out.type=uint8 thresholded=true
-               CLASSES general few_columns)
-sylvite_kernel(pixel_conv_bits GENERATOR pixel_conv CLASSES general few_columns)
+sylvite_kernel(float_conv_bits_16 GENERATOR float_conv PARAMS bits=16 out.type=uint16)
+sylvite_kernel(float_conv_bits_24 GENERATOR float_conv PARAMS bits=24 out.type=uint32)
+foreach(bits 16 32)
+  sylvite_kernel(pixel_conv_bits_${bits} GENERATOR pixel_conv
+                 PARAMS flip.type=uint${bits} out.type=uint${bits})
+endforeach()
 sylvite_kernel(float_max_pool GENERATOR float_pool)
 sylvite_kernel(float_avg_pool GENERATOR float_pool PARAMS average=true)
-foreach(kernel survey_pixels pair_pixels bytes_to_floats pointwise threshold_bits softmax)
+foreach(kernel survey_pixels pair_pixels pool_planes bytes_to_floats pointwise threshold_bits softmax)
   sylvite_kernel(${kernel} GENERATOR ${kernel})
 endforeach()
 

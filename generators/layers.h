@@ -4,6 +4,7 @@
 
 #include <Halide.h>
 
+#include <bit>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -27,7 +28,11 @@ inline Halide::Expr side_by_side(int count, const std::function<Halide::Expr(int
 /// A bit for each lane of two vectors. Stated so, it compiles to a compare and a mask move.
 inline Halide::Expr bits_above(const Halide::Expr& values, const Halide::Expr& levels) {
   using namespace Halide;
-  return reinterpret(UInt(values.type().lanes()), strict_float(values > levels));
+  const Expr above = strict_float(values > levels);
+  const int lanes = above.type().lanes(), bits = static_cast<int>(std::bit_ceil(unsigned(lanes)));
+  return reinterpret(UInt(bits), bits == lanes ? above
+                                               : Internal::Shuffle::make_concat(
+                                                     {above, Internal::const_false(bits - lanes)}));
 }
 
 /// Word `word` of the bits x(c, row) > levels(c), for c below `count`. Spare bits are 0.
@@ -55,9 +60,9 @@ inline Halide::Expr threshold_word(const Halide::Func& x, const Halide::Func& le
 struct FilterStages {
   Halide::Var filter{"filter"}, row{"row"}, step{"step"}, group{"group"};
   Halide::RDom depth, pair;
+  int group_filters = 0;                ///< Those in each element of a thresholded output.
   Halide::Func pair_sums{"pair_sums"};  ///< (filter, row, step), only with byte pairs.
   Halide::Func sums{"sums"};            ///< (filter, row)
-  Halide::Func signs{"signs"};          ///< (group, row), only with thresholds.
 };
 
 /// `tap` and `weight` are functions of the filter, the row and the depth, which has been set.
@@ -90,16 +95,23 @@ inline void sum_pixels(FilterStages& s, const Halide::Func& taps, const Halide::
   s.sums(s.filter, s.row) += both;
 }
 
-/// Octet `octet` of the bits sums(filter, row) > levels(filter), compared `width` at a time.
-inline Halide::Expr threshold_octet(FilterStages& s, const Halide::Func& levels, int width,
-                                    const Halide::Expr& octet) {
+/// Group `group` of the bits sums(filter, row) > levels(filter), which has `width` of them.
+inline Halide::Expr threshold_group(FilterStages& s, const Halide::Func& levels, int width) {
+  s.group_filters = width;
+  const Halide::Expr first = s.group * width;
+  return bits_above(side_by_side(width, [&](int i) { return s.sums(first + i, s.row); }),
+                    side_by_side(width, [&](int i) { return levels(first + i); }));
+}
+
+/// (word, image): the OR of the first `count` planes(word, plane, image).
+inline Halide::Func any_of_planes(const Halide::Func& planes, const Halide::Expr& count) {
   using namespace Halide;
-  const Expr first = s.group * width;
-  s.signs(s.group, s.row) =
-      bits_above(side_by_side(width, [&](int i) { return s.sums(first + i, s.row); }),
-                 side_by_side(width, [&](int i) { return levels(first + i); }));
-  const int octets = width / 8;
-  return cast<uint8_t>(s.signs(octet / octets, s.row) >> cast(UInt(width), octet % octets * 8));
+  const Var word{"word"}, image{"image"};
+  const RDom plane(0, count, "plane");
+  Func any{"any"};
+  any(word, image) = cast<uint32_t>(0);
+  any(word, image) = any(word, image) | planes(word, plane, image);
+  return any;
 }
 
 /// Adding this to a float below 2^22 in size leaves the nearest integer in the low bits.

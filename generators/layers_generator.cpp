@@ -23,17 +23,18 @@ struct Patches {
   [[nodiscard]] Expr tap(const Expr& step, const Expr& row, const Expr& further = 0,
                          int unit = 1) const {
     // An edge tile repeats the last row in place of those that are missing.
-    const Expr row_offset = row_offsets(min(row, row_offsets.width() - 1));
+    const Expr row_offset = row_offsets(min(likely(row), row_offsets.width() - 1));
     const Expr depth_offset = depth_offsets(step) * unit + further;
     return image(unsafe_promise_clamped(depth_offset, 0, image.width() - 1),
                  unsafe_promise_clamped(row_offset, 0, image.height() - 1));
   }
 };
 
-/// Arguments: image, row_offsets, depth_offsets, weights, with `thresholded` levels and flip, out.
+/// Arguments: image, row_offsets, depth_offsets, weights, with `bits` levels and flip, out.
 class FloatConv : public Generator<FloatConv> {
  public:
-  GeneratorParam<bool> thresholded{"thresholded", false};
+  /// The filters in each element of a thresholded output, from 16 to 32, or 0 for floats.
+  GeneratorParam<int> bits{"bits", 0};
   /// Whether each filter reads its own channel.
   GeneratorParam<bool> depthwise{"depthwise", false};
   FilterParameters parameters;
@@ -42,12 +43,12 @@ class FloatConv : public Generator<FloatConv> {
   Input<Buffer<int32_t, 1>> row_offsets{"row_offsets"};
   Input<Buffer<int32_t, 1>> depth_offsets{"depth_offsets"};
   Input<Buffer<float, 3>> weights{"weights"};  // (filter of the panel, step, panel)
-  Output<Buffer<void, 2>> out{"out"};          // (filter or octet of filters, row)
+  Output<Buffer<void, 2>> out{"out"};          // (filter or group of filters, row)
 
   void configure() {
-    if (thresholded) {
+    if (bits > 0) {
       levels_ = add_input<Buffer<float, 1>>("levels");
-      flip_ = add_input<Buffer<uint8_t, 1>>("flip");
+      flip_ = add_input<Buffer<>>("flip", UInt(bits > 16 ? 32 : 16), 1);
     }
   }
 
@@ -62,11 +63,9 @@ class FloatConv : public Generator<FloatConv> {
     const Patches patches{image, row_offsets, depth_offsets};
     sum_floats(stages_, patches.tap(step, row, depthwise ? Expr(filter) : 0),
                weights(filter % panel, step, filter / panel));
-    if (thresholded) {
+    if (bits > 0) {
       start_at_zero(*levels_, *flip_);
-      const Var octet{"octet"};
-      out(octet, row) =
-          threshold_octet(stages_, *levels_, parameters.tile_filters, octet) ^ (*flip_)(octet);
+      out(stages_.group, row) = threshold_group(stages_, *levels_, bits) ^ (*flip_)(stages_.group);
     } else {
       out(filter, row) = stages_.sums(filter, row);
     }
@@ -76,7 +75,7 @@ class FloatConv : public Generator<FloatConv> {
 
  private:
   Input<Buffer<float, 1>>* levels_ = nullptr;
-  Input<Buffer<uint8_t, 1>>* flip_ = nullptr;
+  Input<Buffer<>>* flip_ = nullptr;
   FilterStages stages_;
 };
 
@@ -89,29 +88,26 @@ class PixelConv : public Generator<PixelConv> {
   Input<Buffer<uint8_t, 2>> image{"image"};
   Input<Buffer<int32_t, 1>> row_offsets{"row_offsets"};
   Input<Buffer<int32_t, 1>> depth_offsets{"depth_offsets"};
-  Input<Buffer<int8_t, 4>> weights{"weights"};  // (half, filter of the panel, step, panel)
+  Input<Buffer<int8_t, 3>> weights{"weights"};  // (half, filter, step)
   Input<Buffer<int16_t, 1>> start{"start"};
   Input<Buffer<int16_t, 1>> levels{"levels"};
-  Input<Buffer<uint8_t, 1>> flip{"flip"};
-  Output<Buffer<uint8_t, 2>> out{"out"};  // (octet of filters, row)
+  Input<Buffer<void, 1>> flip{"flip"};
+  Output<Buffer<void, 2>> out{"out"};  // (group of filters, row)
 
   void generate() {
-    constexpr int panel = filter_panel_bytes / 2;
     start_at_zero(image, row_offsets, depth_offsets, weights, start, levels, flip, out);
     image.dim(1).set_stride(1);
-    weights.dim(0).set_extent(2).dim(1).set_stride(2).set_extent(panel);
-    weights.dim(2).set_stride(filter_panel_bytes);
+    weights.dim(0).set_extent(2).dim(1).set_stride(2);
 
     const Var filter = stages_.filter, row = stages_.row, step = stages_.step;
-    const Var byte{"byte"}, octet{"octet"};
+    const Var byte{"byte"};
     stages_.depth = RDom(0, depth_offsets.width(), "depth");
-    Func taps{"taps"}, filters{"filters"};
+    Func taps{"taps"};
     taps(byte, row, step) =
         Patches{image, row_offsets, depth_offsets}.tap(step, row, byte, pixel_pair_bytes);
-    filters(byte, filter, step) = weights(byte, filter % panel, step, filter / panel);
-    sum_pixels(stages_, taps, filters, start(filter), byte_pairs);
-    out(octet, row) =
-        threshold_octet(stages_, levels, parameters.tile_filters, octet) ^ flip(octet);
+    sum_pixels(stages_, taps, weights, start(filter), byte_pairs);
+    out(stages_.group, row) =
+        threshold_group(stages_, levels, out.type().bits()) ^ flip(stages_.group);
   }
 
   void schedule() { schedule_cpu(stages_, out, parameters, get_target()); }
@@ -232,6 +228,31 @@ class ThresholdBits : public Generator<ThresholdBits> {
   void schedule() { schedule_threshold_cpu(out, x.width(), parameters); }
 };
 
+/// A max pool of bits, whose cells the convolution has written as separate planes.
+class PoolPlanes : public Generator<PoolPlanes> {
+ public:
+  ElementParameters parameters;
+
+  Input<Buffer<uint32_t, 3>> planes{"planes"};  // (word, plane, image)
+  Input<Buffer<uint32_t, 1>> flip{"flip"};
+  Output<Buffer<uint32_t, 2>> out{"out"};
+
+  void generate() {
+    start_at_zero(planes, flip, out);
+    const Var word{"word"}, image{"image"};
+    any_ = any_of_planes(planes, planes.height());
+    out(word, image) = any_(word, image) ^ flip(word);
+  }
+
+  void schedule() {
+    schedule_elements_cpu(out, parameters, get_target());
+    schedule_planes_cpu(any_, out);
+  }
+
+ private:
+  Func any_;
+};
+
 class FloatPool : public Generator<FloatPool> {
  public:
   GeneratorParam<bool> average{"average", false};
@@ -288,5 +309,6 @@ HALIDE_REGISTER_GENERATOR(sylvite::PairPixels, pair_pixels)
 HALIDE_REGISTER_GENERATOR(sylvite::BytesToFloats, bytes_to_floats)
 HALIDE_REGISTER_GENERATOR(sylvite::Pointwise, pointwise)
 HALIDE_REGISTER_GENERATOR(sylvite::ThresholdBits, threshold_bits)
+HALIDE_REGISTER_GENERATOR(sylvite::PoolPlanes, pool_planes)
 HALIDE_REGISTER_GENERATOR(sylvite::FloatPool, float_pool)
 HALIDE_REGISTER_GENERATOR(sylvite::Softmax, softmax)

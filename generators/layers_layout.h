@@ -3,7 +3,7 @@
 
 namespace sylvite {
 
-/// Filters lie side by side in panels: a cache line of them for each step along the depth.
+/// Float filters lie side by side in panels: a cache line of them for each step along the depth.
 inline constexpr int filter_panel_bytes = 64;
 
 /// Filters and thresholds are padded to a multiple of this, which every tile divides.

@@ -10,7 +10,7 @@
 namespace sylvite {
 
 struct FilterParameters {
-  /// The sums that are in registers together.
+  /// The sums that are in registers together. With bits, a tile is one element of the output wide.
   Tunable<int> tile_filters{"tile_filters", 16, {8, 16, 32}};
   Tunable<int> tile_rows{"tile_rows", 5, {1, 2, 3, 4, 5, 6, 8}, {1, 16}};
   /// The tiles that pass over the same filters before the next filters have their turn.
@@ -42,6 +42,9 @@ void schedule_survey_cpu(Halide::Func seen, Halide::Func out);
 void schedule_elements_cpu(Halide::Func out, const ElementParameters& parameters,
                            const Halide::Target& target,
                            const std::vector<Halide::Expr>& rare = {});
+
+/// After schedule_elements_cpu.
+void schedule_planes_cpu(Halide::Func any, const Halide::Func& out);
 
 void schedule_threshold_cpu(Halide::Func out, const Halide::Expr& count,
                             const TaskParameters& parameters);

@@ -1,4 +1,4 @@
-#include <algorithm>
+#include <numeric>
 
 #include "schedules/layers.h"
 
@@ -29,13 +29,15 @@ void vectorize_by_width(Stage stage, const Var& column, const Expr& width,
 
 void schedule_cpu(FilterStages& s, Func out, const FilterParameters& parameters,
                   const Target& target) {
-  const int filters = parameters.tile_filters, rows = parameters.tile_rows;
-  const int lanes = std::min(target.natural_vector_size(s.sums.type()), filters);
+  const bool thresholded = s.group_filters > 0;
+  const int filters = thresholded ? s.group_filters : parameters.tile_filters;
+  const int rows = parameters.tile_rows;
+  tune_only_if(!thresholded || parameters.tile_filters == 16, "tile_filters has no effect");
+  const int lanes = std::gcd(target.natural_vector_size(s.sums.type()), filters);
   const int registers =
       target.arch == Target::ARM || target.natural_vector_size<float>() == 16 ? 32 : 16;
   tune_only_if(filters / lanes * (rows + 1) < registers, "the tile exceeds the register file");
 
-  const bool thresholded = s.signs.defined();
   const Var column = out.args()[0];
   const Var across{"across"}, down{"down"}, block{"block"}, task{"task"}, lane{"lane"};
   if (!thresholded) {
@@ -43,7 +45,7 @@ void schedule_cpu(FilterStages& s, Func out, const FilterParameters& parameters,
   }
   // Tiles go down before they go across, so that their filters stay in the L1 cache. Edge tiles are
   // summed in full and stored in part.
-  out.tile(column, s.row, across, down, column, s.row, filters / (thresholded ? 8 : lanes), rows,
+  out.tile(column, s.row, across, down, column, s.row, thresholded ? 1 : filters / lanes, rows,
            TailStrategy::GuardWithIf)
       .split(down, block, down, parameters.block_tiles, TailStrategy::GuardWithIf)
       .reorder(column, s.row, down, across, block)
@@ -51,14 +53,8 @@ void schedule_cpu(FilterStages& s, Func out, const FilterParameters& parameters,
       .parallel(task)
       .unroll(column)
       .unroll(s.row)
-      .never_partition_all();
-  if (thresholded) {
-    s.signs.compute_at(out, down)
-        .store_in(MemoryType::Register)
-        .bound_extent(s.group, 1)
-        .bound_extent(s.row, rows)
-        .unroll(s.row);
-  }
+      .never_partition(task)
+      .always_partition(down);
 
   s.sums.compute_at(out, down)
       .store_in(MemoryType::Register)
@@ -95,6 +91,12 @@ void schedule_elements_cpu(Func out, const ElementParameters& parameters, const 
     vectorize_by_width(out.specialize(condition), column, width, {lanes});
   }
   vectorize_by_width(out, column, width, {lanes});
+}
+
+void schedule_planes_cpu(Func any, const Func& out) {
+  const Var word = any.args()[0];
+  any.compute_at(out, out.args()[0]).vectorize(word);
+  any.update().reorder(word, any.rvars()[0]).vectorize(word);
 }
 
 void schedule_threshold_cpu(Func out, const Expr& count, const TaskParameters& parameters) {

@@ -21,8 +21,7 @@ constexpr float nan = std::numeric_limits<float>::quiet_NaN();
 
 class FloatConvolution : public OnEveryPath {};
 INSTANTIATE_TEST_SUITE_P(, FloatConvolution,
-                         testing::ValuesIn(paths({ShapeClass::general, ShapeClass::few_rows,
-                                                  ShapeClass::few_columns})),
+                         testing::ValuesIn(paths({ShapeClass::general, ShapeClass::few_rows})),
                          testing::PrintToStringParamName());
 
 FloatConvSpec on_pixels(FloatConvSpec spec, LayerValues values = LayerValues::uint8) {
@@ -33,7 +32,7 @@ FloatConvSpec on_pixels(FloatConvSpec spec, LayerValues values = LayerValues::ui
 }
 
 TEST_P(FloatConvolution, FillsEdgeTiles) {
-  for (const int64_t filters : {1, 8, 15, 17, 33}) {
+  for (const int64_t filters : {1, 16, 17, 24, 33}) {
     for (const int64_t width : {2, 7, 10}) {
       SCOPED_TRACE(cases::shape_name({filters, width}));
       FloatConvSpec spec{.x = {1, 2, width, 3}, .filters = filters, .size = 2};
@@ -56,6 +55,20 @@ TEST_P(FloatConvolution, TakesEveryGeometry) {
     EXPECT_TRUE(passes(FloatConvCase(spec)));
     EXPECT_TRUE(passes(FloatConvCase(on_pixels(spec))));
     EXPECT_TRUE(passes(FloatConvCase(on_pixels(spec, LayerValues::int8))));
+  }
+}
+
+TEST_P(FloatConvolution, PoolsBeforeItsThresholds) {
+  for (const int64_t filters : {3, 40}) {
+    for (const Size2d pool : {Size2d(2), Size2d(1, 3), Size2d(5, 9)}) {
+      const FloatConvSpec spec{.x = {2, 5, 10, 1},
+                               .filters = filters,
+                               .size = {1, 2},
+                               .thresholded = true,
+                               .pool = pool};
+      EXPECT_TRUE(passes(FloatConvCase(spec)));
+      EXPECT_TRUE(passes(FloatConvCase(on_pixels(spec))));
+    }
   }
 }
 

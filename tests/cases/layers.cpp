@@ -99,7 +99,8 @@ View<const float, 4>::Extents weight_shape(const FloatConvSpec& spec) {
 
 Shape conv_output(const FloatConvSpec& spec) {
   Shape out = float_conv_shape(image_of(spec.x), Shape(weight_shape(spec)), spec.options);
-  out[2] = spec.thresholded ? packed_words(out[2]) : out[2];
+  out = {out[0] / spec.pool.y, out[1] / spec.pool.x,
+         spec.thresholded ? packed_words(out[2]) : out[2]};
   return batch_of(spec.x[0], out);
 }
 
@@ -152,8 +153,9 @@ FloatConv FloatConvCase::prepare() {
   const ConvOptions& options = spec_.options;
   const auto slides = slides_of({spec_.size, options.stride, options.dilation, options.padding});
   sums_ = for_each_sample(x_, [&](const Sample& in) {
-    return reference::conv(in, weights_, spec_.filters, slides[0], slides[1], options.groups,
-                           options.pad_value);
+    const Sample sums = reference::conv(in, weights_, spec_.filters, slides[0], slides[1],
+                                        options.groups, options.pad_value);
+    return spec_.pool == Size2d(1) ? sums : pooled(sums, {spec_.pool}, false);
   });
   const int64_t rows = std::ssize(sums_) / spec_.filters;
   for (int64_t filter = 0; filter < spec_.filters; ++filter) {
@@ -165,7 +167,8 @@ FloatConv FloatConvCase::prepare() {
   return {image_of(spec_.x),
           {weights_.data(), shape},
           options,
-          spec_.thresholded ? std::optional(Thresholds{levels_, flip_}) : std::nullopt};
+          spec_.thresholded ? std::optional(Thresholds{levels_, flip_}) : std::nullopt,
+          spec_.pool};
 }
 
 void FloatConvCase::run(const Context& context) {

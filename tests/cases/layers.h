@@ -29,6 +29,7 @@ struct FloatConvSpec {
   Size2d size = 1;
   ConvOptions options = {};
   bool thresholded = false;
+  Size2d pool = 1;
   LayerValues values = LayerValues::reals;
   /// Weights are integers up to this size, or reals if it is 0.
   int64_t largest_weight = 0;

@@ -7,17 +7,21 @@ namespace {
 TuningSuite conv_suite(const TunedVariant& variant) {
   TuningSuite suite;
   suite.syntax =
-      "NxHxWxC,filters=O[,k=1][,stride=1][,pad=0][,groups=1][,out=floats|bits|pixel_bits]";
+      "NxHxWxC,filters=O[,k=1][,stride=1][,pad=0][,groups=1][,pool=1][,out=floats|bits|pixel_bits]";
   suite.search = {"1x64x64x3,filters=32,k=5", "1x32x32x3,filters=64,k=3,pad=1",
                   "1x30x30x3,filters=16,k=3", "1x28x28x1,filters=20,k=5",
                   "1x28x28x1,filters=48,k=3"};
-  suite.held_out = {"1x96x96x3,filters=64,k=7,stride=2,pad=3", "1x48x48x3,filters=48,k=3",
+  suite.held_out = {"1x96x96x3,filters=64,k=7,stride=2,pad=3", "1x48x48x3,filters=12,k=3",
                     "1x40x40x3,filters=24,k=3,stride=2", "4x16x16x3,filters=96,k=3"};
   for (const std::string filters : {"1", "9", "16", "17", "33", "70"}) {
     suite.edges.insert(suite.edges.end(),
                        {"1x3x3x3,k=3,filters=" + filters, "2x5x7x1,k=3,pad=1,filters=" + filters});
   }
-  if (variant.has("bits") || variant.has("pixel")) {
+  if (variant.has("planes")) {
+    suite.search = {"1x64x64x1,filters=32,pool=2,out=bits", "1x24x24x1,filters=16,pool=2,out=bits"};
+    suite.held_out = {"1x32x32x1,filters=64,pool=2,out=bits"};
+    suite.edges = {"2x2x2x1,pool=2,out=bits", "1x7x11x1,filters=70,pool=2,out=bits"};
+  } else if (variant.has("bits") || variant.has("pixel")) {
     for (std::vector<std::string>* shapes : {&suite.search, &suite.held_out, &suite.edges}) {
       for (std::string& shape : *shapes) {
         shape += variant.has("pixel") ? ",out=pixel_bits" : ",out=bits";
@@ -45,6 +49,7 @@ TuningSuite conv_suite(const TunedVariant& variant) {
                                   .padding = shape.number("pad", 0),
                                   .groups = shape.number("groups", 1)},
                       .thresholded = kind > 0,
+                      .pool = shape.number("pool", 1),
                       .values = kind == 2 ? LayerValues::uint8 : LayerValues::reals,
                       .largest_weight = kind == 2 ? 1 : 0,
                       .placement = placement});
@@ -86,7 +91,7 @@ TuningSuite rows_suite(RowLayer layer) {
 }
 
 TuningSuite suite_for(const TunedVariant& variant) {
-  if (variant.has("pool")) {
+  if (variant.has("_pool")) {
     return pool_suite(variant.has("avg"));
   }
   for (const auto& [name, layer] : {std::pair{"pointwise", RowLayer::pointwise},

@@ -90,9 +90,17 @@ Shape float_conv_shape(const Shape& image, const Shape& weights, const ConvOptio
 
 struct FloatConv::State {
   State(const Shape& image_shape, const View<const float, 4>& weights, const ConvOptions& geometry,
-        const std::optional<Thresholds>& thresholds);
+        const std::optional<Thresholds>& thresholds, Size2d pool_size);
 
-  [[nodiscard]] int64_t pixels() const { return out[0] * out[1]; }
+  [[nodiscard]] int64_t cells() const { return pool.y * pool.x; }
+  /// The sums of one filter on one image.
+  [[nodiscard]] int64_t pixels() const { return out[0] * out[1] * cells(); }
+  [[nodiscard]] int64_t pair_words() const {
+    return for_pixels.has_value() ? bundle * product(padded) : 0;
+  }
+  [[nodiscard]] int64_t plane_words() const {
+    return cells() > 1 ? bundle * pixels() * packed_words(out[2]) : 0;
+  }
   /// With room for the last tile of a depthwise filter to read past the channels.
   [[nodiscard]] int64_t copy_floats() const {
     return is_copied ? round_up(bundle * product(padded) + filter_multiple, filter_multiple) : 0;
@@ -101,32 +109,47 @@ struct FloatConv::State {
   void list_offsets(const Window& window, int64_t channels);
   void copy_padded(const float* x, int64_t count, float* copy) const;
   void run_floats(runtime::Call& call, const float* x, int64_t count, float* result) const;
+  /// Runs a kernel that writes its bits in elements of type Group.
+  template <class Group, class Kernel, class... Arguments>
+  void run_thresholded(runtime::Call& call, Kernel kernel, const View<uint32_t, 2>& words,
+                       const Arguments&... arguments) const;
   void run_bits(runtime::Call& call, const float* x, int64_t count, uint32_t* pairs,
                 uint32_t* result) const;
 
   Shape image, padded, out;
   ConvOptions options;
+  Size2d pool;
   bool is_depthwise, is_copied;
   int64_t bundle;
   /// In a bundle of padded images: where each window starts, and where its taps lie from there.
+  /// The windows of each cell of a pool follow each other, so that whole planes can be pooled.
   std::vector<int32_t> row_offsets, depth_offsets;
-  std::vector<layers::Panels<float, 1>> groups;
+  std::vector<layers::Panels> groups;
   /// These are empty without thresholds.
   std::vector<float> levels;
-  std::vector<uint32_t> flip;
+  std::vector<uint32_t> flip, pooled_flip;  ///< With a pool, the first is 0; the other has a plane.
   std::optional<PixelFilters> for_pixels;
   std::vector<int32_t> pair_row_offsets;
 };
 
 FloatConv::State::State(const Shape& image_shape, const View<const float, 4>& weights,
-                        const ConvOptions& geometry, const std::optional<Thresholds>& thresholds)
+                        const ConvOptions& geometry, const std::optional<Thresholds>& thresholds,
+                        Size2d pool_size)
     : image(image_shape),
       out(float_conv_shape(image, Shape(weights.extents()), geometry)),
       options(geometry),
+      pool(pool_size),
       is_depthwise(options.groups > 1 && options.groups == image[2] && options.groups == out[2]),
       is_copied(is_depthwise || options.padding != Padding(0)) {
   const Checks checks("conv");
   checks.input({"weights", weights});
+  const Size2d largest = thresholds.has_value() ? Size2d(out[0], out[1]) : 1;
+  if (pool.y < 1 || pool.x < 1 || pool.y > largest.y || pool.x > largest.x) {
+    checks.fail(ErrorCode::bad_value, "pool is ", to_string(Shape{pool.y, pool.x}),
+                " but must be from 1 to ", to_string(Shape{largest.y, largest.x}),
+                thresholds.has_value() ? "" : " without thresholds");
+  }
+  out = {out[0] / pool.y, out[1] / pool.x, out[2]};
   padded = padded_shape(image, options.padding);
   bundle =
       std::max<int64_t>(std::min(bundle_pixels / pixels(), bundle_elements / product(padded)), 1);
@@ -149,6 +172,12 @@ FloatConv::State::State(const Shape& image_shape, const View<const float, 4>& we
   levels.assign(round_up(filters, filter_multiple), std::numeric_limits<float>::infinity());
   std::copy_n(thresholds->levels.data(), filters, levels.begin());
   flip.assign(thresholds->flip.data(), thresholds->flip.data() + packed_words(filters));
+  if (cells() > 1) {
+    for (int64_t pixel = 0; pixel < out[0] * out[1]; ++pixel) {
+      pooled_flip.insert(pooled_flip.end(), flip.begin(), flip.end());
+    }
+    std::ranges::fill(flip, 0);
+  }
   if (product(padded) <= max_extent / pixel_pair_bytes && layers::suits_pixels(weights)) {
     for_pixels = layers::pixel_filters(weights, depth_offsets, thresholds->levels);
     for (const int32_t offset : row_offsets) {
@@ -161,9 +190,10 @@ void FloatConv::State::list_offsets(const Window& window, int64_t channels) {
   const auto offset = [&](int64_t n, int64_t y, int64_t x, int64_t c) {
     return static_cast<int32_t>(((n * padded[0] + y) * padded[1] + x) * padded[2] + c);
   };
-  for (int64_t n = 0; n < bundle; ++n) {
-    for (int64_t y = 0; y < out[0]; ++y) {
-      for (int64_t x = 0; x < out[1]; ++x) {
+  for (int64_t plane = 0; plane < bundle * cells(); ++plane) {
+    const int64_t n = plane / cells(), cell = plane % cells();
+    for (int64_t y = cell / pool.x; y < out[0] * pool.y; y += pool.y) {
+      for (int64_t x = cell % pool.x; x < out[1] * pool.x; x += pool.x) {
         row_offsets.push_back(offset(n, y * window.stride.y, x * window.stride.x, 0));
       }
     }
@@ -197,65 +227,71 @@ void FloatConv::State::run_floats(runtime::Call& call, const float* x, int64_t c
   const int64_t channels = image[2] / std::ssize(groups), filters = out[2] / std::ssize(groups);
   const int64_t size = count * product(padded) + (is_depthwise ? filter_multiple : 0);
   call.for_each(std::ssize(groups), [&](int64_t group, runtime::Call& its_call) {
-    const auto& panels = groups[group];
-    its_call.run(
-        is_depthwise ? kernels::float_conv_depthwise : kernels::float_conv,
-        rows <= 2 ? ShapeClass::few_rows : ShapeClass::general,
-        by_offsets(x + group * channels, size - group * channels), first_of(row_offsets, rows),
-        View<const int32_t, 1>(depth_offsets),
-        View<const float, 3>(panels.data(), {panels.count(), panels.steps(), panels.width}),
-        View<float, 2>(result + group * filters, {rows, filters}, {out[2], 1}));
+    its_call.run(is_depthwise ? kernels::float_conv_depthwise : kernels::float_conv,
+                 rows <= 2 ? ShapeClass::few_rows : ShapeClass::general,
+                 by_offsets(x + group * channels, size - group * channels),
+                 first_of(row_offsets, rows), View<const int32_t, 1>(depth_offsets),
+                 groups[group].view(),
+                 View<float, 2>(result + group * filters, {rows, filters}, {out[2], 1}));
   });
+}
+
+template <class Group, class Kernel, class... Arguments>
+void FloatConv::State::run_thresholded(runtime::Call& call, Kernel kernel,
+                                       const View<uint32_t, 2>& words,
+                                       const Arguments&... arguments) const {
+  constexpr int64_t width = 8 * sizeof(Group);
+  const int64_t rows = words.extent(0), stride = words.extent(1) * 32 / width;
+  const int64_t count = round_up(out[2], width) / width;
+  if (count != stride) {
+    std::fill_n(words.data(), rows * words.extent(1), 0);
+  }
+  call.run(kernel, ShapeClass::general, arguments...,
+           View<const Group, 1>(reinterpret_cast<const Group*>(flip.data()), {count}),
+           View<Group, 2>(reinterpret_cast<Group*>(words.data()), {rows, count}, {stride, 1}));
 }
 
 void FloatConv::State::run_bits(runtime::Call& call, const float* x, int64_t count, uint32_t* pairs,
                                 uint32_t* result) const {
   const int64_t rows = count * pixels(), size = count * product(padded);
-  const int64_t words = packed_words(out[2]), octets = round_up(out[2], 8) / 8;
-  if (octets != 4 * words) {
-    std::fill_n(result, rows * words, 0);
-  }
-  const View<uint8_t, 2> bits(reinterpret_cast<uint8_t*>(result), {rows, octets}, {4 * words, 1});
-  const View<const uint8_t, 1> flip_octets(reinterpret_cast<const uint8_t*>(flip.data()), {octets});
-  // Narrow tiles are a little slower, and pay only where wide ones would waste much.
-  const auto class_for = [&](int64_t narrow) {
-    const bool wastes = 5 * round_up(out[2], 2 * narrow) > 6 * round_up(out[2], narrow);
-    return wastes ? ShapeClass::few_columns : ShapeClass::general;
-  };
-
+  const View<uint32_t, 2> words(result, {rows, packed_words(out[2])});
   if (for_pixels.has_value()) {
     std::array<uint32_t, PixelFilters::zero_points.size()> seen{};
     call.run(kernels::survey_pixels, ShapeClass::general, View<const float, 1>(x, {size}),
              View<uint32_t, 1>(seen));
     const size_t kind = seen[0] <= UINT8_MAX ? 0 : 1;
     if (seen[kind] <= UINT8_MAX) {
-      const auto& [steps, panels, start, pixel_levels] = *for_pixels;
       call.run(kernels::pair_pixels, ShapeClass::general, View<const float, 2>(x, {1, size}),
                PixelFilters::zero_points[kind], View<uint32_t, 2>(pairs, {1, size}));
-      call.run(
-          kernels::pixel_conv_bits, class_for(16),
-          by_offsets(reinterpret_cast<const uint8_t*>(pairs), size * pixel_pair_bytes),
-          first_of(pair_row_offsets, rows), View<const int32_t, 1>(steps),
-          View<const int8_t, 4>(panels.data(), {panels.count(), panels.steps(), panels.width, 2}),
-          View<const int16_t, 1>(start), View<const int16_t, 1>(pixel_levels[kind]), flip_octets,
-          bits);
-      return;
+      const auto run = [&]<class Group>(auto kernel, Group /*type*/) {
+        run_thresholded<Group>(
+            call, kernel, words,
+            by_offsets(reinterpret_cast<const uint8_t*>(pairs), size * pixel_pair_bytes),
+            first_of(pair_row_offsets, rows), View<const int32_t, 1>(for_pixels->depth_offsets),
+            for_pixels->view(), View<const int16_t, 1>(for_pixels->start),
+            View<const int16_t, 1>(for_pixels->levels[kind]));
+      };
+      // A narrow tile takes two thirds of the time of a wide one.
+      return out[2] <= 16 ? run(kernels::pixel_conv_bits_16, uint16_t{})
+                          : run(kernels::pixel_conv_bits_32, uint32_t{});
     }
   }
-  const auto& panels = groups.front();
-  call.run(kernels::float_conv_bits, class_for(8), by_offsets(x, size), first_of(row_offsets, rows),
-           View<const int32_t, 1>(depth_offsets),
-           View<const float, 3>(panels.data(), {panels.count(), panels.steps(), panels.width}),
-           View<const float, 1>(levels), flip_octets, bits);
+  const auto run = [&]<class Group>(auto kernel, Group /*type*/) {
+    run_thresholded<Group>(call, kernel, words, by_offsets(x, size), first_of(row_offsets, rows),
+                           View<const int32_t, 1>(depth_offsets), groups.front().view(),
+                           View<const float, 1>(levels));
+  };
+  out[2] > 16 && out[2] <= 24 ? run(kernels::float_conv_bits_24, uint32_t{})
+                              : run(kernels::float_conv_bits_16, uint16_t{});
 }
 
 FloatConv::FloatConv(const Shape& image, const View<const float, 4>& weights,
-                     const ConvOptions& options, const std::optional<Thresholds>& thresholds)
-    : state_(std::make_shared<State>(image, weights, options, thresholds)) {}
+                     const ConvOptions& options, const std::optional<Thresholds>& thresholds,
+                     Size2d pool)
+    : state_(std::make_shared<State>(image, weights, options, thresholds, pool)) {}
 
 int64_t FloatConv::scratch_bytes() const {
-  const int64_t pairs = has_pixel_kernel() ? state_->bundle * product(state_->padded) : 0;
-  return state_->copy_floats() * int64_t{sizeof(float)} + pairs * pixel_pair_bytes;
+  return 4 * (state_->copy_floats() + state_->pair_words() + state_->plane_words());
 }
 
 int64_t FloatConv::weight_bytes() const {
@@ -292,21 +328,29 @@ void FloatConv::run(const FloatImages& x, const AnyView& out, std::span<std::byt
   check_dense(checks, "x", x);
   check_dense(checks, "out", out);
 
-  const double products = static_cast<double>(std::min(batch, s.bundle) * product(s.out)) *
+  const double products = static_cast<double>(std::min(batch, s.bundle) * s.pixels() * s.out[2]) *
                           static_cast<double>(s.depth_offsets.size());
   runtime::Call call(context, nanoseconds_per_product * products / (has_pixel_kernel() ? 4 : 1));
+  auto* pairs = reinterpret_cast<uint32_t*>(copy.data() + s.copy_floats());
+  uint32_t* planes = pairs + s.pair_words();
+  const int64_t out_size = s.out[0] * s.out[1] * width;
   for (int64_t first = 0; first < batch; first += s.bundle) {
-    const int64_t count = std::min(s.bundle, batch - first), done = first * s.pixels() * width;
+    const int64_t count = std::min(s.bundle, batch - first);
     const float* images = x.data() + first * product(s.image);
     if (s.is_copied) {
       s.copy_padded(images, count, copy.data());
       images = copy.data();
     }
-    if (gives_bits) {
-      s.run_bits(call, images, count, reinterpret_cast<uint32_t*>(copy.data() + s.copy_floats()),
-                 static_cast<uint32_t*>(out.data()) + done);
-    } else {
-      s.run_floats(call, images, count, static_cast<float*>(out.data()) + done);
+    if (!gives_bits) {
+      s.run_floats(call, images, count, static_cast<float*>(out.data()) + first * out_size);
+      continue;
+    }
+    uint32_t* words = static_cast<uint32_t*>(out.data()) + first * out_size;
+    s.run_bits(call, images, count, pairs, s.cells() > 1 ? planes : words);
+    if (s.cells() > 1) {
+      call.run(kernels::pool_planes, ShapeClass::general,
+               View<const uint32_t, 3>(planes, {count, s.cells(), out_size}),
+               View<const uint32_t, 1>(s.pooled_flip), View<uint32_t, 2>(words, {count, out_size}));
     }
   }
 }

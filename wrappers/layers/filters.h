@@ -18,30 +18,47 @@ constexpr int64_t round_up(int64_t value, int64_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
 
-/// Weights as [panel, step, filter of the panel], with `Taps` weights of a filter in each step.
-template <class T, int Taps>
-class Panels {
+/// Zeros, starting on a cache line.
+template <class T>
+class AlignedArray {
  public:
-  static constexpr int64_t width = filter_panel_bytes / (Taps * sizeof(T));
+  explicit AlignedArray(int64_t size) : lines_(round_up(size, line_size) / line_size) {}
 
-  Panels(int64_t filters, int64_t steps)
-      : count_(round_up(filters, filter_multiple) / width), steps_(steps), lines_(count_ * steps) {}
-
-  T& at(int64_t filter, int64_t step, int tap = 0) {
-    return lines_[filter / width * steps_ + step].values[filter % width * Taps + tap];
-  }
+  T& operator[](int64_t index) { return lines_[index / line_size].values[index % line_size]; }
   [[nodiscard]] const T* data() const { return lines_.front().values.data(); }
-  [[nodiscard]] int64_t count() const { return count_; }
-  [[nodiscard]] int64_t steps() const { return steps_; }
-  [[nodiscard]] int64_t bytes() const { return count_ * steps_ * filter_panel_bytes; }
+  [[nodiscard]] int64_t bytes() const { return std::ssize(lines_) * filter_panel_bytes; }
 
  private:
+  static constexpr int64_t line_size = filter_panel_bytes / sizeof(T);
+
   struct alignas(filter_panel_bytes) Line {
-    std::array<T, width * Taps> values{};
+    std::array<T, line_size> values{};
   };
 
-  int64_t count_, steps_;
   std::vector<Line> lines_;
+};
+
+/// Float weights as [panel, tap, filter of the panel].
+class Panels {
+ public:
+  Panels(int64_t filters, int64_t taps)
+      : count_(round_up(filters, filter_multiple) / width),
+        taps_(taps),
+        weights_(count_ * taps * width) {}
+
+  float& at(int64_t filter, int64_t tap) {
+    return weights_[(filter / width * taps_ + tap) * width + filter % width];
+  }
+  [[nodiscard]] View<const float, 3> view() const {
+    return {weights_.data(), {count_, taps_, width}};
+  }
+  [[nodiscard]] int64_t bytes() const { return weights_.bytes(); }
+
+ private:
+  static constexpr int64_t width = filter_panel_bytes / sizeof(float);
+
+  int64_t count_, taps_;
+  AlignedArray<float> weights_;
 };
 
 /// Calls `visit(filter, tap, weight)` for each weight, in order.
@@ -69,9 +86,13 @@ struct PixelFilters {
   static constexpr int64_t largest_sum_of_sizes = (UINT16_MAX - 1) / UINT8_MAX;
 
   std::vector<int32_t> depth_offsets;  ///< Of the first tap of each pair.
-  Panels<int8_t, 2> weights;
+  AlignedArray<int8_t> weights;        ///< [step, filter, half]
   std::vector<int16_t> start;
   std::array<std::vector<int16_t>, zero_points.size()> levels;
+
+  [[nodiscard]] View<const int8_t, 3> view() const {
+    return {weights.data(), {std::ssize(depth_offsets), std::ssize(start), 2}};
+  }
 };
 
 inline bool suits_pixels(const View<const float, 4>& weights) {
@@ -101,10 +122,13 @@ inline PixelFilters pixel_filters(const View<const float, 4>& weights,
   }
 
   const int64_t count = weights.extent(0), padded = round_up(count, filter_multiple);
-  PixelFilters filters{steps, {count, std::ssize(steps)}, std::vector<int16_t>(padded), {}};
+  PixelFilters filters{steps,
+                       AlignedArray<int8_t>(std::ssize(steps) * padded * 2),
+                       std::vector<int16_t>(padded),
+                       {}};
   std::vector<double> least(count), sum(count);
   for_each_weight(weights, [&](int64_t filter, int64_t tap, float weight) {
-    filters.weights.at(filter, place[tap] / 2, static_cast<int>(place[tap] % 2)) =
+    filters.weights[(place[tap] / 2 * padded + filter) * 2 + place[tap] % 2] =
         static_cast<int8_t>(weight);
     least[filter] += UINT8_MAX * std::min<double>(weight, 0);
     sum[filter] += weight;

@@ -47,14 +47,17 @@ bool can_take_thresholds(const Operation& operation) {
 }
 
 bool can_take_pool(const Operation& operation, const Window& window) {
-  if (operation.action != Action::binary_conv || operation.pool.size != Size2d(1)) {
+  const bool is_conv =
+      operation.action == Action::binary_conv || operation.action == Action::float_conv;
+  if (!is_conv || operation.pool.size != Size2d(1) || window.stride != window.size ||
+      window.padding != Padding(0)) {
     return false;
   }
   const Shape& weights = operation.layer->weight_shape;
   const int64_t cells = window.size.y * window.size.x;
-  return window.stride == window.size && window.padding == Padding(0) &&
-         cells <= max_fused_pool_cells &&
-         cells * weights[1] * weights[2] * (weights[3] + 7) <= max_stack_depth;
+  return operation.action == Action::float_conv ||
+         (cells <= max_fused_pool_cells &&
+          cells * weights[1] * weights[2] * (weights[3] + 7) <= max_stack_depth);
 }
 
 class Lowering {

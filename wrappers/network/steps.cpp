@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <optional>
 
@@ -121,21 +122,42 @@ std::string with_fused(std::string text, const Operation& operation) {
   return text;
 }
 
+/// A fused pool takes the greatest sum, compares, and then flips. Where the pool and the threshold
+/// disagree about the flip, the least sum is wanted, which is minus the greatest of the negated
+/// filter. Negates such filters, and returns the comparisons for the kernel.
+template <class T, class Negate>
+Comparisons for_fused_pool(const Operation& operation, std::vector<T>& weights, Negate negate) {
+  Comparisons comparisons = operation.thresholds;
+  for (size_t c = 0; c < comparisons.size() && operation.pool.size != Size2d(1); ++c) {
+    const bool flip = !operation.pool_comparisons.empty() && operation.pool_comparisons[c].flip;
+    if (flip != comparisons[c].flip) {
+      const size_t size = weights.size() / comparisons.size();
+      const std::span filter = std::span(weights).subspan(c * size, size);
+      std::ranges::transform(filter, filter.begin(), negate);
+      // sum <= level just when -sum is above the float below -level.
+      comparisons[c] = {
+          std::nextafter(-comparisons[c].level, -std::numeric_limits<float>::infinity()), flip};
+    }
+  }
+  return comparisons;
+}
+
 void prepare_float_conv(const Operation& operation, Step& step) {
   const Layer& layer = *operation.layer;
   const Shape& shape = layer.weight_shape;
-  std::vector<float> signs;
+  std::vector<float> weights = layer.values;
   for (size_t word = 0; word < layer.bits.size(); word += packed_words(shape[3])) {
     for (int64_t c = 0; c < shape[3]; ++c) {
-      signs.push_back(bit_at(&layer.bits[word], c) ? 1 : -1);
+      weights.push_back(bit_at(&layer.bits[word], c) ? 1 : -1);
     }
   }
-  const std::vector<float> levels = levels_of(operation.thresholds);
-  const std::vector<uint32_t> flip = flips_of(operation.thresholds);
+  const Comparisons comparisons = for_fused_pool(operation, weights, std::negate());
+  const std::vector<float> levels = levels_of(comparisons);
+  const std::vector<uint32_t> flip = flips_of(comparisons);
   const FloatConv conv(
-      operation.in.shape(),
-      {(signs.empty() ? layer.values : signs).data(), {shape[0], shape[1], shape[2], shape[3]}},
-      layer.conv, operation.gives_bits ? std::optional(Thresholds{levels, flip}) : std::nullopt);
+      operation.in.shape(), {weights.data(), {shape[0], shape[1], shape[2], shape[3]}}, layer.conv,
+      operation.gives_bits ? std::optional(Thresholds{levels, flip}) : std::nullopt,
+      operation.pool.size);
 
   step.info.kernel = (conv.has_pixel_kernel() ? "8-bit or float " : "float ") + conv_text(layer);
   step.info.weight_bytes = conv.weight_bytes();
@@ -176,25 +198,11 @@ void prepare_binary_conv(const Operation& operation, Step& step) {
                                         : Size2d(layer.weight_shape[1], layer.weight_shape[2]);
   std::vector<uint32_t> bits =
       layer.is_vector() ? filters_over(in, layer, operation.reads_channels_first) : layer.bits;
-
-  // A fused pool takes the greatest sum and then flips. Where the pool and the threshold disagree
-  // about the flip, the least sum is wanted, which is the greatest of the negated filter.
-  Comparisons comparisons = operation.thresholds;
+  const Comparisons comparisons = for_fused_pool(operation, bits, std::bit_not());
   std::vector<int32_t> levels;
-  const int64_t filter_words = std::ssize(bits) / out.channels;
-  for (int64_t c = 0; c < std::ssize(comparisons); ++c) {
+  for (const auto& [level, flip] : comparisons) {
     constexpr auto beyond = static_cast<float>(2 * max_depth);
-    levels.push_back(
-        static_cast<int32_t>(std::floor(std::clamp(comparisons[c].level, -beyond, beyond))));
-    const bool pool_flips =
-        !operation.pool_comparisons.empty() && operation.pool_comparisons[c].flip;
-    if (operation.pool.size != Size2d(1) && pool_flips != comparisons[c].flip) {
-      for (uint32_t& word : std::span(bits).subspan(c * filter_words, filter_words)) {
-        word = ~word;
-      }
-      levels[c] = -1 - levels[c];
-      comparisons[c].flip = pool_flips;
-    }
+    levels.push_back(static_cast<int32_t>(std::floor(std::clamp(level, -beyond, beyond))));
   }
 
   const auto& [stride, padding, dilation, groups, pad_value] = layer.conv;

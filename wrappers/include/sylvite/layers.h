@@ -51,8 +51,12 @@ class FloatConv {
   /// With `thresholds`, which need `groups` to be 1, the output is bits. If the weights are then
   /// small integers, such as +1 and -1, images that hold only uint8 or only int8 values take a
   /// faster kernel with the same results. The arrays are copied.
+  ///
+  /// With thresholds, a `pool` takes the greatest sum in each window before them. Windows lie side
+  /// by side, and rows and columns that fill none are dropped from OH and OW.
   FloatConv(const Shape& image, const View<const float, 4>& weights,
-            const ConvOptions& options = {}, const std::optional<Thresholds>& thresholds = {});
+            const ConvOptions& options = {}, const std::optional<Thresholds>& thresholds = {},
+            Size2d pool = 1);
   // A move would leave it without its weights.
   FloatConv(const FloatConv&) = default;
   FloatConv& operator=(const FloatConv&) = default;
