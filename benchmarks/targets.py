@@ -69,6 +69,9 @@ TARGETS = [
         general_rule("multiply_add_limit", *FLOAT_PEERS),
     ),
     (r"quaternion_threads/.*", Target({"two_threads": 1.8})),
+    (r"network/.*", Target({"onnxruntime": 10})),
+    (r"network_(dense|batch)/.*", Target({"onnxruntime": 2})),
+    (r"network_threads/.*", Target({"two_threads": 1.8})),
     (r"small_call/.*", Target({"two_threads": 1})),
     (r"tiny_call/.*", Target({"memcpy_16k": 1, "two_numpy_calls": 1})),
 ]

@@ -1,0 +1,118 @@
+"""The builder's binding, against PyTorch. The C++ tests cover the folding and the executor."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import sylvite
+from support import assert_same, every_layout, run_python
+
+RANDOM = np.random.default_rng(9)
+PIXELS = RANDOM.integers(0, 100, (3, 4, 9, 8)).astype(np.float32)
+
+
+def signs(*shape):
+    return RANDOM.choice([-1.0, 1.0], shape).astype(np.float32)
+
+
+def test_every_layer_with_its_options():
+    torch = pytest.importorskip("torch")
+    f, t = torch.nn.functional, torch.from_numpy
+    first, second, third, last = signs(6, 3, 2, 2), signs(8, 2, 2, 6), signs(5, 128), signs(4, 5)
+    scale, slope = 3 * signs(6), signs(8) / 4
+
+    b = sylvite.NetworkBuilder(PIXELS.shape[1:])
+    x = b.conv(b.input(), first, stride=(1, 2), padding=(2, 1, 0, 3), dilation=(2, 1), groups=2)
+    x = b.sign(b.affine(x, scale, 3), zero_is_positive=True)
+    x = b.binary_conv(x, sylvite.pack_bits(second), padding=1, pad_value=-1)
+    x = b.max_pool(b.prelu(x, slope), 2, ceil_mode=True)
+    x = b.add(b.avg_pool(x, 2, 1, (1, 1, 0, 0), count_include_pad=False), b.clip(x, -1, 4))
+    x = b.flatten(b.reshape(b.sign(x, threshold=7), (2, 8, 8)), "NCHW")
+    assert b.shape(x) == (128,)
+    scores = b.dense(b.relu(b.divide(b.binary_dense(x, sylvite.pack_bits(third)), 8)), last)
+
+    y = f.pad(t(PIXELS), (1, 3, 2, 0))
+    y = f.conv2d(y, t(first).permute(0, 3, 1, 2), None, (1, 2), 0, (2, 1), 2)
+    y = torch.where(y * t(scale)[:, None, None] + 3 >= 0, 1.0, -1.0)
+    y = f.conv2d(f.pad(y, (1, 1, 1, 1), value=-1), t(second).permute(0, 3, 1, 2))
+    y = f.max_pool2d(f.prelu(y, t(slope)), 2, ceil_mode=True)
+    y = f.avg_pool2d(y, 2, 1, 1, count_include_pad=False)[..., :-1, :-1] + y.clamp(-1, 4)
+    y = torch.where(y > 7, 1.0, -1.0).permute(0, 2, 3, 1).reshape(3, 2, 8, 8).permute(0, 3, 1, 2)
+    y = (y.flatten(1) @ t(third).T / 8).relu() @ t(last).T
+
+    assert y.unique().numel() > 4
+    assert torch.equal(b.build(scores).run(t(PIXELS)), y)
+    torch.testing.assert_close(b.build(b.softmax(scores)).run(t(PIXELS)), y.softmax(1))
+    torch.testing.assert_close(b.build(b.log_softmax(scores)).run(t(PIXELS)), y.log_softmax(1))
+
+
+@every_layout
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int8])
+def test_arrays_of_any_layout(lay_out, dtype):
+    b = sylvite.NetworkBuilder(PIXELS.shape[1:], "NCHW")
+    network = b.build(b.affine(b.input(), lay_out(np.arange(4.0))), "NHWC")
+    expected = PIXELS.transpose(0, 2, 3, 1) * np.arange(4, dtype=np.float32)
+    assert_same(network.run(lay_out(PIXELS.astype(dtype))), expected)
+    out = lay_out(np.zeros_like(expected))
+    assert network.run(PIXELS.astype(dtype), out=out) is out
+    assert_same(out.astype(np.float32), expected)
+    assert network.run(PIXELS[:0]).shape == (0, 9, 8, 4)
+
+
+def test_a_network_outlives_its_builder_and_serves_threads():
+    weights = signs(7, 300)
+    b = sylvite.NetworkBuilder(300)
+    network = b.build(b.binary_dense(b.sign(b.input()), sylvite.pack_bits(weights)))
+    del b
+    batches = [signs(count, 300) for count in range(1, 400, 13)]
+    with ThreadPoolExecutor(4) as pool:
+        for x, scores in zip(batches, pool.map(network.run, batches), strict=True):
+            assert_same(scores, x @ weights.T)
+
+
+def test_zero_stays_positive_when_subnormals_are_flushed():
+    pytest.importorskip("torch")
+    code = """
+import numpy as np, sylvite, torch
+torch.set_flush_denormal(True)
+b = sylvite.NetworkBuilder(9)
+assert (b.build(b.sign(b.input(), zero_is_positive=True)).run(np.zeros((1, 9), "f")) == 1).all()
+"""
+    process = run_python("-c", code)
+    assert process.returncode == 0, process.stderr
+
+
+def test_description():
+    b = sylvite.NetworkBuilder((5, 5, 3), "NHWC")
+    network = b.build(b.sign(b.name(b.conv(b.input(), signs(4, 2, 2, 3) / 3), "stem é")), "NHWC")
+    assert (network.input_shape, network.output_shape) == ((5, 5, 3), (4, 4, 4))
+    assert repr(network) == "<sylvite.Network from (5, 5, 3) to (4, 4, 4)>"
+    stem = network.profile()[1]
+    assert (stem.name, stem.kernel) == ("stem é", "float conv 2x2, threshold")
+    assert (stem.shape, stem.gives_bits, stem.multiply_adds) == ((4, 4, 4), True, 64 * 12)
+    assert stem.seconds > 0 == network.layers()[1].seconds
+    assert "float conv 2x2, threshold  4x4x4 bits" in str(network)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda b, x: b.relu(0), TypeError, "relu: x is 0 but must be a Value"),
+        (lambda b, x: b.relu(None), TypeError, "relu: x is None but"),
+        (lambda b, x: b.relu(sylvite.NetworkBuilder(3).input()), ValueError, "this builder"),
+        (lambda b, x: b.conv(x, signs(2, 3)), ValueError, "weights has shape .* rank 4"),
+        (lambda b, x: b.binary_conv(x, signs(2, 1, 1, 3)), TypeError, "weights .* pack_bits"),
+        (lambda b, x: b.affine(x, [1, 2]), ValueError, "scale has 2 elements .* 3 channels"),
+        (lambda b, x: b.affine(x, "1"), TypeError, "scale is '1' but must be a real number"),
+        (lambda b, x: b.flatten(x, "CHW"), ValueError, "layout is 'CHW' but"),
+        (lambda b, x: b.build(x, sample=(5,)), ValueError, r"sample is \[5\] but"),
+        (lambda b, x: b.build(x).run(signs(3, 2, 2)), ValueError, r"shape \[N, 3, 2, 2\]"),
+        (lambda b, x: b.build(x).run(np.ones((1, 3, 2, 2))), TypeError, "x has type float64"),
+        (lambda b, x: sylvite.NetworkBuilder((1, 3, 2, 2)), ValueError, "sample is .* 1 to 3"),
+    ],
+)
+def test_refusals(call, error, message):
+    b = sylvite.NetworkBuilder((3, 2, 2))
+    with pytest.raises(error, match=message):
+        call(b, b.input())
