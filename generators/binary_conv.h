@@ -12,6 +12,28 @@
 
 namespace sylvite {
 
+struct DepthwiseStages {
+  Halide::Var bit{"bit"}, half{"half"}, m{"m"};
+  Halide::RDom tap;
+  Halide::Func masks{"masks"};
+  Halide::Func mismatches{"mismatches"};  ///< (bit, half, m)
+};
+
+/// For each bit of a word, at how many taps `patches`, which is (half, tap, m), differs from
+/// `filters`, which is (half, tap).
+inline DepthwiseStages count_each_bit(const Halide::Func& patches, const Halide::Func& filters,
+                                      const Halide::Expr& taps) {
+  using namespace Halide;
+  DepthwiseStages s;
+  s.tap = RDom(0, taps, "tap");
+  s.masks(s.bit) = cast<uint16_t>(1 << s.bit);
+  const Expr mask = s.masks(s.bit);
+  s.mismatches(s.bit, s.half, s.m) = cast<uint16_t>(taps);
+  s.mismatches(s.bit, s.half, s.m) -=
+      cast<uint16_t>((patches(s.half, s.tap, s.m) & mask) == (filters(s.half, s.tap) & mask));
+  return s;
+}
+
 struct ConvStages {
   Halide::Var n{"n"}, m{"m"};
   Halide::RDom layer, border, cell;

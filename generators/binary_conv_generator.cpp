@@ -61,6 +61,25 @@ class ConvCounts : public Generator<ConvCounts> {
   MismatchStages s_;
 };
 
+/// The same for 32 channels that each have a filter of their own. A tap is a word.
+class DepthwiseCounts : public Generator<DepthwiseCounts> {
+ public:
+  Input<Buffer<uint16_t, 3>> patches{"patches"};  // (half, tap, m)
+  Input<Buffer<uint16_t, 2>> filters{"filters"};  // (half, tap)
+  Output<Buffer<uint16_t, 3>> out{"out"};         // (bit, half, m)
+
+  void generate() {
+    constexpr int halves = word_bits / half_word_bits;
+    start_at_zero(patches, filters, out);
+    patches.dim(1).set_stride(halves);
+    filters.dim(1).set_stride(halves);
+    out.dim(0).set_extent(half_word_bits).dim(1).set_extent(halves).set_stride(half_word_bits);
+    DepthwiseStages s = count_each_bit(patches, filters, filters.dim(1).extent());
+    out(s.bit, s.half, s.m) = s.mismatches(s.bit, s.half, s.m);
+    schedule_depthwise_cpu(s, out);
+  }
+};
+
 /// What the output steps share: the dot products of a tile. All its buffers cover whole panels.
 template <class Step>
 class OutputStep : public Generator<Step> {
@@ -156,6 +175,7 @@ class MaxPoolBits : public Generator<MaxPoolBits> {
 }  // namespace sylvite
 
 HALIDE_REGISTER_GENERATOR(sylvite::ConvCounts, binary_conv_counts)
+HALIDE_REGISTER_GENERATOR(sylvite::DepthwiseCounts, binary_conv_depthwise)
 HALIDE_REGISTER_GENERATOR(sylvite::ConvIntegers, binary_conv_i32)
 HALIDE_REGISTER_GENERATOR(sylvite::ConvFloats, binary_conv_f32)
 HALIDE_REGISTER_GENERATOR(sylvite::ConvBits, binary_conv_bits)

@@ -74,6 +74,15 @@ void schedule_counts_cpu(MismatchStages& s, Func out, const ConvCountParameters&
   }
 }
 
+void schedule_depthwise_cpu(DepthwiseStages& s, Func out) {
+  s.masks.compute_root().unroll(s.bit);  // Inlined in the loop over taps, it crashes Halide 21.
+  s.mismatches.compute_at(out, s.m).store_in(MemoryType::Register);
+  s.mismatches.update().reorder(s.bit, s.half, s.tap);
+  for (Stage stage : {Stage(out), Stage(s.mismatches), s.mismatches.update()}) {
+    stage.vectorize(s.bit).unroll(s.half);
+  }
+}
+
 void schedule_values_cpu(ConvStages& s, Func out, const Expr& one_layer, const Expr& has_residual,
                          const Target& target) {
   const int lanes = target.natural_vector_size<int32_t>();

@@ -53,6 +53,8 @@ TEST_P(BinaryConvClasses, CountsDeepFiltersWithoutOverflow) {
   for (const int64_t channels : {65'504, 65'537}) {
     expect_every_output({.channels = channels, .outputs = 3, .opposite = true});
   }
+  expect_every_output(
+      {.image = 46, .channels = 3, .outputs = 3, .kernel = 46, .options = {.groups = 3}});
   expect_every_output({.image = 2,
                        .channels = 35'003,
                        .outputs = 2,
@@ -96,8 +98,12 @@ TEST_P(BinaryConv, CutsManyFiltersIntoBlocks) {
 }
 
 TEST_P(BinaryConv, BundlesNarrowGroups) {
-  for (const auto& [groups, channels, outputs] :
-       {std::array<int64_t, 3>{64, 1, 1}, {37, 1, 1}, {13, 3, 3}, {9, 5, 8}}) {
+  for (const auto& [groups, channels, outputs] : {std::array<int64_t, 3>{64, 1, 1},
+                                                  {37, 1, 1},
+                                                  {5, 1, 1},
+                                                  {19, 1, 2},
+                                                  {13, 3, 3},
+                                                  {9, 5, 8}}) {
     for (const int64_t pad_value : {-1, 0, 1}) {
       expect_every_output({.image = {2, 3},
                            .channels = groups * channels,
@@ -187,6 +193,7 @@ TEST(BinaryFilters, TakeOneBitForEachWeight) {
   const BitImages weights(words.data(), {256, 3, 3, 8});
   EXPECT_EQ(BinaryFilters(weights, 256, {.padding = 1, .pad_value = 1}).bytes(), 73'728);
   EXPECT_EQ(BinaryFilters(weights, 256, {.padding = 1}).bytes(), 73'728 + 256 * 10 * 4);
+  EXPECT_EQ(BinaryFilters({words.data(), {64, 3, 3, 1}}, 64, {.groups = 64}).bytes(), 64 * 9 / 8);
   EXPECT_EQ(BinaryFilters({words.data(), {32, 2, 2, 1}}, 16).bytes(), 32 * 4 * 2);
 }
 

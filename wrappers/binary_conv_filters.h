@@ -6,6 +6,9 @@
 // A bundle is the groups that share a patch. It is one group, unless groups are so narrow that
 // their filters would leave a panel mostly empty. Then each filter is held twice, with all the
 // weights on other groups' channels -1 and then +1, which cancel in the sum.
+//
+// A depthwise layer, with one channel and one filter in each group, needs no such copies. A bundle
+// is a word of a pixel, its filters share a word for each tap, and every bit is counted on its own.
 #pragma once
 
 #include <algorithm>
@@ -57,6 +60,15 @@ struct FilterLayout {
   [[nodiscard]] int64_t taps() const { return window.size.y * window.size.x; }
   [[nodiscard]] int64_t group_channels() const { return channels / options.groups; }
   [[nodiscard]] int64_t group_outputs() const { return outputs / options.groups; }
+  [[nodiscard]] bool is_depthwise() const {
+    return options.groups > 1 && options.groups == channels && options.groups == outputs;
+  }
+  /// The bits that one filter's counts cover.
+  [[nodiscard]] int64_t counted_bits() const {
+    return taps() * (is_depthwise() ? 1 : bundle_channels);
+  }
+  /// How far apart the words of a filter are.
+  [[nodiscard]] int64_t word_stride() const { return is_depthwise() ? 1 : panel_filters; }
   [[nodiscard]] bool has_padding() const { return window.padding != Padding(0); }
   [[nodiscard]] int64_t tap_bytes() const { return steps_to_cover(bundle_channels, 8); }
   /// Up to the last channel of the last tap.
@@ -72,15 +84,16 @@ struct FilterLayout {
 
   /// A last bundle of fewer groups reaches back, so that all have as many channels.
   [[nodiscard]] int64_t first_channel(int64_t bundle) const {
-    return std::min(bundle * bundle_channels, channels - bundle_channels);
+    const int64_t first = bundle * bundle_channels;
+    return is_depthwise() ? first : std::min(first, channels - bundle_channels);
   }
   [[nodiscard]] int64_t panel_offset(int64_t bundle, int64_t copy, int64_t panel) const {
-    return ((bundle * copies + copy) * panels() + panel) * patch_words() * panel_filters;
+    return ((bundle * copies + copy) * panels() + panel) * patch_words() * word_stride();
   }
-  /// Where the words of filter `o` start; they are panel_filters apart.
+  /// Where the words of filter `o` start.
   [[nodiscard]] int64_t filter_offset(int64_t o, int64_t copy) const {
     const int64_t column = o % bundle_outputs;
-    return panel_offset(o / bundle_outputs, copy, column / panel_filters) + column % panel_filters;
+    return panel_offset(o / bundle_outputs, copy, column / panel_filters) + column % word_stride();
   }
   /// How many bits into a tap the channels of filter `o` start.
   [[nodiscard]] int64_t own_channel(int64_t o) const {
@@ -131,14 +144,16 @@ class FilterPacker {
     // Below this depth, gathering a group's patch costs more than counting its neighbours' too.
     constexpr int64_t shallow = 512;
     FilterLayout& f = layout_;
-    const int64_t groups =
-        f.group_channels() * f.taps() <= shallow
-            ? std::clamp<int64_t>(panel_filters / f.group_outputs(), 1, f.options.groups)
-            : 1;
+    int64_t groups = 1;
+    if (f.is_depthwise()) {
+      groups = word_bits;
+    } else if (f.group_channels() * f.taps() <= shallow) {
+      groups = std::clamp<int64_t>(panel_filters / f.group_outputs(), 1, f.options.groups);
+    }
     f.bundles = steps_to_cover(f.options.groups, groups);
     f.bundle_outputs = groups * f.group_outputs();
     f.bundle_channels = groups * f.group_channels();
-    f.copies = groups > 1 ? 2 : 1;
+    f.copies = groups > 1 && !f.is_depthwise() ? 2 : 1;
   }
 
   /// Calls `visit(first, count)` for each piece of `bits` bits that fits in a word.
@@ -151,12 +166,13 @@ class FilterPacker {
 
   /// `others` holds the weights on the channels of other groups.
   void write_filter(int64_t o, uint32_t others, uint32_t* column) const {
+    const int64_t stride = layout_.word_stride();
     const auto toggle = [&](int64_t position, uint64_t bits) {
-      uint32_t* word = column + position / word_bits * panel_filters;
+      uint32_t* word = column + position / word_bits * stride;
       bits <<= position % word_bits;
       word[0] ^= static_cast<uint32_t>(bits);
       if (bits > UINT32_MAX) {
-        word[panel_filters] ^= static_cast<uint32_t>(bits >> word_bits);
+        word[stride] ^= static_cast<uint32_t>(bits >> word_bits);
       }
     };
     const int64_t channels = layout_.group_channels(), own = layout_.own_channel(o);
@@ -202,7 +218,7 @@ inline void unpack_filters(const FilterLayout& layout, const View<uint32_t, 4>& 
   for (int64_t o = 0; o < layout.outputs; ++o) {
     const uint32_t* column = layout.weights.get() + layout.filter_offset(o, 0);
     for (int64_t word = 0; word < std::ssize(words); ++word) {
-      words[word] = column[word * panel_filters];
+      words[word] = column[word * layout.word_stride()];
     }
     for (int64_t tap = 0; tap < layout.taps(); ++tap) {
       const int64_t start = tap * layout.tap_bytes() * 8 + layout.own_channel(o);

@@ -49,8 +49,8 @@ struct CountedBlock {
   void finish(runtime::Call& call, Kernel kernel, int64_t first, int64_t count,
               const Rest&... rest) const {
     call.run(kernel, runtime::ShapeClass::general, counts.slice(1, first * cells, count * cells),
-             static_cast<int32_t>(filters.taps() * filters.bundle_channels), filters.copies > 1,
-             tap_sums, corners.slice(0, first * cells, count * cells), rest...);
+             static_cast<int32_t>(filters.counted_bits()), filters.copies > 1, tap_sums,
+             corners.slice(0, first * cells, count * cells), rest...);
   }
 };
 
@@ -85,7 +85,8 @@ class TiledConvolution {
   [[nodiscard]] double estimated_nanoseconds() const {
     // At best 32 words of products, or 12 words of weights read, in a nanosecond.
     const double patches = static_cast<double>(pixels_) * static_cast<double>(cells_);
-    return static_cast<double>(filters_.weight_words) * (patches / 32 + 1.0 / 12);
+    const double per_patch = filters_.is_depthwise() ? 1 : 1.0 / 32;
+    return static_cast<double>(filters_.weight_words) * (patches * per_patch + 1.0 / 12);
   }
 
   /// The counting kernel may write a spare row after an odd number.
@@ -158,30 +159,41 @@ class TiledConvolution {
   /// Each chunk of each copy of the filters gives a layer of counts.
   void count(runtime::Call& call, const uint32_t* patches, int64_t bundle, int64_t panel,
              const View<uint16_t, 3>& layers) const {
-    using runtime::ShapeClass;
-    constexpr int64_t panel_bytes = int64_t{panel_filters} * word_bytes;
-    const auto bytes = [](const uint32_t* words) {
-      return reinterpret_cast<const uint8_t*>(words);
-    };
-    const int64_t rows = layers.extent(1), panels = layers.extent(2) / panel_filters;
     for (int64_t copy = 0; copy < filters_.copies; ++copy) {
       const uint32_t* weights = filters_.weights.get() + filters_.panel_offset(bundle, copy, panel);
       for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
         const int64_t first = chunk * max_counted_words;
-        const int64_t words = std::min<int64_t>(words_ - first, max_counted_words);
-        const int64_t depth =
-            std::min(filters_.patch_bits() - first * word_bits, words * word_bits);
-        call.run(kernels::binary_conv_counts, rows > 1 ? ShapeClass::general : ShapeClass::few_rows,
-                 View<const uint8_t, 2>(bytes(patches + first), {rows, words * word_bytes},
-                                        {pitch_ * word_bytes, 1}),
-                 View<const uint8_t, 3>(bytes(weights + first * panel_filters),
-                                        {panels, words, panel_bytes},
-                                        {words_ * panel_bytes, panel_bytes, 1}),
-                 static_cast<int32_t>(depth),
-                 View<uint16_t, 3>(&layers(copy * chunks_ + chunk, 0, 0),
-                                   {rows, panels, panel_filters}));
+        count_chunk(call, patches + first, weights + first * filters_.word_stride(),
+                    std::min<int64_t>(filters_.patch_bits() - first * word_bits,
+                                      int64_t{max_counted_words} * word_bits),
+                    {&layers(copy * chunks_ + chunk, 0, 0), {layers.extent(1), layers.extent(2)}});
       }
     }
+  }
+
+  void count_chunk(runtime::Call& call, const uint32_t* patches, const uint32_t* weights,
+                   int64_t depth, const View<uint16_t, 2>& counts) const {
+    using runtime::ShapeClass;
+    const int64_t rows = counts.extent(0), words = packed_words(depth);
+    if (filters_.is_depthwise()) {
+      constexpr int64_t halves = word_bits / half_word_bits;
+      call.run(kernels::binary_conv_depthwise, ShapeClass::general,
+               View<const uint16_t, 3>(reinterpret_cast<const uint16_t*>(patches),
+                                       {rows, words, halves}, {pitch_ * halves, halves, 1}),
+               View<const uint16_t, 2>(reinterpret_cast<const uint16_t*>(weights), {words, halves}),
+               View<uint16_t, 3>(counts.data(), {rows, halves, half_word_bits}));
+      return;
+    }
+    constexpr int64_t panel_bytes = int64_t{panel_filters} * word_bytes;
+    const int64_t panels = counts.extent(1) / panel_filters;
+    call.run(kernels::binary_conv_counts, rows > 1 ? ShapeClass::general : ShapeClass::few_rows,
+             View<const uint8_t, 2>(reinterpret_cast<const uint8_t*>(patches),
+                                    {rows, words * word_bytes}, {pitch_ * word_bytes, 1}),
+             View<const uint8_t, 3>(reinterpret_cast<const uint8_t*>(weights),
+                                    {panels, words, panel_bytes},
+                                    {words_ * panel_bytes, panel_bytes, 1}),
+             static_cast<int32_t>(depth),
+             View<uint16_t, 3>(counts.data(), {rows, panels, panel_filters}));
   }
 
   const BitImages& x_;
