@@ -7,14 +7,14 @@ from . import load_plan
 
 
 def main(model: str, source: str, output: str = "") -> None:
-    plan = load_plan(model, output or None)
-    from .cpp import write_cpp
+    try:
+        plan = load_plan(model, output or None)
+        from .cpp import write_cpp  # After load_plan has checked that onnx is installed.
 
-    write_cpp(plan, Path(source))
+        write_cpp(plan, Path(source))
+    except (ImportError, OSError, ValueError) as error:
+        sys.exit(f"sylvite: {error}")
 
 
 if __name__ == "__main__":
-    try:
-        main(*sys.argv[1:])
-    except (ImportError, OSError, ValueError) as error:
-        sys.exit(f"sylvite: {error}")
+    main(*sys.argv[1:])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -60,8 +61,8 @@ class Call:
         return np.asarray(constant[0])
 
 
-Operator = Callable[[Call], Activation]
-OPERATORS: dict[str, Operator] = {}
+Operator = TypeVar("Operator", bound=Callable[[Call], Activation])
+OPERATORS: dict[str, Callable[[Call], Activation]] = {}
 
 
 def operator(*names: str) -> Callable[[Operator], Operator]:
