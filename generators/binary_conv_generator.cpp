@@ -82,6 +82,7 @@ class DepthwiseCounts : public Generator<DepthwiseCounts> {
 
 /// What the output steps share: the dot products of a tile. All its buffers cover whole panels.
 template <class Step>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): Halide constructs the steps.
 class OutputStep : public Generator<Step> {
  public:
   GeneratorInput<Buffer<uint16_t, 3>> counts{"counts"};  // (n, m, layer)

@@ -24,6 +24,7 @@ PixelThreads threads_of(Out& out, const Expr& lanes, const Expr& panels) {
 
 /// The arguments that come before those of an output step.
 template <class Step>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): Halide constructs the steps.
 class ConvGpu : public Generator<Step> {
  public:
   BinaryConvGpuParameters parameters;

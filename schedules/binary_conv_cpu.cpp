@@ -74,7 +74,7 @@ void schedule_counts_cpu(MismatchStages& s, Func out, const ConvCountParameters&
   }
 }
 
-void schedule_depthwise_cpu(DepthwiseStages& s, Func out) {
+void schedule_depthwise_cpu(DepthwiseStages& s, const Func& out) {
   s.masks.compute_root().unroll(s.bit);  // Inlined in the loop over taps, it crashes Halide 21.
   s.mismatches.compute_at(out, s.m).store_in(MemoryType::Register);
   s.mismatches.update().reorder(s.bit, s.half, s.tap);

@@ -126,7 +126,7 @@ void check_residual(const Checks& checks, const View<const float, 4>& residual,
                     const View<float, 4>& out) {
   checks.shape({"residual", residual}, out.extents());
   bool is_out = residual.data() == out.data() && residual.memory() == out.memory();
-  for (int axis = 0; axis < out.rank(); ++axis) {
+  for (int axis = 0; axis < BitImages::rank(); ++axis) {
     is_out = is_out && (out.extent(axis) == 1 || residual.stride(axis) == out.stride(axis));
   }
   if (!is_out) {

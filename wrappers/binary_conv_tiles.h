@@ -104,10 +104,9 @@ class TiledConvolution {
     constexpr int64_t widest_tile = 4;
     const bool split = call_.threads() > 1 && tiles_ < int64_t{8} * call_.threads() && !in_order;
     const int64_t room = max_tile_counts / panel_filters / (counted_rows() * layers_);
-    block_panels_ =
-        room < widest_tile ? std::max<int64_t>(room, 1)
-        : split ? widest_tile
-                : std::min(room / widest_tile * widest_tile, max_block_filters / panel_filters);
+    const int64_t wanted = split ? widest_tile : max_block_filters / panel_filters;
+    block_panels_ = room < widest_tile ? std::max<int64_t>(room, 1)
+                                       : std::min(room / widest_tile * widest_tile, wanted);
     blocks_ = steps_to_cover(filters_.panels(), block_panels_);
     parts_ = split ? std::min<int64_t>(call_.threads(), filters_.bundles * blocks_) : 1;
   }
