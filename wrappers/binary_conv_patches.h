@@ -101,6 +101,13 @@ struct PatchTile {
     uint8_t* patch;
   };
 
+  /// The windows of one cell of the pool, for `count` output pixels of one row.
+  struct Run {
+    int64_t n;
+    Size2d origin;
+    int64_t count, first_patch;
+  };
+
   /// The taps of one axis that are in the image.
   struct TapRange {
     TapRange(int64_t origin, int64_t taps, int64_t dilation, int64_t image)
@@ -120,28 +127,16 @@ struct PatchTile {
   /// Gathers the windows that meet the padding, and lists the others. Returns the end of the list.
   Inside* locate(Channels channels, uint32_t* patches, Corners* corners, Inside* list) const {
     const Window& window = filters.window;
-    const Size2d span = dilated_size(window);
-    const int64_t last_top = x.extent(1) - span.y, last_side = x.extent(2) - span.x;
-    const int64_t cells = pool.y * pool.x, pitch = filters.patch_pitch();
-    const int64_t step = pool.x * window.stride.x, pixel_stride = x.stride(2);
+    const int64_t cells = pool.y * pool.x;
     Pixel at(first, out_size);
     for (int64_t done = 0; done < count;) {
       const int64_t end = std::min(done + out_size.x - at.x, count);
       for (int64_t cell_y = 0; cell_y < pool.y; ++cell_y) {
         const int64_t top = (at.y * pool.y + cell_y) * window.stride.y - window.padding.top;
-        const uint32_t* row = top >= 0 && top <= last_top ? row_at(at.n, top) : nullptr;
         for (int64_t cell_x = 0; cell_x < pool.x; ++cell_x) {
-          int64_t side = (at.x * pool.x + cell_x) * window.stride.x - window.padding.left;
-          for (int64_t m = done * cells + cell_y * pool.x + cell_x; m < end * cells;
-               m += cells, side += step) {
-            auto* patch = reinterpret_cast<uint8_t*>(patches + m * pitch);
-            if (row != nullptr && side >= 0 && side <= last_side) [[likely]] {
-              corners[m].front() = no_corner;
-              *list++ = {row + side * pixel_stride, patch};
-            } else {
-              corners[m] = gather_at_border(channels, at.n, {top, side}, patch);
-            }
-          }
+          const int64_t left = (at.x * pool.x + cell_x) * window.stride.x - window.padding.left;
+          const Run run{at.n, {top, left}, end - done, done * cells + cell_y * pool.x + cell_x};
+          list = locate(run, channels, patches, corners, list);
         }
       }
       done = end;
@@ -154,9 +149,35 @@ struct PatchTile {
     return list;
   }
 
-  /// Null in an image of no width.
-  [[nodiscard]] const uint32_t* row_at(int64_t n, int64_t y) const {
-    return x.extent(2) > 0 ? &x(n, y, 0, 0) : nullptr;
+  Inside* locate(const Run& run, Channels channels, uint32_t* patches, Corners* corners,
+                 Inside* list) const {
+    const Size2d span = dilated_size(filters.window);
+    const int64_t cells = pool.y * pool.x, step = pool.x * filters.window.stride.x;
+    const int64_t patch_bytes = filters.patch_pitch() * word_bytes;
+    uint8_t* const start = reinterpret_cast<uint8_t*>(patches) + run.first_patch * patch_bytes;
+    corners += run.first_patch;
+    const auto side = [&](int64_t i) { return run.origin.x + i * step; };
+    const auto at_border = [&](int64_t i) {
+      corners[i * cells] = gather_at_border(channels, run.n, {run.origin.y, side(i)},
+                                            start + i * cells * patch_bytes);
+    };
+    const bool rows_fit = run.origin.y >= 0 && run.origin.y + span.y <= x.extent(1);
+    int64_t begin = 0, end = run.count;
+    while (begin < end && (!rows_fit || side(begin) < 0)) {
+      at_border(begin++);
+    }
+    while (begin < end && side(end - 1) + span.x > x.extent(2)) {
+      at_border(--end);
+    }
+    if (begin < end) {
+      const uint32_t* origin = &x(run.n, run.origin.y, side(begin), 0);
+      const int64_t stride = end - begin > 1 ? step * x.stride(2) : 0;
+      for (int64_t i = begin; i < end; ++i) {
+        corners[i * cells].front() = no_corner;
+        *list++ = {origin + (i - begin) * stride, start + i * cells * patch_bytes};
+      }
+    }
+    return list;
   }
 
   /// Each move runs down the whole list, since the loops of a window are too short to be quick.

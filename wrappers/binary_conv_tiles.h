@@ -102,7 +102,7 @@ class TiledConvolution {
     tiles_ = steps_to_cover(pixels_, tile_pixels_);
 
     constexpr int64_t widest_tile = 4;
-    const bool split = call_.threads() > 1 && tiles_ < int64_t{8} * call_.threads() && !in_order;
+    const bool split = call_.threads() > 1 && tiles_ < int64_t{4} * call_.threads() && !in_order;
     const int64_t room = max_tile_counts / panel_filters / (counted_rows() * layers_);
     const int64_t wanted = split ? widest_tile : max_block_filters / panel_filters;
     block_panels_ = room < widest_tile ? std::max<int64_t>(room, 1)
