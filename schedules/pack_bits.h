@@ -12,8 +12,9 @@ struct PackBitsParameters {
   Tunable<int> task_bytes{"task_bytes", 1 << 16, {1 << 14, 1 << 16, 1 << 18}, {1 << 12, 1 << 22}};
   /// How many bytes of each row are read before the next eight rows, when encoding columns.
   Tunable<int> run_bytes{"run_bytes", 4096, {512, 1024, 2048, 4096, 8192, 16384}, {512, 16384}};
-  /// How many rows are read side by side, when encoding rows. Memory serves several streams faster.
-  Tunable<int> streams{"streams", 2, {1, 2, 3, 4, 8}, {1, 8}};
+  /// How many rows are read side by side, when encoding rows. Memory serves several streams faster,
+  /// but more than three take very long to compile.
+  Tunable<int> streams{"streams", 2, {1, 2, 3}, {1, 8}};
   /// How many words of each column to prefetch ahead, when encoding columns of short rows.
   Tunable<int> prefetch_words{"prefetch_words", 1, {0, 1, 2, 4}};
 };
