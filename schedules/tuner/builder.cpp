@@ -9,7 +9,8 @@
 namespace sylvite::tuner {
 namespace {
 
-constexpr double compile_seconds = 60;
+/// A candidate that is compiling when the budget ends gets this much longer.
+constexpr double grace_seconds = 5;
 
 /// Larger code slows the build and crowds the instruction cache, which a timing loop cannot show.
 constexpr uintmax_t ordinary_object_bytes = 150'000;
@@ -128,7 +129,8 @@ void Builder::check_spills(const Path& work) const {
   }
 }
 
-Candidate Builder::compile(const Settings& settings, const Words& extra, int job) const {
+Candidate Builder::compile(const Settings& settings, const Words& extra, int job,
+                           double seconds) const {
   const Variant& variant = search_.variant;
   const Words arguments = variant.arguments + to_words(search_.changes(settings)) + extra;
   const Path object = Path("objects") / (digest(search_.recipe + join(arguments)) + ".so");
@@ -137,7 +139,7 @@ Candidate Builder::compile(const Settings& settings, const Words& extra, int job
   if (!exists(folder_ / object)) {
     const Path work = folder_ / "work" / std::to_string(job);
     create_directories(work);
-    const auto run = [&](const Words& command) { Child(command, work).finish(compile_seconds); };
+    const auto run = [&](const Words& command) { Child(command, work).finish(seconds); };
     try {
       run(Words{variant.program, "-f", "sylvite_candidate", "-o", ".", "-e",
                 variant.is_on_gpu() ? "object,device_code" : "object"} +
@@ -162,7 +164,7 @@ Candidate Builder::compile(const Settings& settings, const Words& extra, int job
 void Builder::build_rivals() {
   for (const Settings& settings : {search_.incumbent, search_.built_in, search_.defaults()}) {
     if (search_.find(settings) == nullptr) {
-      search_.candidates.push_back(compile(settings, {}, 0));
+      search_.candidates.push_back(compile(settings));
       search_.candidates.back().is_bystander = true;
     }
   }
@@ -170,7 +172,7 @@ void Builder::build_rivals() {
   incumbent.is_bystander = false;
   if (!incumbent.failure.empty()) {
     // A file may name settings that an earlier search dropped for their size or as a duplicate.
-    incumbent = compile(search_.incumbent, {}, 0);
+    incumbent = compile(search_.incumbent);
   }
   if (!incumbent.failure.empty()) {
     throw std::runtime_error("cannot start from " + search_.label(incumbent.settings) + ": " +
@@ -217,13 +219,17 @@ int Builder::build(int count, int jobs, const Budget& budget, uintmax_t room) {
           slot.wait_for(std::chrono::milliseconds(5)) == std::future_status::ready) {
         const Candidate candidate = slot.get();
         bytes += candidate.object.empty() ? 0 : file_size(folder_ / candidate.object);
-        enter(candidate);
-        search_.save(folder_);
+        // One that the budget cut short may be tried again.
+        if (!budget.is_over() || !candidate.failure.ends_with(past_time_limit)) {
+          enter(candidate);
+          search_.save(folder_);
+        }
       }
       if (!slot.valid() && built < count && bytes < room && !budget.is_over() && !is_exhausted_) {
         if (const std::optional<Settings> settings = proposer.next()) {
           ++built;
-          slot = std::async(std::launch::async, &Builder::compile, this, *settings, Words{}, job);
+          slot = std::async(std::launch::async, &Builder::compile, this, *settings, Words{}, job,
+                            std::min(compile_seconds, budget.left() + grace_seconds));
         } else {
           is_exhausted_ = true;
         }
@@ -239,10 +245,10 @@ Candidate Builder::autoschedule(const std::string& autoscheduler, const Words& e
       Words{"--autoschedule", autoscheduler, std::to_string(search_.threads)} + estimates;
   // Some parameters choose a form of the algorithm, so the autoscheduler gets the tuned form too,
   // unless that has an extern stage.
-  const Candidate tuned = compile(search_.incumbent, extra, 0);
+  const Candidate tuned = compile(search_.incumbent, extra);
   return tuned.failure.find("extern stage") == std::string::npos
              ? tuned
-             : compile(search_.defaults(), extra, 0);
+             : compile(search_.defaults(), extra);
 }
 
 }  // namespace sylvite::tuner

@@ -26,6 +26,8 @@ class Builder {
                                        const Words& estimates) const;
 
  private:
+  static constexpr double compile_seconds = 60;
+
   /// Puts a request to the generator program. The first word of the answer is its kind.
   Words ask(const std::string& request);
   void read_parameters();
@@ -34,7 +36,8 @@ class Builder {
   [[nodiscard]] std::vector<Settings> hints() const;
 
   /// `extra` are more arguments of the generator. Each job has a work folder of its own.
-  [[nodiscard]] Candidate compile(const Settings& settings, const Words& extra, int job) const;
+  [[nodiscard]] Candidate compile(const Settings& settings, const Words& extra = {}, int job = 0,
+                                  double seconds = compile_seconds) const;
   void check_spills(const Path& work) const;
   void enter(Candidate candidate);
 

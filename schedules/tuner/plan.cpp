@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 #include <set>
+#include <utility>
 
 #include "schedules/tuner/trial_client.h"
 
@@ -59,8 +60,8 @@ void check_out_file(const Path& path, const Vocabulary& vocabulary) {
 /// A bundle has its own copy of the tuning file, which travels with it.
 Path choose_out_file(const Options& options, const Table& table, const Path& folder,
                      const std::string& target) {
-  const Path name = target + ".txt";
-  const Path out = options.out.empty() ? table.tuned_folder / name : options.out;
+  Path name = target + ".txt";
+  Path out = options.out.empty() ? table.tuned_folder / name : options.out;
   if (options.bundle.empty() || (!options.out.empty() && options.step != Step::build)) {
     return out;
   }
@@ -122,7 +123,9 @@ std::vector<Search> plan_searches(const Options& options, const Table& table, co
       search.out = out;
     }
   }
-  std::ranges::stable_sort(searches, {}, &Search::seconds_spent);
+  std::ranges::sort(searches, {}, [](const Search& search) {
+    return std::pair(search.seconds_spent, search.variant.name());
+  });
   return searches;
 }
 
@@ -146,10 +149,9 @@ std::vector<Search> built_searches(const Options& options, const Path& folder) {
     check_out_file(folder / search.out, search.vocabulary);
   }
   // Those with the most candidates still to time come first.
-  std::ranges::stable_sort(searches, std::greater(), [](const Search& search) {
-    return std::ranges::count_if(search.candidates, [](const Candidate& candidate) {
-      return candidate.is_running() && candidate.seconds == 0;
-    });
+  std::ranges::sort(searches, {}, [](const Search& search) {
+    const auto is_waiting = [](const Candidate& c) { return c.is_running() && c.seconds == 0; };
+    return std::pair(-std::ranges::count_if(search.candidates, is_waiting), search.variant.name());
   });
   return searches;
 }

@@ -191,7 +191,7 @@ std::optional<Settings> Proposer::next() {
       return hint;
     }
   }
-  if (const auto probe = next_probe()) {
+  if (auto probe = next_probe()) {
     return probe;
   }
 
@@ -207,14 +207,14 @@ std::optional<Settings> Proposer::next() {
   constexpr std::array early = {jump, jump, jump, step, cross};
   constexpr std::array late = {step, step, cross, cross, jump};
   const Move first = (search_.leaders(1).empty() ? early : late)[below(late.size())];
-  if (const auto settings = first != jump ? next_bred(first, live) : std::nullopt) {
+  if (auto settings = first != jump ? next_bred(first, live) : std::nullopt) {
     return settings;
   }
-  if (const auto settings = next_jump(live)) {
+  if (auto settings = next_jump(live)) {
     return settings;
   }
   for (int attempt = 0; attempt < attempts && !all.empty(); ++attempt) {
-    if (const Settings settings = draw(jump, all); admits(settings)) {
+    if (Settings settings = draw(jump, all); admits(settings)) {
       return settings;
     }
   }

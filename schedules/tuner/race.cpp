@@ -96,7 +96,7 @@ double Race::seconds(const Candidate& runner, const Courses& courses) const {
 
 std::vector<double> Race::ratios(const Candidate& runner, const Candidate& rival,
                                  const Course& course) const {
-  std::vector<double> ratios;
+  std::vector<double> ratios;  // For the laps that both ran.
   std::ranges::transform(times_.at({&rival, course}), times_.at({&runner, course}),
                          std::back_inserter(ratios), std::divides());
   return ratios;

@@ -128,7 +128,7 @@ bool Child::receive(double& seconds) {
   for (pollfd watch{socket_, POLLIN, 0}; poll(&watch, 1, tick_milliseconds) <= 0;) {
     seconds -= tick_milliseconds * 1e-3;
     if (seconds <= 0) {
-      throw ChildFailure("ran past its time limit");
+      throw ChildFailure(past_time_limit);
     }
   }
   std::array<char, 4096> bytes{};

@@ -41,6 +41,8 @@ class Budget {
   double seconds_;
 };
 
+inline constexpr const char* past_time_limit = "ran past its time limit";
+
 /// A child crashed, hung, or reported a fault of the code that it ran.
 struct ChildFailure : std::runtime_error {
   using runtime_error::runtime_error;

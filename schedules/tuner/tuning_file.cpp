@@ -67,7 +67,8 @@ TuningFile::TuningFile(Path path, const Vocabulary& vocabulary) : path_(std::mov
     text.erase(0, byte_order_mark.size());
   }
   if (text.find('\0') != std::string::npos) {
-    throw std::runtime_error(path_.string() + ": a tuning file must be saved as UTF-8");
+    throw std::runtime_error(path_.string() +
+                             ": a tuning file must be UTF-8 text, with no NUL bytes");
   }
   if (text.find('\r') != std::string::npos) {
     line_end_ = "\r\n";
@@ -119,10 +120,13 @@ void TuningFile::read_line(const Words& words, size_t line, const Vocabulary& vo
 std::optional<TuningFile::Entry> TuningFile::find(const std::string& target,
                                                   const std::string& kernel,
                                                   const std::string& shape_class) const {
-  const auto last = std::find_if(entries_.rbegin(), entries_.rend(), [&](const Entry& entry) {
-    return entry.target == target && entry.kernel == kernel && entry.shape_class == shape_class;
-  });
-  return last == entries_.rend() ? std::nullopt : std::optional(*last);
+  std::optional<Entry> last;
+  for (const Entry& entry : entries_) {
+    if (entry.target == target && entry.kernel == kernel && entry.shape_class == shape_class) {
+      last = entry;
+    }
+  }
+  return last;
 }
 
 std::string TuningFile::place(size_t line) const {

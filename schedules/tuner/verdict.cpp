@@ -48,6 +48,11 @@ class Final {
     }
     while (race_.laps() < (budget.is_over() ? fewest_laps : most_laps)) {
       race_.run_lap(runners);
+      // The defaults are only reported, and may be very slow.
+      std::erase_if(runners, [&](const Candidate* runner) {
+        return race_.laps() >= 2 && incumbent_.failure.empty() &&
+               std::ranges::count(challengers, runner) == 0 && gain(*runner, searched_) < 0.5;
+      });
     }
     if (!incumbent_.failure.empty()) {
       throw std::runtime_error("the current parameters fail: " + incumbent_.failure);

@@ -17,11 +17,15 @@ TuningSuite suite_for(const TunedVariant& variant) {
   suite.syntax = "SIZExSIZE...[,axis=AXIS]";
   suite.search = {matrix(large, 4096), matrix(large, 784), matrix(large, 49), matrix(small, 784)};
   suite.held_out = {matrix(large, 1000), matrix(large, 100), matrix(4 * small, 2304)};
+  if (variant.on_gpu) {  // Rows that are not aligned have kernels of their own.
+    suite.search.push_back(matrix(large, 1001));
+    suite.held_out.push_back(matrix(large, 333));
+  }
   suite.edges = {"1x1",    "3x31",    "33x32",   "9x33",   "65x7",   "31x129",
                  "64x256", "37x1027", "5x16417", "4129x9", "2x35x67"};
   suite.limit = {unpacks ? Limit::copy : Limit::read};
-  suite.make_case = [=, by_columns = variant.has("columns")](
-                        ShapeText& shape, Placement placement) -> std::unique_ptr<Case> {
+  const bool by_columns = variant.has("columns") || variant.has("words") || variant.has("across");
+  suite.make_case = [=](ShapeText& shape, Placement placement) -> std::unique_ptr<Case> {
     const int rank = shape.sizes().size();
     const auto axis = static_cast<int>(shape.number("axis", rank - (by_columns ? 2 : 1)));
     const PackSpec spec{shape.sizes(), type, {.axis = axis}, placement};

@@ -4,11 +4,22 @@
 namespace sylvite::cases {
 namespace {
 
-using Shapes = std::vector<std::string>;
-
 /// Which kernel a call takes depends on its route, so each list has shapes for every route.
 void add_shapes(TuningSuite& suite, const TunedVariant& variant) {
-  if (variant.has("long_sum")) {
+  if (variant.on_gpu && variant.has("team")) {
+    suite.search = {"32x7x7x2048,k=7", "32x56x56x72,k=56", "32x28x28x101,k=28",
+                    "32x7x7x2048,k=7,layout=nchw", "32x56x56x72,k=56,layout=nchw"};
+    suite.held_out = {"16x14x14x480,k=14", "16x40x40x63,k=40", "16x28x28x240,k=28,layout=nchw"};
+  } else if (variant.on_gpu) {
+    for (const std::string layout : {",layout=nhwc", ",layout=nchw"}) {
+      suite.search.insert(
+          suite.search.end(),
+          {"32x112x112x64,k=3,s=2,p=1" + layout, "32x35x35x288,k=3,s=1,p=1" + layout,
+           "32x56x56x24,k=2" + layout, "32x75x75x60,k=3,s=2" + layout});
+      suite.held_out.insert(suite.held_out.end(),
+                            {"16x55x55x96,k=3,s=2" + layout, "16x57x57x100,k=2" + layout});
+    }
+  } else if (variant.has("long_sum")) {
     suite.search = {"1x3000x40x1,k=40,s=1", "1x2000x64x1,k=64,s=1"};
     suite.held_out = {"1x2500x50x1,k=50,s=1"};
   } else if (variant.has("pool_sum")) {
@@ -46,7 +57,8 @@ void add_shapes(TuningSuite& suite, const TunedVariant& variant) {
       {"1x3x71x3,k=2", "1x4x70x1,k=2", "1x6x6x17,k=6,layout=nchw", "1x17x19x3,k=17,layout=nchw",
        "1x33x600x1,k=33", "1x259x262x1,k=258,s=1", "1x20x9x1,k=7,s=1", "1x12x9x1,k=5",
        "1x300x40x1,k=40,s=1", "1x12x62x3,k=12,s=50", "1x12x62x7,k=12,s=50", "1x12x12x32,k=12",
-       "1x12x24x288,k=12"});
+       "1x12x24x288,k=12", "2x9x19x5,k=3,s=2,p=1,layout=nchw", "1x5x67x17,k=2,layout=nchw",
+       "2x16x16x5,k=16,layout=nchw"});
 }
 
 TuningSuite suite_for(const TunedVariant& variant) {
@@ -54,13 +66,6 @@ TuningSuite suite_for(const TunedVariant& variant) {
   suite.syntax =
       "NxHxWxC,k=KERNEL[,s=STRIDE][,p=PADDING][,layout=nchw][,requantize=no|coarse|fine]";
   add_shapes(suite, variant);
-  if (variant.on_gpu) {
-    for (Shapes* list : {&suite.search, &suite.held_out}) {
-      for (std::string& shape : *list) {
-        shape.replace(0, 1, "32");
-      }
-    }
-  }
   suite.limit = {Limit::read};
 
   // A ratio of small numbers is worked in 16-bit lanes, and any other in 32.

@@ -118,7 +118,9 @@ class Files(TunerCase):
         self.assertRegex(rules, "sylvite_custom_own .*uint8 streams=3 task_bytes=4096")
         self.assert_refused(run(*configure, "-DKERNEL=pack_rows_16", cwd=self.folder), "TUNING (")
 
-    def test_utf_16_is_refused(self):
-        self.out.write_text(f"target {TARGET}\n{LINE}\n", encoding="utf-16")
-        self.assert_refused(self.read_as_the_build(), "UTF-8")
-        self.assert_refused(self.read_as_the_tuner(), "UTF-8")
+    def test_nul_bytes_are_refused_as_in_utf_16(self):
+        text = f"target {TARGET}\n{LINE}\n"
+        for content in (text.encode("utf-16"), f"# A comment.\0\n{text}".encode()):
+            self.out.write_bytes(content)
+            self.assert_refused(self.read_as_the_build(), "UTF-8")
+            self.assert_refused(self.read_as_the_tuner(), "UTF-8")

@@ -1,6 +1,7 @@
 """The tuner's searches, on planted candidates whose fate is certain, and on real ones."""
 
 import json
+import os
 import shlex
 import shutil
 import signal
@@ -8,8 +9,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tuner_case import TABLE, TARGET, TRIAL, TunerCase, run
+from tuner_case import BUILD, TABLE, TARGET, TRIAL, TunerCase, run
 
+FULL = bool(os.environ.get("SYLVITE_FULL_TESTS"))
+STAND_IN = os.environ | {"LD_LIBRARY_PATH": str(BUILD / "tests/cuda/stand_in")}
 SMALL = ("--shape", "8x4096")
 
 
@@ -120,10 +123,13 @@ class Real(TunerCase):
 
     def test_every_variant_has_shapes_of_each_kind(self):
         for variant in TABLE["variants"]:
-            if variant["target"] == TARGET:
+            # The GPU's shapes are large. On the stand-in driver they launch but compute nothing.
+            if variant["target"] == TARGET or (variant["target"] == "cuda" and FULL):
                 names = [variant[key] for key in ("family", "kernel", "shape_class", "target")]
                 with self.subTest(names):
-                    self.assertEqual(run(TRIAL, *names, input="covered\n").stdout, "ok\n")
+                    self.assertEqual(
+                        run(TRIAL, *names, input="covered\n", env=STAND_IN).stdout, "ok\n"
+                    )
 
     def test_bad_requests_are_refused(self):
         self.variant("unpack_rows")
