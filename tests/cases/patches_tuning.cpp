@@ -13,8 +13,9 @@ TuningSuite suite_for(const TunedVariant& variant) {
   suite.search = {batch + "64x56x56,k=3,p=1", batch + "9x63x79,k=3,s=2,form=columns",
                   batch + "16x81x12,k=4,s=3", batch + "32x28x28,k=3,p=1,form=nhwc",
                   batch + "3x224x224,k=16,s=16"};
-  suite.held_out = {batch + "256x14x14,k=3,p=1", batch + "3x150x170,k=7,s=2,p=3",
-                    batch + "5x90x101,k=5,s=2,form=columns", batch + "24x40x37,k=3,s=2,form=nhwc"};
+  suite.held_out = {batch + "48x32x32,k=3,p=1", batch + "256x14x14,k=3,p=1",
+                    batch + "3x150x170,k=7,s=2,p=3", batch + "5x90x101,k=5,s=2,form=columns",
+                    batch + "24x40x37,k=3,s=2,form=nhwc"};
   for (const int width : {3, 4, 7, 10, 18, 35, 67, 131, 261}) {
     suite.edges.push_back("1x2x4x" + std::to_string(width) + ",k=3,p=1");
     suite.edges.push_back("2x" + std::to_string(width - 2) + "x4x5,k=2,form=nhwc,reduce=mean");
@@ -22,7 +23,7 @@ TuningSuite suite_for(const TunedVariant& variant) {
   suite.edges.insert(suite.edges.end(), {"1x3x9x23,k=3,s=2,form=columns", "1x1x17x19,k=5,s=3,d=2"});
 
   const bool gathers = variant.has("gather") || variant.has("unfold");
-  Type type = variant.sized_type();
+  Type type = variant.has("128") ? type_of<float> : variant.sized_type();
   type.kind = variant.has("uint") || type.bytes < 4 ? TypeKind::unsigned_integer : type.kind;
   suite.limit = {gathers ? Limit::copy : Limit::read};
   suite.make_case = [=](ShapeText& shape, Placement placement) -> std::unique_ptr<Case> {

@@ -31,14 +31,14 @@ TuningSuite suite_for(const TunedVariant& variant) {
       "NxHxWxCIxCO[,k=KERNEL][,s=STRIDE][,p=PADDING][,op=conv|input_grad|weight_grad], with "
       "channels in quaternions";
   add_timed_shapes(suite, variant);
-  suite.edges = {"1x1x1x1x1",        "1x5x7x1x2,k=3",     "2x4x5x3x3,k=2,s=2",   "1x3x19x2x5,k=3",
-                 "3x6x5x17x7,k=3",   "1x9x9x5x37,k=1",    "1x17x18x2x1,k=5,s=3", "1x2x3x70x6,k=1",
-                 "1x12x11x9x17,k=3", "2x9x9x2x33,k=2,s=2"};
+  suite.edges = {"1x1x1x1x1",        "1x5x7x1x2,k=3",      "2x4x5x3x3,k=2,s=2",   "1x3x19x2x5,k=3",
+                 "3x6x5x17x7,k=3",   "1x9x9x5x37,k=1",     "1x17x18x2x1,k=5,s=3", "1x2x3x70x6,k=1",
+                 "1x12x11x9x17,k=3", "2x9x9x2x33,k=2,s=2", "9x45x47x1x2,k=1"};
   const bool is_double = variant.has("64") && !variant.has("32");
   suite.limit = {Limit::multiply_add, is_double ? 2.0 : 1.0};
   std::vector<std::pair<std::string, Op>> operators = {
       {"conv", Op::conv}, {"input_grad", Op::conv_input_grad}, {"weight_grad", Op::weight_grad}};
-  if (variant.has("into") || variant.has("correlate")) {
+  if (variant.has("into") || variant.has("correlate") || variant.has("_sum_")) {
     std::swap(operators.front(), operators.back());
   }
   suite.make_case = [=](ShapeText& shape, Placement placement) {

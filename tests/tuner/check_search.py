@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -13,6 +14,8 @@ from tuner_case import BUILD, TABLE, TARGET, TRIAL, TunerCase, run
 
 FULL = bool(os.environ.get("SYLVITE_FULL_TESTS"))
 STAND_IN = os.environ | {"LD_LIBRARY_PATH": str(BUILD / "tests/cuda/stand_in")}
+# Two only prepare weights, and the stand-in's GPU has tensor cores.
+NOT_IN_A_CALL = r"(weight_rows_gpu|binary_filters_gpu|binary_gemm_gpu_\w+)/general"
 SMALL = ("--shape", "8x4096")
 
 
@@ -124,7 +127,9 @@ class Real(TunerCase):
     def test_every_variant_has_shapes_of_each_kind(self):
         for variant in TABLE["variants"]:
             # The GPU's shapes are large. On the stand-in driver they launch but compute nothing.
-            if variant["target"] == TARGET or (variant["target"] == "cuda" and FULL):
+            name = f"{variant['kernel']}/{variant['shape_class']}"
+            on_gpu = variant["target"] == "cuda" and not re.fullmatch(NOT_IN_A_CALL, name)
+            if variant["target"] == TARGET or (on_gpu and FULL):
                 names = [variant[key] for key in ("family", "kernel", "shape_class", "target")]
                 with self.subTest(names):
                     self.assertEqual(
