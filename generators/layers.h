@@ -29,7 +29,8 @@ inline Halide::Expr side_by_side(int count, const std::function<Halide::Expr(int
 inline Halide::Expr bits_above(const Halide::Expr& values, const Halide::Expr& levels) {
   using namespace Halide;
   const Expr above = strict_float(values > levels);
-  const int lanes = above.type().lanes(), bits = static_cast<int>(std::bit_ceil(unsigned(lanes)));
+  const int lanes = above.type().lanes();
+  const int bits = std::bit_ceil(static_cast<uint8_t>(lanes));
   return reinterpret(UInt(bits), bits == lanes ? above
                                                : Internal::Shuffle::make_concat(
                                                      {above, Internal::const_false(bits - lanes)}));
@@ -86,10 +87,10 @@ inline void sum_pixels(FilterStages& s, const Halide::Func& taps, const Halide::
         s.pair_sums(s.filter, s.row, s.step), widening_mul(tap, weights(s.pair, s.filter, s.step)));
     both = s.pair_sums(s.filter, s.row, s.depth);
   } else {
-    const auto product = [&](int half) {
-      return cast<int16_t>(taps(half, s.row, s.depth)) * weights(half, s.filter, s.depth);
-    };
-    both = product(0) + product(1);
+    // A pair is first + 256 * second. SSE2 broadcasts 16 bits far faster than it does a byte.
+    const Expr pair = concat_bits({taps(0, s.row, s.depth), taps(1, s.row, s.depth)});
+    const auto weight = [&](int half) { return cast<uint16_t>(weights(half, s.filter, s.depth)); };
+    both = cast<int16_t>(pair * weight(0) + (pair >> 8) * (weight(1) - (weight(0) << 8)));
   }
   s.sums(s.filter, s.row) = start;
   s.sums(s.filter, s.row) += both;

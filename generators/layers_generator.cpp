@@ -65,6 +65,9 @@ class FloatConv : public Generator<FloatConv> {
                weights(filter % panel, step, filter / panel));
     if (bits > 0) {
       start_at_zero(*levels_, *flip_);
+      if (bits < out.type().bits()) {
+        out.dim(0).set_extent(1);  // Only a last element may have spare bits.
+      }
       out(stages_.group, row) = threshold_group(stages_, *levels_, bits) ^ (*flip_)(stages_.group);
     } else {
       out(filter, row) = stages_.sums(filter, row);

@@ -1,4 +1,4 @@
-#include <numeric>
+#include <algorithm>
 
 #include "schedules/layers.h"
 
@@ -30,10 +30,11 @@ void vectorize_by_width(Stage stage, const Var& column, const Expr& width,
 void schedule_cpu(FilterStages& s, Func out, const FilterParameters& parameters,
                   const Target& target) {
   const bool thresholded = s.group_filters > 0;
-  const int filters = thresholded ? s.group_filters : parameters.tile_filters;
+  const int wanted = thresholded ? s.group_filters : parameters.tile_filters;
+  const int lanes = std::min(target.natural_vector_size(s.sums.type()), wanted);
+  const int filters = (wanted + lanes - 1) / lanes * lanes;
   const int rows = parameters.tile_rows;
   tune_only_if(!thresholded || parameters.tile_filters == 16, "tile_filters has no effect");
-  const int lanes = std::gcd(target.natural_vector_size(s.sums.type()), filters);
   const int registers =
       target.arch == Target::ARM || target.natural_vector_size<float>() == 16 ? 32 : 16;
   tune_only_if(filters / lanes * (rows + 1) < registers, "the tile exceeds the register file");

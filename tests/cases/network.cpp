@@ -116,7 +116,7 @@ Value MirrorBuilder::sign(Value x) {
   const std::vector<float> threshold = per_channel(x, [](float value) { return value; });
   const bool inclusive = random_() % 2 == 0;
   return mirror_elements(builder_.sign(x, threshold, inclusive), x, [&](float value, size_t c) {
-    return (inclusive ? value >= threshold[c] : value > threshold[c]) ? 1.0F : -1.0F;
+    return value > threshold[c] || (inclusive && value == threshold[c]) ? 1.0F : -1.0F;
   });
 }
 

@@ -83,7 +83,7 @@ inline Sample float_pool(const Sample& in, const Slide& down, const Slide& acros
         greatest = std::max(greatest, in.at(y, x, c));
       }
       const bool is_padded = y < in.height + down.after && x < in.width + across.after;
-      cells += (count_padding ? is_padded : in.holds(y, x)) ? 1 : 0;
+      cells += in.holds(y, x) || (count_padding && is_padded) ? 1 : 0;
     }
     out.values[index] = average ? sum / cells : greatest;
   }

@@ -197,7 +197,9 @@ void define_builder(nb::module_& module) {
                    "layout: str = 'NCHW') -> None"))
       .def("input", &Builder::input, "The network's input.");
   const auto x = "x"_a.none(), weights = "weights"_a.none();
-  const auto unless = [](const char* name, auto value) { return nb::arg(name).none() = value; };
+  const auto unless = [](const char* name, const auto& value) {
+    return nb::arg(name).none() = value;
+  };
   const auto none = nb::none();
   const auto define_conv = [&]<auto function>(const char* name, const char* doc) {
     define_method<function>(builder, name, "Value", doc, x, weights, nb::kw_only(),
