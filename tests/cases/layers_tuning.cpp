@@ -7,15 +7,15 @@ namespace {
 TuningSuite conv_suite(const TunedVariant& variant) {
   TuningSuite suite;
   suite.syntax =
-      "NxHxWxC,filters=O[,k=1][,stride=1][,pad=0][,groups=1][,pool=1][,out=floats|bits|pixel_bits]";
-  suite.search = {"1x64x64x3,filters=32,k=5", "1x32x32x3,filters=64,k=3,pad=1",
+      "NxHxWxC,filters=O[,k=1][,s=1][,p=0][,groups=1][,pool=1][,out=floats|bits|pixel_bits]";
+  suite.search = {"1x64x64x3,filters=32,k=5", "1x32x32x3,filters=64,k=3,p=1",
                   "1x30x30x3,filters=16,k=3", "1x28x28x1,filters=20,k=5",
                   "1x28x28x1,filters=48,k=3"};
-  suite.held_out = {"1x96x96x3,filters=64,k=7,stride=2,pad=3", "1x48x48x3,filters=12,k=3",
-                    "1x40x40x3,filters=24,k=3,stride=2", "4x16x16x3,filters=96,k=3"};
+  suite.held_out = {"1x96x96x3,filters=64,k=7,s=2,p=3", "1x48x48x3,filters=12,k=3",
+                    "1x40x40x3,filters=24,k=3,s=2", "4x16x16x3,filters=96,k=3"};
   for (const std::string filters : {"1", "9", "16", "17", "33", "70"}) {
     suite.edges.insert(suite.edges.end(),
-                       {"1x3x3x3,k=3,filters=" + filters, "2x5x7x1,k=3,pad=1,filters=" + filters});
+                       {"1x3x3x3,k=3,filters=" + filters, "2x5x7x1,k=3,p=1,filters=" + filters});
   }
   if (variant.has("planes")) {
     suite.search = {"1x64x64x1,filters=32,pool=2,out=bits", "1x24x24x1,filters=16,pool=2,out=bits"};
@@ -28,10 +28,10 @@ TuningSuite conv_suite(const TunedVariant& variant) {
       }
     }
   } else if (variant.has("depthwise")) {
-    suite.search = {"1x56x56x64,filters=64,groups=64,k=3,pad=1",
+    suite.search = {"1x56x56x64,filters=64,groups=64,k=3,p=1",
                     "1x14x14x256,filters=256,groups=256,k=3"};
-    suite.held_out = {"1x56x56x24,filters=24,groups=24,k=3,stride=2"};
-    suite.edges = {"1x3x3x2,filters=2,groups=2,k=3", "2x5x7x33,filters=33,groups=33,k=3,pad=1"};
+    suite.held_out = {"1x56x56x24,filters=24,groups=24,k=3,s=2"};
+    suite.edges = {"1x3x3x2,filters=2,groups=2,k=3", "2x5x7x33,filters=33,groups=33,k=3,p=1"};
   } else {
     suite.search.insert(suite.search.end(), {"1x28x28x64,filters=128", "1x1x1x512,filters=1000",
                                              "1x1x1x500,filters=10"});
@@ -45,8 +45,8 @@ TuningSuite conv_suite(const TunedVariant& variant) {
         FloatConvSpec{.x = shape.sizes(4),
                       .filters = shape.number("filters", 1),
                       .size = shape.number("k", 1),
-                      .options = {.stride = shape.number("stride", 1),
-                                  .padding = shape.number("pad", 0),
+                      .options = {.stride = shape.number("s", 1),
+                                  .padding = shape.number("p", 0),
                                   .groups = shape.number("groups", 1)},
                       .thresholded = kind > 0,
                       .pool = shape.number("pool", 1),
@@ -59,16 +59,15 @@ TuningSuite conv_suite(const TunedVariant& variant) {
 
 TuningSuite pool_suite(bool average) {
   TuningSuite suite;
-  suite.syntax = "NxHxWxC[,k=2][,stride=2][,pad=0]";
-  suite.search = {"1x56x56x64", "1x56x56x64,k=3,pad=1", "1x7x7x512,k=7", "1x8x8x50"};
+  suite.syntax = "NxHxWxC[,k=2][,s=2][,p=0]";
+  suite.search = {"1x56x56x64", "1x56x56x64,k=3,p=1", "1x7x7x512,k=7", "1x8x8x50"};
   suite.held_out = {"1x28x28x128", "1x24x24x20", "8x8x8x256,k=8"};
   for (const std::string channels : {"1", "9", "17", "33", "65", "129"}) {
-    suite.edges.push_back("2x5x4x" + channels + ",k=3,pad=1");
+    suite.edges.push_back("2x5x4x" + channels + ",k=3,p=1");
   }
   suite.limit = {Limit::read};
   suite.make_case = [average](ShapeText& shape, Placement placement) {
-    const PoolWindow window{shape.number("k", 2), shape.number("stride", 2),
-                            shape.number("pad", 0)};
+    const PoolWindow window{shape.number("k", 2), shape.number("s", 2), shape.number("p", 0)};
     return std::make_unique<FloatPoolCase>(
         FloatPoolSpec{shape.sizes(4), average, window, placement});
   };

@@ -83,6 +83,15 @@ assert (b.build(b.sign(b.input(), zero_is_positive=True)).run(np.zeros((1, 9), "
     assert process.returncode == 0, process.stderr
 
 
+def test_refuses_cuda_arrays():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    b = sylvite.NetworkBuilder(3)
+    with pytest.raises(RuntimeError, match=r"^Network\.run: .* must be on the CPU"):
+        b.build(b.input()).run(torch.ones(1, 3, device="cuda"))
+
+
 def test_description():
     b = sylvite.NetworkBuilder((5, 5, 3), "NHWC")
     network = b.build(b.sign(b.name(b.conv(b.input(), signs(4, 2, 2, 3) / 3), "stem é")), "NHWC")
