@@ -5,14 +5,14 @@ import re
 
 from tuner_case import BUILD, ROOT, TARGET, TunerCase, run
 
-LINE = "pack_rows_32 general streams=4 task_bytes=8192"
+LINE = "unpack_rows general streams=4 task_bytes=8192"
 READER = """
 cmake_minimum_required(VERSION 3.28)
 include("${ROOT}/cmake/kernel_table.cmake")
 include("${ROOT}/cmake/tuned_parameters.cmake")
 include("${ROOT}/generators/kernels.cmake")
 sylvite_read_tuned_parameters(${FOR})
-sylvite_write_origin(. kernel pack_rows_32_general_${FOR})
+sylvite_write_origin(. kernel unpack_rows_general_${FOR})
 """
 PARENT = """
 cmake_minimum_required(VERSION 3.28)
@@ -33,13 +33,13 @@ class Files(TunerCase):
         return (self.folder / "kernel.origin").read_text().splitlines()[1].split()
 
     def generate(self):
-        variant = self.variant("pack_rows_32")
+        variant = self.variant("unpack_rows")
         command = [variant["program"], "-f", "kernel", "-e", "c_header", "-o", "."]
         return run(*command, *variant["arguments"], *self.settings_of_the_build(), cwd=self.folder)
 
     def read_as_the_tuner(self):
-        self.variant("pack_rows_32")
-        search = ["pack_rows_32", "--shape", "4x64", "--seconds", "0.01", "--out", self.out]
+        self.variant("unpack_rows")
+        search = ["unpack_rows", "--shape", "4x64", "--seconds", "0.01", "--out", self.out]
         return run(*self.command(*search))
 
     def assert_both_read_the_line(self):
@@ -57,8 +57,8 @@ class Files(TunerCase):
             clean,
             "\ufeff" + spaced.replace("\n", "\r\n"),
             clean.replace("\n", " # é; [a] \\ target=b\r").rstrip(),
-            f"target {TARGET}\npack_rows_32 general streams=1\n{LINE}\n"
-            "target cuda\npack_rows_32 general streams=3",
+            f"target {TARGET}\nunpack_rows general streams=1\n{LINE}\n"
+            "target cuda\nunpack_rows general streams=3",
         ]:
             with self.subTest(text):
                 self.out.write_bytes(text.encode())
@@ -75,9 +75,9 @@ class Files(TunerCase):
             ("\nversion 2", ':2: the version is "2" but this sylvite reads only: 1'),
             ("target avx3", ':1: the target is "avx3" but must be one of: avx2, avx512, '),
             (LINE, ':1: a line such as "target avx2" must come first'),
-            (start + "pack_rows_32 general streams", ':4: "streams" must have the form key=value'),
+            (start + "unpack_rows general streams", ':4: "streams" must have the form key=value'),
             (start + "pack_row general", ':4: the kernel is "pack_row" but must be one of: pack_'),
-            (start + "pack_rows_32 odd", ':4: the class is "odd" but pack_rows_32 has only: gen'),
+            (start + "unpack_rows odd", ':4: the class is "odd" but unpack_rows has only: gen'),
         ]:
             with self.subTest(text):
                 self.out.write_text(text)
@@ -93,13 +93,13 @@ class Files(TunerCase):
             ("prefetch_words=3", 'prefetch_words is "3" but must be one of: 0, 1, 2, 4'),
         ]:
             with self.subTest(setting):
-                self.out.write_text(f"target {TARGET}\n\npack_rows_32 general {setting}\n")
+                self.out.write_text(f"target {TARGET}\n\nunpack_rows general {setting}\n")
                 self.succeed(self.read_as_the_build())
                 self.assert_refused(self.generate(), f"{self.out}:3: {message}")
                 self.assert_refused(self.read_as_the_tuner(), f"{self.out}:3: {message}")
 
     def test_the_option_and_the_custom_kernel_pass_their_lines_to_the_generator(self):
-        self.variant("pack_rows_32", "baseline")
+        self.variant("unpack_rows", "baseline")
         self.out.write_text(f"target baseline\n{LINE}")
         (self.folder / "own.txt").write_text("target baseline\npack_rows_8 general streams=3")
         (self.folder / "CMakeLists.txt").write_text(PARENT)
@@ -113,8 +113,10 @@ class Files(TunerCase):
             for name in ("build.ninja", "build.make")
             for file in self.folder.rglob(name)
         )
-        self.assertRegex(rules, "pack_rows_32_general_baseline .*uint32 streams=4 task_bytes=8192")
-        self.assertNotRegex(rules, "-f sylvite_pack_rows_32_general_avx2 [^&\n]*task_bytes=8192")
+        self.assertRegex(
+            rules, "unpack_rows_general_baseline .*along=rows streams=4 task_bytes=8192"
+        )
+        self.assertNotRegex(rules, "-f sylvite_unpack_rows_general_avx2 [^&\n]*task_bytes=8192")
         self.assertRegex(rules, "sylvite_custom_own .*uint8 streams=3 task_bytes=4096")
         self.assert_refused(run(*configure, "-DKERNEL=pack_rows_16", cwd=self.folder), "TUNING (")
 
