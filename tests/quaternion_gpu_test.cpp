@@ -58,6 +58,12 @@ TEST_F(QuaternionGpu, SkipsPixelsBetweenWindowsAndReadsOnlyPadding) {
   check({1, 2, 2, 1, 1, 1, {.stride = 900'000'000, .padding = 900'000'000}});
 }
 
+TEST_F(QuaternionGpu, TransposesImagesSmallerThanTheKernel) {
+  for (const QuaternionSpec& spec : cases::small_transposed_images()) {
+    EXPECT_TRUE(passes(QuaternionCase(spec)));
+  }
+}
+
 TEST_F(QuaternionGpu, SumsOfNothingAreZero) {
   check({0, 3, 3, 2, 2, 2});
   check({1, 3, 3, 0, 2, 2});
@@ -118,7 +124,8 @@ TEST_F(QuaternionLaunches, ExtremeShapesStayWithinTheLimits) {
       quaternion_conv2d(x, w, y, options, context());
       quaternion_conv2d_input_grad(y, w, x, options, context());
       quaternion_conv2d_weight_grad(x, y, w, false, options, context());
-      EXPECT_EQ(driver().launches.size(), 4) << to_string(spec);
+      // Two more clear the last rows and columns, where no window covers them.
+      EXPECT_EQ(driver().launches.size(), spec.kernel.y == 1024 ? 6 : 4) << to_string(spec);
     }
   }
 }

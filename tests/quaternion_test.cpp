@@ -73,6 +73,12 @@ TEST_P(Quaternion, SkipsPixelsBetweenWindowsAndReadsOnlyPadding) {
   check({1, 2, 2, 1, 1, 1, {.stride = 900'000'000, .padding = 900'000'000}});
 }
 
+TEST_P(Quaternion, TransposesImagesSmallerThanTheKernel) {
+  for (const QuaternionSpec& spec : cases::small_transposed_images()) {
+    EXPECT_TRUE(passes(QuaternionCase(spec)));
+  }
+}
+
 TEST_P(Quaternion, SumsOfNothingAreZero) {
   check({0, 3, 3, 2, 2, 2});
   check({1, 3, 3, 0, 2, 2});

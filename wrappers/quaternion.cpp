@@ -1,5 +1,6 @@
 #include "sylvite/quaternion.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <utility>
@@ -93,6 +94,56 @@ void compute_on_cpu(runtime::Call& call, const Problem& problem) {
   }
 }
 
+void run(runtime::Call& call, const Problem& problem, Precision precision, const Context& context) {
+  if (is_empty(problem.out)) {
+    return;
+  }
+  if constexpr (runtime::has_cuda) {
+    if (call.on_gpu()) {
+      return quaternion::compute_on_gpu(call, problem, precision, context);
+    }
+  }
+  precision == Precision::float32 ? compute_on_cpu<float>(call, problem)
+                                  : compute_on_cpu<double>(call, problem);
+}
+
+/// The same transposed convolution of stride 1, with the weights as its image and the batch as its
+/// output channels. Each pixel then sums over the pixels of y rather than over the taps.
+Problem with_roles_exchanged(const Problem& problem) {
+  using quaternion::swapped;
+  const auto& [result, y, w, out, slides, form] = problem;
+  // The kernels never conjugate the image, but Y * conj(W) = conj(W * conj(Y)).
+  const bool conjugates = form.conjugate_factor;
+  return {result,
+          quaternion::channel_first(w),
+          swapped(swapped(swapped(y, 0, 1), 1, 2), 2, 3),
+          swapped(out, 0, 3),
+          {{y.extent(1), 1, slides.y.before}, {y.extent(2), 1, slides.x.before}},
+          {form.factor_on_left == conjugates, conjugates, conjugates}};
+}
+
+/// The kernels take every tap at every pixel, with zeros around y. This spares them what they can.
+void run_transposed(runtime::Call& call, Problem problem, Precision precision,
+                    const Context& context) {
+  bool has_unit_strides = true;
+  for (const auto& [axis, slide] : {std::pair(1, problem.slides.y), {2, problem.slides.x}}) {
+    // Pixels past the last window must be 0 even if a weight is not finite.
+    const int64_t windows = problem.image.extent(axis), extent = problem.out.extent(axis);
+    const int64_t covered =
+        std::clamp<int64_t>((windows - 1) * slide.stride + slide.taps - slide.before, 0, extent);
+    if (covered < extent) {
+      run(call, {Result::x, {}, {}, problem.out.slice(axis, covered, extent - covered), {}, {}},
+          precision, context);
+      problem.out = problem.out.slice(axis, 0, covered);
+    }
+    has_unit_strides = has_unit_strides && (slide.stride == 1 || windows == 1);
+  }
+  const bool is_small =
+      2 * problem.image.extent(1) * problem.image.extent(2) <= problem.slides.taps();
+  run(call, has_unit_strides && is_small ? with_roles_exchanged(problem) : problem, precision,
+      context);
+}
+
 void compute(const Operator& op, const Quaternions& first, const Quaternions& second,
              const MutableQuaternions& out, bool transpose, const QuaternionOptions& options,
              const Context& context) {
@@ -123,21 +174,17 @@ void compute(const Operator& op, const Quaternions& first, const Quaternions& se
   if (is_empty(out)) {
     return;
   }
-  const Problem problem = {op.result, first, second, out, slides, form};
-  if constexpr (runtime::has_cuda) {
-    if (call.on_gpu()) {
-      for (const auto& [name, array] :
-           {std::pair(op.first, first), {op.second, second}, {"out", out}}) {
-        if (!is_empty(array) && quaternion::quaternions_in(array) > max_gpu_quaternions) {
-          checks.fail(ErrorCode::too_large, name, " has shape ", to_string(Shape(array.extents())),
-                      " but on a GPU must have at most ", max_gpu_quaternions, " quaternions");
-        }
-      }
-      return quaternion::compute_on_gpu(call, problem, options.precision, context);
+  for (const auto& [name, array] :
+       {std::pair(op.first, first), {op.second, second}, {"out", out}}) {
+    if (context.memory() == Memory::cuda && !is_empty(array) &&
+        quaternion::quaternions_in(array) > max_gpu_quaternions) {
+      checks.fail(ErrorCode::too_large, name, " has shape ", to_string(Shape(array.extents())),
+                  " but on a GPU must have at most ", max_gpu_quaternions, " quaternions");
     }
   }
-  options.precision == Precision::float32 ? compute_on_cpu<float>(call, problem)
-                                          : compute_on_cpu<double>(call, problem);
+  const Problem problem = {op.result, first, second, out, slides, form};
+  op.result == Result::x ? run_transposed(call, problem, options.precision, context)
+                         : run(call, problem, options.precision, context);
 }
 
 }  // namespace

@@ -71,6 +71,22 @@ QuaternionSpec random_quaternion_layer(Random& random, int64_t max_size, int64_t
   return spec;
 }
 
+std::vector<QuaternionSpec> small_transposed_images() {
+  std::vector<QuaternionSpec> specs;
+  for (QuaternionSpec spec : {QuaternionSpec{3, 5, 6, 2, 5, {4, 5}, {.stride = 3}},
+                              QuaternionSpec{2, 5, 4, 3, 2, 5, {.padding = {1, 2, 0, 1}}}}) {
+    for (const Op op : {Op::conv_input_grad, Op::transposed}) {
+      for (const WeightSide side : {WeightSide::right, WeightSide::left}) {
+        spec.op = op;
+        spec.options.weight_side = side;
+        spec.placement = all_placements.at(specs.size() % 4);
+        specs.push_back(spec);
+      }
+    }
+  }
+  return specs;
+}
+
 std::vector<QuaternionSpec> tensorshader_grid() {
   constexpr std::array<int64_t, 4> widths = {8, 9, 13, 17}, heights = {8, 9, 19, 23};
   constexpr int64_t count = int64_t{729} * 16;

@@ -50,6 +50,9 @@ std::string to_string(const QuaternionSpec& spec);
 /// Any window, stride and padding, on images and channels up to these sizes.
 QuaternionSpec random_quaternion_layer(Random& random, int64_t max_size, int64_t max_channels);
 
+/// Both operators that compute x, on both sides, from a y with fewer pixels than the kernel.
+std::vector<QuaternionSpec> small_transposed_images();
+
 /// The ramps on which TensorShader tests its weight gradient: all 11664 with SYLVITE_FULL_TESTS,
 /// and otherwise every 29th.
 std::vector<QuaternionSpec> tensorshader_grid();

@@ -91,6 +91,15 @@ def test_a_value_that_is_not_finite_reaches_only_its_windows(value, precision):
     assert spoiled.sum() == spoiled[1, 0, 0].size
 
 
+@pytest.mark.parametrize("size", [1, 3])
+def test_pixels_under_no_window_are_zero_whatever_the_weights(size):
+    w, y = np.full((2, 2, 1, 1, 4), np.nan, np.float32), np.ones((1, size, size, 1, 4), np.float32)
+    for function in (sylvite.quaternion_conv2d_input_grad, sylvite.quaternion_conv_transpose2d):
+        x = function(y, w, 2 * size + 1, stride=2)[0]
+        assert np.isnan(x[:-1, :-1]).all()
+        assert not x[-1].any() and not x[:, -1].any()
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
