@@ -4,6 +4,7 @@ import doctest
 import itertools
 import sys
 from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,7 +12,7 @@ from support import run_python
 
 torch = pytest.importorskip("torch")
 layers = import_module("sylvite.torch")
-F = torch.nn.functional
+F, forward_ad = torch.nn.functional, torch.autograd.forward_ad
 
 
 @pytest.fixture(autouse=True)
@@ -78,8 +79,55 @@ def test_takes_the_inputs_that_pytorch_layers_take(transpose):
     assert layer.weight.grad.any()
 
 
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+@pytest.mark.parametrize("transpose", [False, True])
+def test_forward_mode_derivatives(transpose):
+    layer, x = make(transpose), torch.randn(1, 8, 2, 2)
+    weight, convolve = layer.weight.detach(), F.conv_transpose2d if transpose else F.conv2d
+
+    def ours(x, weight):
+        return torch.func.functional_call(layer, {"weight": weight}, x).sin()
+
+    def theirs(x, weight):
+        real = type(layer).expanded_weight(
+            SimpleNamespace(weight=weight, weight_side="left", _transpose=transpose)
+        )
+        return convolve(x, real, layer.bias, 2, (1, 0), *[(1, 0)] * transpose).sin()
+
+    def derivatives(f):
+        tangents = (x.cos(), weight.cos())
+        with forward_ad.dual_level():
+            dual = f(forward_ad.make_dual(x, tangents[0]), weight)
+            plain = forward_ad.unpack_dual(dual).tangent
+        return [
+            plain,
+            torch.func.jvp(f, (x, weight), tangents)[1],
+            torch.func.jacfwd(f)(x, weight),
+            torch.func.hessian(lambda x: f(x, weight).sum())(x),
+        ]
+
+    torch.testing.assert_close(derivatives(ours), derivatives(theirs), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+def test_converts_as_other_modules_do(transpose):
+    layer, x = make(transpose), torch.randn(2, 8, 5, 5)
+    expected, weight = layer(x), layer.weight
+    expected.sum().backward()
+    assert torch.equal(layer.to(memory_format=torch.channels_last).share_memory()(x), expected)
+    assert layer.weight is weight and weight.is_shared() and weight.grad.shape == weight.shape
+    assert make(transpose, device="meta")(x.to("meta")).shape == expected.shape
+    assert torch.nn.utils.skip_init(type(layer), 8, 12, (3, 2)).weight.shape == weight.shape
+
+
 def test_output_size():
     assert make(True)(torch.ones(1, 8, 4, 4), output_size=(7, 9)).shape == (1, 12, 7, 9)
+    assert make(True)(torch.ones(1, 8, 4, 4), output_size=8).shape == (1, 12, 8, 8)
+
+
+def test_channels_are_integers():
+    with pytest.raises(TypeError, match=r"in_channels is 8\.0"):
+        layers.QuaternionConv2d(8.0, 8, 3)
 
 
 def test_opcheck():

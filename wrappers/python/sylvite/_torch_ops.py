@@ -5,10 +5,12 @@ is another, so they can be differentiated any number of times. `transpose` choos
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 import sylvite
 from sylvite import _core
@@ -16,19 +18,87 @@ from sylvite import _core
 _LAYER = "int[] stride, int[] padding, bool transpose, str weight_side, str precision"
 
 
-def _define(name: str, arguments: str, compute: Any, shape: Any) -> Any:
-    def on_pytorchs_threads(*values: Any) -> Tensor:
-        _core._borrow_threads(torch.get_num_threads())
-        try:
-            return compute(*values)
-        finally:
-            _core._borrow_threads(0)
+class _Operator:
+    """A registered operator that is linear in each of its tensors, which come before its settings.
 
-    operator = torch.library.custom_op(
-        f"sylvite::{name}", on_pytorchs_threads, mutates_args=(), schema=f"({arguments}) -> Tensor"
-    )
-    operator.register_fake(lambda first, *rest: first.new_empty(shape(first, *rest)))
-    return operator
+    `gradient(index, incoming, tensors, settings)` gives the gradient of one tensor.
+    """
+
+    def __init__(self, name: str, arguments: str, compute: Any, shape: Any, gradient: Any) -> None:
+        def on_pytorchs_threads(*values: Any) -> Tensor:
+            _core._borrow_threads(torch.get_num_threads())
+            try:
+                return compute(*values)
+            finally:
+                _core._borrow_threads(0)
+
+        self.gradient, self.count = gradient, arguments.count("Tensor")
+        self.registered = torch.library.custom_op(
+            f"sylvite::{name}", on_pytorchs_threads, mutates_args=(), schema=f"({arguments}) -> Tensor"
+        )
+        self.registered.register_fake(lambda first, *rest: first.new_empty(shape(first, *rest)))
+        self.registered.register_autograd(
+            lambda ctx, incoming: (
+                *self.gradients(ctx, incoming, ctx.needs_input_grad),
+                *[None] * len(ctx.settings),
+            ),
+            setup_context=lambda ctx, inputs, output: self.save(
+                ctx, inputs[: self.count], inputs[self.count :]
+            ),
+        )
+
+    def __call__(self, *values: Any) -> Tensor:
+        # PyTorch has no forward-mode rule for a registered operator, and drops its tangents.
+        if forward_ad._current_level >= 0:
+            return _WithTangents.apply(_Call(self, values[self.count :]), *values[: self.count])
+        return self.registered(*values)
+
+    def save(self, ctx: Any, tensors: Sequence[Tensor], settings: Sequence[Any]) -> None:
+        ctx.settings = settings
+        if self.count > 1:  # A lone tensor plays no part in its own gradient.
+            ctx.save_for_backward(*tensors)
+
+    def gradients(self, ctx: Any, incoming: Tensor, needed: Sequence[bool]) -> list[Tensor | None]:
+        tensors = ctx.saved_tensors
+        return [
+            self.gradient(index, incoming, tensors, ctx.settings) if needed[index] else None
+            for index in range(self.count)
+        ]
+
+
+@dataclass(frozen=True)
+class _Call:
+    operator: _Operator
+    settings: Sequence[Any]
+
+
+class _WithTangents(torch.autograd.Function):  # type: ignore[misc]
+    """It serves only forward-mode differentiation, since torch.compile cannot trace it."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(call: _Call, *tensors: Tensor) -> Tensor:
+        return call.operator.registered(*tensors, *call.settings)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
+        call, *tensors = inputs
+        ctx.operator, ctx.settings = call.operator, call.settings
+        ctx.save_for_backward(*tensors)
+        ctx.save_for_forward(*tensors)
+
+    @staticmethod
+    def backward(ctx: Any, incoming: Tensor) -> tuple[Tensor | None, ...]:
+        return (None, *ctx.operator.gradients(ctx, incoming, ctx.needs_input_grad[1:]))
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Tensor) -> Tensor:
+        tensors = ctx.saved_tensors
+        return sum(
+            ctx.operator(*tensors[:index], tangent, *tensors[index + 1 :], *ctx.settings)
+            for index, tangent in enumerate(tangents)
+        )
 
 
 def _compute_y(x: Tensor, w: Tensor, *layer: Any) -> Tensor:
@@ -63,46 +133,38 @@ def _shape_of_y(x: Tensor, w: Tensor, *layer: Any) -> list[int]:
     return [x.shape[0], *size, w.shape[2], 4]
 
 
-quaternion_y = _define("quaternion_y", f"Tensor x, Tensor w, {_LAYER}", _compute_y, _shape_of_y)
-quaternion_x = _define(
+def _gradient(inputs: str, output: str) -> Any:
+    """The incoming gradient takes the output's place, and an input is computed from the rest."""
+
+    def gradient(index: int, incoming: Tensor, tensors: Sequence[Tensor], settings: Any) -> Tensor:
+        known = {output: incoming, **dict(zip(inputs, tensors, strict=True))}
+        x, y, w, layer = known["x"], known["y"], known["w"], settings[-5:]
+        if inputs[index] == "x":
+            return quaternion_x(y, w, x.shape[1:3], *layer)
+        if inputs[index] == "y":
+            return quaternion_y(x, w, *layer)
+        return quaternion_w(x, y, w.shape[:2], *layer)
+
+    return gradient
+
+
+quaternion_y = _Operator(
+    "quaternion_y", f"Tensor x, Tensor w, {_LAYER}", _compute_y, _shape_of_y, _gradient("xw", "y")
+)
+quaternion_x = _Operator(
     "quaternion_x",
     f"Tensor y, Tensor w, SymInt[] size, {_LAYER}",
     _compute_x,
     lambda y, w, size, *_: [y.shape[0], *size, w.shape[3], 4],
+    _gradient("yw", "x"),
 )
-quaternion_w = _define(
+quaternion_w = _Operator(
     "quaternion_w",
     f"Tensor x, Tensor y, SymInt[] size, {_LAYER}",
     _compute_w,
     lambda x, y, size, *_: [*size, y.shape[3], x.shape[3], 4],
+    _gradient("xy", "w"),
 )
-
-
-def _register_gradients(operator: Any, inputs: str, output: str) -> None:
-    """The incoming gradient takes the output's place, and each input is computed from the rest."""
-
-    def save(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs[:2])
-        ctx.layer, ctx.settings = inputs[-5:], len(inputs) - 2
-
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        known = {output: gradient, **dict(zip(inputs, ctx.saved_tensors, strict=True))}
-        x, y, w = known["x"], known["y"], known["w"]
-        formulas: dict[str, Any] = {
-            "x": lambda: quaternion_x(y, w, x.shape[1:3], *ctx.layer),
-            "y": lambda: quaternion_y(x, w, *ctx.layer),
-            "w": lambda: quaternion_w(x, y, w.shape[:2], *ctx.layer),
-        }
-        wanted = zip(inputs, ctx.needs_input_grad, strict=False)
-        gradients = [formulas[name]() if needed else None for name, needed in wanted]
-        return (*gradients, *[None] * ctx.settings)
-
-    operator.register_autograd(backward, setup_context=save)
-
-
-_register_gradients(quaternion_y, "xw", "y")
-_register_gradients(quaternion_x, "yw", "x")
-_register_gradients(quaternion_w, "xy", "w")
 
 
 def _to_quaternions(blocks: Tensor) -> Tensor:
@@ -122,12 +184,17 @@ def _to_blocks(quaternions: Tensor) -> Tensor:
     return blocks
 
 
-to_quaternions = _define(
+to_quaternions: _Operator = _Operator(
     "to_quaternions",
     "Tensor blocks",
     _to_quaternions,
     lambda blocks: [blocks.shape[0], *blocks.shape[2:], blocks.shape[1] // 4, 4],
+    lambda index, incoming, *_: to_blocks(incoming),
 )
-to_blocks = _define("to_blocks", "Tensor quaternions", _to_blocks, _shape_of_blocks)
-to_quaternions.register_autograd(lambda _, gradient: to_blocks(gradient))
-to_blocks.register_autograd(lambda _, gradient: to_quaternions(gradient))
+to_blocks: _Operator = _Operator(
+    "to_blocks",
+    "Tensor quaternions",
+    _to_blocks,
+    _shape_of_blocks,
+    lambda index, incoming, *_: to_quaternions(incoming),
+)

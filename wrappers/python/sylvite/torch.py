@@ -38,6 +38,15 @@ def _sizes(name: str, value: Size, least: int, count: int = 2) -> tuple[int, ...
     return values * (count // len(values))
 
 
+def _channels(name: str, value: SupportsIndex) -> int:
+    if not isinstance(value, SupportsIndex):
+        raise TypeError(f"{name} is {value!r} but must be an int")
+    count = operator.index(value)
+    if count <= 0 or count % 4 != 0:
+        raise ValueError(f"{name} is {count} but must be a positive multiple of 4")
+    return count
+
+
 class _QuaternionLayer(torch.nn.Module):  # type: ignore[misc]
     _transpose: bool
 
@@ -55,9 +64,8 @@ class _QuaternionLayer(torch.nn.Module):  # type: ignore[misc]
         device: Any = None,
     ) -> None:
         super().__init__()
-        for name, channels in [("in_channels", in_channels), ("out_channels", out_channels)]:
-            if channels <= 0 or channels % 4 != 0:
-                raise ValueError(f"{name} is {channels} but must be a positive multiple of 4")
+        in_channels = _channels("in_channels", in_channels)
+        out_channels = _channels("out_channels", out_channels)
         if weight_side not in ("left", "right"):
             raise ValueError(f"weight_side is {weight_side!r} but must be 'left' or 'right'")
         if precision not in ("double", "single"):
@@ -102,6 +110,16 @@ class _QuaternionLayer(torch.nn.Module):  # type: ignore[misc]
             f"weight_side={self.weight_side!r}, precision={self.precision!r}"
         )
 
+    def _apply(self, convert: Any, recurse: bool = True) -> Any:
+        """Hides the weight's rank from Module.to, whose memory formats are for other axes."""
+
+        def as_vector(values: Tensor) -> Tensor:
+            if values.dim() != 5:
+                return convert(values)
+            return convert(values.detach().flatten()).view(values.shape).detach()
+
+        return super()._apply(as_vector, recurse)
+
     def _check(self, x: Tensor) -> None:
         if x.dim() not in (3, 4) or x.shape[-3] != self.in_channels:
             raise ValueError(
@@ -109,9 +127,9 @@ class _QuaternionLayer(torch.nn.Module):  # type: ignore[misc]
                 f"[N, {self.in_channels}, H, W] or [{self.in_channels}, H, W]"
             )
 
-    def _convolve(self, convolution: Any, x: Tensor, *size: Sequence[int]) -> Tensor:
+    def _convolve(self, convolution: Any, x: Tensor, *size: Size) -> Tensor:
         batch = x if x.dim() == 4 else x[None]
-        if torch.is_autocast_enabled(x.device.type):
+        if x.dtype != torch.float32 and not x.is_meta and torch.is_autocast_enabled(x.device.type):
             batch = batch.float()
         layer = (self.stride, self.padding, self._transpose, self.weight_side, self.precision)
         result = ops.to_blocks(convolution(ops.to_quaternions(batch), self.weight, *size, *layer))
@@ -151,9 +169,16 @@ class QuaternionConvTranspose2d(_QuaternionLayer):
         stride: Size = 1,
         padding: Size = 0,
         output_padding: Size = 0,
-        **options: Any,
+        *,
+        bias: bool = True,
+        weight_side: Literal["left", "right"] = "left",
+        precision: Literal["double", "single"] = "double",
+        device: Any = None,
     ) -> None:
-        super().__init__(in_channels, out_channels, kernel_size, stride, padding, **options)
+        layer = (in_channels, out_channels, kernel_size, stride, padding)
+        super().__init__(
+            *layer, bias=bias, weight_side=weight_side, precision=precision, device=device
+        )
         self.output_padding = _sizes("output_padding", output_padding, 0)
         if any(map(operator.ge, self.output_padding, self.stride)):
             raise ValueError(
@@ -163,7 +188,7 @@ class QuaternionConvTranspose2d(_QuaternionLayer):
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, output_padding={self.output_padding}"
 
-    def forward(self, x: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+    def forward(self, x: Tensor, output_size: Size | None = None) -> Tensor:
         self._check(x)
         if output_size is None:
             output_size = [
@@ -173,4 +198,6 @@ class QuaternionConvTranspose2d(_QuaternionLayer):
                 - sum(self.padding[axis::2])
                 for axis in range(2)
             ]
+        elif not isinstance(output_size, Sequence):
+            output_size = _sizes("output_size", output_size, 0)
         return self._convolve(ops.quaternion_x, x, output_size[-2:])
