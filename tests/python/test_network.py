@@ -60,6 +60,15 @@ def test_arrays_of_any_layout(lay_out, dtype):
     assert network.run(PIXELS[:0]).shape == (0, 9, 8, 4)
 
 
+@pytest.mark.parametrize("channels", [[7, -1, 0, 4, 4], [-1] * 5 + [*range(8)] * 2])
+def test_concat_and_gather(channels):
+    b = sylvite.NetworkBuilder(PIXELS.shape[1:])
+    y = b.gather(b.concat(b.sign(b.input(), 50), b.input()), channels, fill=0.5)
+    x = PIXELS.astype(np.float32)
+    joined = np.concatenate([np.where(x > 50, 1, -1), x, np.full_like(x, 0.5)], 1, dtype=np.float32)
+    assert_same(b.build(y).run(x), joined[:, channels])
+
+
 def test_a_network_outlives_its_builder_and_serves_threads():
     weights = signs(7, 300)
     b = sylvite.NetworkBuilder(300)
@@ -114,6 +123,11 @@ def test_description():
         (lambda b, x: b.binary_conv(x, signs(2, 1, 1, 3)), TypeError, "weights .* pack_bits"),
         (lambda b, x: b.affine(x, [1, 2]), ValueError, "scale has 2 elements .* 3 channels"),
         (lambda b, x: b.affine(x, "1"), TypeError, "scale is '1' but must be a real number"),
+        (lambda b, x: b.gather(x, [0, 3]), ValueError, "channels holds 3 but .* -1 to 2"),
+        (lambda b, x: b.gather(x, [-2]), ValueError, "channels holds -2 but"),
+        (lambda b, x: b.gather(x, []), ValueError, r"shape is \[2, 2, 0\] but"),
+        (lambda b, x: b.gather(x, [-1], np.nan), ValueError, "fill .* finite"),
+        (lambda b, x: b.concat(x, b.max_pool(x)), ValueError, "differ only in its channels"),
         (lambda b, x: b.flatten(x, "CHW"), ValueError, "layout is 'CHW' but"),
         (lambda b, x: b.build(x, sample=(5,)), ValueError, r"sample is \[5\] but"),
         (lambda b, x: b.build(x).run(signs(3, 2, 2)), ValueError, r"shape \[N, 3, 2, 2\]"),

@@ -2,6 +2,7 @@
 #include <atomic>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "sylvite/network.h"
@@ -275,6 +276,39 @@ Value NetworkBuilder::add(Value a, Value b) {
                 " but must have the shape of a, ", to_string(shape));
   }
   return state_->append({Kind::add, shape, a.index, b.index});
+}
+
+Value NetworkBuilder::concat(Value a, Value b) {
+  const Checks checks("concat");
+  Shape shape = state_->layer(checks, a, "a").shape;
+  const Shape& other = state_->layer(checks, b, "b").shape;
+  if (!std::equal(shape.begin(), shape.end() - 1, other.begin(), other.end() - 1)) {
+    checks.fail(ErrorCode::bad_shape, "b has shape ", to_string(other),
+                " but must differ only in its channels from the shape of a, ", to_string(shape));
+  }
+  shape[shape.size() - 1] += Image(other).channels;
+  check_shape(checks, "the result's shape", shape, 3);
+  Layer layer{Kind::gather, shape, a.index, b.index};
+  layer.channels.resize(Image(shape).channels);
+  std::iota(layer.channels.begin(), layer.channels.end(), 0);
+  return state_->append(std::move(layer));
+}
+
+Value NetworkBuilder::gather(Value x, std::span<const int64_t> channels, float fill) {
+  const Checks checks("gather");
+  Shape shape = state_->layer(checks, x).shape;
+  const int64_t available = std::exchange(shape[shape.size() - 1], std::ssize(channels));
+  check_shape(checks, "the result's shape", shape, 3);
+  for (const int64_t channel : channels) {
+    if (channel < -1 || channel >= available) {
+      checks.fail(ErrorCode::bad_value, "channels holds ", channel, " but must hold only -1 to ",
+                  available - 1);
+    }
+  }
+  Layer layer{Kind::gather, shape, x.index, -1, {}, {fill}};
+  check_finite(checks, "fill", layer.values);
+  layer.channels.assign(channels.begin(), channels.end());
+  return state_->append(std::move(layer));
 }
 
 Value NetworkBuilder::max_pool(Value x, const PoolWindow& window) {

@@ -41,6 +41,7 @@ enum class Kind : uint8_t {
   sign,
   max_pool,
   avg_pool,
+  gather,
   reshape,
   flatten_channels_first,
   softmax,
@@ -50,7 +51,7 @@ enum class Kind : uint8_t {
 struct Layer {
   Kind kind;
   Shape shape;
-  int input = -1, other = -1;  ///< Earlier layers. Only an add has another.
+  int input = -1, other = -1;  ///< Earlier layers. Only an add or a gather has another.
   std::string name = {};
   /// A number for each channel, the two bounds of a clip, or float weights. A sign is value > that.
   std::vector<float> values = {};
@@ -58,6 +59,8 @@ struct Layer {
   Shape weight_shape = {};          ///< [O, KH, KW, C / groups], also for a dense layer.
   ConvOptions conv = {};
   PoolWindow pool = {};
+  /// For a gather: indices into the channels of `input` and then `other`, or -1 for values[0].
+  std::vector<int64_t> channels = {};
 
   [[nodiscard]] bool is_pointwise() const { return kind <= Kind::clip; }
   [[nodiscard]] bool is_conv() const { return kind == Kind::conv || kind == Kind::binary_conv; }

@@ -241,6 +241,15 @@ class Lowering {
     return reshaped;
   }
 
+  Place lower_gather(const Layer& layer) {
+    const Place first = floats(layer.input);
+    const Place second = layer.other < 0 ? Place{} : floats(layer.other);
+    const Place place = emit(Action::gather, first, Image(layer.shape), &layer);
+    maker(place).residual = second.operation;
+    maker(place).residual_channels = second.image.channels;
+    return place;
+  }
+
   Place lower_layer(const Layer& layer) {
     const Image out(layer.shape);
     switch (layer.kind) {
@@ -254,6 +263,8 @@ class Lowering {
         return layer.kind == Kind::max_pool && maker(places_[layer.input]).gives_bits
                    ? pool_bits(places_[layer.input], layer, {})
                    : emit(Action::float_pool, floats(layer.input), out, &layer);
+      case Kind::gather:
+        return lower_gather(layer);
       case Kind::reshape:
       case Kind::flatten_channels_first:
         return lower_reshape(layer);

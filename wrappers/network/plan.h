@@ -25,6 +25,7 @@ enum class Action : uint8_t {
   bit_pool,
   channels_first,
   softmax,
+  gather,
 };
 
 /// It borrows from the graph.
@@ -33,7 +34,7 @@ struct Operation {
   Image in, out;
   bool gives_bits = false;
   int input = -1, residual = -1;  ///< Earlier operations.
-  const Layer* layer = nullptr;   ///< A convolution, a pool or a softmax.
+  const Layer* layer = nullptr;   ///< A convolution, a pool, a softmax or a gather.
   std::string name = {};
   /// For a dense layer on an image of bits: whether its weights are in channels-first order.
   bool reads_channels_first = false;
@@ -43,6 +44,7 @@ struct Operation {
   /// A max pool of bits. It takes the AND where its comparisons flip, and has none for a plain OR.
   Window pool = {.size = 1};
   Comparisons pool_comparisons = {};
+  int64_t residual_channels = 0;  ///< Of the second input of a gather.
 };
 
 /// Operation 0 loads the input, and the last gives the floats of `output`, in `layout`.

@@ -313,6 +313,66 @@ void prepare_softmax(const Operation& operation, Step& step) {
   };
 }
 
+/// Neighbouring channels of a gather's output that are also neighbours where they come from.
+struct Run {
+  enum class Source : uint8_t { fill, input, residual } source;
+  int64_t from, to, count;
+};
+
+std::vector<Run> runs_of(const std::vector<int64_t>& channels, int64_t input_channels) {
+  using enum Run::Source;
+  std::vector<Run> runs;
+  for (int64_t to = 0; to < std::ssize(channels); ++to) {
+    const Run::Source copied = channels[to] < input_channels ? input : residual;
+    const Run::Source source = channels[to] < 0 ? fill : copied;
+    const int64_t from = channels[to] - (source == residual ? input_channels : 0);
+    if (runs.empty() || runs.back().source != source ||
+        (source != fill && runs.back().from + runs.back().count != from)) {
+      runs.push_back({source, from, to, 0});
+    }
+    ++runs.back().count;
+  }
+  return runs;
+}
+
+void prepare_gather(const Operation& operation, Step& step) {
+  const Layer& layer = *operation.layer;
+  const std::vector<Run> runs = runs_of(layer.channels, operation.in.channels);
+  const Image in = operation.in, out = operation.out;
+  step.info.kernel = layer.other < 0 ? "gather channels" : "concat";
+
+  // A shuffle's runs are too short to be worth a call each.
+  constexpr size_t shortest_mean_run = 4;
+  if (layer.other < 0 && runs.size() * shortest_mean_run > layer.channels.size()) {
+    step.run = [channels = layer.channels, fill = layer.values[0], in, out](const Frame& f) {
+      const auto from = rows<const float>(f.input, f, in);
+      const auto to = rows<float>(f.output, f, out);
+      for (int64_t pixel = 0; pixel < to.extent(0); ++pixel) {
+        std::ranges::transform(channels, &to(pixel, 0), [fill, row = &from(pixel, 0)](int64_t c) {
+          return c < 0 ? fill : row[c];
+        });
+      }
+    };
+    return;
+  }
+  step.run = [runs, fill = layer.values, in, out,
+              other = Image(in.height, in.width, operation.residual_channels)](const Frame& f) {
+    const auto first = rows<const float>(f.input, f, in);
+    const auto second = rows<const float>(f.residual, f, other);
+    const auto output = rows<float>(f.output, f, out);
+    for (int64_t pixel = 0; pixel < output.extent(0); ++pixel) {
+      for (const auto& [source, from, to, count] : runs) {
+        if (source == Run::Source::fill) {
+          std::fill_n(&output(pixel, to), count, fill[0]);
+        } else {
+          const auto& values = source == Run::Source::input ? first : second;
+          std::copy_n(&values(pixel, from), count, &output(pixel, to));
+        }
+      }
+    }
+  };
+}
+
 void prepare_load(const Operation& operation, Step& step) {
   step.info.kernel = "input";
   step.scratch_bytes_per_sample = operation.out.elements();  // For bytes that must be reordered.
@@ -338,7 +398,7 @@ Step prepare(const Operation& operation) {
   constexpr std::array preparations = {
       prepare_load,           prepare_float_conv, prepare_binary_conv, prepare_pointwise,
       prepare_threshold,      prepare_unpack,     prepare_float_pool,  prepare_bit_pool,
-      prepare_channels_first, prepare_softmax};
+      prepare_channels_first, prepare_softmax,    prepare_gather};
   preparations[static_cast<size_t>(operation.action)](operation, step);
   step.info.kernel = with_fused(step.info.kernel, operation);
   return step;

@@ -235,6 +235,12 @@ void define_builder(nb::module_& module) {
       x, unless("threshold", none), unless("zero_is_positive", false));
   define_method<layer<&Builder::add, Value, Value>>(
       builder, "add", "Value", "The sum of two values of one shape.", "a"_a.none(), "b"_a.none());
+  define_method<layer<&Builder::concat, Value, Value>>(builder, "concat", "Value",
+                                                       "The channels of a, then those of b.",
+                                                       "a"_a.none(), "b"_a.none());
+  define_method<layer<&Builder::gather, Value, std::vector<int64_t>, float>>(
+      builder, "gather", "Value", "The listed channels of x, and fill for each -1 in the list.", x,
+      "channels"_a.none(), unless("fill", 0.0));
   define_method<max_pool>(builder, "max_pool", "Value", "As PyTorch's; by default global.", x,
                           unless("kernel_size", none), unless("stride", none), unless("padding", 0),
                           unless("ceil_mode", false));

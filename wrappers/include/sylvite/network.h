@@ -126,6 +126,11 @@ class NetworkBuilder {
 
   /// The sum of two values of one shape.
   Value add(Value a, Value b);
+  /// The channels of `a` and then those of `b`, whose shapes must otherwise agree.
+  Value concat(Value a, Value b);
+  /// The listed channels of `x`, in that order, and `fill` for each -1 in the list. Like concat it
+  /// moves floats, so put it before a sign rather than after.
+  Value gather(Value x, std::span<const int64_t> channels, float fill = 0);
   Value max_pool(Value x, const PoolWindow& window = {});
   Value avg_pool(Value x, const PoolWindow& window = {});
   /// The vector of an image's elements, in the order that they have in `layout`.
