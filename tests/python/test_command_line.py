@@ -66,17 +66,22 @@ def test_an_error_is_one_line(arguments, reason):
     assert re.fullmatch(f"sylvite: .*{reason}.*\n", done.stderr)
 
 
-def test_compile_spares_a_header_that_it_did_not_write(tmp_path):
-    (tmp_path / "app.h").write_text("int mine;")
+@pytest.mark.parametrize("name", ["app.h", "app.cpp"])
+def test_compile_replaces_only_files_that_it_wrote(tmp_path, name):
+    (tmp_path / name).write_text("int mine;")
     done = run_python("-m", "sylvite", "compile", DIGITS, "-o", tmp_path / "app.cpp")
-    assert "app.h would be replaced" in done.stderr
-    assert (tmp_path / "app.h").read_text() == "int mine;"
+    assert f"{name} would be replaced" in done.stderr
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [(name, "int mine;")]
+    (tmp_path / name).unlink()
+    for _ in range(2):
+        command("compile", DIGITS, "-o", tmp_path / "app.cpp")
 
 
 def every_kind_of_layer(g):
     x = g.Conv(g.Div(g.x, 3), g.random.normal(size=(8, 3, 3, 3)), pads=[1, 0, 1, 2])
     y = g.Conv(g.Sign(x), g.signs(8, 4, 3, 3), group=2, dilations=[2, 1], pads=[2, 1, 2, 1])
     x = g.PRelu(g.Add(g.batch_norm(y, 8), x), g.numbers(8, 1, 1))
+    x = g.Gather(g.Pad(g.Concat(y, x, axis=1), [0, 1, 0, 0] * 2), [*range(0, 16, 2)], axis=1)
     x = g.MaxPool(g.Pad(x, [0, 0, 1, 0] * 2, 0.5), kernel_shape=[3, 2], strides=[2, 2], ceil_mode=1)
     x = g.AveragePool(g.Relu(g.Reshape(x, [0, 10, 4, 4])), kernel_shape=[2, 2], pads=[1] * 4)
     x = g.MatMul(g.binarize(g.Sub(g.Flatten(x), g.numbers(250))), g.signs(250, 9))

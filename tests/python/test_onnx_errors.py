@@ -14,7 +14,9 @@ from sylvite import Network
 DIGITS = ROOT / "examples/digits/digits.onnx"
 
 REFUSED = {
-    "not supported. To stop before it, name 'x'": lambda g: g.Einsum(g.x, equation="nchw->nc"),
+    "not supported. To stop before it, name 't0'": lambda g: g.Einsum(
+        g.Relu(g.x), equation="nchw->nc"
+    ),
     "(my.Conv)": lambda g: g.Conv(g.x, g.signs(1, 2, 1, 1), domain="my"),
     "only on constants and signs": lambda g: g.Tanh(g.x),
     "not supported on constants": lambda g: g.RandomNormal(shape=[1]),
@@ -35,7 +37,8 @@ REFUSED = {
     "'reflect'": lambda g: g.Pad(g.x, [0, 0, 1, 1] * 2, mode="reflect"),
     "batch must stay the first": lambda g: g.Reshape(g.x, [-1, 16]),
     "samples must stay apart": lambda g: g.Softmax(g.x, axis=0),
-    "transposed in a way": lambda g: g.GlobalMaxPool(g.Transpose(g.x, perm=[0, 3, 2, 1])),
+    "index 2 is outside": lambda g: g.Gather(g.x, [0, 2], axis=1),
+    "it has 8 bits": lambda g: g.Quant(g.x, 1, 0, 8, domain="onnx.brevitas"),
     "exceeds 134217728 elements": lambda g: g.Pad(g.x, [0, 0, 10**6, 10**6] * 2),
     "[100000, 100000] exceeds": lambda g: g.Expand(1, [10**5, 10**5]),
 }
@@ -65,6 +68,18 @@ def test_a_refusal_names_the_node_and_the_reason(reason, make):
 def test_inputs_and_opsets(graph, reason):
     with pytest.raises(ValueError, match=reason):
         graph.load(graph.Relu(graph.x))
+
+
+def test_no_advice_to_stop_at_the_input():
+    g = Graph(4)
+    with pytest.raises(ValueError, match=r"only on constants and signs$"):
+        g.load(g.Tanh(g.x))
+
+
+def test_a_joined_constant_must_be_uniform():
+    g = Graph(4, batch=1)
+    with pytest.raises(ValueError, match="one number throughout"):
+        g.load(g.Concat(g.x, np.float32([[1, 2]]), axis=1))
 
 
 def test_outputs():

@@ -20,6 +20,10 @@ def ones_like(g, x):
     return g.ConstantOfShape(g.Shape(x), value=onnx.numpy_helper.from_array(np.ones(1, np.float32)))
 
 
+def zeros_like(g, x):
+    return g.ConstantOfShape(g.Shape(x))
+
+
 def straight_through(g, x):
     smooth = g.Mul(g.Clip(x, -1, 1), g.Abs(x))  # Not an operation that sylvite has.
     return g.Add(g.Sub(g.binarize(x), smooth), g.Identity(smooth))
@@ -47,6 +51,10 @@ TWO_VALUED = {
     "round": lambda g, x: g.Sub(g.Mul(g.Round(g.HardSigmoid(x, alpha=0.5)), 2), 1),
     "ones_like": lambda g, x: g.Where(g.Greater(x, 0), ones_like(g, x), g.Neg(ones_like(g, x))),
     "straight_through": straight_through,
+    "straight_through_subtracted": lambda g, x: g.Sub(x, g.Sub(x, g.binarize(x))),
+    "straight_through_negated": lambda g, x: g.Add(g.Neg(g.Sub(x, g.binarize(x))), x),
+    "straight_through_zero": lambda g, x: g.Add(g.Sub(x, x), g.binarize(x)),
+    "in_place": lambda g, x: g.Where(g.Less(x, 0), -1, g.Where(g.GreaterOrEqual(x, 0), 1, x)),
 }
 
 
@@ -64,6 +72,39 @@ def test_bipolar_quant_takes_zero_as_positive(domain):
     signs = [g.BipolarQuant(g.x, 0.5, domain=domain), g.BipolarQuant(weights, 4, domain=domain)]
     expected = np.where(x >= 0, 0.5, -0.5) @ np.where(weights >= 0, 4, -4)
     assert_same(g.load(g.MatMul(*signs)).run(x), expected.astype(np.float32))
+
+
+@pytest.mark.parametrize("narrow", [0, 1])
+@pytest.mark.parametrize("signed", [0, 1])
+def test_quant_on_weights_and_at_one_bit(signed, narrow):
+    """ONNX Runtime lacks Quant, so it runs the definition."""
+
+    def quant(x, scale, zero_point, bits, narrow):
+        options = {"signed": signed, "narrow": narrow, "domain": "qonnx.custom_op.general"}
+        return g.Quant(x, scale, zero_point, bits, **options)
+
+    def definition(x, scale, zero_point, bits, narrow):
+        x = g.Add(g.Div(x, scale), zero_point)
+        bounds = (0, 1) if bits == 1 else (-4 + narrow, 3) if signed else (0, 7 - narrow)
+        x = g.binarize(x) if signed and bits == 1 else g.Round(g.Clip(x, *bounds))
+        return g.Mul(g.Sub(x, zero_point), scale)
+
+    def model(make):
+        sums = g.MatMul(g.x, make(first, 0.5, 1, 3, narrow))
+        return g.MatMul(make(sums, 2, 0, 1, 0), make(second, 0.5, 0, 1, 0))
+
+    g = Graph(4)
+    x, first, second = g.inputs(), g.numbers(4, 200) * 2.5, g.numbers(200, 5)
+    expected = run_onnxruntime(g.model(model(definition)).SerializeToString(), x)
+    network = g.load(model(quant))
+    assert_same(network.run(x), expected)
+    assert binary_layers(network) == (1 if signed else 2)
+
+
+def test_signs_set_in_place_may_leave_the_zeros():
+    g = Graph(16)
+    x = g.Where(g.Less(g.x, 0), -1, g.Where(g.Greater(g.x, 0), 1, g.x))
+    g.check(g.MatMul(x, g.signs(16, 4)), binary=2)
 
 
 @pytest.mark.parametrize("between", ["nothing", "pool", "pad"])
@@ -182,6 +223,10 @@ def flatten_by_shape(g, x):
     return g.Reshape(x, g.Concat(g.Gather(g.Shape(x), [0]), [-1], axis=0))
 
 
+def index(g, value):
+    return g.Squeeze([value])
+
+
 ON_IMAGES = {
     "input": lambda g, x: g.Identity(x),
     "flatten": lambda g, x: g.Flatten(x),
@@ -201,6 +246,16 @@ ON_IMAGES = {
     "sum": lambda g, x: g.Sum(x, g.Relu(x), g.numbers(4, 1, 1)),
     "mean": lambda g, x: g.ReduceMean(x, axes=[2, 3], keepdims=0),
     "mean_of_channels": lambda g, x: g.ReduceMean(x, axes=[1]),
+    "sum_of_pixels": lambda g, x: g.ReduceSum(x, [2, 3], keepdims=0),
+    "sum_of_channels": lambda g, x: g.ReduceSum(x, [1]),
+    "index": lambda g, x: g.Gather(
+        g.Gather(g.GlobalMaxPool(x), index(g, 0), axis=2), index(g, -1), axis=2
+    ),
+    "index_of_a_row": lambda g, x: g.Gather(x, index(g, 3), axis=2),
+    "concat_rows": lambda g, x: g.Concat(
+        x, g.Transpose(g.Reshape(x, [0, 4, 6, 5]), perm=[0, 1, 3, 2]), axis=2
+    ),
+    "any_transpose": lambda g, x: g.MaxPool(g.Transpose(x, perm=[0, 3, 2, 1]), **POOL),
     "max": lambda g, x: g.ReduceMax(x, axes=[-1, -2]),
     "softmax": lambda g, x: g.Softmax(x, axis=1),
     "softmax_on_rows": lambda g, x: g.Softmax(x),
@@ -224,6 +279,49 @@ ON_IMAGES = {
 def test_on_images(case):
     g = Graph(4, 5, 6)
     g.check(case(g, g.Conv(g.x, g.numbers(4, 4, 1, 1))), tolerance=1e-5)
+
+
+def shuffle(g, x):
+    return g.Reshape(g.Transpose(g.Reshape(x, [0, 2, 4, 5, 6]), perm=[0, 2, 1, 3, 4]), [0, 8, 5, 6])
+
+
+def split(g, x, *sizes, parts=2, **attributes):
+    first = g.Split(x, *sizes, axis=1, **attributes)
+    g.nodes[-1].output.extend(f"{first}_{part}" for part in range(1, parts))
+    return list(g.nodes[-1].output)
+
+
+# The channels of the result, and how many binary layers follow from it.
+MOVES = {
+    "shuffle": (8, 1, shuffle),
+    "slice": (5, 1, lambda g, x: g.Slice(x, [2], [7], [1])),
+    "crop": (8, 1, lambda g, x: g.Slice(x, [1, 2], [4, 5], [2, 3])),
+    "gather": (3, 1, lambda g, x: g.Gather(x, [5, -1, 5], axis=1)),
+    "concat": (19, 1, lambda g, x: g.Concat(x, g.Slice(x, [0], [3], [1]), shuffle(g, x), axis=1)),
+    "split": (8, 1, lambda g, x: g.Concat(*split(g, shuffle(g, x))[::-1], axis=1)),
+    "split_by_sizes": (2, 1, lambda g, x: split(g, x, [1, 2, 5], parts=3)[1]),
+    "pad": (11, 2, lambda g, x: g.Pad(x, [0, 1, 0, 0, 0, 2, 0, 0])),
+    "zeros_like": (24, 2, lambda g, x: g.Concat(zeros_like(g, x), x, zeros_like(g, x), axis=1)),
+}
+
+
+@pytest.mark.parametrize("sign_first", [False, True])
+@cases(MOVES)
+def test_moving_channels_keeps_the_next_layer_on_bits(case, sign_first):
+    g, (channels, planes, move) = Graph(3, 5, 6), case
+    x, thresholds = g.Conv(g.binarize(g.x), g.signs(8, 3, 1, 1)), g.numbers(8, 1, 1)
+    if sign_first:
+        x = move(g, g.Where(g.Greater(x, thresholds), 1, -1))
+    else:
+        x, planes = g.binarize(move(g, g.Sub(x, thresholds))), 1
+    network = g.check(g.Conv(x, g.signs(4, channels, 3, 3), pads=[1] * 4), binary=1 + planes)
+    assert not any("float conv" in layer.kernel for layer in network.layers())
+
+
+def test_an_uneven_split_of_values_and_of_weights():
+    g = Graph(8, opset=18)
+    x, weights = (split(g, v, parts=3, num_outputs=3)[2] for v in (g.x, g.numbers(4, 8)))
+    g.check(g.Gemm(x, weights, transB=1))
 
 
 def test_one_spatial_axis():
@@ -265,11 +363,19 @@ def test_weights_that_the_graph_binarizes():
     g.check(g.MatMul(g.binarize(g.x), g.Transpose(weights)), binary=1, tolerance=1e-5)
 
 
-@pytest.mark.parametrize("odd_one", [0, 1.0001])
-def test_weights_that_are_not_quite_binary_stay_float(odd_one):
+@pytest.mark.parametrize("bare", [False, True])
+def test_weights_of_zero_take_a_second_plane(bare):
+    g = Graph(6, 5, 5)
+    weights = g.random.integers(-1, 2, (4, 6, 3, 3)) * g.numbers(4, 1, 1, 1)
+    x = g.Sign(g.x) if bare else g.binarize(g.x)
+    g.check(g.Conv(x, weights, g.numbers(4), pads=[1] * 4), binary=4 if bare else 2)
+    g.check(g.Conv(g.x, weights), binary=0)
+
+
+def test_weights_that_are_not_quite_binary_stay_float():
     g = Graph(16)
     weights = g.signs(16, 4)
-    weights[3, 2] = odd_one
+    weights[3, 2] = 1.0001
     g.check(g.MatMul(g.binarize(g.x), weights), binary=0, tolerance=1e-6)
 
 
@@ -281,9 +387,27 @@ def test_output_names_a_tensor_to_stop_at():
     assert binary_layers(network) == 1
 
 
+def random_move(g, x, shape, earlier):
+    pick, axis = g.random.choice, int(g.random.choice([1, 1, 2, 3]))
+    kind, extent = pick(["gather", "pad", "concat", "shuffle", "transpose"]), shape[axis - 1]
+    if kind == "gather":
+        return g.Gather(x, pick(extent, pick(extent) + 2).tolist(), axis=axis)
+    if kind == "pad":
+        return g.Pad(x, [0, 1, 0, 0, 0, 2, 0, 0], float(pick([-1, 0, 1])))
+    if kind == "concat":
+        other = pick([name for name, other in earlier if other == shape])
+        return g.Concat(x, pick([g.Sign, g.binarize, g.Neg])(other), axis=axis)
+    if kind == "shuffle" and shape[0] % 2 == 0:
+        halves = g.Reshape(x, [0, 2, -1, *shape[1:]])
+        return g.Reshape(g.Transpose(halves, perm=[0, 2, 1, 3, 4]), [0, *shape])
+    return g.Transpose(x, perm=[0, *g.random.permutation([1, 2, 3]).tolist()])
+
+
 def random_node(g, x, shape, earlier):
     """One node or idiom on a tensor [N, C, H, W], all of whose arithmetic is exact."""
     pick, channels = g.random.choice, shape[0]
+    if g.random.random() < 0.25:
+        return random_move(g, pick([g.Sign, g.binarize, g.Identity])(x), shape, earlier)
     kind = pick(["conv"] * 3 + ["norm", "relu", "prelu", "pool", "sign", "pad", "add", "last"])
     if kind == "conv":
         groups = int(pick([n for n in (1, 1, 2, 4, channels) if channels % n == 0]))

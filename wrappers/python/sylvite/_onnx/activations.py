@@ -23,7 +23,7 @@ def positions(shape: Shape) -> Array:
     return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
 
 
-def _transpositions(order: Array) -> list[int]:
+def _transpositions(order: Array) -> list[int] | None:
     """The column counts of at most two matrix transpositions that list elements in this order.
 
     Transposing n elements in c columns fills position i from position i * c modulo n - 1.
@@ -38,7 +38,7 @@ def _transpositions(order: Array) -> list[int]:
             second = factor * (n // first) % (n - 1)
             if second and n % second == 0:
                 return [second] if first == 1 else [first, second]
-    raise ValueError("its input is transposed in a way that is not supported")
+    return None
 
 
 def per_channel(x: Layer, make: Callable[..., Layer], *tables: Array) -> Layer:
@@ -125,6 +125,13 @@ class Activation:
         table = table[:1] if (table == table[:1]).all() else table
         return table[:, :1] if table.size == x.channels and (table == table[0, 0]).all() else table
 
+    def spread(self, table: Array) -> Array:
+        """The inverse of `table`: its entry for each element of a sample."""
+        x = self.source.x if isinstance(self.source, Step) else self.source
+        return np.asarray(
+            np.broadcast_to(table, (x.size // x.channels, x.channels)).ravel()[self.index]
+        )
+
     def map(self, make: Callable[..., Layer], *constants: Array) -> Activation:
         """Applies a layer that takes constants for each channel."""
         x = self.holding(self.layer)
@@ -132,8 +139,20 @@ class Activation:
 
     def arranged(self, shape: Shape) -> Layer:
         """A layer of that shape, with the elements in the order that they have in the tensor."""
-        x = self.layer
-        for columns in _transpositions(self.index.ravel()):
+        order = self.index.ravel()
+        if (transpositions := _transpositions(order)) == []:
+            return layers.view(self.layer, shape)
+        if isinstance(self.source, Step):
+            y = moved(lambda x: Activation.of(x.arranged(shape), self.shape), np.copy, self)
+            return layers.view(y.layer, shape)
+
+        x, pixels = self.layer, order.reshape(-1, shape[-1])
+        channels = pixels - positions(pixels.shape)[:, :1]
+        if (channels == channels[0]).all():  # A channel shuffle.
+            return layers.gather(layers.view(x, shape), channels[0])
+        if transpositions is None:
+            x = layers.gather(layers.view(x, (x.size,)), order)
+        for columns in transpositions or ():
             x = layers.transpose(x, columns)
         return layers.view(x, shape)
 
@@ -159,3 +178,21 @@ class Activation:
         order = np.empty(self.index.size, np.int32)
         order[self.index] = other.index
         return self.holding(layers.add(self.layer, other.indexed(order).arranged(self.layer.shape)))
+
+
+def moved(
+    move: Callable[..., Activation], move_arrays: Callable[..., Array], *inputs: Activation
+) -> Activation:
+    """Gives move(*inputs), which only copies elements, as move_arrays does with samples.
+
+    Steps stay steps: their inputs are moved, and their thresholds and levels with them.
+    """
+    steps = [(x, x.source) for x in inputs if isinstance(x.source, Step)]
+    if len(steps) < len(inputs):
+        return move(*inputs)
+    y = move(*(x.holding(step.x) for x, step in steps))
+    threshold, below, at, above = (
+        y.table(move_arrays(*(x.spread((step.threshold, *step.levels)[i]) for x, step in steps)))
+        for i in range(4)
+    )
+    return y.holding(Step(y.layer, threshold, (below, at, above)))

@@ -18,14 +18,14 @@ POINTWISE = {
     *("Abs", "Add", "And", "BipolarQuant", "Cast", "Ceil", "Clip", "Div", "Equal", "Exp", "Floor"),
     *("Greater", "GreaterOrEqual", "HardSigmoid", "LeakyRelu", "Less", "LessOrEqual", "Log", "Max"),
     *("Min", "Mod", "Mul", "Neg", "Not", "Or", "Pow", "Reciprocal", "Relu", "Round", "Sigmoid"),
-    *("Sign", "Sqrt", "Sub", "Sum", "Tanh", "Where", "Xor"),
+    *("Quant", "Sign", "Sqrt", "Sub", "Sum", "Tanh", "Where", "Xor"),
 }
 # Each of these is deterministic, and takes time in proportion to its inputs and output.
 FOLDABLE = POINTWISE | {
     *("CastLike", "Concat", "Constant", "ConstantOfShape", "DequantizeLinear", "Expand", "Flatten"),
     *("Gather", "Pad", "Range", "ReduceL1", "ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin"),
     *("ReduceProd", "ReduceSum", "Reshape", "Shape", "Size", "Slice", "Squeeze", "Tile"),
-    *("Transpose", "Unsqueeze"),
+    *("Split", "Transpose", "Unsqueeze"),
 }
 
 
@@ -42,7 +42,9 @@ def placeholder(shape: tuple[int, ...], dtype: npt.DTypeLike) -> Array:
 def _standard_node(node: Node, inputs: list[Array | None]) -> tuple[Any, dict[str, Array]]:
     """A copy with plain names, and its inputs by those names."""
     names = ["" if array is None else f"x{i}" for i, array in enumerate(inputs)]
-    proto = onnx.helper.make_node(node.op, names, ["y"])
+    parts = len(node.proto.output) if node.op == "Split" else 1
+    outputs = ["y" if i == node.part else f"y{i}" for i in range(parts)]
+    proto = onnx.helper.make_node(node.op, names, outputs)
     proto.attribute.extend(node.proto.attribute)
     return proto, {f"x{i}": array for i, array in enumerate(inputs) if array is not None}
 
@@ -50,9 +52,10 @@ def _standard_node(node: Node, inputs: list[Array | None]) -> tuple[Any, dict[st
 def output_shape(node: Node, inputs: list[Array | None]) -> tuple[int, ...]:
     """Also checks the attributes, and the number and types of the inputs, by ONNX's rules."""
     proto, arrays = _standard_node(node, inputs)
-    if node.op == "BipolarQuant":
-        x, scale = arrays.values()
-        return np.broadcast_shapes(x.shape, scale.shape)
+    if count := {"BipolarQuant": 2, "Quant": 4}.get(node.op):
+        if not len(arrays) == len(inputs) == count:
+            raise ValueError(f"it must have {count} inputs")
+        return np.broadcast_shapes(*(array.shape for array in arrays.values()))
     types = {
         name: onnx.helper.make_tensor_type_proto(
             onnx.helper.np_dtype_to_tensor_dtype(a.dtype), a.shape
@@ -71,10 +74,25 @@ def output_shape(node: Node, inputs: list[Array | None]) -> tuple[int, ...]:
     return tuple(d.dim_value for d in result.shape.dim)
 
 
+def quantize(node: Node, x: Array, bits: Array) -> Array:
+    """The integers that QONNX's Quant gives. One signed bit is +1 or -1."""
+    signed, narrow = node.get("signed", 1), node.get("narrow", 0)
+    if signed and (bits == 1).all():
+        return np.where(x >= 0, np.float32(1), np.float32(-1))
+    if (mode := node.get("rounding_mode", b"ROUND").upper()) not in (b"ROUND", b"HALF_EVEN"):
+        raise ValueError(f"its rounding_mode is {mode.decode()!r}, but only 'ROUND' is supported")
+    count = 2**bits
+    lowest, highest = (narrow - count / 2, count / 2 - 1) if signed else (0, count - 1 - narrow)
+    return np.asarray(np.clip(x, lowest, highest).round(), np.float32)
+
+
 def fold(node: Node, inputs: list[Array | None]) -> Array:
     check_size(output_shape(node, inputs))
     proto, arrays = _standard_node(node, inputs)
     if node.op == "BipolarQuant":
         return np.where(arrays["x0"] >= 0, arrays["x1"], -arrays["x1"])
+    if node.op == "Quant":
+        x, scale, zero_point, bits = (array.astype(np.float32) for array in arrays.values())
+        return np.asarray((quantize(node, x / scale + zero_point, bits) - zero_point) * scale)
     graph = onnx.GraphProto(node=[proto], output=[onnx.ValueInfoProto(name="y")])
     return np.asarray(ReferenceEvaluator(graph, opsets={"": node.opset}).run(None, arrays)[0])

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -56,17 +57,23 @@ def _float(value: float) -> str:
     return f"{value:.8e}F"  # Nine digits identify a float.
 
 
+_ELEMENTS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "float32": ("float", _float),
+    "int64": ("int64_t", str),
+    "uint32": ("uint32_t", "{:#010x}".format),
+}
+
+
 class _Writer:
     def __init__(self) -> None:
         self.arrays: list[str] = []
         self.names: dict[int, str] = {}
 
     def array(self, values: Array) -> str:
-        is_bits = values.dtype == np.uint32
-        element = "uint32_t" if is_bits else "float"
+        element, spell = _ELEMENTS[values.dtype.name]
         if id(values) not in self.names:  # The two planes of a three-valued sign share weights.
             name = self.names[id(values)] = f"data_{len(self.arrays)}"
-            items = [f"{v:#010x}," if is_bits else f"{_float(v)}," for v in values.ravel().tolist()]
+            items = [f"{spell(v)}," for v in values.ravel().tolist()]
             lines = (f"    {' '.join(items[i : i + 5])}\n" for i in range(0, len(items), 5))
             self.arrays.append(f"constexpr {element} {name}[] = {{\n{''.join(lines)}}};\n")
         name = self.names[id(values)]
@@ -103,9 +110,11 @@ def _check_path(path: Path) -> None:
         raise ValueError(
             f"the source is {path.name!r} but must be NAME.cpp, of letters, digits and _"
         )
-    header = path.with_suffix(".h")
-    if header.exists() and (text := header.read_bytes()) and not text.startswith(MARK.encode()):
-        raise ValueError(f"{header} would be replaced, but was not generated: choose another name")
+    for file in (path, path.with_suffix(".h")):
+        if file.is_file() and (text := file.read_bytes()) and not text.startswith(MARK.encode()):
+            raise ValueError(
+                f"{file} would be replaced, but was not generated: choose another name"
+            )
 
 
 def write_cpp(plan: Plan, path: Path) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import graphlib
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ INPUT_TYPES: dict[int, type[np.generic]] = {
     onnx.TensorProto.INT8: np.int8,
 }
 QONNX_DOMAINS = {"onnx.brevitas", "qonnx.custom_op.general", "finn.custom_op.general"}
+QONNX_OPERATORS = {"BipolarQuant": "BipolarQuant", "Quant": "Quant", "IntQuant": "Quant"}
 
 
 @dataclass
@@ -27,18 +29,25 @@ class Node:
     proto: onnx.NodeProto
     opset: int
     inputs: list[str]  # An absent optional input is "".
+    part: int = 0  # A Split becomes one node for each of its outputs.
 
     @property
     def op(self) -> str:
         """The operator, after its domain unless that is ONNX's own."""
         domain, op = self.proto.domain, self.proto.op_type
-        if domain in ("", "ai.onnx") or (op == "BipolarQuant" and domain in QONNX_DOMAINS):
+        if domain in QONNX_DOMAINS and op in QONNX_OPERATORS:
+            return QONNX_OPERATORS[op]
+        if domain in ("", "ai.onnx"):
             return printable(op)
         return printable(f"{domain}.{op}")
 
     @property
     def output(self) -> str:
-        return self.proto.output[0]  # type: ignore[no-any-return]
+        return self.proto.output[self.part]  # type: ignore[no-any-return]
+
+    @property
+    def outputs(self) -> list[str]:
+        return [self.output] if self.proto.op_type == "Split" else list(self.proto.output)
 
     @property
     def name(self) -> str:
@@ -77,7 +86,12 @@ def read_graph(model: Model, output: str | None) -> Graph:
 
     tensors = {tensor.name: tensor for tensor in graph.initializer}
     inputs = {value.name: value for value in graph.input if value.name not in tensors}
-    nodes = [Node(proto, opset, list(proto.input)) for proto in graph.node if proto.output]
+    nodes = [
+        Node(proto, opset, list(proto.input), part)
+        for proto in graph.node
+        for part in range(len(proto.output))
+        if part == 0 or proto.op_type == "Split"
+    ]
     output = _choose_output(graph, nodes, output)
     nodes, output = _simplify(_needed(nodes, output, {*tensors, *inputs}), output)
     nodes = _needed(nodes, output, {*tensors, *inputs})
@@ -104,7 +118,7 @@ def _choose_output(graph: onnx.GraphProto, nodes: list[Node], output: str | None
         if len(names) > 1:
             raise ValueError(f"the model has the outputs {_listing(names)}: name one as the output")
         return names[0]
-    if not any(output in node.proto.output for node in nodes) or not output:
+    if not any(output in node.outputs for node in nodes) or not output:
         last = _listing([node.output for node in nodes[-5:]])
         raise ValueError(f"output is {quoted(output)} but no node makes it; the last make {last}")
     return output
@@ -132,7 +146,7 @@ def _describe_input(
 def _needed(nodes: list[Node], output: str, given: set[str]) -> list[Node]:
     makers: dict[str, Node] = {}
     for node in nodes:
-        for name in filter(None, node.proto.output):
+        for name in filter(None, node.outputs):
             if name in given or makers.setdefault(name, node) is not node:
                 raise node.refusal(f"its output {quoted(name)} is defined twice")
 
@@ -163,7 +177,8 @@ def _simplify(nodes: list[Node], output: str) -> tuple[list[Node], str]:
     for node in nodes:
         node.inputs = [aliases.get(name, name) for name in node.inputs]
         attributes = b"".join(a.SerializeToString() for a in node.proto.attribute)
-        same = first.setdefault((node.op, attributes, *node.inputs), node.output)
+        part = (node.part, len(node.proto.output))
+        same = first.setdefault((node.op, attributes, part, *node.inputs), node.output)
         aliases[node.output] = _unchanged_input(node, makers) or aliases.get(same, same)
         makers[node.output] = node
     return nodes, aliases.get(output, output)
@@ -172,18 +187,25 @@ def _simplify(nodes: list[Node], output: str) -> tuple[list[Node], str]:
 def _unchanged_input(node: Node, makers: dict[str, Node]) -> str | None:
     """Straight-through estimators add and subtract one term, for the sake of its gradient alone."""
 
-    def operands(name: str, op: str) -> list[str]:
+    def terms(name: str, sign: int) -> list[tuple[int, str]]:
         maker = makers.get(name)
-        return maker.inputs if maker and maker.op == op and len(maker.inputs) == 2 else []
+        if maker and maker.op == "Neg" and len(maker.inputs) == 1:
+            maker, sign = makers.get(maker.inputs[0]), -sign
+        return _terms(maker, sign) if maker else []
 
     if node.op == "Identity" and node.inputs:
         return node.inputs[0]
-    if node.op == "Add" and len(node.inputs) == 2:
-        for left, right in (node.inputs, node.inputs[::-1]):
-            if (terms := operands(left, "Sub")) and terms[1] in (right, terms[0]):
-                return terms[0] if terms[1] == right else right  # (a - b) + b, or (b - b) + a
-    if node.op == "Sub" and len(node.inputs) == 2:
-        terms = operands(node.inputs[0], "Add")
-        if node.inputs[1] in terms:
-            return terms[1 - terms.index(node.inputs[1])]  # (a + b) - b
+    for (sign, name), (other_sign, other) in itertools.permutations(_terms(node, 1), 2):
+        for kept, dropped in itertools.permutations(terms(name, sign), 2):
+            if kept[0] == 1 and dropped == (-other_sign, other):
+                return kept[1]  # (a - b) + b, (a + b) - b, or b - (b - a)
+            if other_sign == 1 and dropped == (-kept[0], kept[1]):
+                return other  # (b - b) + a
     return None
+
+
+def _terms(node: Node, sign: int) -> list[tuple[int, str]]:
+    """Those of a sum or difference, each after its sign."""
+    if node.op not in ("Add", "Sub") or len(node.inputs) != 2:
+        return []
+    return [(sign, node.inputs[0]), (sign if node.op == "Add" else -sign, node.inputs[1])]

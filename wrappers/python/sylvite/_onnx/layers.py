@@ -134,6 +134,21 @@ def add(a: Layer, b: Layer) -> Layer:
     return total
 
 
+def concat(a: Layer, b: Layer) -> Layer:
+    shape = (*a.shape[:-1], a.channels + b.channels)
+    return Layer("concat", (a, view(b, (*a.shape[:-1], b.channels))), shape)
+
+
+def gather(x: Layer, channels: Array, fill: float = 0) -> Layer:
+    """A channel of -1 is `fill`."""
+    if x.method == "gather" and channels.min() >= 0:
+        x, channels, fill = x.inputs[0], x.arguments[0][channels], x.arguments[1]
+    if np.array_equal(channels, np.arange(x.channels)):
+        return x
+    arguments = (channels.astype(np.int64), finite(fill).item())
+    return Layer("gather", (x,), (*x.shape[:-1], len(channels)), arguments)
+
+
 def pool(method: str, x: Layer, window: Window, **options: bool) -> Layer:
     if window.dilation != (1, 1):
         raise ValueError("dilated pooling is not supported")
@@ -174,6 +189,9 @@ _FUNCTIONS: dict[str, Any] = {
     "affine": lambda x, scale, bias: x * scale + bias,
     "clip": np.clip,
     "divide": np.divide,
+    "gather": lambda x, channels, fill: np.where(
+        channels < 0, fill, x.take(channels, 1, mode="clip")
+    ),
     "max_pool": lambda x: x,
     "prelu": lambda x, slope: np.where(x > 0, x, x * slope),
 }

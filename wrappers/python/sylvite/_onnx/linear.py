@@ -62,19 +62,25 @@ def _as_signs(x: Layer, depth: int = 8) -> Signs | None:
 
 
 def _magnitudes(weights: Array) -> Array | None:
-    """Each filter's alpha, if all its weights are +alpha or -alpha."""
+    """Each filter's alpha, if all its weights are +alpha, -alpha or 0."""
     sizes = abs(weights).reshape(len(weights), -1)
-    largest = sizes.max(1)
-    if (sizes.min(1) < largest * (1 - MAGNITUDE_TOLERANCE)).any():
+    if ((sizes > 0) & (sizes < sizes.max(1, keepdims=True) * (1 - MAGNITUDE_TOLERANCE))).any():
         return None
-    alphas: Array = sizes.mean(1, dtype=np.float64)
+    alphas: Array = sizes.sum(1, dtype=np.float64) / np.maximum(np.count_nonzero(sizes, 1), 1)
     return alphas
 
 
-def _pack_bits(weights: Array) -> Array:
+def _weight_planes(weights: Array) -> list[Array]:
+    """Packed signs whose mean is the sign of each weight. A filter of zeros has an alpha of 0."""
+    filters = weights.reshape(len(weights), -1)
+    has_zeros = (filters.any(1) & ~filters.all(1)).any()
+    return [_pack_bits(weights > 0), *([_pack_bits(weights >= 0)] if has_zeros else [])]
+
+
+def _pack_bits(bits: Array) -> Array:
     """As sylvite.pack_bits, which may not have been compiled."""
-    spare = [(0, 0)] * (weights.ndim - 1) + [(0, -weights.shape[-1] % 32)]
-    packed = np.packbits(np.pad(weights > 0, spare), axis=-1, bitorder="little")
+    spare = [(0, 0)] * (bits.ndim - 1) + [(0, -bits.shape[-1] % 32)]
+    packed = np.packbits(np.pad(bits, spare), axis=-1, bitorder="little")
     return np.ascontiguousarray(packed).view("<u4")
 
 
@@ -103,8 +109,10 @@ def _on_bits(
         return rows.reshape(len(weights), *[1] * (weights.ndim - 2), -1)
 
     padded = window is not None and any(window.padding)
-    fills = (fill - signs.bias) / (signs.scale * len(signs.planes)) if padded else np.zeros(1)
-    if fills[0] not in (-1, 0, 1) or (fills != fills[0]).any():
+    # A channel that is the fill throughout suits any padding.
+    matters = padded & ((signs.scale != 0) | (signs.bias != fill))
+    fills = np.unique((fill - signs.bias[matters]) / (signs.scale[matters] * len(signs.planes)))
+    if fills.tolist() not in ([], [-1], [0], [1]):
         return None
     scaled = weights * for_each_weight(signs.scale.astype(np.float32))
     if (alphas := _magnitudes(scaled)) is None:
@@ -112,11 +120,11 @@ def _on_bits(
     if signs.bias.any():
         bias = bias + (weights * for_each_weight(signs.bias)).reshape(len(weights), -1).sum(1)
 
-    bits, depth = _pack_bits(scaled), math.prod(weights.shape[1:])
-    sums = [_layer(plane, bits, window, groups, float(fills[0])) for plane in signs.planes]
+    planes, depth, fill = _weight_planes(scaled), math.prod(weights.shape[1:]), float(fills.sum())
+    sums = [_layer(x, bits, window, groups, fill) for x in signs.planes for bits in planes]
     for layer in sums:
-        layer.integers = range(-depth, depth + 1, 1 if padded and fills[0] == 0 else 2)
-    return affine(reduce(add, sums), alphas, bias)
+        layer.integers = range(-depth, depth + 1, 1 if padded and fill == 0 else 2)
+    return affine(reduce(add, sums), alphas / len(planes), bias)
 
 
 def linear(
@@ -133,8 +141,8 @@ def linear(
 
     if (signs := _as_signs(x)) and (layer := _on_bits(signs, weights, bias, window, groups, fill)):
         return layer
-    if (alphas := _magnitudes(weights)) is not None:
-        return affine(_layer(x, _pack_bits(weights), window, groups, fill), alphas, bias)
+    if (alphas := _magnitudes(weights)) is not None and len(bits := _weight_planes(weights)) == 1:
+        return affine(_layer(x, bits[0], window, groups, fill), alphas, bias)
     return affine(_layer(x, weights, window, groups, fill), 1, bias)
 
 

@@ -45,18 +45,22 @@ def lower(graph: Graph) -> Plan:
     values: dict[str, Value] = {**graph.constants, graph.input: start}
     uses = Counter([graph.output, *(name for node in graph.nodes for name in node.inputs)])
     batches = (graph.batch,) if graph.batch else TRIAL_BATCHES
+    readers = (node for node in graph.nodes if node.op not in ("Shape", "Where"))
+    read_whole = {graph.output, *(name for node in readers for name in node.inputs)}
     held = 0
     for node in graph.nodes:
         inputs = [values.get(name) for name in node.inputs]
         try:
             with np.errstate(all="ignore"):
                 values[node.output] = result = _evaluate(node, inputs, batches)
+            if node.op == "Where" and node.output in read_whole and isinstance(result, Activation):
+                pointwise.check_replaced(result)
             if isinstance(result, Activation) and isinstance(result.source, Layer):
                 held += _adopt(result.source, node.name)
             if (held := held + _bytes(result)) > 2 * MAX_BYTES:
                 raise ValueError("the model's tensors would take more than 4 GiB at once")
         except NODE_ERRORS as error:
-            raise node.refusal(f"{error}{_advice(node, inputs)}") from None
+            raise node.refusal(f"{error}{_advice(graph, node, inputs)}") from None
         for name in filter(None, node.inputs):
             uses[name] -= 1
             if not uses[name]:
@@ -167,8 +171,10 @@ def _bytes(value: Value) -> int:
     return value.index.nbytes if isinstance(value, Activation) else value.nbytes
 
 
-def _advice(node: Node, inputs: list[Value | None]) -> str:
-    if node.op not in OPERATORS and inputs and isinstance(inputs[0], Activation):
+def _advice(graph: Graph, node: Node, inputs: list[Value | None]) -> str:
+    if node.op in OPERATORS or not inputs or node.inputs[0] == graph.input:
+        return ""
+    if isinstance(inputs[0], Activation) and inputs[0].dtype == np.float32:
         return f". To stop before it, name {quoted(node.inputs[0])} as the output"
     return ""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -10,11 +11,12 @@ import onnx
 
 from . import layers
 from .activations import Activation, Step
-from .constants import POINTWISE, Array, fold
+from .constants import POINTWISE, Array, fold, quantize
 from .operators import Call, operator
 
 ZERO = np.zeros((1, 1), np.float32)
 LOGIC = {"And", "Not", "Or", "Where", "Xor"}
+NOT_A_STEP = "its inputs must be constants, or compare one tensor with one threshold"
 # The result where the first input is below the second, equal to it and above it.
 COMPARISONS = {
     "Equal": (False, True, False),
@@ -92,6 +94,20 @@ def bipolar_quant(call: Call) -> Activation:
     return x.holding(Step(x.layer, ZERO, (-scale, scale, scale)))
 
 
+@operator("Quant")
+def one_bit_quant(call: Call) -> Activation:
+    scale, zero_point, bits = (call.sample(call.constant(i)).astype(np.float32) for i in (1, 2, 3))
+    if (bits != 1).any():
+        raise ValueError(f"it has {bits.max():g} bits, but only constants may have more than 1")
+    x = call.x.map(layers.divide, scale).map(layers.affine, np.ones(1), zero_point)
+    threshold = ZERO if call.node.get("signed", 1) else ZERO + 0.5
+    below, at, above = (
+        x.table((quantize(call.node, threshold.reshape(()) + side, bits) - zero_point) * scale)
+        for side in (-1, 0, 1)
+    )
+    return x.holding(Step(x.layer, threshold, (below, at, above)))
+
+
 @operator("Round")
 def round_to_bit(call: Call) -> Activation:
     layer = call.x.layer
@@ -100,9 +116,29 @@ def round_to_bit(call: Call) -> Activation:
     return _step(call.x, ZERO + 0.5, np.array([0, 0, 1], np.float32))
 
 
-@operator(*LOGIC)
+@operator(*LOGIC - {"Where"})
 def logic(call: Call) -> Activation:
-    raise ValueError("its inputs must be constants, or compare one tensor with one threshold")
+    raise ValueError(NOT_A_STEP)
+
+
+@operator("Where")
+def where(call: Call) -> Activation:
+    """x[x >= 0] = 1 keeps some of x. Those levels are NaN until another Where replaces them."""
+    condition = call.inputs[0]
+    if isinstance(condition, Activation) and isinstance(step := condition.source, Step):
+        kept = Step(step.x, step.threshold, (ZERO + np.nan, step.threshold, ZERO + np.nan))
+        inputs = [
+            x.holding(kept) if isinstance(x, Activation) and x.source is step.x else x
+            for x in call.inputs
+        ]
+        if result := on_levels(replace(call, inputs=inputs)):
+            return result
+    raise ValueError(NOT_A_STEP)
+
+
+def check_replaced(y: Activation) -> None:
+    if isinstance(y.source, Step) and any(np.isnan(level).any() for level in y.source.levels):
+        raise ValueError(NOT_A_STEP)
 
 
 @operator("Cast")

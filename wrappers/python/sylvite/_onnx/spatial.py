@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from functools import reduce
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from . import layers, linear
-from .activations import Activation, Step, positions
-from .constants import Array, check_size
+from .activations import Activation, Step, moved, positions
+from .constants import Array
 from .layers import Layer, Pair, Shape, Window
 from .operators import Call, operator
 
@@ -126,7 +127,7 @@ def _rises_alike_in_each_pixel(step: Step, x: Activation) -> bool:
     )
 
 
-@operator("ReduceMean", "ReduceMax")
+@operator("ReduceMean", "ReduceMax", "ReduceSum")
 def reduction(call: Call) -> Activation:
     listed = call.optional(1, "axes")
     axes = sorted(
@@ -134,18 +135,22 @@ def reduction(call: Call) -> Activation:
     )
     index = np.moveaxis(call.x.index, axes, range(len(axes)))
     x = call.x.indexed(index.reshape(-1, math.prod(call.shape))).channels_last()
-    if len(x.shape) == 3:
+    if len(x.shape) == 3 and call.node.op == "ReduceSum":  # A mean times the count would round.
+        ones = np.ones((x.channels, *x.shape[:2], 1), np.float32)
+        x = linear.linear(x, ones, None, Window(size=(x.shape[0], x.shape[1])), x.channels)
+    elif len(x.shape) == 3:
         method = "avg_pool" if call.node.op == "ReduceMean" else "max_pool"
         x = layers.pool(method, x, Window(size=(x.shape[0], x.shape[1])))
     return Activation.of(x, call.shape)
 
 
-def _along(x: Activation, axis: int, make: Callable[[Layer], Layer]) -> Activation:
+def _along(axis: int, make: Callable[..., Layer], *inputs: Activation) -> Activation:
     """Applies a layer that works along the channels."""
-    order = x.axes_ending_in(axis)
-    x = x.indexed(x.index.transpose(order))
-    y = make(x.channels_last())
-    return Activation(y, positions((*x.shape[:-1], y.channels)).transpose(np.argsort(order)))
+    order = inputs[0].axes_ending_in(axis)
+    turned = [x.indexed(x.index.transpose(order)) for x in inputs]
+    y = make(*(x.channels_last() for x in turned))
+    index = positions((*turned[0].shape[:-1], y.channels))
+    return Activation(y, index.transpose(np.argsort(order)))
 
 
 @operator("Softmax", "LogSoftmax")
@@ -155,26 +160,65 @@ def softmax(call: Call) -> Activation:
     if is_old:  # These treat all the axes from `axis` on as one.
         x = x.indexed(x.index.reshape(*x.shape[:axis], -1))
     method = "softmax" if call.node.op == "Softmax" else "log_softmax"
-    y = _along(x, axis, lambda layer: Layer(method, (layer,), layer.shape))
+    y = _along(axis, lambda layer: Layer(method, (layer,), layer.shape), x)
     return y.indexed(y.index.reshape(call.shape))
 
 
 def _select(x: Activation, axis: int, sources: Array, fill: float = 0) -> Activation:
-    """Gathers along an axis, by a matrix of ones and zeros. A source out of range gives `fill`."""
-    check_size((len(sources), x.shape[axis]))
-    matrix = sources[:, None] == np.arange(x.shape[axis])
-    return _along(x, axis, lambda layer: linear.mix_channels(layer, matrix, fill * ~matrix.any(1)))
+    """Gathers along an axis. A source out of range gives `fill`."""
+    if np.array_equal(sources, np.arange(x.shape[axis])):
+        return x
+    sources = np.where((sources >= 0) & (sources < x.shape[axis]), sources, -1)
+    is_filled = (sources < 0).reshape(-1, *[1] * (len(x.shape) - 1 - axis))
+    return moved(
+        partial(_along, axis, partial(layers.gather, channels=sources, fill=fill)),
+        lambda sample: np.where(is_filled, np.float32(fill), sample.take(sources, axis)),
+        x,
+    )
+
+
+def _join(*parts: Layer) -> Layer:
+    """In halves, so that nothing is copied many times."""
+    half = len(parts) // 2
+    return layers.concat(_join(*parts[:half]), _join(*parts[half:])) if half else parts[0]
 
 
 @operator("Concat")
 def concat(call: Call) -> Activation:
-    axis, parts, start = call.axis(call.node.get("axis")), [], 0
-    for x in call.inputs:
-        if not isinstance(x, Activation):
-            raise ValueError("it cannot join a constant to the network's values")
-        parts.append(_select(x, axis, np.arange(call.shape[axis]) - start))
-        start += x.shape[axis]
-    return reduce(Activation.plus, parts)
+    parts = [x for x in call.inputs if isinstance(x, Activation)]
+    axis, start = replace(call, inputs=[parts[0]]).axis(call.node.get("axis")), 0
+    y = moved(partial(_along, axis, _join), lambda *samples: np.concatenate(samples, axis), *parts)
+    for position, x in enumerate(call.inputs):
+        part = x if isinstance(x, Activation) else call.sample(call.constant(position))
+        if not isinstance(part, Activation) and part.size:
+            if (part != part.flat[0]).any():
+                raise ValueError("a constant that it joins must hold one number throughout")
+            sources = np.insert(np.arange(y.shape[axis]), start, np.full(part.shape[axis], -1))
+            y = _select(y, axis, sources, float(part.flat[0]))
+        start += part.shape[axis]
+    return y
+
+
+@operator("Split")
+def split(call: Call) -> Activation:
+    axis, part = call.axis(call.node.get("axis", 0)), call.node.part
+    if (sizes := call.optional(1, "split")) is not None:
+        start = int(sizes[:part].sum())
+    else:
+        start = part * math.ceil(call.x.shape[axis] / len(call.node.proto.output))
+    if not 0 <= start <= call.x.shape[axis] - call.shape[axis]:
+        raise ValueError(f"its parts do not fit an axis of {call.x.shape[axis]}")
+    return _select(call.x, axis, start + np.arange(call.shape[axis]))
+
+
+@operator("Gather")
+def gather(call: Call) -> Activation:
+    axis, indices = call.axis(call.node.get("axis", 0)), call.constant(1).ravel()
+    extent = call.x.shape[axis]
+    if (outside := indices[(indices < -extent) | (indices >= extent)]).size:
+        raise ValueError(f"its index {outside[0]} is outside an axis of {extent}")
+    y = _select(call.x, axis, indices % extent)
+    return y.indexed(y.index.reshape(call.shape))
 
 
 def _in_image(
