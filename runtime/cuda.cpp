@@ -54,6 +54,12 @@ std::unique_ptr<const Device, CloseDevice> describe_device(int ordinal) {
   return owner;
 }
 
+bool is_capturing(const Queue& queue) {
+  const CurrentContext current(queue.device);
+  int status = 0;
+  return driver().capture_status.attempt(queue.stream, &status) == success && status != 0;
+}
+
 /// Freeing fails only when the context has, or the process is ending. Both free the memory anyway.
 template <class Free>
 void free_quietly(int ordinal, const Free& free) noexcept {
@@ -98,14 +104,15 @@ CurrentContext::~CurrentContext() {
   driver().pop_context.attempt(&popped);
 }
 
-std::optional<int> device_holding(uintptr_t address, int ordinal) {
+std::optional<int> device_holding(uintptr_t address, const Queue& queue) {
   constexpr std::array attributes = {pointer_memory_type, pointer_is_managed, pointer_device};
   unsigned type = 0, is_managed = 0;
   int holder = 0;
   std::array<void*, attributes.size()> values = {&type, &is_managed, &holder};
   driver().pointer_attributes(attributes.size(), attributes.data(), values.data(), address);
-  if (is_managed != 0) {
-    return ordinal;
+  // What a graph allocates while it is being captured is unknown to the driver until it runs.
+  if (is_managed != 0 || (type == 0 && is_capturing(queue))) {
+    return queue.device;
   }
   return type == device_memory ? std::optional(holder) : std::nullopt;
 }

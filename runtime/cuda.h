@@ -34,14 +34,14 @@ class CurrentContext {
   ~CurrentContext();
 };
 
-/// The device that holds `address`, which is `ordinal` for managed memory, or none for the host.
-std::optional<int> device_holding(uintptr_t address, int ordinal);
-
 /// Where a call's work goes.
 struct Queue {
   int device = 0;
   Handle stream = nullptr;
 };
+
+/// The device that holds `address`, which is the queue's for managed memory, or none for the host.
+std::optional<int> device_holding(uintptr_t address, const Queue& queue);
 
 struct FreeOnStream {
   Queue queue;

@@ -69,6 +69,7 @@ struct Driver {
   Function<Handle> push_context{"cuCtxPushCurrent_v2"};
   Function<Handle*> pop_context{"cuCtxPopCurrent_v2"};
   Function<Handle, Handle*> stream_context{"cuStreamGetCtx"};
+  Function<Handle, int*> capture_status{"cuStreamIsCapturing"};
   Function<unsigned, const int*, void**, uintptr_t> pointer_attributes{"cuPointerGetAttributes"};
 
   Function<void**, size_t> allocate{"cuMemAlloc_v2"};

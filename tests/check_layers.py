@@ -72,7 +72,7 @@ def main():
         f"{path.relative_to(ROOT)} {fault}"
         for folder in ("generators", "schedules", "runtime", "wrappers", "tests/reference")
         for path in sorted((ROOT / folder).rglob("*"))
-        if path.suffix in (".h", ".cpp", ".cu")
+        if path.suffix in (".h", ".cpp", ".cu", ".cuh")
         for fault in faults(str(path.relative_to(ROOT)), path.read_text())
     ]
     sys.exit("\n".join(found) or 0)

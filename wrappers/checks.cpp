@@ -6,8 +6,6 @@
 #include <optional>
 #include <string>
 
-#include "runtime/cuda.h"
-
 namespace sylvite {
 namespace {
 
@@ -75,15 +73,15 @@ void Checks::place(const char* name, Memory memory, int device) const {
     fail(ErrorCode::bad_layout, name, " is in ", memory == Memory::cuda ? "CUDA" : "host",
          " memory but must be where the context runs");
   }
-  if (memory == Memory::cuda && device != device_) {
-    fail(ErrorCode::bad_layout, name, " is on device ", device, " but must be on device ", device_,
-         ", where the context runs");
+  if (memory == Memory::cuda && device != queue_.device) {
+    fail(ErrorCode::bad_layout, name, " is on device ", device, " but must be on device ",
+         queue_.device, ", where the context runs");
   }
 }
 
 Checks::Footprint Checks::layout(const Argument& argument, LastAxis last_axis) const {
   const auto& [name, address, sizes, strides, type, memory] = argument;
-  place(name, memory, device_);
+  place(name, memory, queue_.device);
   if (extents(name, sizes) == 0) {
     return {};
   }
@@ -93,7 +91,7 @@ Checks::Footprint Checks::layout(const Argument& argument, LastAxis last_axis) c
   }
   // A kernel that touched such memory would break the device's context for the whole process.
   if (memory == Memory::cuda) {
-    const std::optional<int> holder = runtime::cuda::device_holding(address, device_);
+    const std::optional<int> holder = runtime::cuda::device_holding(address, queue_);
     place(name, holder.has_value() ? Memory::cuda : Memory::host, holder.value_or(0));
   }
   const unsigned alignment = type.kind == TypeKind::complex_float ? type.bytes / 2 : type.bytes;

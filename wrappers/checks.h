@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 
+#include "runtime/cuda.h"
 #include "runtime/fail.h"
 #include "sylvite/context.h"
 #include "sylvite/view.h"
@@ -43,7 +44,9 @@ class Checks {
  public:
   /// Views must be where `context` runs.
   explicit Checks(const char* operator_name, const Context& context = {})
-      : operator_name_(operator_name), device_(context.device()), memory_(context.memory()) {}
+      : operator_name_(operator_name),
+        queue_{context.device(), context.stream()},
+        memory_(context.memory()) {}
 
   template <class... Parts>
   [[noreturn]] void fail(ErrorCode code, const Parts&... parts) const {
@@ -89,7 +92,7 @@ class Checks {
   static bool interleave(const Footprint& a, const Footprint& b);
 
   const char* operator_name_;
-  int device_;
+  runtime::cuda::Queue queue_;
   Memory memory_;
   Footprint output_;
 };

@@ -19,7 +19,6 @@ using testing::Not;
 
 class CudaRuntime : public Launches {
  protected:
-  /// A product with an output step, which needs scratch memory on tensor cores.
   auto product(int device = 0) {
     return
         [a = unbacked<uint32_t, 2>({300, 4}, device), b = unbacked<uint32_t, 2>({4, 300}, device),
@@ -108,6 +107,15 @@ TEST_F(CudaRuntime, MemoryMustBeOnTheContextsDevice) {
                       {"is on device 1"}));
 }
 
+TEST_F(CudaRuntime, TakesMemoryThatAGraphHasYetToAllocate) {
+  int32_t unknown = 0;
+  const auto words = unbacked<uint32_t, 2>({1, 1});
+  driver().capturing = true;
+  EXPECT_NO_THROW(
+      binary_gemm(words, words, 32, View<int32_t, 2>(&unknown, {1, 1}, Memory::cuda), context()));
+  driver().capturing = false;
+}
+
 TEST_F(CudaRuntime, AFailedLaunchIsAnErrorAndLeaksNothing) {
   for (const int device : {0, 1}) {
     driver().failures["cuLaunchKernel"] = stand_in::launch_failed;
@@ -115,8 +123,15 @@ TEST_F(CudaRuntime, AFailedLaunchIsAnErrorAndLeaksNothing) {
                         {"launching", "CUDA_ERROR_LAUNCH_FAILED"}));
     EXPECT_NO_THROW(product(device)(context(device)));
   }
+  const auto b = unbacked<uint32_t, 2>({4, 2});
   driver().failures["cuLaunchKernel"] = stand_in::launch_failed;
-  EXPECT_THROW(PackedWeights(unbacked<uint32_t, 2>({4, 2}), 128, context()), Error);
+  EXPECT_THROW(PackedWeights(b, 128, context()), Error);
+
+  // With no depth, the product takes scratch memory.
+  driver().failures["cuLaunchKernel"] = stand_in::launch_failed;
+  EXPECT_THROW(
+      binary_gemm(b.slice(1, 0, 0), b.slice(0, 0, 0), 0, unbacked<int32_t, 2>({4, 2}), context()),
+      Error);
 }
 
 TEST_F(CudaRuntime, ExhaustedMemoryIsBadAllocAndLeaksNothing) {

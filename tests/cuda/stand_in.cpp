@@ -176,6 +176,10 @@ Result cuStreamGetCtx(Handle stream, Handle* context) {
   return device < 0 ? invalid_handle : give<Handle>(context, &devices().contexts.at(device));
 }
 
+Result cuStreamIsCapturing(Handle /*stream*/, int* status) {
+  return in_context(__func__, [&] { return give(status, devices().state.capturing ? 1 : 0); });
+}
+
 Result cuPointerGetAttributes(unsigned count, const int* attributes, void** values,
                               std::byte* address) {
   return enter(__func__, [&] {

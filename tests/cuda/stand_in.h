@@ -36,6 +36,7 @@ struct State {
   std::array<int, 2> capabilities = {90, 75};
   /// Each device has two, beside its default streams.
   std::array<std::array<char, 2>, 2> streams{};
+  bool capturing = false;
   std::unique_ptr<Engine> engine;
 
   /// Results that functions of the driver give once, in place of doing their work.
