@@ -51,6 +51,7 @@ class Function {
   }
 
   /// For callers that word the failure themselves, or can do nothing about it.
+  // NOLINTNEXTLINE(modernize-use-nodiscard)
   Result attempt(Parameters... arguments) const { return address_(arguments...); }
 
  private:

@@ -52,25 +52,42 @@ struct alignas(4 * sizeof(T)) Four {
   T values[4];
 };
 
-/// Writes or accumulates the first `count` of four adjacent outputs.
-template <class T>
-__device__ void store_outputs(T* to, Four<T> results, int count, bool accumulate) {
-  if (count >= 4 && reinterpret_cast<uintptr_t>(to) % sizeof(Four<T>) == 0) {
-    Four<T>& all = *reinterpret_cast<Four<T>*>(to);
-    if (accumulate) {
-      const Four<T> previous = all;
+/// A thread's four outputs of a row. They are adjacent if the output is aligned for one wide store,
+/// and otherwise far enough apart for a warp's narrow stores to be adjacent.
+template <int Spacing, class T>
+__device__ Four<T> load_four(const T* from, int count = 4 * Spacing) {
+  Four<T> four{};
+  if constexpr (Spacing == 1) {
+    four = *reinterpret_cast<const Four<T>*>(from);
+  } else {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        results.values[i] += previous.values[i];
+    for (int i = 0; i < 4; ++i) {
+      if (i * Spacing < count) {
+        four.values[i] = from[i * Spacing];
       }
     }
-    all = results;
-    return;
   }
+  return four;
+}
+
+/// `count` columns remain in the row.
+template <int Spacing, class T>
+__device__ void store_four(T* to, Four<T> four, int count, bool accumulate) {
+  if (accumulate) {
+    const Four<T> previous = load_four<Spacing>(to, count);
 #pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    if (i < count) {
-      to[i] = accumulate ? to[i] + results.values[i] : results.values[i];
+    for (int i = 0; i < 4; ++i) {
+      four.values[i] += previous.values[i];
+    }
+  }
+  if constexpr (Spacing == 1) {
+    *reinterpret_cast<Four<T>*>(to) = four;
+  } else {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (i * Spacing < count) {
+        to[i * Spacing] = four.values[i];
+      }
     }
   }
 }
@@ -87,21 +104,21 @@ struct Totals {
 };
 
 /// Each warp passes eight rows at a time through shared memory, so that it stores whole rows.
-template <int Tile, class Output>
+template <int Tile, class Output, int Spacing>
 __device__ void store_tile(const Product& p, int first_m, int first_n,
                            const CommonBits<Tile>& common, Totals<Tile>& totals) {
   using T = typename Output::Type;
   constexpr int lanes_per_row = Tile / 4, stride = Totals<Tile>::stride;
   const unsigned lane = threadIdx.x % warp_size;
-  const int column = lane % lanes_per_row * 4, n = first_n + column;
+  const int column = lane % lanes_per_row * (Spacing == 1 ? 4 : 1), n = first_n + column;
   Output outputs[4];
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    outputs[i].read_column(p, min(n + i, p.b.rows - 1));
+    outputs[i].read_column(p, min(n + i * Spacing, p.b.rows - 1));
   }
   __syncthreads();  // The totals are complete.
 
-  const auto b_ones = *reinterpret_cast<const Four<int>*>(totals.b_ones + column);
+  const auto b_ones = load_four<Spacing>(totals.b_ones + column);
   int* const rows = totals.rows[threadIdx.x / warp_size];
 #pragma unroll
   for (int group = 0; group < Tile / 32; ++group) {
@@ -109,7 +126,7 @@ __device__ void store_tile(const Product& p, int first_m, int first_n,
     __syncwarp();
 #pragma unroll 2
     for (int row = lane / lanes_per_row; row < 8; row += warp_size / lanes_per_row) {
-      const auto both = *reinterpret_cast<const Four<int>*>(rows + row * stride + column);
+      const auto both = load_four<Spacing>(rows + row * stride + column);
       const int base = p.depth - 2 * totals.a_ones[first_row + row];
       Four<T> results;
 #pragma unroll
@@ -117,9 +134,9 @@ __device__ void store_tile(const Product& p, int first_m, int first_n,
         results.values[i] = outputs[i](base - 2 * b_ones.values[i] + 4 * both.values[i],
                                        totals.row_scales[first_row + row]);
       }
-      if (const int m = first_m + first_row + row; m < p.a.rows) {
-        store_outputs(static_cast<T*>(p.out) + m * p.out_stride + n, results, p.b.rows - n,
-                      std::is_same_v<T, float> && p.accumulate);
+      if (const int m = first_m + first_row + row; m < p.a.rows && n < p.b.rows) {
+        store_four<Spacing>(static_cast<T*>(p.out) + m * p.out_stride + n, results, p.b.rows - n,
+                            std::is_same_v<T, float> && p.accumulate);
       }
     }
     __syncwarp();
@@ -174,7 +191,12 @@ __device__ void multiply_tile(const Product& p) {
   if (threadIdx.x < Tile) {
     totals.row_scales[threadIdx.x] = row_scale;
   }
-  store_tile<Tile, Output>(p, first_m, first_n, common, totals);
+  if (p.out_stride % 4 == 0 && p.b.rows % 4 == 0 &&
+      reinterpret_cast<uintptr_t>(p.out) % sizeof(Four<typename Output::Type>) == 0) {
+    store_tile<Tile, Output, 1>(p, first_m, first_n, common, totals);
+  } else {
+    store_tile<Tile, Output, Tile / 4>(p, first_m, first_n, common, totals);
+  }
 }
 
 }  // namespace

@@ -29,7 +29,18 @@ if(SYLVITE_SANITIZE OR NOT TARGET sylvite_runtime_generator)
   return()
 endif()
 
-find_program(SYLVITE_PTXAS ptxas PATHS /usr/local/cuda/bin REQUIRED)
+find_program(SYLVITE_PTXAS ptxas PATHS /usr/local/cuda/bin)
+find_package(OpenCL)
+if(NOT SYLVITE_PTXAS OR NOT OpenCL_FOUND)
+  add_test(NAME gpu_tools COMMAND ${CMAKE_COMMAND} -E echo "The other GPU tests need ptxas and OpenCL.")
+  if(DEFINED ENV{CI})
+    set_tests_properties(gpu_tools PROPERTIES WILL_FAIL ON)
+  else()
+    set_tests_properties(gpu_tools PROPERTIES SKIP_REGULAR_EXPRESSION need)
+  endif()
+  return()
+endif()
+
 add_test(NAME gpu_kernels
          COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/check_kernels.py ${SYLVITE_PTXAS}
                  ${CMAKE_NM} ${SYLVITE_GENERATED_FOLDER} ${SYLVITE_TENSOR_CORE_COMMAND})
@@ -68,7 +79,6 @@ foreach(variant IN LISTS variants)
   list(APPEND opencl_objects ${work}/${symbol}.o)
 endforeach()
 
-find_package(OpenCL REQUIRED)
 add_executable(sylvite_opencl_tests opencl_engine.cpp ${opencl_objects})
 target_link_libraries(sylvite_opencl_tests PRIVATE sylvite_gpu_suites sylvite_stand_in OpenCL::OpenCL)
 target_link_options(sylvite_opencl_tests PRIVATE ${aliases})

@@ -20,8 +20,8 @@ def assembly_faults(name, command):
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     report = result.stdout + result.stderr
     frames = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores", report)
-    if result.returncode != 0 or not frames:
-        return [f"{name} does not assemble:\n{report}"]
+    if result.returncode != 0 or not frames or "warning" in report:
+        return [f"{name} does not assemble cleanly:\n{report}"]
     return [
         f"{name} has a stack frame of {stack} bytes, and spills {spilled}"
         for stack, spilled in frames
