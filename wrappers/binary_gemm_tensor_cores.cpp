@@ -40,7 +40,7 @@ Product plain_product(const halide_buffer_t* a, const halide_buffer_t* b, int32_
 int multiply(void* user_context, Product product, const char* large_kernel,
              const char* small_kernel) {
   // A bounds query, which needs no answer: the stage reads its inputs as they are.
-  if (product.a.words == nullptr) {
+  if (product.a.words == nullptr || product.out == nullptr) {
     return 0;
   }
   auto& call = *static_cast<runtime::Call*>(user_context);
