@@ -46,7 +46,7 @@ class Launches : public testing::Test {
   AnyView unbacked(Type type, const Shape& extents, int device = 0);
 
   template <class T, int Rank>
-  View<T, Rank> unbacked(const typename View<T, Rank>::Extents& extents, int device = 0) {
+  View<T, Rank> unbacked(const View<T, Rank>::Extents& extents, int device = 0) {
     return {static_cast<T*>(unbacked(type_of<T>, Shape(extents), device).data()), extents,
             Memory::cuda};
   }

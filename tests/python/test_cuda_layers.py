@@ -28,4 +28,6 @@ def test_a_network_and_its_gradients_match(side, precision):
     with torch.cuda.stream(torch.cuda.Stream()):
         on_gpu = [r.cpu() for r in results(copy.deepcopy(network).cuda(), x.cuda())]
     for actual, expected in zip(on_gpu, results(network, x), strict=True):
-        torch.testing.assert_close(actual, expected, rtol=0, atol=1e-5 * expected.abs().max().item())
+        torch.testing.assert_close(
+            actual, expected, rtol=0, atol=1e-5 * expected.abs().max().item()
+        )

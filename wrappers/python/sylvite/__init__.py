@@ -1,4 +1,4 @@
-"""Exact, fast kernels for binary and 8-bit networks.
+"""Exact, fast kernels for binary, 8-bit and quaternion networks.
 
 Arguments are NumPy arrays, PyTorch tensors or any DLPack array, with any strides, all on the CPU or
 all on one CUDA device. A result has the kind and device of the first argument, and every operator
