@@ -110,6 +110,16 @@ def test_any_layout(lay_out, dtype, count):
     np.testing.assert_array_equal(out, [distances, np.flatnonzero(mask)[order]])
 
 
+def test_strided_indices_must_not_overlap_anything():
+    memory = np.arange(16, dtype=np.int64)
+    database, query = memory.view(np.uint8).reshape(16, 8), np.zeros(8, np.uint8)
+    with pytest.raises(ValueError, match="shares memory with database"):
+        sylvite.hamming_topk(query, database, 2, out=(np.zeros(2, np.int32), memory[:4:2]))
+    with pytest.raises(ValueError, match="shares memory with the first result"):
+        sylvite.hamming_topk(query, codes(9, 8), 2, out=(memory.view(np.int32)[:2], memory[:4:2]))
+    np.testing.assert_array_equal(memory, np.arange(16))
+
+
 def test_shapes_of_results():
     database = codes(9, 4)
     for queries, k, shape in [

@@ -29,6 +29,19 @@ Call::Operand& Call::add_input(const Object& argument) {
   return input;
 }
 
+void Call::follow(const Call& first) {
+  first_ = first.first_;
+  first_name_ = first.first_name_;
+  device_ = first.device_;
+  context_ = first.context_;
+  const auto add = [&](const Operand& operand) {
+    new (&inputs_.at(input_count_)) Operand(operand);
+    ++input_count_;
+  };
+  std::for_each_n(first.inputs_.begin(), first.input_count_, add);
+  add({"the first result", first.output_.array, first.output_.copy});
+}
+
 void Call::require_device(const Object& argument, int device) {
   if (first_name_ == nullptr) {
     first_name_ = argument.name;

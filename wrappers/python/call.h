@@ -38,6 +38,9 @@ class Call {
   /// For an operator that takes any strides, the last one included.
   AnyConstView strided_input(const Object& argument);
 
+  /// Makes this new call the one for a second result of `first`, whose arrays it must not overlap.
+  void follow(const Call& first);
+
   /// For an operand that is no array, but lives on a device.
   void require_device(const Object& argument, int device);
 

@@ -68,25 +68,12 @@ pair of arrays.
 (array([[0, 1, 1]], dtype=int32), array([[2, 1, 3]]))
 )";
 
-/// The first input, with the object that it came from.
-struct Queries : AnyConstView {
-  Object argument;
-};
-
 /// The argument `out` of a function with two results.
 struct OutPair {
   Out first, second;
 };
 
 }  // namespace
-
-template <>
-struct Parameter<Queries> {
-  static std::string annotation() { return Parameter<AnyConstView>::annotation(); }
-  static Queries convert(Call& call, const Object& argument) {
-    return {call.input(argument), argument};
-  }
-};
 
 template <>
 struct Parameter<OutPair> {
@@ -109,13 +96,12 @@ struct Parameter<OutPair> {
 
 namespace {
 
-nb::object search(Call& call, const Queries& queries, const AnyConstView& database, int64_t k,
+nb::object search(Call& call, const AnyConstView& queries, const AnyConstView& database, int64_t k,
                   const std::optional<View<const bool, 1>>& mask, const OutPair& out) {
   const Shape shape = hamming_topk_shape(queries, database, k);
   const AnyView distances = call.output(out.first, type_of<int32_t>, shape);
-  // A Call makes one result, of the kind of its first input.
   Call second;
-  second.strided_input(queries.argument);
+  second.follow(call);
   const AnyView indices = second.output(out.second, type_of<int64_t>, shape);
   const nb::object first_result = call.run([&] {
     hamming_topk(queries, database, k, distances, indices, {mask, SignalCheck()}, call.context());
