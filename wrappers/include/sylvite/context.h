@@ -40,7 +40,7 @@ class Executor {
 /// A kernel that the CMake function sylvite_add_kernel compiled for one program.
 struct CustomKernel;
 
-/// A small value. Concurrent calls may share one. Results never depend on the CPU context.
+/// A small value. Concurrent calls may share one. Results never depend on the threads.
 class Context {
  public:
   /// The best instruction set, and get_num_threads() threads.
