@@ -47,12 +47,13 @@ Context Context::cuda(int device, void* stream) {
   context.stream_ = stream;
   context.device_ = device;
   context.isa_ = Isa::cuda;
+  context.memory_ = Memory::cuda;
   return context;
 }
 
 Context Context::with_max_isa(Isa limit) const {
   Context context = *this;
-  if (isa_ != Isa::cuda) {
+  if (memory_ == Memory::host) {
     context.isa_ = runtime::lower_isa(isa(), limit);
   }
   return context;

@@ -73,7 +73,7 @@ class Context {
   /// Null unless with_kernel set one.
   [[nodiscard]] const CustomKernel* kernel() const { return kernel_; }
   /// Where the views of a call must be.
-  [[nodiscard]] Memory memory() const { return isa_ == Isa::cuda ? Memory::cuda : Memory::host; }
+  [[nodiscard]] Memory memory() const { return memory_; }
   /// 0 and null for the CPU.
   [[nodiscard]] int device() const { return device_; }
   [[nodiscard]] void* stream() const { return stream_; }
@@ -84,6 +84,7 @@ class Context {
   void* stream_ = nullptr;
   int threads_ = 0, device_ = 0;
   std::optional<Isa> isa_;
+  Memory memory_ = Memory::host;
 };
 
 /// The instruction set of the default context.
