@@ -9,10 +9,8 @@ block(PROPAGATE SYLVITE_TENSOR_CORE_COMMAND)
   set(source ${PROJECT_SOURCE_DIR}/schedules/binary_gemm_tensor_cores.cu)
   set(header ${folder}/tensor_core_image.h)
   set(script ${CMAKE_CURRENT_LIST_DIR}/embed_image.cmake)
-  # The PTX lets CUDA_FORCE_PTX_JIT=1 test the Ampere code on Hopper.
   set(compile ${SYLVITE_NVCC} -std=c++17 -I${PROJECT_SOURCE_DIR} -fatbin
-              -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90a,code=sm_90a
-              -gencode=arch=compute_80,code=compute_80)
+              -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90)
 
   # A toolkit may be too old for Hopper or for the host's compiler, which must not fail the build.
   if(SYLVITE_NVCC AND NOT SYLVITE_NVCC STREQUAL SYLVITE_NVCC_TRIED)

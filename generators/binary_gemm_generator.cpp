@@ -48,7 +48,6 @@ class BinaryGemm : public Generator<BinaryGemm> {
                .step_words = step_words,
                .panel_width = counts_in_panels ? panel_columns : 1};
     start_at_zero(a, b, out);
-    step_.constrain();
     const Expr words = a.dim(0).extent() / word_bytes;
     if (parameters.lookup_tile) {
       use_lookup_tile(s_, a, b, depth, out.dim(0).extent());

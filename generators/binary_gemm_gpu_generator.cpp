@@ -28,18 +28,22 @@ class BinaryGemmGpu : public Generator<BinaryGemmGpu> {
 
   void generate() {
     start_at_zero(a, b, out);
-    step_.constrain();
     b.dim(0).set_stride(Expr());
-    if (parameters.tensor_cores) {
-      out = on_tensor_cores(a, b, depth, step_, out.type(), get_target());
-    } else {
+    if (!parameters.tensor_cores) {
       output_ = step_.define(out, n_, s_.m, signed_dot(mismatches(), depth));
+    } else if (const Func dot = tensor_core_dots(a, b, depth, get_target());
+               output == OutputKind::i32) {
+      out = dot;
+    } else {
+      output_ = step_.define(out, n_, s_.m, dot(n_, s_.m));
     }
   }
 
   void schedule() {
     if (!parameters.tensor_cores) {
       schedule_gpu(s_, operands_, output_, parameters);
+    } else if (output != OutputKind::i32) {
+      schedule_output_step_gpu(output_);
     }
   }
 

@@ -47,25 +47,6 @@ class OutputStep {
     return Halide::Int(32);
   }
 
-  /// Call this from generate(). One float stands in for an absent row scale.
-  void constrain() const {
-    if (kind_ == OutputKind::f32) {
-      row_scale_.values->dim(0).set_stride(Halide::Expr());
-    }
-  }
-
-  /// The inputs, in order, for an extern stage that takes the step itself.
-  [[nodiscard]] std::vector<Halide::ExternFuncArgument> inputs() const {
-    if (kind_ == OutputKind::i32) {
-      return {};
-    }
-    if (kind_ == OutputKind::q8_8) {
-      return {*row_scale_.values};
-    }
-    return {*row_scale_.present, *row_scale_.values, *column_scale_.present, *column_scale_.values,
-            *bias_.present,      *bias_.values,      *previous_.present,     *previous_.values};
-  }
-
   /// Defines out(n, m) from the dot product there.
   template <class Out>
   BinaryGemmOutput define(Out& out, const Halide::Var& n, const Halide::Var& m,
@@ -83,6 +64,7 @@ class OutputStep {
     } else if (kind_ == OutputKind::q8_8) {
       out(n, m) = scaled_q8_8(dot, to_q8_8((*row_scale_.values)(m)));
     } else {
+      row_scale_.values->dim(0).set_stride(Expr());  // One float stands in for an absent scale.
       const Expr row_scale = select(*row_scale_.present, (*row_scale_.values)(m), 1.0F);
       const Expr column_scale = optional_column(column_scale_, 1.0F);
       const Expr value =

@@ -6,7 +6,7 @@
 namespace sylvite::tensor_cores {
 
 inline constexpr int block_threads = 128;
-/// The side of the square of outputs that one block computes. Each output has a kernel for both.
+/// The side of the square of outputs that one block computes, in each of the two kernels.
 inline constexpr int large_tile = 128, small_tile = 64;
 
 /// `rows` bit strings. Strides count words.
@@ -16,14 +16,12 @@ struct Operand {
   int32_t rows;
 };
 
-/// Output [m][n] comes from the first `depth` signs of row m of `a` and row n of `b`.
+/// out[m][n] is the dot product of the first `depth` signs of row m of `a` and row n of `b`.
 struct Product {
   Operand a, b;
-  void* out;
+  int32_t* out;
   int64_t out_stride;
   int32_t depth;
-  bool accumulate = false;
-  const float *row_scale = nullptr, *column_scale = nullptr, *bias = nullptr;
 };
 
 }  // namespace sylvite::tensor_cores

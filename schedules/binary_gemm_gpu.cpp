@@ -1,8 +1,6 @@
 #include "schedules/binary_gemm_gpu.h"
 
 #include <algorithm>
-#include <utility>
-#include <vector>
 
 namespace sylvite {
 
@@ -126,15 +124,15 @@ void schedule_gpu(MismatchStages& s, OperandWords& operands, BinaryGemmOutput& o
   }
 }
 
-Func on_tensor_cores(const ImageParam& a, const ImageParam& b, const Expr& depth,
-                     const OutputStep& step, Type type, const Target& target) {
-  std::vector<ExternFuncArgument> arguments = step.inputs();
-  arguments.insert(arguments.begin(), {user_context_value(), a, b, depth});
-  Func product{"product"};
-  product.define_extern("sylvite_tensor_core_gemm_" + type_to_c_type(type, false), arguments, type,
-                        2, NameMangling::C, target.get_required_device_api());
-  return product;
+Func tensor_core_dots(const ImageParam& a, const ImageParam& b, const Expr& depth,
+                      const Target& target) {
+  Func dot{"dot"};
+  dot.define_extern("sylvite_dots_on_tensor_cores", {user_context_value(), a, b, depth}, Int(32), 2,
+                    NameMangling::C, target.get_required_device_api());
+  return dot.compute_root();
 }
+
+void schedule_output_step_gpu(BinaryGemmOutput& output) { tile_output(output, 128, 16, 256); }
 
 void schedule_copy_gpu(Func out) {
   BinaryGemmOutput output{.out = std::move(out), .optional_columns = {}, .accumulate = {}};

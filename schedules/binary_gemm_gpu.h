@@ -18,8 +18,8 @@ struct BinaryGemmGpuParameters {
   Tunable<int> tile_m{"tile_m", 4, {1, 2, 4, 8}};
   /// How many words of both operands a block holds in shared memory. With 0 it reads them in place.
   Tunable<int> staged_words{"staged_words", 32, {0, 8, 16, 32, 64}};
-  /// Use binary_gemm_tensor_cores.cu in place of all this. It is no Tunable, since only some GPUs
-  /// can run it.
+  /// Multiply with binary_gemm_tensor_cores.cu, and leave only the output step to Halide.
+  /// It is no Tunable, since only some GPUs can run it.
   Halide::GeneratorParam<bool> tensor_cores{"tensor_cores", false};
 
   [[nodiscard]] int threads() const { return step_words.value() * threads_n * threads_m; }
@@ -36,10 +36,12 @@ struct OperandWords {
 void schedule_gpu(MismatchStages& s, OperandWords& operands, BinaryGemmOutput& output,
                   const BinaryGemmGpuParameters& p);
 
-/// The whole output, as a call of wrappers/binary_gemm_tensor_cores.cpp.
-Halide::Func on_tensor_cores(const Halide::ImageParam& a, const Halide::ImageParam& b,
-                             const Halide::Expr& depth, const OutputStep& step, Halide::Type type,
-                             const Halide::Target& target);
+/// dot(n, m), as a call of wrappers/binary_gemm_tensor_cores.cpp.
+Halide::Func tensor_core_dots(const Halide::ImageParam& a, const Halide::ImageParam& b,
+                              const Halide::Expr& depth, const Halide::Target& target);
+
+/// For an output step that reads dot products from memory.
+void schedule_output_step_gpu(BinaryGemmOutput& output);
 
 /// For a plain copy of (word, row).
 void schedule_copy_gpu(Halide::Func out);

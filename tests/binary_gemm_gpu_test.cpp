@@ -170,8 +170,8 @@ TEST_F(BinaryGemmLaunches, ExtremeShapesStayWithinTheLimits) {
                             context(device));
       driver().launches.clear();
       binary_gemm(a, b, depth, unbacked<int32_t, 2>({m, n}, device), context(device));
+      EXPECT_EQ(driver().launches.size(), 1);
       binary_gemm(a, b, depth, unbacked<float, 2>({m, n}, device), {}, context(device));
-      EXPECT_EQ(driver().launches.size(), 2);
     }
   }
 }

@@ -1,6 +1,8 @@
 #include "wrappers/binary_gemm_gpu.h"
 
 #include <algorithm>
+#include <bit>
+#include <optional>
 
 #include "kernel_table.h"
 #include "wrappers/pack_weights.h"
@@ -10,6 +12,10 @@ namespace {
 
 using runtime::ShapeClass;
 using Floats = View<const float, 1>;
+
+/// An output step reads the tensor cores' results from scratch memory. Working on this many at a
+/// time bounds it, and keeps it in the L2 cache.
+constexpr int64_t part_outputs = int64_t{4} << 20, part_rows = 2048;
 
 /// [N, L], with any strides.
 Words as_rows(const Weights& b) {
@@ -22,10 +28,20 @@ Words as_rows(const Weights& b) {
                                    {1, words.stride(0)}, words.memory());
 }
 
-/// `rest` are the kernel's arguments after the depth.
-template <class Function, class... Rest>
+/// A rectangle of the output.
+struct Part {
+  int64_t first_row, rows, first_column, columns;
+
+  template <class T>
+  [[nodiscard]] View<T, 2> of(const View<T, 2>& out) const {
+    return out.slice(0, first_row, rows).slice(1, first_column, columns);
+  }
+};
+
+/// `launch(run, part)` must call `run` with the kernel's arguments after the depth.
+template <class Function, class Launch>
 void multiply(const GpuProduct& product, runtime::Kernel<Function> tiled,
-              runtime::Kernel<Function> thin, const Rest&... rest) {
+              runtime::Kernel<Function> thin, bool has_output_step, const Launch& launch) {
   runtime::Call& call = product.call;
   Words a = product.a, b = as_rows(product.b);
   const int64_t rows = a.extent(0), columns = b.extent(0), words = a.extent(1);
@@ -40,38 +56,62 @@ void multiply(const GpuProduct& product, runtime::Kernel<Function> tiled,
     b = {a.data(), {columns, 1}, {0, 1}, Memory::cuda};
   }
 
-  const auto run = [&](runtime::Kernel<Function> kernel, ShapeClass shape_class) {
-    call.run(kernel, shape_class, a, b, static_cast<int32_t>(product.depth), rest...);
-  };
   constexpr int64_t few = 2;
-  if (std::min(rows, columns) <= few && words >= max_step_words) {
-    run(thin, rows <= columns ? ShapeClass::few_rows : ShapeClass::few_columns);
-  } else if (has_tensor_cores(runtime::cuda::open_device(call.queue().device))) {
-    run(tiled, ShapeClass::tensor_cores);
-  } else {
-    run(tiled, ShapeClass::general);
+  const bool is_thin = std::min(rows, columns) <= few && words >= max_step_words;
+  const bool tensor_cores =
+      !is_thin && has_tensor_cores(runtime::cuda::open_device(call.queue().device));
+  const ShapeClass shape_class = tensor_cores      ? ShapeClass::tensor_cores
+                                 : !is_thin        ? ShapeClass::general
+                                 : rows <= columns ? ShapeClass::few_rows
+                                                   : ShapeClass::few_columns;
+  int64_t step_m = rows, step_n = columns;
+  if (tensor_cores && has_output_step) {
+    step_m = std::min(rows, std::max(part_outputs / columns / part_rows, int64_t{1}) * part_rows);
+    step_n = std::max<int64_t>(std::bit_floor<uint64_t>(part_outputs / step_m), 1);
+    step_n = step_m * columns <= part_outputs ? columns : step_n;
+  }
+  for (int64_t m = 0; m < rows; m += step_m) {
+    for (int64_t n = 0; n < columns; n += step_n) {
+      const Part part{m, std::min(step_m, rows - m), n, std::min(step_n, columns - n)};
+      launch(
+          [&](const auto&... rest) {
+            call.run(is_thin ? thin : tiled, shape_class, a.slice(0, m, part.rows),
+                     b.slice(0, n, part.columns), static_cast<int32_t>(product.depth), rest...);
+          },
+          part);
+    }
   }
 }
 
 }  // namespace
 
 void GpuProduct::into(const View<int32_t, 2>& out) const {
-  multiply(*this, kernels::binary_gemm_gpu_i32, kernels::binary_gemm_thin_gpu_i32, out);
+  multiply(*this, kernels::binary_gemm_gpu_i32, kernels::binary_gemm_thin_gpu_i32, false,
+           [&](const auto& run, const Part& part) { run(part.of(out)); });
 }
 
 void GpuProduct::into(const View<float, 2>& out, const FloatOutput& options) const {
   // The values of an absent vector are ignored, so memory of `out` stands in.
-  const Floats column(out.data(), {out.extent(0)}, {0}, Memory::cuda);
-  const Floats row(out.data(), {out.extent(1)}, Memory::cuda);
-  const auto& [row_scale, column_scale, bias, accumulate] = options;
-  multiply(*this, kernels::binary_gemm_gpu_f32, kernels::binary_gemm_thin_gpu_f32,
-           row_scale.has_value(), row_scale.value_or(column), column_scale.has_value(),
-           column_scale.value_or(row), bias.has_value(), bias.value_or(row), accumulate, out, out);
+  const Floats row_scale =
+      options.row_scale.value_or(Floats(out.data(), {out.extent(0)}, {0}, Memory::cuda));
+  const Floats ignored(out.data(), {out.extent(1)}, Memory::cuda);
+  multiply(*this, kernels::binary_gemm_gpu_f32, kernels::binary_gemm_thin_gpu_f32, true,
+           [&](const auto& run, const Part& part) {
+             const auto columns = [&](const std::optional<Floats>& values) {
+               return values.value_or(ignored).slice(0, part.first_column, part.columns);
+             };
+             run(options.row_scale.has_value(), row_scale.slice(0, part.first_row, part.rows),
+                 options.column_scale.has_value(), columns(options.column_scale),
+                 options.bias.has_value(), columns(options.bias), options.accumulate, part.of(out),
+                 part.of(out));
+           });
 }
 
 void GpuProduct::into(const View<int16_t, 2>& out, const Floats& row_scale) const {
-  multiply(*this, kernels::binary_gemm_gpu_q8_8, kernels::binary_gemm_thin_gpu_q8_8, row_scale,
-           out);
+  multiply(*this, kernels::binary_gemm_gpu_q8_8, kernels::binary_gemm_thin_gpu_q8_8, true,
+           [&](const auto& run, const Part& part) {
+             run(row_scale.slice(0, part.first_row, part.rows), part.of(out));
+           });
 }
 
 void copy_rows_on_gpu(runtime::Call& call, const Weights& b, int64_t depth,

@@ -38,7 +38,7 @@ def main(ptxas, nm, folder, *tensor_core_command):
             symbols = subprocess.check_output([nm, "--undefined-only", path], text=True)
             faults += [f"{path.name} calls {call}" for call in re.findall(HOST_TRANSFERS, symbols)]
             if not (ptx := re.search(rb"\.version \d+\.\d+\n[^\0]*", path.read_bytes())):
-                if "sylvite_tensor_core_gemm" not in symbols:
+                if "sylvite_dots_on_tensor_cores" not in symbols:
                     faults.append(f"{path.name} runs nothing on the GPU")
                 continue
             source = Path(work, f"{path.stem}.ptx")
