@@ -34,7 +34,10 @@ class _Operator:
 
         self.gradient, self.count = gradient, arguments.count("Tensor")
         self.registered = torch.library.custom_op(
-            f"sylvite::{name}", on_pytorchs_threads, mutates_args=(), schema=f"({arguments}) -> Tensor"
+            f"sylvite::{name}",
+            on_pytorchs_threads,
+            mutates_args=(),
+            schema=f"({arguments}) -> Tensor",
         )
         self.registered.register_fake(lambda first, *rest: first.new_empty(shape(first, *rest)))
         self.registered.register_autograd(
