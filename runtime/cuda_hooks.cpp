@@ -40,10 +40,11 @@ int halide_cuda_initialize_kernels(void* user_context, void** state_ptr, const c
 
 void halide_cuda_finalize_kernels(void* /*user_context*/, void* /*state_ptr*/) {}
 
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+// NOLINTBEGIN(readability-inconsistent-*,readability-non-const-parameter): Halide declares it.
 int halide_cuda_run(void* user_context, void* library, const char* kernel, int blocks_x,
                     int blocks_y, int blocks_z, int threads_x, int threads_y, int threads_z,
                     int shared_bytes, size_t* sizes, void** arguments, int8_t* is_buffer) {
+  // NOLINTEND(readability-inconsistent-*,readability-non-const-parameter)
   return on_queue(user_context, [&](const cuda::Queue& queue) {
     std::array<void*, max_kernel_arguments> addresses;
     for (size_t i = 0; sizes[i] != 0; ++i) {

@@ -19,6 +19,7 @@ using cases::Placement;
 using cases::WeightForm;
 
 /// The parameter allows tensor cores. Without them Halide's kernels serve every shape.
+// NOLINTNEXTLINE(misc-multiple-inheritance): how GoogleTest gives a fixture parameters.
 class BinaryGemmGpu : public OnGpu, public testing::WithParamInterface<bool> {
  protected:
   void SetUp() override {

@@ -29,7 +29,7 @@ struct Operator {
 
 constexpr Operator conv = {"quaternion_conv2d", Result::y, "x", "w", false};
 constexpr Operator conv_grad = {"quaternion_conv2d_input_grad", Result::x, "dy", "w", true};
-constexpr Operator transposed = {"quaternion_conv_transpose2d", Result::x, "y", "w", false};
+constexpr Operator transposed_conv = {"quaternion_conv_transpose2d", Result::x, "y", "w", false};
 constexpr Operator transposed_grad = {"quaternion_conv_transpose2d_input_grad", Result::y, "dx",
                                       "w", true};
 constexpr Operator weight_grad = {"quaternion_conv2d_weight_grad", Result::w, "x", "y", true};
@@ -212,13 +212,13 @@ void quaternion_conv2d_input_grad(const Quaternions& dy, const Quaternions& w,
 
 Extents quaternion_conv_transpose2d_shape(const Quaternions& y, const Quaternions& w,
                                           Size2d output_size, const QuaternionOptions& options) {
-  return checked_shape(Checks(transposed.name), transposed, y, w, output_size, options);
+  return checked_shape(Checks(transposed_conv.name), transposed_conv, y, w, output_size, options);
 }
 
 void quaternion_conv_transpose2d(const Quaternions& y, const Quaternions& w,
                                  const MutableQuaternions& out, const QuaternionOptions& options,
                                  const Context& context) {
-  compute(transposed, y, w, out, false, options, context);
+  compute(transposed_conv, y, w, out, false, options, context);
 }
 
 Extents quaternion_conv_transpose2d_input_grad_shape(const Quaternions& dx, const Quaternions& w,

@@ -28,15 +28,19 @@ void check(cl_int status, std::string_view what) {
 class OpenClEngine : public Engine {
  public:
   void run(const char* text, const Launch& launch, void** arguments) override {
-    const auto& [kernel, parameters] = find_kernel(text, launch.kernel);
-    for (cl_uint i = 0; i < parameters.size(); ++i) {
-      const auto [space, bytes] = parameters[i];
-      // PoCL's device shares our addresses, so guard pages work as they do on the CPU.
-      check(space == CL_KERNEL_ARG_ADDRESS_PRIVATE ? clSetKernelArg(kernel, i, bytes, arguments[i])
-            : space == CL_KERNEL_ARG_ADDRESS_LOCAL
-                ? clSetKernelArg(kernel, i, launch.shared_bytes + 1, nullptr)
-                : clSetKernelArgSVMPointer(kernel, i, *static_cast<void**>(arguments[i])),
-            "setting an argument of " + launch.kernel);
+    const Kernel& found = find_kernel(text, launch.kernel);
+    cl_kernel kernel = found.kernel;
+    for (cl_uint i = 0; i < found.parameters.size(); ++i) {
+      const auto [space, bytes] = found.parameters[i];
+      const std::string what = "setting an argument of " + launch.kernel;
+      if (space == CL_KERNEL_ARG_ADDRESS_PRIVATE) {
+        check(clSetKernelArg(kernel, i, bytes, arguments[i]), what);
+      } else if (space == CL_KERNEL_ARG_ADDRESS_LOCAL) {
+        check(clSetKernelArg(kernel, i, launch.shared_bytes + 1, nullptr), what);
+      } else {
+        // PoCL's device shares our addresses, so guard pages work as they do on the CPU.
+        check(clSetKernelArgSVMPointer(kernel, i, *static_cast<void**>(arguments[i])), what);
+      }
     }
     std::array<size_t, 3> all{}, group{};
     for (size_t axis = 0; axis < all.size(); ++axis) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <iterator>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -184,9 +185,9 @@ Result cuPointerGetAttributes(unsigned count, const int* attributes, void** valu
                               std::byte* address) {
   return enter(__func__, [&] {
     const auto& regions = devices().regions;
-    auto region = regions.upper_bound(address);
-    const bool found =
-        region != regions.begin() && (--region, address < region->first + region->second.bytes);
+    const auto next = regions.upper_bound(address);
+    const auto region = next == regions.begin() ? regions.end() : std::prev(next);
+    const bool found = region != regions.end() && address < region->first + region->second.bytes;
     const std::map<int, int> known = {{pointer_memory_type, found ? device_memory : 0},
                                       {pointer_is_managed, 0},
                                       {pointer_device, found ? region->second.device : -2}};
