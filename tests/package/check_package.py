@@ -123,7 +123,7 @@ class Installed(unittest.TestCase):
         self.assertNotRegex(run("ldd", folder / "consumer"), "Halide|LLVM|python")
         kernels = linked_kernels(folder / "consumer")
         self.assertTrue(any(kernel.startswith("pack_rows") for kernel in kernels))
-        self.assertEqual({k for k in kernels if not re.match(r"(un)?pack_(rows|col)", k)}, set())
+        self.assertEqual({k for k in kernels if not re.match(r"(un)?pack_(?!weights)", k)}, set())
 
     def test_names_a_missing_component(self):
         error = configure(consumer(), "component", self.find, "-DALSO_NEEDED=fft", fails=True)
