@@ -60,14 +60,14 @@ void multiply(const GpuProduct& product, runtime::Kernel<Function> tiled,
   const bool is_thin = std::min(rows, columns) <= few && words >= max_step_words;
   const bool tensor_cores =
       !is_thin && has_tensor_cores(runtime::cuda::open_device(call.queue().device));
-  const ShapeClass shape_class = tensor_cores      ? ShapeClass::tensor_cores
-                                 : !is_thin        ? ShapeClass::general
-                                 : rows <= columns ? ShapeClass::few_rows
-                                                   : ShapeClass::few_columns;
+  ShapeClass shape_class = tensor_cores ? ShapeClass::tensor_cores : ShapeClass::general;
+  if (is_thin) {
+    shape_class = rows <= columns ? ShapeClass::few_rows : ShapeClass::few_columns;
+  }
   int64_t step_m = rows, step_n = columns;
   if (tensor_cores && has_output_step) {
     step_m = std::min(rows, std::max(part_outputs / columns / part_rows, int64_t{1}) * part_rows);
-    step_n = std::max<int64_t>(std::bit_floor<uint64_t>(part_outputs / step_m), 1);
+    step_n = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(part_outputs / step_m)));
     step_n = step_m * columns <= part_outputs ? columns : step_n;
   }
   for (int64_t m = 0; m < rows; m += step_m) {
