@@ -88,7 +88,7 @@ Shape float_conv_shape(const Shape& image, const Shape& weights, const ConvOptio
   return out;
 }
 
-struct FloatConv::State {
+struct [[gnu::visibility("hidden")]] FloatConv::State {
   State(const Shape& image_shape, const View<const float, 4>& weights, const ConvOptions& geometry,
         const std::optional<Thresholds>& thresholds, Size2d pool_size);
 

@@ -84,7 +84,7 @@ std::vector<T> elements_of(const View<const T, 4>& view) {
 
 }  // namespace
 
-struct NetworkBuilder::State {
+struct [[gnu::visibility("hidden")]] NetworkBuilder::State {
   [[nodiscard]] const Layer& layer(const Checks& checks, Value value,
                                    const char* name = "x") const {
     if (value.builder != id || value.index < 0 || value.index >= std::ssize(graph)) {

@@ -11,7 +11,7 @@
 
 namespace sylvite {
 
-class Network::State {
+class [[gnu::visibility("hidden")]] Network::State {
  public:
   State(std::vector<network::Step> steps, const Shape& input, ImageLayout input_layout,
         const Shape& output);
