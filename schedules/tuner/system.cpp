@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -77,7 +76,8 @@ void lock_folder(const Path& folder) {
   if (file < 0) {
     fail("write in " + folder.string());
   }
-  if (flock(file, LOCK_EX | LOCK_NB) != 0) {
+  // Children inherit a lock from flock, and so could hold it for a moment after we were killed.
+  if (lockf(file, F_TLOCK, 0) != 0) {
     throw std::runtime_error("another tuner is working in " + folder.string());
   }
 }
