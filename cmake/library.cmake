@@ -18,6 +18,7 @@ set(sources
   runtime/thread_limits.cpp
   runtime/thread_pool.cpp
   wrappers/checks.cpp
+  wrappers/cuda.cpp
   wrappers/parallel.cpp
   wrappers/view.cpp
   ${wrappers}

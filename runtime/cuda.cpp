@@ -1,6 +1,9 @@
 #include "runtime/cuda.h"
 
 #include <atomic>
+#include <string>
+#include <string_view>
+#include <tuple>
 
 #include "runtime/cached.h"
 #include "runtime/fail.h"
@@ -20,13 +23,16 @@ constinit std::array<std::atomic<const Device*>, max_devices> devices{};
 /// For a device that another thread opened first.
 struct CloseDevice {
   void operator()(const Device* device) const {
-    driver().destroy_pool.attempt(device->pool);
+    if (device->pool != nullptr) {
+      driver().destroy_pool.attempt(device->pool);
+    }
     delete device;
   }
 };
 
 std::unique_ptr<const Device, CloseDevice> describe_device(int ordinal) {
   const Driver& cuda = driver();
+  const OutsideCapture outside;
   int handle = 0;
   cuda.device(&handle, ordinal);
   const auto attribute = [&](int which) {
@@ -46,11 +52,13 @@ std::unique_ptr<const Device, CloseDevice> describe_device(int ordinal) {
          device.capability / 10, ".", device.capability % 10, " but must have 7.5 or more");
   }
   cuda.retain_primary_context(&device.context, handle);
-  const PoolProperties properties{.device = ordinal};
-  cuda.create_pool(&device.pool, &properties);
-  std::unique_ptr<const Device, CloseDevice> owner(new Device(device));
-  uint64_t threshold = kept_scratch_bytes;
-  cuda.set_pool_attribute(device.pool, pool_release_threshold, &threshold);
+  std::unique_ptr<Device, CloseDevice> owner(new Device(device));
+  if (attribute(memory_pools_supported) != 0) {
+    const PoolProperties properties{.device = ordinal};
+    cuda.create_pool(&owner->pool, &properties);
+    uint64_t threshold = kept_scratch_bytes;
+    cuda.set_pool_attribute(owner->pool, pool_release_threshold, &threshold);
+  }
   return owner;
 }
 
@@ -60,15 +68,42 @@ bool is_capturing(const Queue& queue) {
   return driver().capture_status.attempt(queue.stream, &status) == success && status != 0;
 }
 
-/// Freeing fails only when the context has, or the process is ending. Both free the memory anyway.
-template <class Free>
-void free_quietly(int ordinal, const Free& free) noexcept {
-  try {
-    const CurrentContext current(ordinal);
-    free(driver());
-  } catch (...) {  // NOLINT(bugprone-empty-catch)
+/// Loaded code, and those of its kernels that have been launched. One that is in use is never
+/// freed.
+class Library {
+ public:
+  explicit Library(const char* code) {
+    const OutsideCapture outside;
+    driver().load_library(&handle_, code, nullptr, nullptr, 0, nullptr, nullptr, 0);
   }
-}
+  Library(const Library&) = delete;
+  Library& operator=(const Library&) = delete;
+  ~Library() { driver().unload_library.attempt(handle_); }
+
+  /// Two threads may both add one kernel.
+  Handle find(std::string_view name) {
+    for (const Kernel* known = newest_; known != nullptr; known = known->next) {
+      if (known->name == name) {
+        return known->handle;
+      }
+    }
+    auto kernel = std::make_unique<Kernel>(Kernel{std::string(name), nullptr, newest_});
+    driver().find_kernel(&kernel->handle, handle_, kernel->name.c_str());
+    while (!newest_.compare_exchange_weak(kernel->next, kernel.get())) {
+    }
+    return kernel.release()->handle;
+  }
+
+ private:
+  struct Kernel {
+    std::string name;
+    Handle handle;
+    const Kernel* next;
+  };
+
+  Handle handle_ = nullptr;
+  std::atomic<const Kernel*> newest_ = nullptr;
+};
 
 }  // namespace
 
@@ -118,24 +153,35 @@ std::optional<int> device_holding(uintptr_t address, const Queue& queue) {
 }
 
 void FreeOnStream::operator()(void* memory) const noexcept {
-  free_quietly(queue.device,
-               [&](const Driver& cuda) { cuda.free_on_stream(memory, queue.stream); });
+  release_quietly(queue.device, [&] {
+    if (open_device(queue.device).pool != nullptr) {
+      driver().free_on_stream(memory, queue.stream);
+    } else {
+      driver().wait_for_stream(queue.stream);
+      driver().free(memory);
+    }
+  });
 }
 
 Scratch allocate(const Queue& queue, size_t bytes) {
   const CurrentContext current(queue.device);
   void* memory = nullptr;
-  driver().allocate_on_stream(&memory, bytes, open_device(queue.device).pool, queue.stream);
+  if (Handle pool = open_device(queue.device).pool) {
+    const OutsideCapture outside;  // For a stream that is not the one being captured.
+    driver().allocate_on_stream(&memory, bytes, pool, queue.stream);
+  } else {
+    driver().allocate(&memory, bytes);
+  }
   return Scratch(memory, {queue});
 }
 
 std::shared_ptr<void> allocate_lasting(int ordinal, size_t bytes) {
   const CurrentContext current(ordinal);
+  const OutsideCapture outside;
   void* memory = nullptr;
   driver().allocate(&memory, bytes);
-  return {memory, [ordinal](void* held) {
-            free_quietly(ordinal, [&](const Driver& cuda) { cuda.free(held); });
-          }};
+  return {memory,
+          [ordinal](void* held) { release_quietly(ordinal, [&] { driver().free(held); }); }};
 }
 
 void load_once(const Queue& queue, Handle& library, const char* code) {
@@ -144,10 +190,9 @@ void load_once(const Queue& queue, Handle& library, const char* code) {
     return;
   }
   const CurrentContext current(queue.device);
-  Handle loaded = nullptr;
-  driver().load_library(&loaded, code, nullptr, nullptr, 0, nullptr, nullptr, 0);
-  if (Handle none = nullptr; !slot.compare_exchange_strong(none, loaded)) {
-    driver().unload_library(loaded);
+  auto loaded = std::make_unique<Library>(code);
+  if (Handle none = nullptr; slot.compare_exchange_strong(none, loaded.get())) {
+    std::ignore = loaded.release();
   }
 }
 
@@ -155,8 +200,7 @@ void launch(const Queue& queue, Handle library, const Launch& launch) {
   const auto& [name, blocks, threads, shared_bytes, arguments] = launch;
   const Driver& cuda = driver();
   const CurrentContext current(queue.device);
-  Handle kernel = nullptr;
-  cuda.find_kernel(&kernel, library, name);
+  Handle kernel = static_cast<Library*>(library)->find(name);
   const Result result =
       cuda.launch.attempt(kernel, blocks[0], blocks[1], blocks[2], threads[0], threads[1],
                           threads[2], shared_bytes, queue.stream, arguments, nullptr);

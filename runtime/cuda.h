@@ -16,7 +16,8 @@ struct Device {
   int capability;  ///< 90 for compute capability 9.0.
   int multiprocessors;
   int driver_major;  ///< The latest major version of CUDA that the driver supports.
-  Handle context, pool;
+  Handle context;
+  Handle pool;  ///< Null if the device has no memory pools, as some virtual GPUs do not.
 };
 
 /// Throws Error if there is no driver, or no such device that the kernels can run on.
@@ -34,6 +35,38 @@ class CurrentContext {
   ~CurrentContext();
 };
 
+/// While any thread captures a graph, the driver refuses calls that a graph cannot replay, and
+/// spoils the capture. This allows them on this thread, for work that is no part of any graph.
+class OutsideCapture {
+ public:
+  OutsideCapture() : is_relaxed_(exchange_mode()) {}
+  OutsideCapture(const OutsideCapture&) = delete;
+  OutsideCapture& operator=(const OutsideCapture&) = delete;
+  ~OutsideCapture() {
+    if (is_relaxed_) {
+      exchange_mode();
+    }
+  }
+
+ private:
+  bool exchange_mode() { return driver().exchange_capture_mode.attempt(&other_mode_) == success; }
+
+  int other_mode_ = relaxed_capture;
+  bool is_relaxed_;
+};
+
+/// For destructors, which a garbage collector may run in the middle of a capture. Releasing fails
+/// only when the context has, or the process is ending, and both release everything anyway.
+template <class Release>
+void release_quietly(int ordinal, const Release& release) noexcept {
+  try {
+    const CurrentContext current(ordinal);
+    const OutsideCapture outside;
+    release();
+  } catch (...) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
 /// Where a call's work goes.
 struct Queue {
   int device = 0;
@@ -48,7 +81,8 @@ struct FreeOnStream {
   void operator()(void* memory) const noexcept;
 };
 
-/// Memory for the work that is queued while this lives. Neither end of its life waits.
+/// Memory for the work that is queued while this lives. Neither end of its life waits, unless the
+/// device has no pool.
 using Scratch = std::unique_ptr<void, FreeOnStream>;
 Scratch allocate(const Queue& queue, size_t bytes);
 

@@ -9,16 +9,19 @@
 
 namespace sylvite::runtime::cuda {
 
-/// A context, stream, memory pool, library or kernel.
+/// A context, stream, event, memory pool, library or kernel.
 using Handle = void*;
 using Result = int;
 
 inline constexpr Result success = 0, out_of_memory = 2;
 
 inline constexpr int capability_major = 75, capability_minor = 76, multiprocessor_count = 16;
+inline constexpr int memory_pools_supported = 115;
 inline constexpr int pointer_memory_type = 2, pointer_is_managed = 8, pointer_device = 9;
 inline constexpr unsigned device_memory = 2;
 inline constexpr int pool_release_threshold = 4;
+inline constexpr int relaxed_capture = 2;
+inline constexpr unsigned event_blocking_wait = 1, event_without_timing = 2;
 
 struct PoolProperties {
   int allocation_type = 1;  // Pinned.
@@ -71,6 +74,7 @@ struct Driver {
   Function<Handle*> pop_context{"cuCtxPopCurrent_v2"};
   Function<Handle, Handle*> stream_context{"cuStreamGetCtx"};
   Function<Handle, int*> capture_status{"cuStreamIsCapturing"};
+  Function<int*> exchange_capture_mode{"cuThreadExchangeStreamCaptureMode"};
   Function<unsigned, const int*, void**, uintptr_t> pointer_attributes{"cuPointerGetAttributes"};
 
   Function<void**, size_t> allocate{"cuMemAlloc_v2"};
@@ -80,6 +84,16 @@ struct Driver {
   Function<Handle, int, void*> set_pool_attribute{"cuMemPoolSetAttribute"};
   Function<void**, size_t, Handle, Handle> allocate_on_stream{"cuMemAllocFromPoolAsync"};
   Function<void*, Handle> free_on_stream{"cuMemFreeAsync"};
+  Function<void*, const void*, size_t> copy_to_device{"cuMemcpyHtoD_v2"};
+  Function<void*, const void*, size_t> copy_to_host{"cuMemcpyDtoH_v2"};
+
+  Function<Handle*, unsigned> create_event{"cuEventCreate"};
+  Function<Handle> destroy_event{"cuEventDestroy_v2"};
+  Function<Handle, Handle> record_event{"cuEventRecord"};
+  Function<Handle, Handle, unsigned> hold_stream{"cuStreamWaitEvent"};
+  Function<Handle> wait_for_event{"cuEventSynchronize"};
+  Function<Handle> wait_for_stream{"cuStreamSynchronize"};
+  Function<> wait_for_context{"cuCtxSynchronize"};
 
   Function<Handle*, const void*, int*, void**, unsigned, int*, void**, unsigned> load_library{
       "cuLibraryLoadData"};

@@ -1,10 +1,13 @@
 // The CUDA runtime, on the stub driver: devices, streams, threads and each failure.
 
 #include <new>
+#include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "runtime/cuda.h"
+#include "sylvite/cuda.h"
 #include "tests/cuda/gpu_support.h"
 
 namespace sylvite::test {
@@ -13,9 +16,11 @@ namespace {
 using runtime::cuda::out_of_memory;
 using testing::AllOf;
 using testing::Each;
+using testing::ElementsAre;
 using testing::Field;
 using testing::IsEmpty;
 using testing::Not;
+using testing::Pair;
 
 class CudaRuntime : public Launches {
  protected:
@@ -68,6 +73,7 @@ TEST_F(CudaRuntime, AnyThreadsMayShareAContext) {
   driver().calls.clear();
   multiply(shared);
   EXPECT_EQ(driver().calls["cuLibraryLoadData"], 0);
+  EXPECT_EQ(driver().calls["cuLibraryGetKernel"], 0);
 }
 
 TEST_F(CudaRuntime, DevicesAndStreamsMustExistAndMatch) {
@@ -114,6 +120,39 @@ TEST_F(CudaRuntime, TakesMemoryThatAGraphHasYetToAllocate) {
   EXPECT_NO_THROW(
       binary_gemm(words, words, 32, View<int32_t, 2>(&unknown, {1, 1}, Memory::cuda), context()));
   driver().capturing = false;
+}
+
+TEST_F(CudaRuntime, WeightsComeAndGoWithoutSpoilingACapture) {
+  const auto b = unbacked<uint32_t, 2>({4, 2});
+  driver().capturing = true;
+  EXPECT_NO_THROW(PackedWeights(b, 128, context()));
+  EXPECT_NO_THROW(CudaEvent(0, nullptr).wait());
+  EXPECT_FALSE(std::exchange(driver().capture_spoiled, false));
+
+  // The thread's own mode is as it was.
+  const runtime::cuda::CurrentContext current(0);
+  runtime::cuda::driver().wait_for_event.attempt(nullptr);
+  EXPECT_TRUE(std::exchange(driver().capture_spoiled, false));
+  driver().capturing = false;
+}
+
+TEST_F(CudaRuntime, AnEventOrdersOneStreamAfterAnother) {
+  void* earlier = driver().streams[1].data();
+  driver().orderings.clear();
+  CudaEvent(1, earlier).precede(nullptr);
+  EXPECT_THAT(driver().orderings, ElementsAre(Pair(earlier, nullptr)));
+  EXPECT_TRUE(refuses([&] { CudaEvent(0, earlier); }, ErrorCode::kernel_failed, {"cuEventRecord"}));
+}
+
+TEST_F(CudaRuntime, StagingReturnsItsBytes) {
+  for (const std::string text : {"", "some bytes"}) {
+    const CudaStaging staging(1, text.size());
+    staging.copy_from(text.data());
+    std::string back(text.size(), '-');
+    staging.copy_to(back.data());
+    EXPECT_EQ(back, text);
+  }
+  driver().calls.clear();
 }
 
 TEST_F(CudaRuntime, AFailedLaunchIsAnErrorAndLeaksNothing) {
@@ -184,6 +223,16 @@ TEST_F(CudaStartDeathTest, TheContextCannotBeMade) {
 
 TEST_F(CudaStartDeathTest, AKernelDoesNotLoad) {
   expect_recovery_from("cuLibraryLoadData", ErrorCode::kernel_failed);
+}
+
+TEST_F(CudaStartDeathTest, ADeviceWithNoPoolsWaitsBeforeItFreesScratchMemory) {
+  EXPECT_EXIT(
+      {
+        driver().has_pools = false;
+        runtime::cuda::allocate({}, 64).reset();
+        std::_Exit(driver().calls["cuStreamSynchronize"] == 1 && driver().allocations == 0 ? 0 : 1);
+      },
+      testing::ExitedWithCode(0), "");
 }
 
 TEST_F(CudaStartDeathTest, TheDeviceIsTooOld) {

@@ -17,6 +17,7 @@ using namespace sylvite::runtime::cuda;
 using namespace sylvite::test::stand_in;
 
 constexpr Result invalid_device = 101, invalid_context = 201, invalid_handle = 400;
+constexpr Result not_supported = 801, forbidden_in_capture = 900;
 
 struct Region {
   size_t bytes;
@@ -38,6 +39,7 @@ Devices& devices() {
 }
 
 thread_local std::vector<int> current;
+thread_local int capture_mode = 0;
 
 /// Counts the call, and gives its planted failure or else the result of `work`.
 template <class Work>
@@ -52,6 +54,17 @@ Result enter(const char* function, const Work& work) {
 template <class Work>
 Result in_context(const char* function, const Work& work) {
   return enter(function, [&] { return current.empty() ? invalid_context : work(); });
+}
+
+/// The same for a call that no graph can replay.
+template <class Work>
+Result outside_capture(const char* function, const Work& work) {
+  return in_context(function, [&] {
+    State& state = devices().state;
+    const bool is_forbidden = state.capturing && capture_mode != relaxed_capture;
+    state.capture_spoiled |= is_forbidden;
+    return is_forbidden ? forbidden_in_capture : work();
+  });
 }
 
 template <class T>
@@ -115,6 +128,14 @@ Result release(void* memory) {
   return munmap(memory, region.mapped().bytes);
 }
 
+Result copy(const char* function, void* to, const void* from, size_t bytes) {
+  return in_context(function, [&] {
+    const DeviceAccess access;
+    std::memcpy(to, from, bytes);
+    return success;
+  });
+}
+
 bool within_limits(const Launch& launch) {
   const auto& [x, y, z] = launch.blocks;
   const uint64_t threads = uint64_t{launch.threads[0]} * launch.threads[1] * launch.threads[2];
@@ -150,7 +171,8 @@ Result cuDeviceGetAttribute(int* value, int attribute, int device) {
   const int capability = devices().state.engine ? 75 : devices().state.capabilities.at(device);
   const std::map<int, int> values = {{capability_major, capability / 10},
                                      {capability_minor, capability % 10},
-                                     {multiprocessor_count, 132}};
+                                     {multiprocessor_count, 132},
+                                     {memory_pools_supported, devices().state.has_pools}};
   return values.contains(attribute) ? give(value, values.at(attribute)) : invalid_value;
 }
 
@@ -170,6 +192,49 @@ Result cuCtxPopCurrent_v2(Handle* /*context*/) {
 
 Result cuCtxSynchronize() {
   return in_context(__func__, [] { return success; });
+}
+
+Result cuStreamSynchronize(Handle /*stream*/) {
+  return in_context(__func__, [] { return success; });
+}
+
+Result cuThreadExchangeStreamCaptureMode(int* mode) {
+  std::swap(*mode, capture_mode);
+  return success;
+}
+
+// An event is the stream on which it was recorded.
+
+Result cuEventCreate(Handle** event, unsigned /*flags*/) {
+  return in_context(__func__, [&] {
+    ++devices().state.allocations;
+    return give(event, new Handle());
+  });
+}
+
+Result cuEventDestroy_v2(Handle* event) {
+  return in_context(__func__, [&] {
+    --devices().state.allocations;
+    delete event;
+    return success;
+  });
+}
+
+Result cuEventRecord(Handle* event, Handle stream) {
+  return in_context(__func__, [&] {
+    return device_of_stream(stream) == current.back() ? give(event, stream) : invalid_handle;
+  });
+}
+
+Result cuStreamWaitEvent(Handle stream, const Handle* event, unsigned /*flags*/) {
+  return in_context(__func__, [&] {
+    devices().state.orderings.emplace_back(*event, stream);
+    return success;
+  });
+}
+
+Result cuEventSynchronize(Handle /*event*/) {
+  return outside_capture(__func__, [] { return success; });
 }
 
 Result cuStreamGetCtx(Handle stream, Handle* context) {
@@ -199,16 +264,27 @@ Result cuPointerGetAttributes(unsigned count, const int* attributes, void** valu
 }
 
 Result cuMemAlloc_v2(void** memory, size_t bytes) {
-  return in_context(__func__, [&] { return allocate(memory, bytes); });
+  return outside_capture(__func__, [&] { return allocate(memory, bytes); });
 }
 
 Result cuMemFree_v2(void* memory) {
-  return in_context(__func__, [&] { return release(memory); });
+  return outside_capture(__func__, [&] { return release(memory); });
+}
+
+Result cuMemcpyHtoD_v2(void* to, const void* from, size_t bytes) {
+  return copy(__func__, to, from, bytes);
+}
+
+Result cuMemcpyDtoH_v2(void* to, const void* from, size_t bytes) {
+  return copy(__func__, to, from, bytes);
 }
 
 Result cuMemPoolCreate(Handle* pool, const PoolProperties* properties) {
-  return enter(__func__,
-               [&] { return give<Handle>(pool, &devices().contexts.at(properties->device)); });
+  return enter(__func__, [&] {
+    return devices().state.has_pools
+               ? give<Handle>(pool, &devices().contexts.at(properties->device))
+               : not_supported;
+  });
 }
 
 Result cuMemPoolDestroy(Handle /*pool*/) { return success; }
@@ -302,11 +378,7 @@ Result cuMemUnmap(std::byte* memory, size_t /*bytes*/) {
 }
 
 Result cuMemcpy(void* to, const void* from, size_t bytes) {
-  return in_context(__func__, [&] {
-    const DeviceAccess access;
-    std::memcpy(to, from, bytes);
-    return success;
-  });
+  return copy(__func__, to, from, bytes);
 }
 
 }  // extern "C"

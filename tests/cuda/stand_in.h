@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace sylvite::test::stand_in {
@@ -36,7 +37,9 @@ struct State {
   std::array<int, 2> capabilities = {90, 75};
   /// Each device has two, beside its default streams.
   std::array<std::array<char, 2>, 2> streams{};
-  bool capturing = false;
+  bool has_pools = true;
+  /// Whether some thread is capturing a graph, and whether a forbidden call has spoiled it.
+  bool capturing = false, capture_spoiled = false;
   std::unique_ptr<Engine> engine;
 
   /// Results that functions of the driver give once, in place of doing their work.
@@ -44,7 +47,9 @@ struct State {
   /// How often each function has been called.
   std::map<std::string, int> calls;
   std::vector<Launch> launches;
-  /// Allocations that have not been freed.
+  /// Each wait of one stream for another, as the earlier and the later.
+  std::vector<std::pair<void*, void*>> orderings;
+  /// Allocations and events that have not been freed.
   int allocations = 0;
 };
 

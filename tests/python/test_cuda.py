@@ -403,6 +403,16 @@ def test_weights_may_be_dropped_while_their_call_waits(product):
     assert_same(to_numpy(result), product)
 
 
+def test_weights_may_be_dropped_during_a_capture(product):
+    a, b = to_torch(A), to_torch(B)
+    weights, graph = sylvite.PackedWeights(b, DEPTH), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = sylvite.binary_gemm(a, b, DEPTH)
+        del weights
+    graph.replay()
+    assert_same(to_numpy(result), product)
+
+
 @pytest.mark.parametrize(("visible", "device"), [("0", "cuda:0"), ("", "cpu")])
 def test_a_pickle_loads_in_a_process_without_pytorch(product, visible, device):
     stored = pickle.dumps(sylvite.PackedWeights(to_torch(B), DEPTH))

@@ -1,16 +1,27 @@
 """What CUDA arrays, pickles and the GPU bundle do where there is no GPU."""
 
 import ctypes
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import sylvite
 from support import ROOT, assert_same, run_python
-from sylvite import _driver
 
 WORDS = np.arange(6, dtype=np.uint32).reshape(3, 2)
-needs_no_gpu = pytest.mark.skipif(not _driver.is_absent(), reason="this machine has a GPU")
+STAND_IN = Path(sylvite.__file__).parents[2] / "tests/cuda/stand_in"
+
+
+def has_gpu():
+    try:
+        sylvite._core._CudaEvent(0, 0)
+    except RuntimeError:
+        return False
+    return True
+
+
+needs_no_gpu = pytest.mark.skipif(has_gpu(), reason="this machine has a GPU")
 
 
 class OnDevice:
@@ -69,6 +80,32 @@ def test_weights_from_a_gpu_load_on_the_cpu():
     assert weights.device == "cpu"
     expected = sylvite.binary_gemm(WORDS, WORDS, 64, transpose_b=True)
     assert_same(sylvite.binary_gemm(WORDS, weights, 64), expected)
+
+
+ON_THE_STAND_IN = """
+import ctypes, pickle, threading, weakref
+import sylvite
+from test_without_gpu import WORDS, OnDevice
+
+driver, context, address = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
+driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 1)
+driver.cuCtxPushCurrent_v2(context)
+driver.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(WORDS.nbytes))
+
+values, released = WORDS.copy(), threading.Event()
+weakref.finalize(values, released.set)
+weights = sylvite.PackedWeights(OnDevice(values, 1, address.value), 64, transpose_b=True)
+del values
+released.wait()
+print(pickle.loads(pickle.dumps(weights)))
+"""
+
+
+@pytest.mark.skipif(not STAND_IN.exists(), reason="this build has no stand-in for the driver")
+def test_a_foreign_array_is_released_and_a_pickle_returns_to_its_device():
+    script = f"import sys; sys.path.append({str(Path(__file__).parent)!r})" + ON_THE_STAND_IN
+    outcome = run_python("-c", script, LD_LIBRARY_PATH=str(STAND_IN))
+    assert "3 columns, depth 64, on cuda:1" in outcome.stdout, outcome.stderr
 
 
 def test_the_bundle_says_that_it_ran_nothing(tmp_path):

@@ -18,7 +18,7 @@ target_compile_options(${nanobind_library} PRIVATE -w)
 
 function(configure_module module folder)
   target_sources(${module} PRIVATE arrays.cpp call.cpp function.cpp module.cpp openmp.cpp
-                                   parameters.cpp torch_exchange.cpp)
+                                   parameters.cpp streams.cpp torch_exchange.cpp)
   foreach(operator IN LISTS SYLVITE_OPERATORS)
     file(GLOB binding CONFIGURE_DEPENDS ${operator}_binding.cpp)
     target_sources(${module} PRIVATE ${binding})

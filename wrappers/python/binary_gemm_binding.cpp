@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "sylvite/binary_gemm.h"
+#include "sylvite/cuda.h"
 #include "sylvite/pack_bits.h"
 #include "wrappers/python/binding.h"
-#include "wrappers/python/helpers.h"
 
 namespace sylvite::python {
 namespace {
@@ -132,22 +132,35 @@ void construct(PackedWeights* self, nb::handle b, nb::handle depth, nb::handle t
 constexpr int host_pickle = 1, cuda_pickle = 2;
 static_assert(std::endian::native == std::endian::little);
 
-View<uint32_t, 2> staged_words(nb::handle staging, const Words::Extents& shape) {
-  void* data = PyLong_AsVoidPtr(nb::getattr(staging, "address").ptr());
-  return {static_cast<uint32_t*>(data), shape, Memory::cuda};
+View<uint32_t, 2> staged_words(const CudaStaging& staging, const Words::Extents& shape) {
+  return {static_cast<uint32_t*>(staging.data()), shape, Memory::cuda};
+}
+
+/// None if this machine, or this build, can use no GPU.
+std::optional<Context> cuda_if_any(int device) try {
+  return Context::cuda(device);
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::unsupported) {
+    throw;
+  }
+  return std::nullopt;
 }
 
 nb::tuple state_of(const PackedWeights& self) {
   const Words::Extents shape{self.columns(), packed_words(self.depth())};
-  const size_t size = shape[0] * shape[1] * sizeof(uint32_t);
+  std::vector<uint32_t> words(shape[0] * shape[1]);
+  const size_t size = words.size() * sizeof(uint32_t);
   if (self.memory() == Memory::host) {
-    std::vector<uint32_t> words(shape[0] * shape[1]);
     self.copy_transposed({words.data(), shape});
     return nb::make_tuple(host_pickle, self.columns(), self.depth(), nb::bytes(words.data(), size));
   }
-  const nb::object staging = driver_helpers("Staging", nb::int_(self.device()), nb::int_(size));
-  self.copy_transposed(staged_words(staging, shape), Context::cuda(self.device()));
-  return nb::make_tuple(cuda_pickle, self.columns(), self.depth(), staging.attr("read")(),
+  {
+    const WithoutGil unlocked;
+    const CudaStaging staging(self.device(), size);
+    self.copy_transposed(staged_words(staging, shape), Context::cuda(self.device()));
+    staging.copy_to(words.data());
+  }
+  return nb::make_tuple(cuda_pickle, self.columns(), self.depth(), nb::bytes(words.data(), size),
                         self.device());
 }
 
@@ -173,18 +186,18 @@ void restore(PackedWeights* self, const nb::tuple& state) {
     data.fail(ErrorCode::bad_value, "is damaged: it must be " + std::to_string(size) + " bytes");
   }
   const Words::Extents shape{columns, packed_words(depth)};
+  // CPython aligns the contents of a bytes object to 8 bytes, and PackedWeights checks it.
+  const auto* words = static_cast<const uint32_t*>(nb::borrow<nb::bytes>(data.value).data());
   if (was_on_gpu) {
     const auto device = static_cast<int>(to_integer(field(4, "the pickle's device"), 0, INT_MAX));
-    if (!nb::cast<bool>(driver_helpers("is_absent"))) {
-      const Context context = Context::cuda(device);
-      const nb::object staging = driver_helpers("Staging", nb::int_(device), nb::int_(size));
-      staging.attr("write")(data.value);
-      new (self) PackedWeights(transposed(staged_words(staging, shape)), depth, context);
+    if (const std::optional<Context> context = cuda_if_any(device)) {
+      const WithoutGil unlocked;
+      const CudaStaging staging(device, size);
+      staging.copy_from(words);
+      new (self) PackedWeights(transposed(staged_words(staging, shape)), depth, *context);
       return;
     }
   }
-  // CPython aligns the contents of a bytes object to 8 bytes, and PackedWeights checks it.
-  const auto* words = static_cast<const uint32_t*>(nb::borrow<nb::bytes>(data.value).data());
   new (self) PackedWeights(transposed({words, shape}), depth);
 }
 

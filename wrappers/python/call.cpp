@@ -6,6 +6,7 @@
 #include <string>
 #include <tuple>
 
+#include "sylvite/cuda.h"
 #include "wrappers/python/helpers.h"
 
 namespace sylvite::python {
@@ -63,18 +64,15 @@ void Call::admit(const Object& argument, const Array& array) {
 /// The work must follow what other libraries have enqueued. What they enqueue next must follow the
 /// work: it may read `out`, or reuse the memory of an input that has been freed.
 void Call::order_streams(Side side) const {
-  const auto handle = [](void* stream) { return checked(PyLong_FromVoidPtr(stream)); };
-  const nb::int_ device(device_);
-  const nb::object ours = handle(context_.stream());
+  void* ours = context_.stream();
   const auto order = [&](const Operand& operand) {
     const Array& used = operand.copy ? operand.copy : operand.array;
-    if (used && used.stream() != context_.stream()) {
-      const nb::object theirs = handle(used.stream());
+    if (used && used.stream() != ours) {
       const bool before = side == Side::before;
-      driver_helpers("order", device, before ? theirs : ours, before ? ours : theirs);
+      CudaEvent(device_, before ? used.stream() : ours).precede(before ? ours : used.stream());
     }
     if (used.is_foreign() && side == Side::after) {
-      driver_helpers("keep_alive", device, ours, used.owner());
+      cuda_helpers("keep_alive", used.owner(), nb::cast(CudaEvent(device_, ours)));
     }
   };
   std::ranges::for_each(std::span(inputs_.data(), input_count_), order);

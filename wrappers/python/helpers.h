@@ -14,7 +14,7 @@ class Helpers {
   template <class... Arguments>
   nb::object operator()(const char* function_name, const Arguments&... arguments) {
     if (module_ == nullptr) {
-      module_ = nb::module_::import_(name_).release().ptr();
+      module_ = checked(call_or_park(PyImport_ImportModule, name_)).release().ptr();
     }
     const nb::object function = nb::getattr(module_, function_name);
     return checked(
@@ -28,6 +28,5 @@ class Helpers {
 
 inline constinit Helpers array_helpers("sylvite._arrays");
 inline constinit Helpers cuda_helpers("sylvite._cuda");
-inline constinit Helpers driver_helpers("sylvite._driver");
 
 }  // namespace sylvite::python

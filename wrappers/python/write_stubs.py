@@ -22,7 +22,7 @@ for name, signature in members.pop("_signatures").items():
 for member in members.values():
     if isinstance(member, type):
         member.__module__ = core.__name__  # Or it would pass for an import.
-classes = StubGen(core)
+classes = StubGen(core, include_private=True)
 classes.put(core)
 
 (package / "_core.pyi").write_text("\n".join([*lines, classes.get()]))

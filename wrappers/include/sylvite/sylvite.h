@@ -4,6 +4,7 @@
 #include "sylvite/binary_conv.h"
 #include "sylvite/binary_gemm.h"
 #include "sylvite/context.h"
+#include "sylvite/cuda.h"
 #include "sylvite/error.h"
 #include "sylvite/hamming.h"
 #include "sylvite/image_to_tensor.h"

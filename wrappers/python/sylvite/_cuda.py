@@ -4,10 +4,13 @@ Any library other than PyTorch and CuPy is foreign: its stream is unknown, so it
 over on the legacy default stream.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from sylvite import _driver
-from sylvite._arrays import cupy_of, torch_of
+from sylvite._arrays import NO_ORDERING, cupy_of, torch_of
+from sylvite._core import _CudaEvent
+
+_keeper = ThreadPoolExecutor(1, "sylvite")
 
 
 def _namespace_of(array: Any, name: str, need: str) -> Any:
@@ -53,6 +56,11 @@ def assign(destination: Any, source: Any) -> None:
         destination[...] = source
 
 
+def keep_alive(owner: object, event: _CudaEvent) -> None:
+    """Keeps a reference to `owner` until the event has passed."""
+    _keeper.submit(lambda _owner: event.wait(), owner)
+
+
 class _Written:
     """A foreign array that the legacy default stream is still writing."""
 
@@ -63,8 +71,8 @@ class _Written:
         return self._array.__dlpack_device__()
 
     def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
-        if stream not in (None, -1):
-            _driver.order(self._device, 0, stream)
+        if stream not in (None, NO_ORDERING):
+            _CudaEvent(self._device, 0).precede(stream)
         return self._array.__dlpack__(stream=stream, **options)
 
 
