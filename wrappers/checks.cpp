@@ -14,24 +14,6 @@ std::string text(std::span<const int64_t> values) { return to_string(Shape(value
 /// No address space is larger, and sums of max_rank such spans cannot overflow.
 constexpr int64_t max_span_elements = int64_t{1} << 56;
 
-/// Whether each axis steps over all that the axes with smaller strides cover. This refuses a few
-/// exotic layouts that do not overlap, as any test that is quick must.
-bool is_one_to_one(std::span<const int64_t> extents, std::span<const int64_t> strides) {
-  for (size_t axis = 0; axis < extents.size(); ++axis) {
-    int64_t covered = 0;
-    for (size_t other = 0; other < extents.size(); ++other) {
-      if (other != axis && extents[other] > 1 && extents[axis] > 1 &&
-          std::abs(strides[other]) <= std::abs(strides[axis])) {
-        covered += (extents[other] - 1) * std::abs(strides[other]);
-      }
-    }
-    if (extents[axis] > 1 && std::abs(strides[axis]) <= covered) {
-      return false;
-    }
-  }
-  return true;
-}
-
 }  // namespace
 
 int64_t Checks::extents(const char* name, std::span<const int64_t> extents) const {

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstdlib>
 #include <memory>
 #include <string>
 #include <utility>
@@ -304,22 +303,8 @@ bool Array::may_overlap(const Array& other) const {
 
 bool Array::may_overlap_itself() const {
   PyArrayObject* array = raw(numpy_);
-  const int rank = PyArray_NDIM(array);
-  // Each axis must step over all that the axes with smaller strides cover.
-  for (int axis = 0; axis < rank; ++axis) {
-    const int64_t stride = std::abs(PyArray_STRIDE(array, axis));
-    int64_t covered = type_.bytes;
-    for (int other = 0; other < rank; ++other) {
-      const int64_t other_stride = std::abs(PyArray_STRIDE(array, other));
-      if (other != axis && other_stride <= stride) {
-        covered += (PyArray_DIM(array, other) - 1) * other_stride;
-      }
-    }
-    if (PyArray_DIM(array, axis) > 1 && stride < covered) {
-      return PyArray_SIZE(array) > 0;
-    }
-  }
-  return false;
+  return PyArray_SIZE(array) > 0 &&
+         !is_one_to_one(extents(), {PyArray_STRIDES(array), extents().size()}, type_.bytes);
 }
 
 Array Array::copy_as(const Object& argument, Type type) const {

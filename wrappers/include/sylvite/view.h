@@ -10,6 +10,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <initializer_list>
 #include <ranges>
 #include <span>
@@ -72,6 +73,29 @@ constexpr Extents dense_strides(const Extents& extents) {
     stride *= static_cast<uint64_t>(extents[axis]);
   }
   return strides;
+}
+
+/// Whether no two elements share memory, each being `width` units of the strides. Every axis must
+/// step over all that the axes with smaller strides cover, so a few exotic layouts fail though they
+/// do not overlap, as with any test that is quick.
+inline bool is_one_to_one(std::span<const int64_t> extents, std::span<const int64_t> strides,
+                          int64_t width = 1) {
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    if (extents[axis] <= 1) {
+      continue;
+    }
+    int64_t covered = width;
+    for (size_t other = 0; other < extents.size(); ++other) {
+      if (other != axis && extents[other] > 1 &&
+          std::abs(strides[other]) <= std::abs(strides[axis])) {
+        covered += (extents[other] - 1) * std::abs(strides[other]);
+      }
+    }
+    if (std::abs(strides[axis]) < covered) {
+      return false;
+    }
+  }
+  return true;
 }
 
 /// An array whose element type and rank are known at compile time. Inputs have a const T.
