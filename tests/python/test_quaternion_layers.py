@@ -146,6 +146,13 @@ def test_opcheck():
         torch.library.opcheck(getattr(torch.ops.sylvite, name).default, arguments)
 
 
+@pytest.mark.filterwarnings("ignore:.*jit.script")
+def test_a_bare_operator_refuses_to_lose_a_tangent():
+    blocks = torch.ones(2, 8, 3, 5)
+    with pytest.raises(NotImplementedError, match="would lose forward-mode tangents"):
+        torch.func.jvp(torch.ops.sylvite.to_quaternions, (blocks,), (blocks,))
+
+
 def test_compiles_as_one_graph():
     network, x = torch.nn.Sequential(make(False)), torch.randn(2, 8, 5, 5)
     network.append(layers.QuaternionConvTranspose2d(12, 4, 3, 2))

@@ -64,6 +64,15 @@ def test_a_float_result_does_not_silently_drop_a_gradient():
         assert sylvite.binary_gemm(WORDS, WORDS.T, 70, bias=bias)[0, 0] == 71
 
 
+@pytest.mark.filterwarnings("ignore:.*jit.script")
+def test_a_float_result_does_not_silently_drop_a_tangent():
+    forward_ad, ones = torch.autograd.forward_ad, torch.ones(6)
+    with forward_ad.dual_level():
+        assert sylvite.binary_gemm(WORDS, WORDS.T, 70, bias=ones)[0, 0] == 71
+        with pytest.raises(ValueError, match="bias requires grad"):
+            sylvite.binary_gemm(WORDS, WORDS.T, 70, bias=forward_ad.make_dual(ones, ones))
+
+
 def test_autograd_notices_a_write():
     out = torch.zeros(6, 6)
     loss = (torch.ones(6, 6, requires_grad=True) * out).sum()

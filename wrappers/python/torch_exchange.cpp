@@ -19,8 +19,8 @@ struct ExchangeApi {
 /// Its references are never released.
 struct Torch {
   const ExchangeApi* api = nullptr;
-  nb::handle tensor_type, parameter_type, is_grad_enabled, increment_version;
-  nb::handle requires_grad, is_neg;  ///< Names.
+  nb::handle tensor_type, parameter_type, is_grad_enabled, increment_version, forward_ad;
+  nb::handle requires_grad, is_neg, current_level;  ///< Names.
 
   [[nodiscard]] bool is_plain(nb::handle value) const {
     return api != nullptr && (value.type().is(tensor_type) || value.type().is(parameter_type));
@@ -53,10 +53,16 @@ const Torch& find_torch(nb::handle value) {
              kept(module.attr("nn").attr("Parameter")),
              kept(module.attr("is_grad_enabled")),
              kept(module.attr("autograd").attr("graph").attr("increment_version")),
+             kept(module.attr("autograd").attr("forward_ad")),
              name("requires_grad"),
-             name("is_neg")};
+             name("is_neg"),
+             name("_current_level")};
   }
   return torch;
+}
+
+bool may_have_tangents(const Torch& torch) {
+  return nb::cast<int>(nb::getattr(torch.forward_ad, torch.current_level)) >= 0;
 }
 
 bool is_negated(const Torch& torch, nb::handle tensor) {
@@ -75,7 +81,7 @@ std::optional<BorrowedTensor> borrow_tensor(nb::handle value, Access access) {
   if (access != Access::fresh) {
     const bool needs_grad =
         nb::getattr(value, torch.requires_grad).is(Py_True) && torch.is_grad_enabled().is(Py_True);
-    if (needs_grad || is_negated(torch, value)) {
+    if (needs_grad || may_have_tangents(torch) || is_negated(torch, value)) {
       return std::nullopt;
     }
   }

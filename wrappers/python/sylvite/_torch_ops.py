@@ -26,6 +26,12 @@ class _Operator:
 
     def __init__(self, name: str, arguments: str, compute: Any, shape: Any, gradient: Any) -> None:
         def on_pytorchs_threads(*values: Any) -> Tensor:
+            # Inside _WithTangents, forward mode is off.
+            if forward_ad._current_level >= 0 and torch._C._is_fwd_grad_enabled():
+                raise NotImplementedError(
+                    f"torch.ops.sylvite.{name} would lose forward-mode tangents; use the layers of "
+                    "sylvite.torch"
+                )
             _core._borrow_threads(torch.get_num_threads())
             try:
                 return compute(*values)
