@@ -2,17 +2,21 @@
 
 import argparse
 import re
+import secrets
 import sys
+from argparse import Namespace
 from pathlib import Path
 
 from benchmarks import cpp, page, python
 from benchmarks.machine import available_isas, describe_machine
-from benchmarks.results import describe, summarise, table, write_report
+from benchmarks.results import Contest, describe, summarise, table, write_report
+from benchmarks.sweep import growth, speed
+from benchmarks.sweep.ratios import ratio_table, thread_gains, worst
 
 INTERFACES = {"cpp": cpp.run, "python": python.run}
 
 
-def main() -> None:
+def parse_arguments() -> Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("filter", nargs="?", default="", help="a pattern to find in suite/shape")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every timing here")
@@ -20,33 +24,79 @@ def main() -> None:
     parser.add_argument(
         "--docs", action="store_true", help="also rewrite the figures of docs/performance.md"
     )
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--sweep", action="store_true", help="time every operator on random shapes")
+    mode.add_argument(
+        "--growth",
+        action="store_true",
+        help="check that time and memory grow no faster than the work",
+    )
+    parser.add_argument("--seed", type=int, help="of the random shapes; a fresh one by default")
     arguments = parser.parse_args()
     if arguments.docs and (arguments.filter or arguments.through):
         parser.error("--docs needs the whole benchmark, without a filter or --through")
+    if arguments.growth and (arguments.docs or arguments.json or arguments.through):
+        parser.error("--growth takes only a filter and --seed")
+    if arguments.seed is None:
+        arguments.seed = secrets.randbelow(1_000_000)
+    elif not (arguments.sweep or arguments.growth):
+        parser.error("--seed needs --sweep or --growth")
     try:
         re.compile(arguments.filter)
     except re.error as error:
         parser.error(f"the filter {arguments.filter!r} is no regular expression: {error}")
+    return arguments
 
-    isas = available_isas()
-    if not isas:
-        sys.exit("The benchmarks need AVX2, which this CPU or SYLVITE_MAX_ISA does not allow.")
+
+def keep(contests: list[Contest], arguments: Namespace) -> None:
+    if not contests:
+        sys.exit(f"No suite/shape matches {arguments.filter!r}.")
+    if arguments.json:
+        write_report(arguments.json, describe_machine(), contests)
+
+
+def run_contests(arguments: Namespace, isas: list[str]) -> None:
     contests = [
         contest
         for name, run in INTERFACES.items()
         if arguments.through in (None, name)
         for isa in isas
+        if isa != "baseline"  # It has no targets.
         for contest in run(arguments.filter, isa)
     ]
-    if not contests:
-        sys.exit(f"No suite/shape matches {arguments.filter!r}.")
-
+    keep(contests, arguments)
     rows = summarise(contests)
     print(*map(describe, contests), "", table(rows), sep="\n")
-    if arguments.json:
-        write_report(arguments.json, describe_machine(), contests)
     if arguments.docs:
         page.write(describe_machine(), rows, contests, page.PAGE)
+
+
+def run_sweep(arguments: Namespace, isas: list[str]) -> None:
+    runners = {k: run for k, run in speed.INTERFACES.items() if arguments.through in (None, k)}
+    contests = speed.run(arguments.filter, arguments.seed, isas, runners)
+    keep(contests, arguments)
+    gains = ["The least gains of a second thread:", ratio_table(worst(thread_gains(contests), 10))]
+    print(*speed.sections(contests, arguments.seed, 30), *gains, sep="\n\n")
+    if arguments.docs:
+        page.replace(page.PAGE, "sweep", speed.sections(contests, arguments.seed, 10))
+
+
+def run_growth(arguments: Namespace, isas: list[str]) -> None:
+    growths = growth.run(arguments.filter, arguments.seed, isas[0])
+    if not growths:
+        sys.exit(f"No operator of the C++ interface matches {arguments.filter!r}.")
+    print(growth.table(growths))
+    if faults := [f"{g.series.operator} in {g.series.axis}" for g in growths if g.too_fast]:
+        sys.exit(f"Seed {arguments.seed}: growing faster than the work: {', '.join(faults)}.")
+    print(f"Seed {arguments.seed}: nothing grows faster than the work.")
+
+
+def main() -> None:
+    arguments, isas = parse_arguments(), available_isas()
+    if not isas:
+        sys.exit("The benchmarks need AVX2, which this CPU or SYLVITE_MAX_ISA does not allow.")
+    run = run_sweep if arguments.sweep else run_growth if arguments.growth else run_contests
+    run(arguments, isas)
 
 
 main()

@@ -2,6 +2,7 @@
 
 #include "benchmarks/contest.h"
 #include "benchmarks/limits.h"
+#include "benchmarks/sweep.h"
 #include "tests/cases/binary_conv.h"
 #include "tests/cases/binary_gemm.h"
 
@@ -11,9 +12,7 @@ namespace {
 using cases::BinaryConvSpec;
 using cases::ConvOutput;
 
-MakeCase convolution(const BinaryConvSpec& spec) {
-  return [spec] { return std::make_shared<cases::BinaryConvCase>(spec); };
-}
+constexpr auto convolution = case_of<cases::BinaryConvCase, BinaryConvSpec>;
 
 /// The product of the same size, with its patches already gathered and nothing to correct.
 Rival gemm_limit(const BinaryConvSpec& spec) {
@@ -63,8 +62,7 @@ void add_resnet_layers() {
     layer_contest("binary_conv_float", spec);
     if (image == 14 && channels == outputs) {
       spec.images = 8;
-      layer_contest("binary_conv_threads", spec,
-                    {sylvite_in("two_threads", Context::cpu(2), convolution(spec))});
+      layer_contest("binary_conv_threads", spec, {two_threads(convolution(spec))});
     }
   }
 }
@@ -97,7 +95,7 @@ void add_pooling() {
        {cases::BitPoolSpec{1, 112, 2, {.size = 3, .stride = 2, .padding = 1}},
         {1, 28, 8, {.size = 2, .stride = 2}}}) {
     contest("max_pool_bits", cases::shape_name({spec.image.y, spec.image.x, 32 * spec.words}),
-            [spec] { return std::make_shared<cases::BitPoolCase>(spec); },
+            case_of<cases::BitPoolCase>(spec),
             {read_limit(spec.image.y * spec.image.x * spec.words * 4)});
   }
 }
@@ -106,6 +104,40 @@ const Contests registration([] {
   add_resnet_layers();
   add_other_layers();
   add_pooling();
+});
+
+Field swept_convolution(const Sizes& s, int64_t channels, int64_t outputs, int64_t groups) {
+  const Window window = s.window();
+  BinaryConvSpec spec{
+      .images = s["images"],
+      .image = {s["height"], s["width"]},
+      .channels = groups * channels,
+      .outputs = groups * outputs,
+      .kernel = window.size,
+      .options = {.stride = window.stride, .padding = window.padding, .groups = groups},
+      .placement = s.placement()};
+  if (!s.is("output", "int32")) {
+    spec.output = s.is("output", "bits") ? ConvOutput::bits : ConvOutput::f32;
+  }
+  const int64_t dots = s.positions() * spec.outputs;
+  return {convolution(spec),
+          {popcount_limit(static_cast<double>(dots * window.size.y * window.size.x * channels)),
+           copy_limit(spec.output == ConvOutput::bits ? dots / 8 : dots * 4)}};
+}
+
+const Swept swept_dense("binary_conv2d", [](const Sizes& s) {
+  return swept_convolution(s, s["channels"], s["outputs"], s["groups"]);
+});
+const Swept swept_depthwise("binary_conv2d_depthwise", [](const Sizes& s) {
+  return swept_convolution(s, 1, 1, s["channels"]);
+});
+const Swept swept_pooling("max_pool_bits", [](const Sizes& s) {
+  const cases::BitPoolSpec spec{.images = s["images"],
+                                .image = {s["height"], s["width"]},
+                                .words = s["channels"],
+                                .window = s.window(),
+                                .placement = s.placement()};
+  return Field{case_of<cases::BitPoolCase>(spec), {read_limit(4 * elements(s.images()))}};
 });
 
 }  // namespace

@@ -5,7 +5,9 @@
 
 #include "benchmarks/contest.h"
 #include "benchmarks/limits.h"
+#include "benchmarks/sweep.h"
 #include "kernel_table.h"
+#include "sylvite/pack_bits.h"
 #include "tests/cases/binary_gemm.h"
 #include "tests/cases/probe.h"
 
@@ -16,9 +18,7 @@ using cases::GemmOutput;
 using cases::GemmSpec;
 using cases::WeightForm;
 
-MakeCase gemm(const GemmSpec& spec) {
-  return [spec] { return std::make_shared<cases::BinaryGemmCase>(spec); };
-}
+constexpr auto gemm = case_of<cases::BinaryGemmCase, GemmSpec>;
 
 void gemm_contest(const std::string& suite, const GemmSpec& spec,
                   const std::vector<Rival>& rivals) {
@@ -85,7 +85,7 @@ void add_layers() {
     std::vector rivals = {onednn_int8(spec)};
     if (bit_products(spec) > 1e9) {
       rivals.push_back(popcount_limit(bit_products(spec)));
-      rivals.push_back(sylvite_in("two_threads", Context::cpu(2), gemm(spec)));
+      rivals.push_back(two_threads(gemm(spec)));
     }
     if (isa() == Isa::avx2) {
       rivals.push_back(halide_alone(spec));
@@ -156,11 +156,11 @@ void add_small_calls() {
   for (const GemmSpec& spec :
        {GemmSpec{.m = 1, .n = 10, .depth = 64}, GemmSpec{.m = 4, .n = 4, .depth = 256},
         GemmSpec{.m = 4, .n = 16, .depth = 128}}) {
-    gemm_contest("tiny_call", spec, {copy_limit(size_t{16} * 1024, "memcpy_16k")});
+    tiny_call(cases::shape_name({spec.m, spec.n, spec.depth}), gemm(spec));
   }
   for (const int64_t m : {64, 256, 512}) {
     const GemmSpec spec{.m = m, .n = 128, .depth = 768};
-    gemm_contest("small_call", spec, {sylvite_in("two_threads", Context::cpu(2), gemm(spec))});
+    gemm_contest("small_call", spec, {two_threads(gemm(spec))});
   }
 }
 
@@ -171,6 +171,62 @@ const Contests registration([] {
   add_single_rows();
   add_ragged_shapes();
   add_small_calls();
+});
+
+Field swept_product(const Sizes& s) {
+  GemmSpec spec{.m = s["m"], .n = s["n"], .depth = s["depth"], .placement = s.placement()};
+  if (!s.is("weights", "packed")) {
+    spec.weights = s.is("weights", "plain") ? WeightForm::plain : WeightForm::transposed;
+  }
+  if (!s.is("output", "int32")) {
+    spec.output = s.is("output", "q8_8") ? GemmOutput::q8_8 : GemmOutput::f32;
+  }
+  return {gemm(spec),
+          {popcount_limit(bit_products(spec)), read_limit((spec.m + spec.n) * spec.depth / 8)},
+          {onednn_int8(spec)}};
+}
+
+class PackingCase : public cases::Case {
+ public:
+  explicit PackingCase(const Sizes& s)
+      : words_(packed_words(s["depth"])),
+        depth_(s["depth"]),
+        transposed_(s.is("weights", "transposed")),
+        b_(type_of<uint32_t>, transposed_ ? Shape{s["n"], words_} : Shape{words_, s["n"]},
+           s.placement()) {
+    b_.fill<uint32_t>(cases::Random(0));
+  }
+
+  void run(const Context& context) override { packed_.emplace(weights(), depth_, context); }
+
+  [[nodiscard]] std::string check(const Context& context) override {
+    const int64_t n = weights().columns();
+    const std::vector<uint32_t> ones(words_, UINT32_MAX);
+    const auto sums = [&](const Weights& b) {
+      std::vector<int32_t> out(n);
+      binary_gemm({ones.data(), {1, words_}}, b, depth_, View<int32_t, 2>(out.data(), {1, n}));
+      return out;
+    };
+    const bool same = sums(PackedWeights(weights(), depth_, context)) == sums(weights());
+    return same ? "" : "packing changed the product";
+  }
+
+  [[nodiscard]] double work() const override {
+    return static_cast<double>(4 * elements(b_.any().extents()));
+  }
+
+ private:
+  [[nodiscard]] Weights weights() const { return {b_.view<const uint32_t, 2>(), transposed_}; }
+
+  int64_t words_, depth_;
+  bool transposed_;
+  cases::GuardedArray b_;
+  std::optional<PackedWeights> packed_;
+};
+
+const Swept swept_gemm("binary_gemm", swept_product), swept_q8_8("binary_gemm_q8_8", swept_product);
+const Swept swept_packing("pack_weights", [](const Sizes& s) {
+  return Field{case_of<PackingCase>(s), {copy_limit(s["n"] * s["depth"] / 8)}};
 });
 
 }  // namespace

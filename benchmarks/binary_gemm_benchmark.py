@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from types import SimpleNamespace as Sizes
 from typing import Any
 
 import numkong
@@ -12,12 +13,15 @@ import sylvite
 from benchmarks.contest import (
     Contestants,
     Entry,
+    Sweeper,
     Work,
     aligned,
     check,
+    is_strided,
+    placed,
     read_limit,
     shape_name,
-    two_numpy_calls,
+    tiny_call,
 )
 
 Array = npt.NDArray[Any]
@@ -42,16 +46,23 @@ def random_words(rows: int, depth: int, seed: int) -> Array:
     return aligned(words)
 
 
-def with_numkong(a: Array, b: Array, depth: int, product: Array) -> Work:
-    if sylvite.isa() == "avx2":
-        for family in numkong.get_capabilities().keys() - {"serial", "haswell"}:
-            numkong.disable_capability(family)
-    size = -(-depth // 8)
-    rows = aligned(a.view(np.uint8)[:, :size])
-    packed = numkong.hammings_pack(aligned(b.view(np.uint8)[:, :size]))
+def numkong_rows(words: Array, depth: int) -> Array:
+    """Also holds NumKong to sylvite's instruction set."""
+    allowed = {"baseline": {"serial"}, "avx2": {"serial", "haswell"}}
+    families = numkong.get_capabilities().keys()
+    for family in families - allowed.get(sylvite.isa(), families):
+        numkong.disable_capability(family)
+    return aligned(words.view(np.uint8)[:, : -(-depth // 8)])
+
+
+def with_numkong(a: Array, b: Array, depth: int, product: Array, prepacked: bool) -> Work:
+    rows, columns = numkong_rows(a, depth), numkong_rows(b, depth)
+    packed = numkong.hammings_pack(columns)
     out = numkong.hammings_packed(rows, packed)
     check(depth - 2 * np.asarray(out).view(np.int32), product)
-    return lambda: numkong.hammings_packed(rows, packed, out=out)
+    if prepacked:
+        return lambda: numkong.hammings_packed(rows, packed, out=out)
+    return lambda: numkong.hammings_packed(rows, numkong.hammings_pack(columns), out=out)
 
 
 def with_torch(a: Array, b: Array, depth: int, product: Array) -> Work:
@@ -71,27 +82,57 @@ def with_torch(a: Array, b: Array, depth: int, product: Array) -> Work:
     return work
 
 
-def product(m: int, n: int, depth: int) -> Contestants:
-    a, b = random_words(m, depth, seed=1), random_words(n, depth, seed=2)
-    weights = sylvite.PackedWeights(b, depth, transpose_b=True)
-    out = sylvite.binary_gemm(a, weights, depth)
+def product(
+    m: int, n: int, depth: int, form: str = "packed", output: str = "int32", strided: bool = False
+) -> Contestants:
+    """The peers are not charged for scaling."""
+    dense_a, b = random_words(m, depth, seed=1), random_words(n, depth, seed=2)
+    a, ones = placed(dense_a, strided), np.ones(m, np.float32)
+    dots = sylvite.binary_gemm(a, b, depth, transpose_b=True)
+    weights: Any = sylvite.PackedWeights(b, depth, transpose_b=True)
+    if form != "packed":
+        weights = placed(b.T if form == "plain" else b, strided)
+    flip, step = form == "transposed", ones / 256
+    calls: dict[str, Work] = {
+        "int32": lambda: sylvite.binary_gemm(a, weights, depth, transpose_b=flip, out=out),
+        "float32": lambda: sylvite.binary_gemm(
+            a, weights, depth, transpose_b=flip, row_scale=ones, out=out
+        ),
+        "q8_8": lambda: sylvite.binary_gemm_q8_8(
+            a, weights, depth, step, transpose_b=flip, out=out
+        ),
+    }
+    out = aligned(np.zeros((m, n), "int16" if output == "q8_8" else output))
+    check(calls[output](), dots)
     contestants: Contestants = {
-        "sylvite": lambda: sylvite.binary_gemm(a, weights, depth, out=out),
-        "numkong": with_numkong(a, b, depth, out),
+        "sylvite": calls[output],
+        "numkong": with_numkong(dense_a, b, depth, dots, prepacked=form == "packed"),
     }
     if m == 1:
         return contestants | {"read_limit": read_limit(b.nbytes)}
-    return contestants | {"pytorch_int8": with_torch(a, b, depth, out)}
+    if form == "packed":
+        contestants["pytorch_int8"] = with_torch(dense_a, b, depth, dots)
+    return contestants
 
 
-def tiny(m: int, n: int, depth: int, packed: bool) -> Contestants:
+def swept_product(s: Sizes) -> Contestants:
+    return product(s.m, s.n, s.depth, s.weights, s.output, is_strided(s))
+
+
+def swept_packing(s: Sizes) -> Contestants:
+    rows, flip = random_words(s.n, s.depth, seed=2), s.weights == "transposed"
+    b = placed(rows if flip else rows.T, is_strided(s))
+    pack = partial(sylvite.PackedWeights, b, s.depth, transpose_b=flip)
+    expected = sylvite.binary_gemm(rows[:1], b, s.depth, transpose_b=flip)
+    check(sylvite.binary_gemm(rows[:1], pack(), s.depth), expected)
+    return {"sylvite": pack, "numkong": partial(numkong.hammings_pack, numkong_rows(rows, s.depth))}
+
+
+def tiny(form: str, m: int, n: int, depth: int) -> Entry:
     a, b = np.zeros((m, depth // 32), np.uint32), np.zeros((depth // 32, n), np.uint32)
-    weights = sylvite.PackedWeights(b, depth) if packed else b
-    check(sylvite.binary_gemm(a, weights, depth), np.full((m, n), depth))
-    return {
-        "sylvite": lambda: sylvite.binary_gemm(a, weights, depth),
-        "two_numpy_calls": two_numpy_calls(),
-    }
+    weights = sylvite.PackedWeights(b, depth) if form == "packed" else b
+    name = f"binary_gemm_{form}_{shape_name(m, n, depth)}"
+    return tiny_call(name, lambda: sylvite.binary_gemm(a, weights, depth), np.full((m, n), depth))
 
 
 def contests() -> Iterator[Entry]:
@@ -106,7 +147,13 @@ def contests() -> Iterator[Entry]:
     ]:
         for shape in shapes:
             yield Entry(suite, shape_name(*shape), partial(product, *shape))
-    for form, packed in [("packed", True), ("plain", False)]:
+    for form in "packed", "plain":
         for shape in [(1, 10, 64), (4, 4, 256), (4, 16, 128)]:
-            name = f"binary_gemm_{form}_{shape_name(*shape)}"
-            yield Entry("tiny_call", name, partial(tiny, *shape, packed))
+            yield tiny(form, *shape)
+
+
+SWEPT: dict[str, Sweeper] = {
+    "binary_gemm": swept_product,
+    "binary_gemm_q8_8": swept_product,
+    "pack_weights": swept_packing,
+}

@@ -2,18 +2,14 @@
 
 #include <benchmark/benchmark.h>
 
-#include <iostream>
 #include <map>
 #include <regex>
-#include <span>
 #include <stdexcept>
+
+#include "benchmarks/limits.h"
 
 namespace sylvite::benchmarks {
 namespace {
-
-/// Google Benchmark's own filter could keep a rival and drop the contestant that it is compared
-/// with.
-std::regex selected("");
 
 std::vector<void (*)()>& registrations() {
   static std::vector<void (*)()> all;
@@ -35,12 +31,20 @@ const Work& prepared(const std::string& contest, const Rival& rival) {
   return work;
 }
 
-/// Each contestant is timed this many times, in turn with the others; the report takes its best.
-constexpr int rounds = 5;
-
 }  // namespace
 
 Contests::Contests(void (*add)()) { registrations().push_back(add); }
+
+void add_contests() {
+  for (const auto add : registrations()) {
+    add();
+  }
+}
+
+Settings& settings() {
+  static Settings all;
+  return all;
+}
 
 Rival sylvite_in(const std::string& name, const Context& context, const MakeCase& make_case) {
   return {name, [context, make_case] {
@@ -54,13 +58,13 @@ Rival sylvite_in(const std::string& name, const Context& context, const MakeCase
 
 void contest(const std::string& suite, const std::string& shape, const MakeCase& make_case,
              const std::vector<Rival>& rivals) {
-  if (!std::regex_search(suite + "/" + shape, selected)) {
+  if (!std::regex_search(suite + "/" + shape, std::regex(settings().contests))) {
     return;
   }
   std::vector<Rival> contestants = {sylvite_in("sylvite", Context::cpu(1), make_case)};
   contestants.insert(contestants.end(), rivals.begin(), rivals.end());
   const std::string prefix = suite + "/" + shape + "/";
-  for (int round = 0; round < rounds; ++round) {
+  for (int turn = 0; turn < settings().turns; ++turn) {
     for (const Rival& rival : contestants) {
       const auto time = [prefix, rival](benchmark::State& state) {
         const Work& work = prepared(prefix, rival);
@@ -71,32 +75,17 @@ void contest(const std::string& suite, const std::string& shape, const MakeCase&
       };
       benchmark::RegisterBenchmark((prefix + rival.name).c_str(), time)
           ->UseRealTime()
-          ->MinTime(0.02);
+          ->MinTime(settings().seconds_per_turn);
     }
   }
+}
+
+Rival two_threads(const MakeCase& make_case) {
+  return sylvite_in("two_threads", Context::cpu(2), make_case);
+}
+
+void tiny_call(const std::string& shape, const MakeCase& make_case) {
+  contest("tiny_call", shape, make_case, {copy_limit(size_t{16} * 1024, "memcpy_16k")});
 }
 
 }  // namespace sylvite::benchmarks
-
-int main(int argc, char** argv) try {
-  benchmark::Initialize(&argc, argv);
-  constexpr std::string_view contests_option = "--contests=";
-  for (const std::string_view argument : std::span(argv, argc).subspan(1)) {
-    if (argument == "--print_isa") {
-      std::cout << to_string(sylvite::isa()) << '\n';
-      return 0;
-    }
-    if (!argument.starts_with(contests_option)) {
-      throw std::invalid_argument("unknown argument: " + std::string(argument));
-    }
-    sylvite::benchmarks::selected = std::string(argument.substr(contests_option.size()));
-  }
-  for (const auto add : sylvite::benchmarks::registrations()) {
-    add();
-  }
-  benchmark::RunSpecifiedBenchmarks();
-  benchmark::Shutdown();
-} catch (const std::exception& error) {
-  std::cerr << error.what() << '\n';
-  return 1;
-}

@@ -22,6 +22,11 @@ struct Rival {
 
 using MakeCase = std::function<std::shared_ptr<cases::Case>()>;
 
+template <class SomeCase, class Spec>
+MakeCase case_of(const Spec& spec) {
+  return [spec] { return std::make_shared<SomeCase>(spec); };
+}
+
 /// Registers suite/shape/sylvite, which runs the case on one thread, and suite/shape/<rival>.
 void contest(const std::string& suite, const std::string& shape, const MakeCase& make_case,
              const std::vector<Rival>& rivals);
@@ -29,9 +34,30 @@ void contest(const std::string& suite, const std::string& shape, const MakeCase&
 /// The same case in another context. Its result is checked before it is timed.
 Rival sylvite_in(const std::string& name, const Context& context, const MakeCase& make_case);
 
+/// sylvite's gain from a second thread.
+Rival two_threads(const MakeCase& make_case);
+
+/// Registers tiny_call/shape, beside the most that such a call may cost.
+void tiny_call(const std::string& shape, const MakeCase& make_case);
+
 /// A file's contests: `const Contests registration([] { contest(...); });`
 struct Contests {
   explicit Contests(void (*add)());
 };
+
+/// What the program's arguments choose.
+struct Settings {
+  /// A pattern to find in suite/shape. Google Benchmark's own filter could keep a rival and drop
+  /// the contestant that it is compared with.
+  std::string contests;
+  /// Each contestant is timed this many times, in turn with the others; the report takes its best.
+  int turns = 5;
+  double seconds_per_turn = 0.02;
+};
+
+Settings& settings();
+
+/// Registers the contests of every file.
+void add_contests();
 
 }  // namespace sylvite::benchmarks

@@ -1,4 +1,7 @@
-"""What a Python benchmark file is made of. Each *_benchmark.py has a function contests()."""
+"""What a Python benchmark file is made of.
+
+Each *_benchmark.py has a function contests(), and a table SWEPT with a Sweeper for each operator.
+"""
 
 import ctypes
 from collections.abc import Callable, Iterator
@@ -6,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from pkgutil import iter_modules
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,6 +17,8 @@ import numpy.typing as npt
 
 Work = Callable[[], object]
 Contestants = dict[str, Work]
+# Prepares the contestants for a shape of benchmarks/sweep/shapes.py.
+Sweeper = Callable[[SimpleNamespace], Contestants]
 
 
 @dataclass(frozen=True)
@@ -27,10 +33,15 @@ class Entry:
     prepare: Callable[[], Contestants]
 
 
-def entries(package: str) -> Iterator[Entry]:
+def modules(package: str) -> Iterator[ModuleType]:
     for module in iter_modules(import_module(package).__path__):
         if module.name.endswith("_benchmark"):
-            yield from import_module(f"{package}.{module.name}").contests()
+            yield import_module(f"{package}.{module.name}")
+
+
+def entries(package: str) -> Iterator[Entry]:
+    for module in modules(package):
+        yield from module.contests()
 
 
 def shape_name(*extents: int) -> str:
@@ -52,6 +63,23 @@ def aligned(values: npt.NDArray[Any]) -> npt.NDArray[Any]:
     return copy
 
 
+def placed(values: npt.NDArray[Any], strided: bool) -> npt.NDArray[Any]:
+    """An aligned copy. A strided one is cut from an array with 3 more along each inner axis."""
+    if not strided:
+        return aligned(values)
+    larger = aligned(np.pad(values, [(0, 0)] + [(0, 3)] * (values.ndim - 1)))
+    return larger[tuple(map(slice, values.shape))]
+
+
+def is_strided(shape: SimpleNamespace) -> bool:
+    return bool(shape.kind == "strided")
+
+
+def window_of(shape: SimpleNamespace) -> tuple[int, int, int]:
+    """The size, stride and padding."""
+    return shape.kernel, shape.stride, (shape.kernel - 1) // 2
+
+
 def read_limit(size: int) -> Work:
     """Reads this many bytes once, with the C library's vector search for a byte that is absent."""
     search = ctypes.CDLL(None).memchr
@@ -70,3 +98,13 @@ def two_numpy_calls() -> Work:
     """The most that a tiny call may cost. Wrap that call in a lambda too, to compare fairly."""
     x = np.ones(4, np.float32)
     return lambda: np.add(np.add(x, x), x)
+
+
+def tiny_call(name: str, call: Work, expected: Any) -> Entry:
+    """`call` is a lambda."""
+
+    def prepare() -> Contestants:
+        check(call(), expected)
+        return {"sylvite": call, "two_numpy_calls": two_numpy_calls()}
+
+    return Entry("tiny_call", name, prepare)

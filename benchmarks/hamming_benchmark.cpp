@@ -2,6 +2,7 @@
 
 #include "benchmarks/contest.h"
 #include "benchmarks/limits.h"
+#include "benchmarks/sweep.h"
 #include "tests/cases/binary_gemm.h"
 #include "tests/cases/hamming.h"
 
@@ -10,9 +11,7 @@ namespace {
 
 using cases::SearchSpec;
 
-MakeCase search(const SearchSpec& spec) {
-  return [spec] { return std::make_shared<cases::SearchCase>(spec); };
-}
+constexpr auto search = case_of<cases::SearchCase, SearchSpec>;
 
 void search_contest(const std::string& suite, const SearchSpec& spec,
                     const std::vector<Rival>& rivals) {
@@ -22,8 +21,7 @@ void search_contest(const std::string& suite, const SearchSpec& spec,
 
 /// As many bit products as the search has, as `repeats` products that stay in the cache.
 Rival products(const std::string& name, const cases::GemmSpec& spec, int64_t repeats) {
-  const Rival once = sylvite_in(name, Context::cpu(1),
-                                [spec] { return std::make_shared<cases::BinaryGemmCase>(spec); });
+  const Rival once = sylvite_in(name, Context::cpu(1), case_of<cases::BinaryGemmCase>(spec));
   return {name, [once, repeats] {
             return [work = once.prepare(), repeats] {
               for (int64_t i = 0; i < repeats; ++i) {
@@ -45,7 +43,7 @@ const Contests registration([] {
     const cases::GemmSpec tile{.m = 128, .n = 512, .depth = 8 * spec.length};
     search_contest("hamming_batch", spec,
                    {products("gemm_limit", tile, spec.queries / tile.m * spec.rows / tile.n),
-                    sylvite_in("two_threads", Context::cpu(2), search(spec))});
+                    two_threads(search(spec))});
   }
   // The scan's AVX2 tile, beside Halide's loop over the same rows, which selects nothing.
   for (const int64_t length : {32, 48, 128}) {
@@ -53,6 +51,18 @@ const Contests registration([] {
         .m = 1, .n = 50'000, .depth = 8 * length, .weights = cases::WeightForm::transposed};
     search_contest("hamming_in_cache", {1, rows.n, length, 1}, {products("halide_alone", rows, 1)});
   }
+});
+
+const Swept swept_search("hamming_topk", [](const Sizes& s) {
+  SearchSpec spec{s["queries"], s["rows"], s["bytes"], s["k"]};
+  spec.placement = s.placement();
+  const int64_t bytes = spec.rows * spec.length;
+  return Field{search(spec),
+               {read_limit(bytes), popcount_limit(static_cast<double>(8 * bytes * spec.queries))}};
+});
+const Swept swept_encoding("pack_bytes", [](const Sizes& s) {
+  const cases::PackBytesSpec spec{.shape = {s["rows"], s["columns"]}, .placement = s.placement()};
+  return Field{case_of<cases::PackBytesCase>(spec), {read_limit(4 * elements(spec.shape))}};
 });
 
 }  // namespace

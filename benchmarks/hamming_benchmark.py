@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import faiss
 import numpy as np
@@ -9,7 +10,16 @@ import numpy.typing as npt
 from usearch.index import MetricKind, search
 
 import sylvite
-from benchmarks.contest import Contestants, Entry, check, read_limit, shape_name
+from benchmarks.contest import (
+    Contestants,
+    Entry,
+    Sweeper,
+    check,
+    is_strided,
+    placed,
+    read_limit,
+    shape_name,
+)
 
 # Queries, rows, bits and k.
 ONE_QUERY = [
@@ -37,7 +47,9 @@ def codes(rows: int, bits: int, seed: int) -> npt.NDArray[np.uint8]:
     return words.view(np.uint8)[: rows * bits // 8].reshape(rows, -1)
 
 
-def searches(count: int, rows: int, bits: int, k: int, order: str = "random") -> Contestants:
+def searches(
+    count: int, rows: int, bits: int, k: int, order: str = "random", strided: bool = False
+) -> Contestants:
     queries, database = codes(count, bits, 1), codes(rows, bits, 0)
     mask, parameters = None, None
     if order == "equal":
@@ -51,7 +63,8 @@ def searches(count: int, rows: int, bits: int, k: int, order: str = "random") ->
         selector = faiss.IDSelectorBitmap(np.packbits(mask, bitorder="little"))
         parameters = faiss.SearchParameters(sel=selector)
 
-    out = sylvite.hamming_topk(queries, database, k, mask=mask)
+    ours = placed(database, strided) if strided else database
+    out = sylvite.hamming_topk(queries, ours, k, mask=mask)
     index = faiss.IndexBinaryFlat(bits)
     index.add(database)
 
@@ -61,25 +74,29 @@ def searches(count: int, rows: int, bits: int, k: int, order: str = "random") ->
         return distances
 
     contestants: Contestants = {
-        "sylvite": lambda: sylvite.hamming_topk(queries, database, k, mask=mask, out=out),
+        "sylvite": lambda: sylvite.hamming_topk(queries, ours, k, mask=mask, out=out),
         "faiss": partial(by_faiss, True),
         "faiss_counting": partial(by_faiss, False),
     }
-    check(by_faiss(True), out[0])
-    check(by_faiss(False), out[0])
+    found = min(k, rows)
+    check(by_faiss(True)[:, :found], out[0][:, :found])
+    check(by_faiss(False)[:, :found], out[0][:, :found])
+
+    def by_usearch() -> Any:
+        threads = sylvite.get_num_threads()
+        return search(database, queries, found, MetricKind.Hamming, exact=True, threads=threads)
+
     if mask is None and count * rows <= USEARCH_PAIRS:
-        by_usearch = partial(
-            search, database, queries, k, MetricKind.Hamming, exact=True, threads=1
-        )
-        check(by_usearch().distances.reshape(count, k), out[0])
+        check(by_usearch().distances.reshape(count, found), out[0][:, :found])
         contestants["usearch"] = by_usearch
     if count == 1 and mask is None:
         contestants["read_limit"] = read_limit(database.nbytes)
     return contestants
 
 
-def encoding(rows: int, length: int) -> Contestants:
+def encoding(rows: int, length: int, strided: bool = False) -> Contestants:
     x = np.random.default_rng(0).integers(-100, 100, (rows, length), np.int8).astype(np.float32)
+    x = placed(x, strided)
     out, positive = sylvite.pack_bytes(x), x > 0
     check(out, np.packbits(positive, axis=-1))
     return {
@@ -110,3 +127,9 @@ def contests() -> Iterator[Entry]:
         yield Entry(
             "pack_bytes", f"float32_{shape_name(rows, length)}", partial(encoding, rows, length)
         )
+
+
+SWEPT: dict[str, Sweeper] = {
+    "hamming_topk": lambda s: searches(s.queries, s.rows, 8 * s.bytes, s.k, strided=is_strided(s)),
+    "pack_bytes": lambda s: encoding(s.rows, s.columns, is_strided(s)),
+}

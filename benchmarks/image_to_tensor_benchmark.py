@@ -8,16 +8,26 @@ import numpy as np
 import torch
 
 import sylvite
-from benchmarks.contest import Contestants, Entry, aligned, copy_limit, shape_name
+from benchmarks.contest import (
+    Contestants,
+    Entry,
+    Sweeper,
+    aligned,
+    copy_limit,
+    is_strided,
+    shape_name,
+)
 
 IMAGENET = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 PLAIN = ([0.0] * 3, [1.0] * 3)
 
 
-def conversion(height: int, width: int, mean: list[float], std: list[float]) -> Contestants:
+def conversion(
+    height: int, width: int, mean: list[float], std: list[float], crop: bool = False
+) -> Contestants:
     """The peers fold the scale into the statistics, which saves them a pass but not the bits."""
-    cv2.setNumThreads(1)
-    bgr = aligned(np.random.default_rng(0).integers(0, 256, (1, height, width, 3), np.uint8))
+    frame = np.random.default_rng(0).integers(0, 256, (1, height, width + 2 * crop, 3), np.uint8)
+    bgr = aligned(frame)[:, :, -width:]
     expected = ((bgr[..., ::-1] / 255 - mean) / std).transpose(0, 3, 1, 2)
     out = aligned(expected.astype(np.float32))
     shifts, factors = [255 * m for m in mean], [1 / (255 * s) for s in std]
@@ -54,3 +64,10 @@ def contests() -> Iterator[Entry]:
     ]:
         shape = f"{name}_{shape_name(height, width, 3)}"
         yield Entry("image_to_tensor", shape, partial(conversion, height, width, *statistics))
+
+
+SWEPT: dict[str, Sweeper] = {
+    "image_to_tensor": lambda s: conversion(
+        s.height, s.width, *(IMAGENET if s.normalized else PLAIN), crop=is_strided(s)
+    )
+}

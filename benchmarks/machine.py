@@ -11,23 +11,44 @@ import sylvite
 
 ROOT = Path(__file__).resolve().parent.parent
 
+ISAS = ["avx512", "avx2", "baseline"]
+
+# ONNX Runtime and USearch have no such settings, and oneDNN and MKL none below SSE4.
+NUMPY_AVX512 = "X86_V4 AVX512_ICL AVX512_SPR"
+PEER_CAPS = {
+    "avx2": {
+        "ATEN_CPU_CAPABILITY": "avx2",
+        "FAISS_SIMD_LEVEL": "AVX2",
+        "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+        "NPY_DISABLE_CPU_FEATURES": NUMPY_AVX512,
+        "ONEDNN_MAX_CPU_ISA": "AVX2",
+        "OPENCV_CPU_DISABLE": "AVX512-SKX",
+    },
+    "baseline": {
+        "ATEN_CPU_CAPABILITY": "default",
+        "FAISS_SIMD_LEVEL": "NONE",
+        "MKL_ENABLE_INSTRUCTIONS": "SSE4_2",
+        "NPY_DISABLE_CPU_FEATURES": f"X86_V3 {NUMPY_AVX512}",
+        "ONEDNN_MAX_CPU_ISA": "SSE41",
+        "OPENCV_CPU_DISABLE": "AVX512-SKX,AVX2,FMA3,FP16,AVX",
+    },
+}
+UNCAPPED_PEERS = ["onnxruntime", "usearch"]
+
+# Idle OpenMP threads spin for about 0.2 ms: from one call to the next, but not into a rival's turn.
+BRIEF_SPINNING = {"GOMP_SPINCOUNT": "10000", "KMP_BLOCKTIME": "200us"}
+
 
 def available_isas() -> list[str]:
-    return {"avx512": ["avx512", "avx2"], "avx2": ["avx2"]}.get(sylvite.isa(), [])
+    """The best first. The limits need AVX2, so without it there are none."""
+    return ISAS[ISAS.index(sylvite.isa()) :] if sylvite.isa() in ISAS[:-1] else []
 
 
 def environment(isa: str) -> dict[str, str]:
-    """Holds sylvite and its peers to an instruction set, and the peers to one thread."""
-    caps = {"SYLVITE_MAX_ISA": isa}
-    caps |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-    if isa == "avx2":
-        caps |= {
-            "ATEN_CPU_CAPABILITY": "avx2",
-            "MKL_ENABLE_INSTRUCTIONS": "AVX2",
-            "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
-            "ONEDNN_MAX_CPU_ISA": "AVX2",
-        }
-    return {**os.environ, **caps}
+    """Holds sylvite and its peers to an instruction set, and starts the peers on one thread."""
+    threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+    caps = {"SYLVITE_MAX_ISA": isa, **PEER_CAPS.get(isa, {})}
+    return {**os.environ, **threads, **BRIEF_SPINNING, **caps}
 
 
 def onednn_version() -> str:

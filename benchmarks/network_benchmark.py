@@ -4,15 +4,16 @@ import gzip
 import os
 import sys
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-import onnxruntime
 
 import sylvite
-from benchmarks.contest import Contestants, Entry, check
+from benchmarks.contest import Contestants, Entry, Sweeper, Work, check, is_strided, placed
+from benchmarks.onnx_peer import onnx_work
 
 ROOT = Path(__file__).resolve().parent.parent
 MODELS = Path(os.environ.get("SYLVITE_TEST_DATA", ROOT.parent / "shared")) / "models"
@@ -29,19 +30,29 @@ DENSE = {"tfc_where": ("mnist_test", 1 / 255, 0), "pynq_lfc": ("mnist_test", 1, 
 LARGE_BATCH = 64
 
 
+@cache
+def load(name: str) -> tuple[bytes, sylvite.Network]:
+    model = gzip.decompress((MODELS / f"{name}.onnx.gz").read_bytes())
+    return model, sylvite.Network.from_onnx(model)
+
+
+@cache
+def images_of(file: str) -> Any:
+    return np.load(MODELS / "data" / f"{file}.npz")["x"]
+
+
 def inputs(name: str, network: sylvite.Network, batch: int) -> npt.NDArray[np.float32]:
     images, scale, bias = (CONVOLUTIONAL | DENSE)[name]
-    pixels = np.load(MODELS / "data" / f"{images}.npz")["x"][:batch]
+    pixels = images_of(images)[:batch]
     pixels = pixels.reshape(*pixels.shape[:3], -1)
     if pixels.shape[1:] != network.input_shape:
         pixels = pixels.transpose(0, 3, 1, 2)
     return np.ascontiguousarray(pixels.astype(np.float64) * scale + bias, np.float32)
 
 
-def runs(name: str, batch: int, rival: str) -> Contestants:
-    model = gzip.decompress((MODELS / f"{name}.onnx.gz").read_bytes())
-    network = sylvite.Network.from_onnx(model)
-    x = inputs(name, network, batch)
+def runs(name: str, batch: int, rival: str, strided: bool = False) -> Contestants:
+    model, network = load(name)
+    x = placed(inputs(name, network, batch), strided)
     out = network.run(x)
 
     def on_two_threads() -> None:
@@ -53,13 +64,12 @@ def runs(name: str, batch: int, rival: str) -> Contestants:
     if rival == "two_threads":
         return contestants | {rival: on_two_threads}
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model, options)
-    feed = {session.get_inputs()[0].name: x}
-    check(out.argmax(1), session.run(None, feed)[0].argmax(1))
-    return contestants | {rival: lambda: session.run(None, feed)}
+    def bind(session: Any) -> Work:
+        feed = {session.get_inputs()[0].name: x}
+        check(out.argmax(1), session.run(None, feed)[0].argmax(1))
+        return lambda: session.run(None, feed)
+
+    return contestants | {rival: onnx_work(model, bind)}
 
 
 def contests() -> Iterator[Entry]:
@@ -76,3 +86,8 @@ def contests() -> Iterator[Entry]:
     for name in "gtsrb_30x30", "xnor_vgg13":
         shape = f"{name}_batch{LARGE_BATCH}"
         yield Entry("network_threads", shape, partial(runs, name, LARGE_BATCH, "two_threads"))
+
+
+SWEPT: dict[str, Sweeper] = {}
+if MODELS.is_dir():
+    SWEPT["imported_network"] = lambda s: runs(s.model, s.images, "onnxruntime", is_strided(s))

@@ -2,6 +2,7 @@
 
 #include "benchmarks/contest.h"
 #include "benchmarks/limits.h"
+#include "benchmarks/sweep.h"
 #include "tests/cases/pack_bits.h"
 
 namespace sylvite::benchmarks {
@@ -11,7 +12,7 @@ void pack_contest(const std::string& suite, Type type, int64_t rows, int64_t col
                   const Rival& rival) {
   const cases::PackSpec spec{.shape = {rows, columns}, .type = type, .options = {.axis = axis}};
   contest(suite, to_string(type) + "_" + cases::shape_name({rows, columns}),
-          [spec] { return std::make_shared<cases::PackBitsCase>(spec); }, {rival});
+          case_of<cases::PackBitsCase>(spec), {rival});
 }
 
 const Contests registration([] {
@@ -30,7 +31,23 @@ const Contests registration([] {
     add(suite + "_in_cache", type_of<float>, 784, in_cache);
     add(suite + "_in_cache", type_of<int8_t>, 784, in_cache);
   }
-  pack_contest("tiny_call", type_of<float>, 1, 64, 1, copy_limit(size_t{16} * 1024, "memcpy_16k"));
+  tiny_call("pack_bits_1x64", case_of<cases::PackBitsCase>(cases::PackSpec{.shape = {1, 64}}));
+});
+
+cases::PackSpec swept_spec(const Sizes& s, Type type) {
+  return {.shape = {s["rows"], s["columns"]},
+          .type = type,
+          .options = {.axis = static_cast<int>(s["axis"])},
+          .placement = s.placement()};
+}
+
+const Swept swept_encoding("pack_bits", [](const Sizes& s) {
+  return Field{case_of<cases::PackBitsCase>(swept_spec(s, s.type())),
+               {read_limit(s["rows"] * s["columns"] * s.type().bytes)}};
+});
+const Swept swept_decoding("unpack_bits", [](const Sizes& s) {
+  return Field{case_of<cases::UnpackBitsCase>(swept_spec(s, type_of<int8_t>)),
+               {copy_limit(s["rows"] * s["columns"])}};
 });
 
 }  // namespace

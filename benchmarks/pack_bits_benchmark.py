@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from types import SimpleNamespace as Sizes
 
 import numpy as np
 
@@ -9,18 +10,22 @@ import sylvite
 from benchmarks.contest import (
     Contestants,
     Entry,
+    Sweeper,
     check,
+    is_strided,
+    placed,
     read_limit,
     shape_name,
-    two_numpy_calls,
+    tiny_call,
 )
 
 BEYOND_CACHE = 1 << 27
 IN_CACHE = 1 << 18
 
 
-def encoding(dtype: str, rows: int, columns: int, axis: int) -> Contestants:
+def encoding(dtype: str, rows: int, columns: int, axis: int, strided: bool = False) -> Contestants:
     x = np.random.default_rng(0).integers(-100, 100, (rows, columns), np.int8).astype(dtype)
+    x = placed(x, strided)
     out = sylvite.pack_bits(x, axis)
     positive = x > 0
     check(sylvite.unpack_bits(out, x.shape[axis], axis) > 0, positive)
@@ -31,10 +36,16 @@ def encoding(dtype: str, rows: int, columns: int, axis: int) -> Contestants:
     }
 
 
-def tiny() -> Contestants:
-    x = np.ones((1, 64), np.float32)
-    check(sylvite.pack_bits(x), [[0xFFFFFFFF] * 2])
-    return {"sylvite": lambda: sylvite.pack_bits(x), "two_numpy_calls": two_numpy_calls()}
+def swept_decoding(s: Sizes) -> Contestants:
+    """NumPy gives 0 and 1, and is not charged for making signs of them."""
+    x = np.random.default_rng(0).integers(0, 2, (s.rows, s.columns), np.int8)
+    bits, count = placed(sylvite.pack_bits(x, s.axis), is_strided(s)), x.shape[s.axis]
+    out = sylvite.unpack_bits(bits, count, s.axis)
+    check(out, 2 * x - 1)
+    return {
+        "sylvite": partial(sylvite.unpack_bits, bits, count, s.axis, out=out),
+        "numpy": partial(np.unpackbits, np.packbits(x, s.axis), s.axis, count),
+    }
 
 
 def contests() -> Iterator[Entry]:
@@ -49,4 +60,11 @@ def contests() -> Iterator[Entry]:
             rows = size // np.dtype(dtype).itemsize // columns
             shape = f"{dtype}_{shape_name(rows, columns)}"
             yield Entry(suite + suffix, shape, partial(encoding, dtype, rows, columns, axis))
-    yield Entry("tiny_call", "pack_bits_1x64", tiny)
+    x = np.ones((1, 64), np.float32)
+    yield tiny_call("pack_bits_1x64", lambda: sylvite.pack_bits(x), [[0xFFFFFFFF] * 2])
+
+
+SWEPT: dict[str, Sweeper] = {
+    "pack_bits": lambda s: encoding(s.type, s.rows, s.columns, s.axis, is_strided(s)),
+    "unpack_bits": swept_decoding,
+}

@@ -7,12 +7,9 @@ from html import escape
 from pathlib import Path
 from statistics import geometric_mean
 
-from benchmarks.results import Contest, Row, table
+from benchmarks.results import PEERS, Contest, Row, table
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/performance.md"
-
-# How the names of other people's libraries begin. The other rivals are limits and yardsticks.
-PEERS = re.compile(r"faiss|litert|numkong|numpy|onednn|onnxruntime|opencv|(py)?torch|usearch")
 
 COLOURS = {"C++": "#2a6fb0", "Python": "#d98a1f"}
 WIDTH, LEFT, RIGHT, TOP, ROW_HEIGHT = 720, 270, 60, 50, 16

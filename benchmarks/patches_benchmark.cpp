@@ -4,6 +4,7 @@
 
 #include "benchmarks/contest.h"
 #include "benchmarks/limits.h"
+#include "benchmarks/sweep.h"
 #include "tests/cases/patches.h"
 
 namespace sylvite::benchmarks {
@@ -47,10 +48,8 @@ const Contests registration([] {
     for (PatchSpec spec : shapes) {
       spec.form = form;
       const auto bytes = static_cast<size_t>(cases::patch_bytes(spec));
-      contest(gather, name(spec), [spec] { return std::make_shared<cases::UnfoldCase>(spec); },
-              {copy_limit(bytes)});
-      contest(scatter, name(spec), [spec] { return std::make_shared<cases::FoldCase>(spec); },
-              {read_limit(bytes)});
+      contest(gather, name(spec), case_of<cases::UnfoldCase>(spec), {copy_limit(bytes)});
+      contest(scatter, name(spec), case_of<cases::FoldCase>(spec), {read_limit(bytes)});
     }
   };
   // The row form of unwrap has the bytes, and the code, of the first.
@@ -61,18 +60,32 @@ const Contests registration([] {
   // Windows that reach across the image, at the stride that would split it into phases.
   constexpr PatchSpec dilated{{1, 4, 256, 256},
                               {.size = 3, .stride = 2, .dilation = 86, .padding = 86}};
-  contest("unfold_dilated", name(dilated),
-          [dilated] { return std::make_shared<cases::UnfoldCase>(dilated); },
+  contest("unfold_dilated", name(dilated), case_of<cases::UnfoldCase>(dilated),
           {copy_limit(cases::patch_bytes(dilated))});
   constexpr PatchSpec few{{1, 1, 1, 2'000'014}, {.size = {1, 2'000'000}, .stride = 2}};
-  contest("fold_few_windows", name(few), [few] { return std::make_shared<cases::FoldCase>(few); },
+  contest("fold_few_windows", name(few), case_of<cases::FoldCase>(few),
           {read_limit(cases::patch_bytes(few))});
 
   constexpr PatchSpec tiny{{1, 1, 4, 4}, {.size = 3}};
-  contest("tiny_call", "unfold_" + name(tiny),
-          [tiny] { return std::make_shared<cases::UnfoldCase>(tiny); },
-          {copy_limit(size_t{16} * 1024, "memcpy_16k")});
+  tiny_call("unfold_" + name(tiny), case_of<cases::UnfoldCase>(tiny));
 });
+
+/// `form` is for shapes that name no other layout.
+template <class SomeCase, PatchForm form>
+Field swept(const Sizes& s) {
+  const PatchSpec spec{.image = {s["images"], s["channels"], s["height"], s["width"]},
+                       .window = s.window(),
+                       .form = s.is("layout", "NHWC") ? PatchForm::nhwc : form,
+                       .placement = s.placement()};
+  const int64_t bytes = cases::patch_bytes(spec);
+  return {case_of<SomeCase>(spec),
+          {std::same_as<SomeCase, cases::FoldCase> ? read_limit(bytes) : copy_limit(bytes)}};
+}
+
+const Swept swept_unfold("unfold", swept<cases::UnfoldCase, PatchForm::nchw>);
+const Swept swept_fold("fold", swept<cases::FoldCase, PatchForm::nchw>);
+const Swept swept_unwrap("unwrap", swept<cases::UnfoldCase, PatchForm::columns>);
+const Swept swept_wrap("wrap", swept<cases::FoldCase, PatchForm::columns>);
 
 }  // namespace
 }  // namespace sylvite::benchmarks

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace as Sizes
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,17 @@ import sylvite
 from benchmarks.contest import (
     Contestants,
     Entry,
+    Sweeper,
     Work,
     aligned,
     check,
     copy_limit,
+    is_strided,
+    placed,
     read_limit,
     shape_name,
-    two_numpy_calls,
+    tiny_call,
+    window_of,
 )
 
 Array = npt.NDArray[Any]
@@ -42,6 +47,7 @@ class Layer:
     stride: int = 1
     padding: int = 0
     dtype: str = "float32"
+    strided: bool = False
 
     @property
     def name(self) -> str:
@@ -53,9 +59,8 @@ class Layer:
         return {"kernel_size": size, "stride": self.stride, "padding": self.padding}
 
     def values(self) -> Array:
-        return aligned(
-            np.random.default_rng(0).integers(0, 100, self.image, np.uint8).astype(self.dtype)
-        )
+        values = np.random.default_rng(0).integers(0, 100, self.image, np.uint8)
+        return placed(values.astype(self.dtype), self.strided)
 
 
 LAYERS = [
@@ -105,7 +110,7 @@ def strided_copy(layer: Layer, x: Array, form: str, out: Array) -> Work:
 def cutting(layer: Layer, form: str) -> Contestants:
     x = layer.values()
     if form == "unfold_nhwc":
-        pixels = aligned(np.moveaxis(x, 1, 3))
+        pixels = placed(np.moveaxis(x, 1, 3), layer.strided)
         x = np.moveaxis(pixels, 3, 1)
         cut = partial(sylvite.unfold, pixels, **layer.window, layout="NHWC")
     else:
@@ -122,7 +127,7 @@ def cutting(layer: Layer, form: str) -> Contestants:
     # PyTorch has no integer types, and only its own order: the others would cost it a second pass.
     if layer.dtype == "float32":
         window = [layer.window["kernel_size"], [1, 1], [layer.padding] * 2, [layer.stride] * 2]
-        tensor = torch.from_numpy(aligned(x))
+        tensor = torch.from_numpy(layer.values())
         columns = torch.nn.functional.unfold(tensor, **layer.window)
         check(columns, sylvite.unfold(x, **layer.window))
         contestants["pytorch"] = partial(torch.ops.aten.im2col.out, tensor, *window, out=columns)
@@ -131,13 +136,14 @@ def cutting(layer: Layer, form: str) -> Contestants:
 
 def adding(layer: Layer, form: str) -> Contestants:
     x, size = layer.values(), layer.image[2:]
-    columns = sylvite.unfold(x, **layer.window)
+    place = partial(placed, strided=layer.strided)
+    columns = place(sylvite.unfold(x, **layer.window))
     expected = torch.nn.functional.fold(torch.from_numpy(columns), size, **layer.window)
     if form == "fold_nhwc":
         patches = sylvite.unfold(np.moveaxis(x, 1, 3), **layer.window, layout="NHWC")
-        add = partial(sylvite.fold, patches, size, **layer.window, layout="NHWC")
+        add = partial(sylvite.fold, place(patches), size, **layer.window, layout="NHWC")
     elif form == "wrap":
-        add = partial(sylvite.wrap, sylvite.unwrap(x, **layer.window), size, **layer.window)
+        add = partial(sylvite.wrap, place(sylvite.unwrap(x, **layer.window)), size, **layer.window)
     else:
         add = partial(sylvite.fold, columns, size, **layer.window)
     out = add()
@@ -152,10 +158,10 @@ def adding(layer: Layer, form: str) -> Contestants:
     }
 
 
-def tiny() -> Contestants:
-    x = np.ones((1, 1, 4, 4), np.float32)
-    check(sylvite.unfold(x, 3), np.ones((1, 9, 4)))
-    return {"sylvite": lambda: sylvite.unfold(x, 3), "two_numpy_calls": two_numpy_calls()}
+def swept(form: str, s: Sizes) -> Contestants:
+    layer = Layer((s.images, s.channels, s.height, s.width), *window_of(s), strided=is_strided(s))
+    form += "_nhwc" if vars(s).get("layout") == "NHWC" else ""
+    return cutting(layer, form) if form in ORDERS else adding(layer, form)
 
 
 def contests() -> Iterator[Entry]:
@@ -165,4 +171,10 @@ def contests() -> Iterator[Entry]:
                 yield Entry(form + suffix, layer.name, partial(cutting, layer, form))
             for form in ["fold", "fold_nhwc", "wrap"] if layer.dtype == "float32" else []:
                 yield Entry(form + suffix, layer.name, partial(adding, layer, form))
-    yield Entry("tiny_call", "unfold_1x1x4x4", tiny)
+    x = np.ones((1, 1, 4, 4), np.float32)
+    yield tiny_call("unfold_1x1x4x4", lambda: sylvite.unfold(x, 3), np.ones((1, 9, 4)))
+
+
+SWEPT: dict[str, Sweeper] = {
+    form: partial(swept, form) for form in ["unfold", "unwrap", "fold", "wrap"]
+}

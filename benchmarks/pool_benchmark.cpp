@@ -6,6 +6,7 @@
 
 #include "benchmarks/contest.h"
 #include "benchmarks/limits.h"
+#include "benchmarks/sweep.h"
 #include "tests/cases/pool.h"
 
 namespace sylvite::benchmarks {
@@ -28,9 +29,7 @@ struct Layer {
 
 constexpr Quantization requantized = {0.0213F, 0, 0.0187F, 0};
 
-MakeCase pool(const PoolSpec& spec) {
-  return [spec] { return std::make_shared<cases::PoolCase>(spec); };
-}
+constexpr auto pool = case_of<cases::PoolCase, PoolSpec>;
 
 /// oneDNN in the layout of `spec`, with a preallocated output. It requantizes an average in a
 /// post-op. For a max that would select its reference code, so a second primitive does it.
@@ -162,13 +161,31 @@ const Contests registration([] {
   for (const Layer& layer :
        {Layer{4, 112, 112, 64, 3, 1, 1}, Layer{1, 128, 128, 512, 128, 128, 0}}) {
     const MakeCase make_case = pool(layer.spec(/*is_max=*/false));
-    contest("avg_pool_threads", layer.name(), make_case,
-            {sylvite_in("two_threads", Context::cpu(2), make_case)});
+    contest("avg_pool_threads", layer.name(), make_case, {two_threads(make_case)});
   }
   const Layer tiny{1, 4, 4, 16, 2, 2, 0};
-  contest("tiny_call", "avg_pool_" + tiny.name(), pool(tiny.spec(/*is_max=*/false)),
-          {copy_limit(size_t{16} * 1024, "memcpy_16k")});
+  tiny_call("avg_pool_" + tiny.name(), pool(tiny.spec(/*is_max=*/false)));
 });
+
+template <bool is_max>
+Field swept(const Sizes& s) {
+  const Shape x = s.images();
+  const Layer layer{x[0], x[1], x[2], x[3], s["kernel"], s["stride"], s.window().padding.top};
+  PoolSpec spec = layer.spec(is_max);
+  spec.layout = s.is("layout", "NCHW") ? PoolLayout::nchw : PoolLayout::nhwc;
+  spec.placement = s.placement();
+  spec.options.count_include_pad = !s.is("count_include_pad", "0");
+  if (s["requantized"] != 0) {
+    spec.options.quantization = requantized;
+  }
+  Field field{pool(spec), {read_limit(elements(x))}};
+  if (!s.strided()) {
+    field.peers = {onednn(spec, spec.layout == PoolLayout::nchw)};
+  }
+  return field;
+}
+
+const Swept swept_average("avg_pool2d", swept<false>), swept_max("max_pool2d", swept<true>);
 
 }  // namespace
 }  // namespace sylvite::benchmarks

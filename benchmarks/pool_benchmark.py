@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from functools import partial
+from types import SimpleNamespace as Sizes
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +15,15 @@ import sylvite
 from benchmarks.contest import (
     Contestants,
     Entry,
+    Sweeper,
     Work,
-    aligned,
     check,
+    is_strided,
+    placed,
     read_limit,
     shape_name,
-    two_numpy_calls,
+    tiny_call,
+    window_of,
 )
 from benchmarks.onnx_peer import onnx_graph
 
@@ -28,30 +32,30 @@ SCALE, OTHER_SCALE, ZERO_POINT = 0.0213, 0.0187, 120
 
 
 class Layer(NamedTuple):
-    """A square window on one square image."""
+    """A square window on NHWC extents, whatever the layout."""
 
-    size: int
-    channels: int
+    image: tuple[int, int, int, int]
     window: int
     stride: int
     padding: int
+    count_include_pad: bool = True
+    strided: bool = False
 
     def name(self) -> str:
-        image = shape_name(1, self.size, self.size, self.channels)
-        return f"{image}_k{self.window}s{self.stride}p{self.padding}"
+        return f"{shape_name(*self.image)}_k{self.window}s{self.stride}p{self.padding}"
 
 
 # Layers of ResNet, VGG, Inception, YOLO and MobileNet, and a camera frame.
 LAYERS = [
-    Layer(112, 64, 3, 2, 1),
-    Layer(56, 128, 2, 2, 0),
-    Layer(14, 512, 2, 2, 0),
-    Layer(35, 288, 3, 1, 1),
-    Layer(7, 832, 3, 1, 1),
-    Layer(20, 512, 13, 1, 6),
-    Layer(7, 2048, 7, 7, 0),
-    Layer(56, 72, 56, 56, 0),
-    Layer(224, 3, 3, 2, 1),
+    Layer((1, 112, 112, 64), 3, 2, 1),
+    Layer((1, 56, 56, 128), 2, 2, 0),
+    Layer((1, 14, 14, 512), 2, 2, 0),
+    Layer((1, 35, 35, 288), 3, 1, 1),
+    Layer((1, 7, 7, 832), 3, 1, 1),
+    Layer((1, 20, 20, 512), 13, 1, 6),
+    Layer((1, 7, 7, 2048), 7, 7, 0),
+    Layer((1, 56, 56, 72), 56, 56, 0),
+    Layer((1, 224, 224, 3), 3, 2, 1),
 ]
 
 
@@ -78,8 +82,11 @@ def onnx_runtime(
             rescale = contrib("QLinearLeakyRelu", ["max", *constants], ["out"], alpha=1.0)
             nodes = [pool(["x"], ["max"], **window), rescale]
     else:
-        operator, window = "QLinearAveragePool", window | {"count_include_pad": 1}
-        if layer.window == layer.size:
+        operator, window = (
+            "QLinearAveragePool",
+            window | {"count_include_pad": int(layer.count_include_pad)},
+        )
+        if layer.image[1:3] == (layer.window, layer.window) and layer.padding == 0:
             operator, window = "QLinearGlobalAveragePool", {}
         window["channels_last"] = int(layout == "NHWC")
         nodes = [contrib(operator, ["x", *constants], ["out"], **window)]
@@ -88,9 +95,11 @@ def onnx_runtime(
 
 def pooling(kind: str, layer: Layer, layout: str, out_scale: float) -> Contestants:
     to_nchw = (0, 3, 1, 2) if layout == "NHWC" else (0, 1, 2, 3)
-    shape = np.take([1, layer.channels, layer.size, layer.size], np.argsort(to_nchw))
-    x = aligned(np.random.default_rng(0).integers(0, 256, tuple(shape), np.uint8))
-    geometry = layer.window, layer.stride, layer.padding
+    shape = layer.image if layout == "NHWC" else np.take(layer.image, [0, 3, 1, 2])
+    x = placed(np.random.default_rng(0).integers(0, 256, tuple(shape), np.uint8), layer.strided)
+    geometry: tuple[int, ...] = layer.window, layer.stride, layer.padding
+    if not layer.count_include_pad:
+        geometry += False, False
     pool = getattr(sylvite, f"{kind}_pool2d")
     ours = partial(pool, x, *geometry, layout=layout, scale=SCALE, zero_point=ZERO_POINT)
     out, onnx_out = ours(), ours()
@@ -114,7 +123,6 @@ def pooling(kind: str, layer: Layer, layout: str, out_scale: float) -> Contestan
         "sylvite": partial(ours, out_scale=out_scale, out=out),
         "pytorch": pytorch,
         "pytorch_float": partial(torch_pool, tensor.float(), *geometry),
-        "onnxruntime": onnx_runtime(kind, layer, layout, out_scale, x, onnx_out),
         "read_limit": read_limit(x.nbytes),
     }
 
@@ -122,18 +130,20 @@ def pooling(kind: str, layer: Layer, layout: str, out_scale: float) -> Contestan
         check(np.abs(actual.astype(int) - expected).max() <= 1, True)
 
     check_within_one(out.transpose(to_nchw), torch_pool(quantized, *geometry).int_repr().numpy())
-    contestants["onnxruntime"]()
-    check_within_one(ours(out_scale=out_scale), onnx_out)
+    if not layer.strided:
+        contestants["onnxruntime"] = onnx_runtime(kind, layer, layout, out_scale, x, onnx_out)
+        contestants["onnxruntime"]()
+        check_within_one(ours(out_scale=out_scale), onnx_out)
     return contestants
 
 
-def tiny() -> Contestants:
-    x = np.ones((1, 4, 4, 16), np.uint8)
-    check(sylvite.avg_pool2d(x, 2, layout="NHWC"), x[:, :2, :2])
-    return {
-        "sylvite": lambda: sylvite.avg_pool2d(x, 2, layout="NHWC"),
-        "two_numpy_calls": two_numpy_calls(),
-    }
+def swept(kind: str, s: Sizes) -> Contestants:
+    image, counts_padding = (
+        (s.images, s.height, s.width, s.channels),
+        kind == "max" or s.count_include_pad,
+    )
+    layer = Layer(image, *window_of(s), counts_padding, is_strided(s))
+    return pooling(kind, layer, s.layout, OTHER_SCALE if s.requantized else SCALE)
 
 
 def contests() -> Iterator[Entry]:
@@ -146,4 +156,10 @@ def contests() -> Iterator[Entry]:
             for layer in LAYERS:
                 prepare = partial(pooling, kind, layer, layout, out_scale)
                 yield Entry(f"{kind}_pool{suffix}", layer.name(), prepare)
-    yield Entry("tiny_call", "avg_pool_1x4x4x16_k2s2p0", tiny)
+    x = np.ones((1, 4, 4, 16), np.uint8)
+    yield tiny_call(
+        "avg_pool_1x4x4x16_k2s2p0", lambda: sylvite.avg_pool2d(x, 2, layout="NHWC"), x[:, :2, :2]
+    )
+
+
+SWEPT: dict[str, Sweeper] = {f"{kind}_pool2d": partial(swept, kind) for kind in ["avg", "max"]}

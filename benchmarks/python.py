@@ -5,50 +5,70 @@ import re
 import subprocess
 import sys
 import timeit
+from collections.abc import Iterable
 from dataclasses import asdict
 
 import sylvite
 from benchmarks.contest import Contestants, entries
 from benchmarks.machine import environment
-from benchmarks.results import Contest
+from benchmarks.results import THOROUGH, Contest, Pace
 
-# Each contestant is timed this many times, in turn with the others; the report takes its best.
-ROUNDS = 5
-SECONDS_PER_TURN = 0.01
-# A contestant drops out once it has had two turns and this long.
-SECONDS_PER_CONTESTANT = 0.3
+# A contestant drops out once it has had two turns, and the time of this many.
+MOST_TURNS_OF_TIME = 30
 
 
-def race(contest: Contest, contestants: Contestants) -> None:
+def set_threads(count: int) -> None:
+    """For sylvite and every peer. ONNX Runtime and USearch follow sylvite."""
+    import cv2
+    import faiss
+    import torch
+
+    sylvite.set_num_threads(count)
+    torch.set_num_threads(count)
+    faiss.omp_set_num_threads(count)
+    cv2.setNumThreads(count)
+
+
+def race(contest: Contest, contestants: Contestants, pace: Pace) -> None:
     spent = dict.fromkeys(contestants, 0.0)
-    for turn in range(ROUNDS):
+    length = pace.seconds_per_turn
+    for turn in range(pace.turns):
         for name, work in contestants.items():
-            if turn >= 2 and spent[name] > SECONDS_PER_CONTESTANT:
+            if turn >= 2 and spent[name] > MOST_TURNS_OF_TIME * length:
                 continue
             # The first calls also bring the operands back into the caches.
             timer, calls = timeit.Timer(work), 1
-            while (seconds := timer.timeit(calls)) < SECONDS_PER_TURN:
-                calls = max(calls + 1, int(calls * min(100, 1.2 * SECONDS_PER_TURN / seconds)))
+            while (seconds := timer.timeit(calls)) < length:
+                calls = max(calls + 1, int(calls * min(100, 1.2 * length / seconds)))
             contest.record(name, seconds / calls)
             spent[name] += seconds
 
 
-def run(pattern: str, isa: str) -> list[Contest]:
-    """Times every contestant of the contests whose suite/shape matches the pattern."""
-    command = [sys.executable, "-m", "benchmarks.python", pattern, isa]
-    output = subprocess.check_output(command, env=environment(isa), text=True)
+def in_child(module: str, isa: str, request: object) -> list[Contest]:
+    """Runs a module that reads the request as JSON, and ends by calling report()."""
+    command, text = [sys.executable, "-m", module], json.dumps(request)
+    output = subprocess.check_output(command, env=environment(isa), input=text, text=True)
     return [Contest(**fields) for fields in json.loads(output.splitlines()[-1])]
 
 
-def main(pattern: str, isa: str) -> None:
-    sylvite.set_num_threads(1)
-    contests = []
-    for entry in entries("benchmarks"):
-        if re.search(pattern, f"{entry.suite}/{entry.shape}"):
-            contests.append(Contest("Python", isa, entry.suite, entry.shape))
-            race(contests[-1], entry.prepare())
+def report(contests: Iterable[Contest]) -> None:
     print(json.dumps(list(map(asdict, contests))))
 
 
+def run(pattern: str, isa: str) -> list[Contest]:
+    """Times every contestant of the contests whose suite/shape matches the pattern."""
+    return in_child("benchmarks.python", isa, pattern)
+
+
+def main(pattern: str) -> None:
+    set_threads(1)
+    contests = []
+    for entry in entries("benchmarks"):
+        if re.search(pattern, f"{entry.suite}/{entry.shape}"):
+            contests.append(Contest("Python", sylvite.isa(), entry.suite, entry.shape))
+            race(contests[-1], entry.prepare(), THOROUGH)
+    report(contests)
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(json.load(sys.stdin))

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <oneapi/dnnl/dnnl.hpp>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <unordered_map>
 
 #include "benchmarks/contest.h"
 #include "benchmarks/limits.h"
+#include "benchmarks/sweep.h"
 #include "tests/cases/quaternion.h"
 
 namespace sylvite::benchmarks {
@@ -35,9 +37,7 @@ struct Layer {
   }
 };
 
-MakeCase quaternion(const QuaternionSpec& spec) {
-  return [spec] { return std::make_shared<cases::QuaternionCase>(spec); };
-}
+constexpr auto quaternion = case_of<cases::QuaternionCase, QuaternionSpec>;
 
 /// The expanded real convolution in floats, with every operand in the layout that oneDNN prefers.
 Work onednn(const QuaternionSpec& spec) {
@@ -58,7 +58,7 @@ Work onednn(const QuaternionSpec& spec) {
 
   dnnl::primitive_desc plan = forward;
   std::array roles = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
-  if (spec.op == Op::conv_input_grad) {
+  if (spec.op == Op::conv_input_grad || spec.op == Op::transposed) {
     plan = dnnl::convolution_backward_data::primitive_desc(engine, direct, x, w, y, stride, padding,
                                                            padding, forward);
     roles = {DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_SRC};
@@ -78,20 +78,26 @@ Work onednn(const QuaternionSpec& spec) {
     primitive.execute(stream, arguments);
   };
   work();
-  if (*static_cast<float*>(arguments.at(roles.back()).get_data_handle()) == 0) {
+  const memory& result = arguments.at(roles.back());
+  const std::span values(static_cast<float*>(result.get_data_handle()),
+                         result.get_desc().get_size() / sizeof(float));
+  if (std::ranges::max(values) == 0) {
     throw std::logic_error("oneDNN wrote no result");
   }
   return work;
 }
 
+/// A vector holds half as many doubles.
+Rival limit(const QuaternionSpec& spec) {
+  const bool is_double = spec.options.precision == Precision::float64;
+  return multiply_add_limit(spec.multiply_adds() * (is_double ? 2 : 1));
+}
+
 void layer_contest(const std::string& suite, const Layer& layer, Op op, Precision precision) {
   const QuaternionSpec spec = layer.spec(op, precision);
-  const bool is_double = precision == Precision::float64;
-  // A vector holds half as many doubles.
-  contest("quaternion_" + suite + (is_double ? "_double" : "_single"), layer.name(),
-          quaternion(spec),
-          {{"onednn", [spec] { return onednn(spec); }},
-           multiply_add_limit(spec.multiply_adds() * (is_double ? 2 : 1))});
+  contest("quaternion_" + suite + (precision == Precision::float64 ? "_double" : "_single"),
+          layer.name(), quaternion(spec),
+          {{"onednn", [spec] { return onednn(spec); }}, limit(spec)});
 }
 
 const Contests registration([] {
@@ -119,10 +125,38 @@ const Contests registration([] {
   }
   for (const auto& [name, op] : operators) {
     const MakeCase make_case = quaternion(headline.spec(op, Precision::float64));
-    contest("quaternion_threads", name, make_case,
-            {sylvite_in("two_threads", Context::cpu(2), make_case)});
+    contest("quaternion_threads", name, make_case, {two_threads(make_case)});
   }
 });
+
+template <Op op>
+Field swept(const Sizes& s) {
+  const Shape x = s.images();
+  const Layer layer{x[0],
+                    x[1],
+                    x[2],
+                    4 * x[3],
+                    4 * s["outputs"],
+                    s["kernel"],
+                    s["stride"],
+                    s.window().padding.top};
+  QuaternionSpec spec =
+      layer.spec(op, s.is("precision", "double") ? Precision::float64 : Precision::float32);
+  spec.placement = s.placement();
+  Field field{quaternion(spec),
+              {limit(spec), read_limit(16 * (elements(x) + s.positions() * s["outputs"]))}};
+  if (!s.strided()) {
+    field.peers = {{"onednn", [spec] { return onednn(spec); }}};
+  }
+  return field;
+}
+
+const Swept swept_conv("quaternion_conv", swept<Op::conv>);
+const Swept swept_input_grad("quaternion_input_grad", swept<Op::conv_input_grad>);
+const Swept swept_transposed("quaternion_transposed", swept<Op::transposed>);
+const Swept swept_transposed_grad("quaternion_transposed_input_grad",
+                                  swept<Op::transposed_input_grad>);
+const Swept swept_weight_grad("quaternion_weight_grad", swept<Op::weight_grad>);
 
 }  // namespace
 }  // namespace sylvite::benchmarks

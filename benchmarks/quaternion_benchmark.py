@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from functools import partial
+from types import SimpleNamespace as Sizes
 
-from benchmarks.contest import Entry
+from benchmarks.contest import Contestants, Entry, Sweeper, is_strided, window_of
 from benchmarks.quaternion_layers import HEADLINE, OPERATORS, Layer, one_operator, training_step
 
 LAYERS = [
@@ -25,3 +26,15 @@ def contests() -> Iterator[Entry]:
                 yield Entry(f"quaternion_{operator}_{precision}", str(layer), prepare)
             step = partial(training_step, layer, precision, "cpu")
             yield Entry(f"quaternion_step_{precision}", str(layer), step)
+
+
+def swept(operator: str, s: Sizes) -> Contestants:
+    layer = Layer(s.images, s.height, 4 * s.channels, 4 * s.outputs, *window_of(s), s.width)
+    contestants: Contestants = one_operator(layer, operator, s.precision, "cpu", is_strided(s))
+    return contestants
+
+
+SWEPT: dict[str, Sweeper] = {
+    f"quaternion_{operator}": partial(swept, operator)
+    for operator in [*OPERATORS, "transposed", "transposed_input_grad"]
+}

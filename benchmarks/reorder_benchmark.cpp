@@ -5,6 +5,7 @@
 
 #include "benchmarks/contest.h"
 #include "benchmarks/limits.h"
+#include "benchmarks/sweep.h"
 #include "sylvite/reorder.h"
 #include "tests/cases/reorder.h"
 
@@ -14,12 +15,10 @@ namespace {
 using cases::GuardedArray;
 using cases::PermuteSpec;
 
-MakeCase permutation(const PermuteSpec& spec) {
-  return [spec] { return std::make_shared<cases::PermuteCase>(spec); };
-}
+constexpr auto permutation = case_of<cases::PermuteCase, PermuteSpec>;
 
 size_t bytes_of(const PermuteSpec& spec) {
-  return static_cast<size_t>(spec.shape[0] * dense_strides(spec.shape)[0] * spec.type.bytes);
+  return static_cast<size_t>(elements(spec.shape) * spec.type.bytes);
 }
 
 /// oneDNN with its primitive made beforehand. It has reorders for elements of 1 and 4 bytes on
@@ -62,19 +61,29 @@ Rival onednn(const PermuteSpec& spec) {
   return {"onednn", prepare};
 }
 
+Field field_of(const std::string& source, const std::string& target, const Shape& shape, Type type,
+               cases::Placement placement = cases::Placement::at_start) {
+  PermuteSpec spec{.shape = shape, .axes = {}, .type = type, .in_placement = placement};
+  for (const char letter : target) {
+    spec.axes.push_back(static_cast<int64_t>(source.find(letter)));
+  }
+  Field field{permutation(spec), {copy_limit(bytes_of(spec))}};
+  if ((type == type_of<uint8_t> || type == type_of<float>) &&
+      placement == cases::Placement::at_start) {
+    field.peers = {onednn(spec)};
+  }
+  return field;
+}
+
 void add(const std::string& suite, const std::string& source, const std::string& target,
          const Shape& shape, Type type) {
-  PermuteSpec spec{.shape = shape, .axes = {}, .type = type};
   std::string name = source + "_to_" + target + "_" + to_string(type);
   for (int axis = 0; axis < shape.size(); ++axis) {
-    spec.axes.push_back(static_cast<int64_t>(source.find(target[axis])));
     name.append(axis == 0 ? "_" : "x").append(std::to_string(shape[axis]));
   }
-  std::vector rivals = {copy_limit(bytes_of(spec))};
-  if (type == type_of<uint8_t> || type == type_of<float>) {
-    rivals.push_back(onednn(spec));
-  }
-  contest(suite, name, permutation(spec), rivals);
+  Field field = field_of(source, target, shape, type);
+  field.peers.push_back(field.limits.front());
+  contest(suite, name, field.make_case, field.peers);
 }
 
 /// `shape` is in the first layout.
@@ -116,8 +125,17 @@ const Contests registration([] {
   add("permute", "HWC", "WHC", {480, 640, 3}, u8);
   add("permute", "ABCDEF", "FDBECA", {7, 8, 9, 10, 11, 12}, f32);
 
-  contest("tiny_call", "permute_4x8", permutation({.shape = {4, 8}, .axes = {1, 0}}),
-          {copy_limit(size_t{16} * 1024, "memcpy_16k")});
+  tiny_call("permute_4x8", permutation({.shape = {4, 8}, .axes = {1, 0}}));
+});
+
+const Swept swept_permute("permute", [](const Sizes& s) {
+  return field_of("ABCD", s.text("target"), {s["A"], s["B"], s["C"], s["D"]}, s.type(),
+                  s.placement());
+});
+const Swept swept_reorder("reorder", [](const Sizes& s) {
+  const std::string source = s.is("target", "NHWC") ? "NCHW" : "NHWC";
+  return field_of(source, s.text("target"), reorder_shape(s.images(), "NHWC", source), s.type(),
+                  s.placement());
 });
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from types import SimpleNamespace as Sizes
 from typing import Any
 
 import cv2
@@ -14,12 +15,15 @@ import sylvite
 from benchmarks.contest import (
     Contestants,
     Entry,
+    Sweeper,
     Work,
     aligned,
     check,
     copy_limit,
+    is_strided,
+    placed,
     shape_name,
-    two_numpy_calls,
+    tiny_call,
 )
 from benchmarks.onnx_peer import onnx_graph
 
@@ -30,17 +34,22 @@ def onnx_transpose(x: Array, axes: list[int], out: Array) -> Work:
     return onnx_graph([onnx.helper.make_node("Transpose", ["x"], ["out"], perm=axes)], x, out, 21)
 
 
-def reordering(source: str, target: str, shape: tuple[int, ...], dtype: str) -> Contestants:
-    cv2.setNumThreads(1)
+def reordering(
+    source: str, target: str, shape: tuple[int, ...], dtype: str, strided: bool = False
+) -> Contestants:
     axes = [source.index(letter) for letter in target]
-    x = aligned(np.random.default_rng(0).integers(1, 100, shape, np.uint8).astype(dtype))
+    x = placed(np.random.default_rng(0).integers(1, 100, shape, np.uint8).astype(dtype), strided)
     out = aligned(x.transpose(axes))
     contestants: Contestants = {
         "sylvite": lambda: sylvite.reorder(x, source, target, out=out),
         "pytorch": partial(torch.from_numpy(out).copy_, torch.from_numpy(x).permute(axes)),
-        "onnxruntime": onnx_transpose(x, axes, out),
+        "numpy": partial(np.copyto, out, x.transpose(axes)),
     }
-    if (source, target) == ("HWC", "CHW"):
+    if not strided:
+        contestants["onnxruntime"] = onnx_transpose(x, axes, out)
+    if source == "ABCD":
+        contestants["sylvite"] = lambda: sylvite.permute(x, axes, out=out)
+    elif (source, target) == ("HWC", "CHW"):
         contestants["opencv"] = partial(cv2.split, x, list(out))
     elif (source, target) == ("CHW", "HWC"):
         contestants["opencv"] = partial(cv2.merge, list(x), out)
@@ -51,10 +60,12 @@ def reordering(source: str, target: str, shape: tuple[int, ...], dtype: str) -> 
     return contestants | {"copy_limit": copy_limit(x.nbytes)}
 
 
-def tiny() -> Contestants:
-    x = np.ones((4, 8), np.float32)
-    check(sylvite.permute(x, (1, 0)), x.T)
-    return {"sylvite": lambda: sylvite.permute(x, (1, 0)), "two_numpy_calls": two_numpy_calls()}
+def swept_reorder(s: Sizes) -> Contestants:
+    source = "NCHW" if s.target == "NHWC" else "NHWC"
+    sizes = {"N": s.images, "C": s.channels, "H": s.height, "W": s.width}
+    return reordering(
+        source, s.target, tuple(sizes[axis] for axis in source), s.type, is_strided(s)
+    )
 
 
 def both_ways(
@@ -79,4 +90,11 @@ def contests() -> Iterator[Entry]:
     yield from both_ways("reorder_frames", "HWC", "CHW", (224, 224, 3), "float32")
     yield from both_ways("reorder_frames", "HWC", "CHW", (1080, 1920, 3), "uint8")
     yield from both_ways("reorder_frames", "HWC", "CHW", (800, 1366, 3), "float64")
-    yield Entry("tiny_call", "permute_4x8", tiny)
+    x = np.ones((4, 8), np.float32)
+    yield tiny_call("permute_4x8", lambda: sylvite.permute(x, (1, 0)), x.T)
+
+
+SWEPT: dict[str, Sweeper] = {
+    "permute": lambda s: reordering("ABCD", s.target, (s.A, s.B, s.C, s.D), s.type, is_strided(s)),
+    "reorder": swept_reorder,
+}

@@ -1,12 +1,27 @@
 """Timings, and the ratios that judge them."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks.targets import Target, targets_of
+
+# How the names of other people's libraries begin. The other rivals are limits and yardsticks.
+PEERS = re.compile(r"faiss|litert|numkong|numpy|onednn|onnxruntime|opencv|(py)?torch|usearch")
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Each contestant is timed in this many turns, between the others'; its best turn counts."""
+
+    turns: int
+    seconds_per_turn: float
+
+
+THOROUGH, BRIEF = Pace(5, 0.01), Pace(2, 0.001)
 
 
 @dataclass
@@ -48,7 +63,7 @@ class Row:
     isa: str
     suite: str
     target: str
-    reached: float  # The geometric mean of the shapes' shares of the target.
+    reached: float  # The geometric mean of the shapes' shares of the target, or the least.
     ratios: dict[str, float]  # The geometric mean against each rival.
     worst_shape: str
     worst_rival: str
@@ -73,7 +88,8 @@ def summarise(contests: Iterable[Contest]) -> list[Row]:
                 for name in [*target.rivals, *target.limit]
                 if (values := [c.ratio(name) for c in members if name in c.seconds])
             }
-            reached = geometric_mean(share for (share, _), _ in scores)
+            shares = [share for (share, _), _ in scores]
+            reached = min(shares) if target.every_shape else geometric_mean(shares)
             description = target.describe(ratios)
             worst_case = (worst.shape, rival, worst.ratio(rival))
             rows.append(Row(interface, isa, suite, description, reached, ratios, *worst_case))
@@ -87,7 +103,6 @@ def describe(contest: Contest) -> str:
 
 
 def table(rows: Iterable[Row]) -> str:
-    """Markdown that also reads well in a terminal."""
     lines = [["Reached", "Suite", "Through", "ISA", "Target", "Measured", "Worst shape"]]
     for row in rows:
         measured = ", ".join(f"{ratio:.2f}x {name}" for name, ratio in row.ratios.items())
@@ -96,8 +111,13 @@ def table(rows: Iterable[Row]) -> str:
         lines.append(
             [f"{row.reached:.0%}", row.suite, row.interface, row.isa, row.target, measured, worst]
         )
+    return markdown(lines)
+
+
+def markdown(lines: list[list[str]]) -> str:
+    """A table that also reads well in a terminal. The first line is its head."""
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
+    lines = [lines[0], ["-" * width for width in widths], *lines[1:]]
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 

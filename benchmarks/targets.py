@@ -11,6 +11,7 @@ class Target:
 
     rivals: dict[str, float]
     limit: dict[str, float] = field(default_factory=dict)
+    every_shape: bool = False  # Otherwise the geometric mean counts.
 
     def describe(self, present: Container[str]) -> str:
         def figures(goals: dict[str, float]) -> str:
@@ -18,7 +19,8 @@ class Target:
                 f"{goal:g}x {name}" for name, goal in goals.items() if name in present
             )
 
-        return " or ".join(filter(None, [figures(self.rivals), figures(self.limit)]))
+        goals = " or ".join(filter(None, [figures(self.rivals), figures(self.limit)]))
+        return f"{goals} on every shape" if self.every_shape else goals
 
 
 def general_rule(limit: str, *peers: str) -> Target:
@@ -70,6 +72,7 @@ TARGETS = [
     ),
     (r"quaternion_threads/.*", Target({"two_threads": 1.8})),
     (r"network/.*", Target({"onnxruntime": 10})),
+    (r"network/.*", Target({"onnxruntime": 5}, every_shape=True)),
     (r"network_(dense|batch)/.*", Target({"onnxruntime": 2})),
     (r"network_threads/.*", Target({"two_threads": 1.8})),
     (r"small_call/.*", Target({"two_threads": 1})),

@@ -8,6 +8,7 @@ import pytest
 from benchmarks import page
 from benchmarks.gpu import page as gpu_page
 from benchmarks.results import Contest, summarise, write_report
+from benchmarks.sweep import ratios, shapes
 
 CONTESTS = [
     Contest("Python", "avx2", "binary_gemm", "a", {"sylvite": 1, "numkong": 2, "pytorch_int8": 9}),
@@ -49,3 +50,25 @@ def test_cpu_timings_cannot_pass_for_a_gpus(tmp_path):
     write_report(tmp_path / "report.json", {"CPU": "Some CPU"}, CONTESTS)
     with pytest.raises(ValueError, match="does not hold the timings of a GPU"):
         gpu_page.write(tmp_path / "report.json", tmp_path / "page.md")
+
+
+def test_one_slow_network_misses_the_floor_however_fast_the_others_are():
+    networks = [
+        Contest("Python", "avx2", "network", name, {"sylvite": 1, "onnxruntime": time})
+        for name, time in [("a", 4), ("b", 100)]
+    ]
+    assert [row.reached for row in summarise(networks)] == pytest.approx([0.8, 2])
+
+
+def test_a_seed_fixes_the_sweeps_shapes():
+    jobs = list(shapes.jobs(1))
+    assert jobs == list(shapes.jobs(1)) and len(set(jobs) - set(shapes.jobs(2))) >= 300
+    assert all(shapes.as_text(shapes.from_text(text)) == text for _, text in jobs)
+
+
+def test_the_sweep_compares_with_the_fastest_peer_that_has_no_more_threads():
+    seconds = {"sylvite": 4, "two_threads": 2, "read_limit": 0.5, "numpy": 8, "pytorch": 12}
+    contest = Contest("Python", "avx2", "unfold", "a", seconds | {"pytorch_two_threads": 1})
+    found = [(r.threads, r.rival, r.value) for r in ratios.against_peers([contest])]
+    assert found == [(1, "numpy", 2), (2, "pytorch", 0.5)]
+    assert "1.0x, 0.50x" in ratios.operator_table([contest], ["avx2"])
