@@ -2,27 +2,82 @@
 
 #include <pthread.h>
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "runtime/halide_runtime.h"
+#include "sylvite/context.h"
 
 namespace sylvite::runtime {
 namespace {
 
+/// The pool's threads. Halide assumes that a thread always starts, and crashes if memory or a limit
+/// on processes forbids it. Loops finish on any number of threads, so the pool does without those
+/// that are missing, and tries for them again before each loop.
+class Workers {
+ public:
+  /// Halide gives every thread the same `work`.
+  void add(void (*work)(void*)) {
+    work_ = work;
+    ++missing_;
+    start_missing();
+  }
+
+  void start_missing() {
+    if (missing_ == 0) {
+      return;
+    }
+    const auto run = [](void* self) -> void* {
+      static_cast<Workers*>(self)->work_.load()(nullptr);
+      return nullptr;
+    };
+    const std::scoped_lock lock(mutex_);
+    for (; missing_ > 0 && pthread_create(&threads_[started_], nullptr, run, this) == 0;
+         --missing_) {
+      ++started_;
+    }
+  }
+
+  /// No loop may be in the pool.
+  void join_all() {
+    for (missing_ = 0; started_ > 0; --started_) {
+      pthread_join(threads_[started_ - 1], nullptr);
+    }
+  }
+
+  void forget_all() { started_ = 0; }
+
+ private:
+  std::mutex mutex_;  // Only loops in the pool take it, so it is free at a fork.
+  std::atomic<void (*)(void*)> work_{nullptr};
+  std::atomic<int> missing_{0};
+  int started_ = 0;
+  std::array<pthread_t, max_threads> threads_{};
+};
+
+constinit Workers workers;
+
 // A child process has none of the pool's threads, and would inherit its locks and queue in any
 // state. So a fork closes the pool, waits for the loops in it, and stops its threads. Loops that
 // start meanwhile wait. Each process restarts the pool when it next needs it.
+//
+// A thread that is inside a loop cannot wait for that loop. If it forks, the pool stays open, and
+// the child never uses it. If it exits, as from a signal handler, the loop will never finish.
 std::mutex pool_mutex;  // Held while the pool is closed, and briefly to enter it.
 std::atomic<int> loops_in_pool{0};
 int pool_threads = 1;
-bool exiting = false;
+bool exiting = false, abandoned = false;
 thread_local bool in_pool = false;
 
 void close_pool() {
+  if (in_pool) {
+    return;
+  }
   pool_mutex.lock();
   while (loops_in_pool.load() != 0) {
     std::this_thread::yield();
@@ -30,34 +85,49 @@ void close_pool() {
   halide_shutdown_thread_pool();
 }
 
-void reopen_pool() { pool_mutex.unlock(); }
+void reopen_pool() {
+  if (!in_pool) {
+    pool_mutex.unlock();
+  }
+}
+
+void reopen_pool_in_child() {
+  abandoned = in_pool;
+  workers.forget_all();
+  reopen_pool();
+}
 
 /// Halide tears its pool down at exit, even under a loop that a detached thread is running.
 void retire_pool() {
-  if (in_pool) {
-    return;  // A signal handler is exiting from inside a loop, which will never finish.
+  if (!in_pool) {
+    close_pool();
+    exiting = true;
+    reopen_pool();
   }
-  close_pool();
-  exiting = true;
-  reopen_pool();
 }
 
 // At load time, so that no fork can fall between the first loop and its registration.
 [[gnu::constructor(101)]] void guard_pool() {
-  pthread_atfork(close_pool, reopen_pool, reopen_pool);
+  pthread_atfork(close_pool, reopen_pool, reopen_pool_in_child);
   std::atexit(retire_pool);
 }
 
 bool enter_pool(int threads) {
-  const std::scoped_lock lock(pool_mutex);
+  if (abandoned) {
+    return false;
+  }
+  // A loop inside another must not wait for the lock, whose holder may be waiting for the outer.
+  const auto lock =
+      in_pool ? std::unique_lock(pool_mutex, std::try_to_lock) : std::unique_lock(pool_mutex);
   if (exiting) {
     return false;
   }
   ++loops_in_pool;
-  if (threads > pool_threads) {
+  if (lock.owns_lock() && threads > pool_threads) {
     pool_threads = threads;
     halide_set_num_threads(threads);
   }
+  workers.start_missing();
   return true;
 }
 
@@ -73,9 +143,9 @@ void run_on_pool(int count, const std::function<void(int)>& task) {
   };
   Task* closure = &task;
   if (enter_pool(count)) {
-    in_pool = true;
+    const bool nested = std::exchange(in_pool, true);
     halide_default_do_par_for(nullptr, call, 0, count, reinterpret_cast<uint8_t*>(&closure));
-    in_pool = false;
+    in_pool = nested;
     --loops_in_pool;
     return;
   }
@@ -85,3 +155,15 @@ void run_on_pool(int count, const std::function<void(int)>& task) {
 }
 
 }  // namespace sylvite::runtime
+
+// These two replace the weak definitions in our copy of Halide's runtime, which joins its threads
+// only to shut the whole pool down.
+
+extern "C" halide_thread* sylvite_halide_spawn_thread(void (*work)(void*), void* /*closure*/) {
+  sylvite::runtime::workers.add(work);
+  return nullptr;
+}
+
+extern "C" void sylvite_halide_join_thread(halide_thread* /*thread*/) {
+  sylvite::runtime::workers.join_all();
+}

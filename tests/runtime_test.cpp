@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <fstream>
+#include <latch>
 #include <mutex>
 #include <set>
 #include <thread>
@@ -259,16 +261,89 @@ TEST(Fork, AChildForkedDuringWorkHasThreadsOfItsOwn) {
   runtime::dispatch_probe = probe;
 }
 
+/// Whether a child of this process can multiply on three threads.
+bool a_child_multiplies() {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(BinaryGemmCase(threaded_gemm).check(Context::cpu(3)).empty() ? 0 : 1);
+  }
+  int status = -1;
+  return waitpid(child, &status, 0) == child && status == 0;
+}
+
+TEST(Fork, WaitsForALoopThatStartsAnother) {
+  const auto fork_during_loops = [] {
+    runtime::dispatch_probe = nullptr;
+    alarm(60);
+    std::atomic_flag started;
+    std::jthread busy([&] {
+      const auto task = [&](int64_t /*index*/, const Context& /*serial*/) {
+        started.test_and_set();
+        started.notify_one();
+        std::this_thread::sleep_for(std::chrono::milliseconds(20));
+        BinaryGemmCase(threaded_gemm).run(Context::cpu(3));
+      };
+      parallel_for(2, task, Context::cpu(2));
+    });
+    started.wait(false);
+    std::exit(a_child_multiplies() ? 0 : 1);
+  };
+  EXPECT_EXIT(fork_during_loops(), testing::ExitedWithCode(0), "");
+}
+
+TEST(Fork, ATaskMayFork) {
+  const auto fork_in_tasks = [] {
+    runtime::dispatch_probe = nullptr;
+    alarm(60);
+    std::atomic<int> children{0};
+    const auto task = [&](int64_t /*index*/, const Context& /*serial*/) {
+      children += a_child_multiplies() ? 1 : 0;
+    };
+    parallel_for(3, task, Context::cpu(2));
+    std::exit(children);
+  };
+  EXPECT_EXIT(fork_in_tasks(), testing::ExitedWithCode(3), "");
+}
+
+TEST(Fork, ThreadsThatCannotStartAreDoneWithoutAndStartLater) {
+  const auto work_under_a_cap = [] {
+    alarm(60);
+    // More than the C library keeps stacks for.
+    constexpr int threads = 40;
+    rlimit before{};
+    getrlimit(RLIMIT_AS, &before);
+    const rlimit no_more{0, before.rlim_max};
+    std::atomic<int> tasks{0};
+    const auto count_under_the_cap = [&] {
+      setrlimit(RLIMIT_AS, &no_more);
+      parallel_for(threads, [&](int64_t, const Context&) { ++tasks; }, Context::cpu(threads));
+      setrlimit(RLIMIT_AS, &before);
+    };
+    count_under_the_cap();
+    const bool forks = a_child_multiplies();
+    count_under_the_cap();
+    std::latch all_at_once(threads);
+    parallel_for(
+        threads, [&](int64_t, const Context&) { all_at_once.arrive_and_wait(); },
+        Context::cpu(threads));
+    std::exit(tasks == 2 * threads && forks ? 0 : 1);
+  };
+  EXPECT_EXIT(work_under_a_cap(), testing::ExitedWithCode(0), "");
+}
+
 TEST(Fork, ASignalHandlerMayExitFromInsideALoop) {
   const auto exit_inside = [] {
     alarm(60);
     const std::thread::id caller = std::this_thread::get_id();
+    std::latch caller_is_inside(1);
     runtime::Call(Context::cpu(2), 1e9)
         .for_each(64, [&](int64_t /*index*/, runtime::Call& /*call*/) {
-          std::this_thread::sleep_for(std::chrono::milliseconds(2));
           if (std::this_thread::get_id() == caller) {
+            caller_is_inside.count_down();
             std::exit(7);
           }
+          caller_is_inside.wait();
         });
   };
   EXPECT_EXIT(exit_inside(), testing::ExitedWithCode(7), "");
