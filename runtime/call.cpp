@@ -9,13 +9,6 @@
 #include "runtime/thread_pool.h"
 
 namespace sylvite::runtime {
-namespace {
-
-/// Waking a thread costs its waker several microseconds, so each must have several times that to
-/// do.
-constexpr double min_nanoseconds_per_thread = 25'000;
-
-}  // namespace
 
 Call::Call(const Context& context, double nanoseconds)
     : executor_(context.executor()),

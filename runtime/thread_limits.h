@@ -5,6 +5,10 @@
 
 namespace sylvite::runtime {
 
+/// Waking a thread costs its waker several microseconds, so each must have several times that to
+/// do. The stress tests lower this as they start, so that small calls are shared out too.
+inline constinit double min_nanoseconds_per_thread = 25'000;
+
 /// The CPUs in the calling thread's affinity mask, capped by the process's cgroup quota.
 int available_cpus();
 
