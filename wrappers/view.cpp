@@ -9,7 +9,8 @@ namespace sylvite {
 
 std::string to_string(Type type) {
   constexpr std::array kinds = {"bool", "int", "uint", "float", "bfloat", "complex"};
-  const std::string kind = kinds.at(static_cast<size_t>(type.kind));
+  const auto index = static_cast<size_t>(type.kind);
+  const std::string kind = index < kinds.size() ? kinds[index] : "unknown";
   return type == type_of<bool> ? kind : kind + std::to_string(8 * type.bytes);
 }
 

@@ -45,6 +45,13 @@ void check_same_elements(const Checks& checks, const char* name, const Shape& sh
   }
 }
 
+void check_layout(const Checks& checks, ImageLayout layout) {
+  if (layout != ImageLayout::nchw && layout != ImageLayout::nhwc) {
+    checks.fail(ErrorCode::bad_value, "layout is ", static_cast<int>(layout),
+                " but must be nchw or nhwc");
+  }
+}
+
 void check_finite(const Checks& checks, const char* name, PerChannel values) {
   const auto found =
       std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
@@ -170,7 +177,9 @@ struct [[gnu::visibility("hidden")]] NetworkBuilder::State {
 
 NetworkBuilder::NetworkBuilder(const Shape& sample, ImageLayout layout)
     : state_(std::make_unique<State>(State{++builders_made, sample, layout})) {
-  check_shape(Checks("NetworkBuilder"), "sample", sample, 3);
+  const Checks checks("NetworkBuilder");
+  check_shape(checks, "sample", sample, 3);
+  check_layout(checks, layout);
   Shape shape = sample;
   if (const int last = sample.size() - 1; last > 0) {
     // The axes of the image, and the channels.
@@ -320,7 +329,9 @@ Value NetworkBuilder::avg_pool(Value x, const PoolWindow& window) {
 }
 
 Value NetworkBuilder::flatten(Value x, ImageLayout layout) {
-  const Image image(state_->layer(Checks("flatten"), x).shape);
+  const Checks checks("flatten");
+  check_layout(checks, layout);
+  const Image image(state_->layer(checks, x).shape);
   const bool reorders = layout == ImageLayout::nchw && image.pixels() > 1 && image.channels > 1;
   return state_->append(
       {reorders ? Kind::flatten_channels_first : Kind::reshape, {image.elements()}, x.index});
@@ -348,6 +359,7 @@ Value NetworkBuilder::log_softmax(Value x) {
 Network NetworkBuilder::build(Value output, ImageLayout layout,
                               const std::optional<Shape>& sample) const {
   const Checks checks("build");
+  check_layout(checks, layout);
   Shape shape = state_->layer(checks, output, "output").shape;
   if (sample.has_value()) {
     check_same_elements(checks, "sample", *sample, max_rank - 1, shape);
