@@ -94,7 +94,8 @@ function(sylvite_write_table_headers folder)
     set(type "<${signature_${kernel}}>")
     string(APPEND kernels
            "inline constexpr runtime::Variant${type} ${kernel}_variants[] = {\n${rows_${kernel}}};\n"
-           "inline constexpr runtime::Kernel${type} ${kernel} = ${kernel}_variants;\n\n")
+           "inline constexpr runtime::Kernel${type} ${kernel}{\n"
+           "    ${kernel}_variants, std::size(${kernel}_variants)};\n\n")
   endforeach()
   list(REMOVE_DUPLICATES classes)
   list(JOIN classes "\", \"" class_names)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string_view>
 
 #include "sylvite/context.h"
@@ -22,8 +22,22 @@ struct Variant {
 };
 
 /// Every variant of one kernel. All give the same results on all shapes that the kernel takes.
+/// A std::span for each signature in the table would add a second to the build of every source.
 template <class Function>
-using Kernel = std::span<const Variant<Function>>;
+class Kernel {
+ public:
+  using Row = Variant<Function>;
+
+  constexpr Kernel(const Row* first, size_t count) : first_(first), count_(count) {}
+
+  [[nodiscard]] constexpr const Row* begin() const { return first_; }
+  [[nodiscard]] constexpr const Row* end() const { return first_ + count_; }
+  [[nodiscard]] constexpr const Row& front() const { return *first_; }
+
+ private:
+  const Row* first_;
+  size_t count_;
+};
 
 /// Lets tests and benchmarks steer and watch dispatch.
 class DispatchProbe {
