@@ -13,16 +13,13 @@ using cases::PackSpec;
 using cases::Placement;
 using cases::UnpackBitsCase;
 
-constexpr std::array one_type_of_each_size = {type_of<int8_t>, type_of<Float16>, type_of<float>,
-                                              type_of<double>};
-
 class PackBitsGpu : public OnGpu {
  protected:
   /// Dense arrays take the widest kernels that their shape allows, and padded ones the narrowest.
   void check_shape(const Shape& shape, int axis) {
     for (const Placement placement : {Placement::at_end, cases::all_placements[random_() % 4]}) {
       PackSpec spec{.shape = shape, .placement = placement};
-      for (const Type type : one_type_of_each_size) {
+      for (const Type type : cases::one_real_type_of_each_size) {
         spec.type = type;
         spec.seed = random_();
         spec.options = {.axis = axis, .zero_is_positive = spec.seed % 2 == 0};

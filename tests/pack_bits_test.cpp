@@ -23,14 +23,11 @@ using cases::PackSpec;
 using cases::Placement;
 using cases::UnpackBitsCase;
 
-constexpr std::array one_type_of_each_size = {type_of<int8_t>, type_of<Float16>, type_of<float>,
-                                              type_of<double>};
-
 class PackBits : public OnEveryPath {
  protected:
   void check_shape(const Shape& shape, int axis, int threads = 1) {
     PackSpec spec{.shape = shape};
-    for (const Type type : one_type_of_each_size) {
+    for (const Type type : cases::one_real_type_of_each_size) {
       spec.type = type;
       spec.seed = random_();
       spec.options = {.axis = axis, .zero_is_positive = spec.seed % 2 == 0};

@@ -13,16 +13,13 @@ using cases::PermuteCase;
 using cases::PermuteSpec;
 using cases::Placement;
 
-constexpr std::array one_type_of_each_size = {type_of<int8_t>, type_of<Float16>, type_of<float>,
-                                              type_of<double>, type_of<std::complex<double>>};
-
 class ReorderGpu : public OnGpu {
  protected:
   Placement any_placement() { return cases::all_placements[random_() % 4]; }
 
   /// Dense arrays take the widest kernels that their shape allows, and padded ones the narrowest.
   void check_sizes(const Shape& shape, const Shape& axes) {
-    for (const Type type : one_type_of_each_size) {
+    for (const Type type : cases::one_type_of_each_size) {
       EXPECT_TRUE(passes(PermuteCase({shape, axes, type, Placement::at_end, Placement::at_end})));
       EXPECT_TRUE(passes(PermuteCase({shape, axes, type, any_placement(), any_placement()})));
     }
@@ -74,7 +71,7 @@ TEST_F(ReorderGpu, TakesAnyPermutationOfAnyStrides) {
   for (int i = 0; i < 400; ++i) {
     PermuteSpec spec{.shape = {},
                      .axes = {},
-                     .type = one_type_of_each_size[i % 5],
+                     .type = cases::one_type_of_each_size[i % 5],
                      .in_placement = any_placement(),
                      .out_placement = any_placement(),
                      .step = i % 3 == 0 ? random_.between(-2, 3) : 1};
@@ -169,7 +166,7 @@ class ReorderLaunches : public Launches {
 };
 
 TEST_F(ReorderLaunches, AnyBatchIsOneLaunch) {
-  for (const Type type : one_type_of_each_size) {
+  for (const Type type : cases::one_type_of_each_size) {
     EXPECT_EQ(launches_of({100'000, 3, 5, 7}, {0, 2, 3, 1}, type), 1);
     EXPECT_EQ(launches_of({70'000, 32, 48}, {0, 2, 1}, type), 1);
     EXPECT_EQ(launches_of({9, 9, 9, 9, 9, 9, 9, 9}, {7, 6, 5, 4, 3, 2, 1, 0}, type), 1);

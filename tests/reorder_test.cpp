@@ -20,16 +20,13 @@ using cases::Placement;
 using runtime::ShapeClass;
 using testing::ElementsAre;
 
-constexpr std::array one_type_of_each_size = {type_of<int8_t>, type_of<Float16>, type_of<float>,
-                                              type_of<double>, type_of<std::complex<double>>};
-
 class Reorder : public OnEveryPath {
  protected:
   Placement any_placement() { return cases::all_placements[random_() % 4]; }
   Placement dense_placement() { return cases::all_placements[random_() % 2]; }
 
   static void check_sizes(PermuteSpec spec, int threads = 1) {
-    for (const Type type : one_type_of_each_size) {
+    for (const Type type : cases::one_type_of_each_size) {
       spec.type = type;
       EXPECT_TRUE(passes(PermuteCase(spec), threads));
     }
@@ -104,7 +101,7 @@ TEST_P(Reorder, TakesAnyPermutationOfAnyStrides) {
   for (int i = 0; i < 400; ++i) {
     PermuteSpec spec{.shape = {},
                      .axes = {},
-                     .type = one_type_of_each_size[i % 5],
+                     .type = cases::one_type_of_each_size[i % 5],
                      .in_placement = any_placement(),
                      .out_placement = any_placement(),
                      .step = i % 3 == 0 ? random_.between(-2, 3) : 1};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 
@@ -8,6 +9,9 @@
 #include "tests/cases/guarded_array.h"
 
 namespace sylvite::cases {
+
+inline constexpr std::array one_real_type_of_each_size = {type_of<int8_t>, type_of<Float16>,
+                                                          type_of<float>, type_of<double>};
 
 struct PackSpec {
   Shape shape;

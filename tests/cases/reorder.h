@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <complex>
 #include <cstdint>
 #include <string>
 
@@ -7,6 +9,10 @@
 #include "tests/cases/guarded_array.h"
 
 namespace sylvite::cases {
+
+inline constexpr std::array one_type_of_each_size = {type_of<int8_t>, type_of<Float16>,
+                                                     type_of<float>, type_of<double>,
+                                                     type_of<std::complex<double>>};
 
 struct PermuteSpec {
   Shape shape;  ///< Of the input.
