@@ -24,14 +24,15 @@ set(sources
   ${wrappers}
   ${gpu_wrappers})
 # A tile is kernel code, which is fast in every type of build.
-set_source_files_properties(${SYLVITE_EXTERN_TILES} PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(${SYLVITE_EXTERN_TILES} PROPERTIES
+                            COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 if(SYLVITE_SHARED)
   add_library(sylvite SHARED)
-  set_source_files_properties(${sources} PROPERTIES
-                              COMPILE_OPTIONS "-include;${CMAKE_CURRENT_LIST_DIR}/exports.h")
+  target_precompile_headers(sylvite PRIVATE ${CMAKE_CURRENT_LIST_DIR}/exports.h)
   target_link_options(sylvite PRIVATE -Xlinker --version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
   set_target_properties(sylvite PROPERTIES
+                        DISABLE_PRECOMPILE_HEADERS OFF
                         CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
                         LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/exports.map
                         VERSION ${PROJECT_VERSION}
@@ -44,6 +45,10 @@ endif()
 add_library(sylvite::sylvite ALIAS sylvite)
 target_sources(sylvite PRIVATE ${sources} ${SYLVITE_EXTERN_TILES} ${SYLVITE_GENERATED_OBJECTS})
 add_dependencies(sylvite sylvite_kernels)
+# What the public headers include. Reading it would be half the work of compiling most sources.
+set(SYLVITE_STANDARD_HEADERS <algorithm> <array> <complex> <functional> <memory> <optional> <ranges>
+                             <span> <string> <vector>)
+target_precompile_headers(sylvite PRIVATE ${SYLVITE_STANDARD_HEADERS})
 if("binary_gemm" IN_LIST SYLVITE_GPU_OPERATORS)
   include(cmake/tensor_cores.cmake)
 endif()

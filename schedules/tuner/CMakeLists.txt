@@ -17,12 +17,14 @@ target_include_directories(sylvite_tuner_system PUBLIC ${PROJECT_SOURCE_DIR})
 add_executable(sylvite_tuner builder.cpp main.cpp options.cpp plan.cpp proposals.cpp race.cpp
                              report.cpp search.cpp trial_client.cpp tuning_file.cpp verdict.cpp)
 target_link_libraries(sylvite_tuner PRIVATE sylvite_tuner_system nlohmann_json::nlohmann_json -pthread)
+target_precompile_headers(sylvite_tuner PRIVATE <filesystem> <map> ${SYLVITE_STANDARD_HEADERS})
 
 list(TRANSFORM SYLVITE_OPERATORS REPLACE ".+" "${PROJECT_SOURCE_DIR}/tests/cases/\\0_tuning.cpp"
      OUTPUT_VARIABLE patterns)
 file(GLOB suites CONFIGURE_DEPENDS ${patterns})
 add_library(sylvite_tuning_suites OBJECT ${PROJECT_SOURCE_DIR}/tests/cases/tuning.cpp ${suites})
 target_link_libraries(sylvite_tuning_suites PUBLIC sylvite_cases)
+target_precompile_headers(sylvite_tuning_suites PRIVATE ${SYLVITE_STANDARD_HEADERS})
 
 add_executable(sylvite_trial trial.cpp trial_device.cpp)
 if("baseline" IN_LIST SYLVITE_TARGETS)  # They are written for x86.

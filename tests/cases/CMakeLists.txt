@@ -5,5 +5,6 @@ foreach(operator IN LISTS SYLVITE_OPERATORS)
   endif()
 endforeach()
 target_link_libraries(sylvite_cases PUBLIC sylvite sylvite_internal)
+target_precompile_headers(sylvite_cases PRIVATE ${SYLVITE_STANDARD_HEADERS})
 # References round every step.
 target_compile_options(sylvite_cases PUBLIC -ffp-contract=off)

@@ -1,6 +1,6 @@
 """Installs the package as users do, each time into a clean environment outside the checkout.
 
-Every test compiles all the kernels again, so only the first runs without ./dev test --full.
+Generating the kernels again takes minutes, so the tests that do run only with ./dev test --full.
 """
 
 import os
@@ -16,6 +16,12 @@ ROOT = Path(__file__).resolve().parents[2]
 # Without the checkout's tools, the build must find all that it needs in pyproject.toml.
 PATH = [folder for folder in os.get_exec_path() if Path(folder).parent != Path(sys.prefix)]
 ENVIRONMENT = {**os.environ, "PATH": os.pathsep.join(PATH), "PYTHONPATH": ""}
+
+# The kernels of the finished build, whose stamps must match the sdist, and unoptimised wrappers.
+QUICKLY = [
+    f"-Ccmake.define.SYLVITE_GENERATED_FOLDER={ROOT}/build/default/generated",
+    "-Ccmake.build-type=None",
+]
 
 FIRST_USE = """
 import importlib.metadata, sys, sylvite, unittest
@@ -57,8 +63,9 @@ def install(requirement):
     return python
 
 
-def test_wheel_from_sdist(source):
-    run(sys.executable, "-m", "build", "--outdir", "dist", source)
+@pytest.mark.parametrize("settings", [QUICKLY, pytest.param([], marks=pytest.mark.full)])
+def test_wheel_from_sdist(source, settings):
+    run(sys.executable, "-m", "build", *settings, "--outdir", "dist", source)
     (wheel,) = Path("dist").glob("*.whl")
     assert ("-cp312-abi3-" in wheel.name) == (sys.version_info >= (3, 12))
     # It names a manylinux tag only if the module needs no library that a system may lack.

@@ -32,6 +32,7 @@ function(configure_module module folder)
   set_target_properties(${module} PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${folder})
 endfunction()
 configure_module(sylvite_python_module ${package})
+target_precompile_headers(sylvite_python_module PRIVATE <nanobind/ndarray.h> ${SYLVITE_STANDARD_HEADERS})
 set_source_files_properties(module.cpp PROPERTIES
                             COMPILE_DEFINITIONS SYLVITE_VERSION_TEXT="${PROJECT_VERSION}")
 
