@@ -26,7 +26,7 @@ add_library(sylvite_test_support STATIC support/support.cpp)
 target_link_libraries(sylvite_test_support PUBLIC sylvite_cases GTest::gmock nlohmann_json::nlohmann_json)
 # The suites spend their time in the cases, so optimising them only slows the build.
 target_compile_options(sylvite_test_support PUBLIC -O0)
-target_precompile_headers(sylvite_test_support PRIVATE <gmock/gmock.h> <filesystem> <complex>)
+target_precompile_headers(sylvite_test_support PRIVATE <gmock/gmock.h> <filesystem> ${SYLVITE_STANDARD_HEADERS})
 add_executable(sylvite_tests support/main.cpp ${suites})
 target_link_libraries(sylvite_tests PRIVATE sylvite_test_support)
 target_precompile_headers(sylvite_tests REUSE_FROM sylvite_test_support)
@@ -77,7 +77,7 @@ if("avx512" IN_LIST SYLVITE_TARGETS AND NOT has_vector_popcount)
            COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/emulation/run_on_bochs.py
                    --env SYLVITE_EXPECTED_ISA=avx512
                    $<TARGET_FILE:sylvite_tests> --gtest_brief=1 --gtest_filter=-*Large*:Fork.*)
-  set_tests_properties(bochs_ice_lake PROPERTIES LABELS emulated SKIP_RETURN_CODE 77)
+  set_tests_properties(bochs_ice_lake PROPERTIES LABELS emulated SKIP_RETURN_CODE 77 COST 200)
 endif()
 
 # package/check_package.py builds this one. Here it only gets a compile command, for clang-tidy.
@@ -120,6 +120,10 @@ if(NOT TARGET sylvite_pack_bits_generator OR NOT TARGET sylvite_binary_gemm_gene
   return()
 endif()
 
+if(TARGET first_layer AND SYLVITE_OPERATORS STREQUAL SYLVITE_ALL_OPERATORS)
+  add_subdirectory(docs)
+endif()
+
 if(lowest STREQUAL "baseline")
   sylvite_add_kernel(fixed_product KERNEL binary_gemm_f32 PARAMS block_m=16 SHAPE depth=1000 out=_x200)
   sylvite_add_kernel(lenient_product KERNEL binary_gemm_i32 SHAPE out=_x200 FALLBACK)
@@ -128,6 +132,7 @@ if(lowest STREQUAL "baseline")
   add_executable(custom_kernel_test programs/custom_kernel_test.cpp)
   target_link_libraries(custom_kernel_test PRIVATE fixed_product lenient_product foreign_unpack
                                                    sylvite_test_support GTest::gmock_main)
+  target_precompile_headers(custom_kernel_test REUSE_FROM sylvite_test_support)
   add_test(NAME custom_kernel COMMAND custom_kernel_test)
 endif()
 
@@ -135,4 +140,5 @@ find_package(HalideHelpers REQUIRED)
 add_halide_library(own_pipeline FROM sylvite_pack_bits_generator GENERATOR unpack_bits TARGETS cmake)
 add_executable(other_halide_user programs/other_halide_user.cpp)
 target_link_libraries(other_halide_user PRIVATE sylvite own_pipeline GTest::gtest_main)
+target_compile_options(other_halide_user PRIVATE -O0)
 add_test(NAME other_halide_user COMMAND other_halide_user)

@@ -32,7 +32,7 @@ INCLUDE_RULES = [
     ),
     (r"wrappers/include/.*", [PUBLIC]),
     (r"wrappers/python/.*", [PUBLIC, r"wrappers/python/.*"]),
-    (r"wrappers/network/.*", [PUBLIC, r"wrappers/network/.*", r"wrappers/(checks|window)\.h"]),
+    (r"wrappers/network/.*", [PUBLIC, r"wrappers/network/.*", r"wrappers/checks\.h"]),
     (
         r"wrappers/.*",
         [

@@ -86,6 +86,26 @@ def consumer():
     return sources() / "tests/package/consumer"
 
 
+def manual(page, language):
+    """The blocks of code on a page."""
+    return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text())
+
+
+def application(name, commands, source=None):
+    """A project that has the README's program, or else `source`, as `app`."""
+    project = WORK / name
+    project.mkdir()
+    (project / "app.cpp").write_text(source or manual("README.md", "cpp")[0])
+    if "project(" not in commands:
+        start = (
+            "cmake_minimum_required(VERSION 3.28)\nproject(app CXX)\nadd_executable(app app.cpp)"
+        )
+        commands = f"{start}\n{commands}"
+    (project / "CMakeLists.txt").write_text(commands)
+    shutil.copy(ROOT / "examples/digits/digits.onnx", project)
+    return project
+
+
 def linked_kernels(program):
     return set(re.findall(r" T sylvite_(\w+)_argv$", run("nm", program), flags=re.MULTILINE))
 
@@ -112,9 +132,10 @@ class Installed(unittest.TestCase):
         notices = self.prefix / "share/doc/sylvite"
         self.assertEqual((notices / "LICENSE").read_text(), (ROOT / "LICENSE").read_text())
         self.assertIn("MIT CSAIL", (notices / "Halide-LICENSE.txt").read_text())
+        checkout = rf"(?<![\w.}})>-]){re.escape(str(ROOT))}/"  # Not the end of a longer path.
         for path in self.prefix.rglob("*"):
             if path.is_file() and path.suffix != ".a":
-                self.assertNotIn(f"{ROOT}/", path.read_text(), path)
+                self.assertNotRegex(path.read_text(), checkout, path)
 
     def test_serves_an_old_cmake_and_links_only_the_operator_that_is_called(self):
         folder = build(consumer(), "consumer", self.find, *MAKE, cmake=SYSTEM_CMAKE)
@@ -147,6 +168,28 @@ class Installed(unittest.TestCase):
         one = ",".join(map(str, [0] * 112 + stroke + [0] * 112 + [1]))
         (WORK / "ones.csv").write_text(f"{one}\n" * 5)
         self.assertIn("100.0% of 1 images", run(folder / "classify_digits", "ones.csv"))
+
+    def test_builds_the_program_of_the_readme(self):
+        project = application("readme", manual("docs/installing.md", "cmake")[0])
+        run(build(project, "readme build", self.find, *NINJA) / "app")
+
+    def test_builds_the_program_of_the_tutorial(self):
+        (commands,), (source,) = (manual("docs/tutorial.md", kind) for kind in ("cmake", "cpp"))
+        project = application("tutorial", commands, source)
+        python = f"-DPython_EXECUTABLE={sys.executable}"
+        self.assertEqual(run(build(project, "app", self.find, python, *NINJA) / "app"), "1\n")
+
+    def test_accepts_the_other_commands_of_the_manual(self):
+        commands = [
+            *manual("docs/importing.md", "cmake"),
+            manual("docs/installing.md", "cmake")[2],
+            *manual("docs/tuning.md", "cmake"),
+        ]
+        project = application("manual", "".join(commands))
+        line = "scatter_patches_float32 general"
+        targets = ("baseline", "avx2", "avx512")
+        (project / "mine.txt").write_text("".join(f"target {t}\n{line}\n" for t in targets))
+        configure(project, "manual build", self.find, REUSE_GENERATORS, *NINJA)
 
     def test_explains_a_wrong_request_for_a_kernel(self):
         at_configure = {
@@ -239,6 +282,12 @@ class Subproject(unittest.TestCase):
         self.assertIn("Total Tests: 0", run(ctest, "--test-dir", folder, "--show-only"))
         run(CMAKE, "--install", folder, "--prefix", WORK / "parent installed")
         self.assertFalse((WORK / "parent installed").exists())
+
+    def test_accepts_the_commands_of_the_manual(self):
+        commands = manual("docs/installing.md", "cmake")[1]
+        commands = commands.replace("<url>", f'"file://{sources()}"').replace("<commit>", "main")
+        output = configure(application("fetch", commands), "fetch build", REUSE_GENERATORS, *NINJA)
+        self.assertIn("operators pack_bits;pack_weights;binary_gemm,", output)
 
     def test_explains_wrong_options(self):
         for options, expected in [
