@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <stdexcept>
+
 #include "tests/cases/layers.h"
 #include "tests/cases/tuning.h"
 
@@ -41,15 +44,21 @@ TuningSuite conv_suite(const TunedVariant& variant) {
   suite.limit = {Limit::multiply_add};
   suite.make_case = [](ShapeText& shape, Placement placement) {
     const int kind = shape.choice<int>("out", {{"floats", 0}, {"bits", 1}, {"pixel_bits", 2}});
+    const Shape x = shape.sizes(4);
+    const int64_t size = shape.number("k", 1), stride = shape.number("s", 1);
+    const int64_t padding = shape.number("p", 0), groups = shape.number("groups", 1);
+    const int64_t pool = shape.number("pool", 1), filters = shape.number("filters", 1);
+    if (groups > std::min(x[3], filters) ||
+        size + (pool - 1) * stride > std::min(x[1], x[2]) + 2 * padding) {
+      throw std::invalid_argument("its groups or windows do not fit its images");
+    }
     return std::make_unique<FloatConvCase>(
-        FloatConvSpec{.x = shape.sizes(4),
-                      .filters = shape.number("filters", 1),
-                      .size = shape.number("k", 1),
-                      .options = {.stride = shape.number("s", 1),
-                                  .padding = shape.number("p", 0),
-                                  .groups = shape.number("groups", 1)},
+        FloatConvSpec{.x = x,
+                      .filters = filters,
+                      .size = size,
+                      .options = {.stride = stride, .padding = padding, .groups = groups},
                       .thresholded = kind > 0,
-                      .pool = shape.number("pool", 1),
+                      .pool = pool,
                       .values = kind == 2 ? LayerValues::uint8 : LayerValues::reals,
                       .largest_weight = kind == 2 ? 1 : 0,
                       .placement = placement});

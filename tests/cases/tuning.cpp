@@ -1,6 +1,7 @@
 #include "tests/cases/tuning.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <sstream>
 #include <stdexcept>
@@ -10,12 +11,18 @@ namespace {
 
 const TuningSuites* last_registered = nullptr;
 
-int64_t whole_number(const std::string& text, const std::string& what, int64_t lowest) {
+/// An option means the same in every suite. Cases divide by these.
+constexpr std::array counts = {"k", "s", "stride", "d", "groups", "pool", "filters"};
+constexpr int32_t largest_option = 1'000'000;
+
+int64_t whole_number(const std::string& text, const std::string& what, int32_t lowest,
+                     int32_t highest) {
   int32_t value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || value < lowest) {
+  if (error != std::errc() || end != text.data() + text.size() || value < lowest ||
+      value > highest) {
     throw std::invalid_argument(what + " is \"" + text + "\" but must be a whole number from " +
-                                std::to_string(lowest) + " to " + std::to_string(INT32_MAX));
+                                std::to_string(lowest) + " to " + std::to_string(highest));
   }
   return value;
 }
@@ -28,7 +35,7 @@ ShapeText::ShapeText(std::string_view text) {
   std::getline(fields, field, ',');
   std::istringstream sizes(field + 'x');
   for (std::string size; std::getline(sizes, size, 'x');) {
-    sizes_.push_back(whole_number(size, "a size", 1));
+    sizes_.push_back(whole_number(size, "a size", 1, INT32_MAX));
   }
   while (std::getline(fields, field, ',')) {
     const size_t equals = field.find('=');
@@ -53,7 +60,8 @@ std::string ShapeText::text(const std::string& key, const std::string& absent) {
 }
 
 int64_t ShapeText::number(const std::string& key, int64_t absent) {
-  return unread_.contains(key) ? whole_number(text(key, ""), key, 0) : absent;
+  const int32_t lowest = std::ranges::find(counts, key) != counts.end() ? 1 : 0;
+  return unread_.contains(key) ? whole_number(text(key, ""), key, lowest, largest_option) : absent;
 }
 
 size_t ShapeText::index_among(const std::string& key, const std::vector<std::string>& names) {
