@@ -107,7 +107,7 @@ sylvite_environment_test(bad_threads "SYLVITE_NUM_THREADS=2x" "\"2x\" but must b
 sylvite_environment_test(no_threads "SYLVITE_NUM_THREADS=0" "\"0\" but must be a whole number")
 
 if(TARGET sylvite_tuner)
-  foreach(suite files search)
+  foreach(suite files mutations search)
     add_test(NAME tuner_${suite} COMMAND Python3::Interpreter -B -m unittest --failfast check_${suite}
              WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/tuner)
     set_property(TEST tuner_${suite} PROPERTY ENVIRONMENT SYLVITE_BUILD=${PROJECT_BINARY_DIR}

@@ -30,9 +30,14 @@ Builder::Builder(const Table& table, Search& search, Path folder)
   const std::string recipe = digest(read_file(variant.program) + join(variant.arguments));
   if (search.recipe != recipe) {
     search.recipe = recipe;
-    search.candidates.clear();
-    search.baselines.clear();
     search.seconds_spent = 0;
+    for (auto* list : {&search.candidates, &search.baselines}) {
+      for (const Candidate& stale : std::exchange(*list, {})) {
+        if (!stale.object.empty()) {
+          remove(folder_ / stale.object);  // Or it would fill a bundle for ever.
+        }
+      }
+    }
   }
   for (auto* list : {&search.candidates, &search.baselines}) {
     std::erase_if(*list, [&](const Candidate& known) { return !exists(folder_ / known.object); });

@@ -2,6 +2,7 @@
 // sylvite_trial. docs/tuning.md is its manual.
 
 #include <algorithm>
+#include <climits>
 #include <iostream>
 
 #include "schedules/tuner/builder.h"
@@ -15,6 +16,7 @@ namespace sylvite::tuner {
 namespace {
 
 constexpr double default_seconds_each = 60;
+constexpr int default_candidates_to_build = 40;
 /// A shorter search is mostly set-up, so a small budget serves fewer searches instead.
 constexpr double least_seconds_each = 15;
 
@@ -88,6 +90,10 @@ class Session {
       return;
     }
     Builder builder(table_, search, folder_);
+    if (search.parameters.empty() && options_.step != Step::baselines) {
+      std::cout << "  it has no parameters\n";
+      return;
+    }
     builder.build_rivals();
     if (options_.step == Step::baselines) {
       if (search.variant.is_on_gpu()) {
@@ -98,7 +104,8 @@ class Session {
       return;
     }
     if (options_.step == Step::build) {
-      builder.build(options_.candidates, options_.jobs, budget, room() / remaining);
+      builder.build(options_.candidates.value_or(default_candidates_to_build), options_.jobs,
+                    budget, room() / remaining);
       print_progress(search, budget);
     } else {
       build_and_measure(search, builder, budget);
@@ -131,8 +138,10 @@ class Session {
     const Budget searching(budget.left() - time_for_final(budget));
     run_heats(search, trial, folder_, searching);
     const int generation = std::max(10, 2 * options_.jobs);
-    while (builder.build(generation, options_.jobs, Budget(searching.left() * 0.6 - 0.5), room()) >
-           0) {
+    int allowed = options_.candidates.value_or(INT_MAX);
+    while (const int built = builder.build(std::min(generation, allowed), options_.jobs,
+                                           Budget(searching.left() * 0.6 - 0.5), room())) {
+      allowed -= built;
       run_heats(search, trial, folder_, searching);
       print_progress(search, budget);
     }

@@ -27,7 +27,7 @@ STEP, if not the whole search:
   --target TARGET   such as avx2 or cuda (default: the best of this CPU)
   --threads N       the threads of each timed call (default: 1)
   --jobs N          compile this many at once (default: one for each core)
-  --candidates N    how many `build` adds for each kernel and class (default: 40)
+  --candidates N    the most to add for each kernel and class (default: any; 40 for `build`)
   --bundle FOLDER   work in this folder, which another machine can measure
   --cold            start from the file's line alone, with no hint from the defaults or other lines
   --patience N      the seconds after which a candidate counts as hung (default: 10)
@@ -46,9 +46,22 @@ T positive(const std::string& name, std::string_view text, int most) {
   return value;
 }
 
+/// A space between two digits is no padding: "8 64" must not become 864.
+std::string without_spaces(const std::string& shape) {
+  std::string text;
+  for (const std::string& word : split(shape)) {
+    const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+    if (!text.empty() && is_digit(text.back()) && is_digit(word.front())) {
+      throw std::runtime_error("--shape is \"" + shape + "\" but must have an x between its sizes");
+    }
+    text += word;
+  }
+  return text;
+}
+
 void set_option(Options& options, const std::string& name, const std::string& value) {
   if (name == "shape") {
-    options.shapes.push_back(join(split(value), ""));
+    options.shapes.push_back(without_spaces(value));
   } else if (name == "seconds") {
     options.seconds = positive<double>(name, value, 1'000'000);
   } else if (name == "out") {

@@ -17,8 +17,9 @@ struct Options {
   std::string target;
   Path out, bundle, table;
   std::optional<double> seconds;
+  std::optional<int> candidates;
   double patience = 10;
-  int candidates = 40, jobs = 1, threads = 1;
+  int jobs = 1, threads = 1;
   bool is_cold = false;
 };
 

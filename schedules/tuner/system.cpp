@@ -25,6 +25,13 @@ namespace {
   throw std::system_error(error, std::generic_category(), "cannot " + action);
 }
 
+/// How long a process has been ready to run but without a core; 0 if the system does not say.
+double seconds_in_queue(pid_t id) {
+  double running = 0, waiting = 0;
+  std::ifstream("/proc/" + std::to_string(id) + "/schedstat") >> running >> waiting;
+  return waiting * 1e-9;
+}
+
 }  // namespace
 
 Words split(const std::string& text) {
@@ -94,19 +101,20 @@ Child::Child(const Words& command, const Path& folder, const Path& errors) {
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     fail("run " + command.front());
   }
+  const pid_t parent = getpid();
   id_ = fork();
   if (id_ < 0) {
     fail("run " + command.front());
   }
   if (id_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    const rlimit no_core_dump{};
+    const rlimit no_core_dump{1, 1};  // With 0, Linux would still pipe one to a crash reporter.
     setrlimit(RLIMIT_CORE, &no_core_dump);
     dup2(ends[1], STDIN_FILENO);
     dup2(ends[1], STDOUT_FILENO);
     dup2(errors.empty() ? ends[1] : open(errors.c_str(), O_CREAT | O_WRONLY | O_APPEND, 0666),
          STDERR_FILENO);
-    if (chdir(folder.c_str()) == 0) {
+    if (getppid() == parent && chdir(folder.c_str()) == 0) {
       execv(arguments.front(), arguments.data());
     }
     _exit(127);
@@ -126,7 +134,8 @@ Child::~Child() {
 bool Child::receive(double& seconds) {
   constexpr int tick_milliseconds = 50;
   for (pollfd watch{socket_, POLLIN, 0}; poll(&watch, 1, tick_milliseconds) <= 0;) {
-    seconds -= tick_milliseconds * 1e-3;
+    const double queued = seconds_in_queue(id_);
+    seconds -= tick_milliseconds * 1e-3 - (queued - std::exchange(queued_, queued));
     if (seconds <= 0) {
       throw ChildFailure(past_time_limit);
     }
@@ -151,6 +160,7 @@ void Child::reap() {
 
 std::string Child::ask(const std::string& request, double seconds) {
   const std::string line = request + '\n';
+  queued_ = seconds_in_queue(id_);
   send(socket_, line.data(), line.size(), MSG_NOSIGNAL);
   while (received_.find('\n') == std::string::npos) {
     if (!receive(seconds)) {

@@ -49,7 +49,8 @@ struct ChildFailure : std::runtime_error {
 };
 
 /// A program that answers each line of input with a line. It cannot outlive the thread that
-/// started it. Time limits leave out any time for which the tuner was suspended.
+/// started it. Time limits leave out any time for which the tuner was suspended, or the child
+/// waited for a core.
 class Child {
  public:
   /// If `errors` is empty, the child's error output is mixed with its answers.
@@ -70,6 +71,7 @@ class Child {
   pid_t id_ = 0;
   int socket_ = -1;
   std::string received_;
+  double queued_ = 0;  ///< The child's seconds of waiting for a core, when last read.
 };
 
 }  // namespace sylvite::tuner

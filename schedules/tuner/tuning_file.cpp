@@ -1,15 +1,25 @@
 #include "schedules/tuner/tuning_file.h"
 
 #include <algorithm>
+#include <cctype>
 #include <iomanip>
 #include <sstream>
+#include <string_view>
 #include <utility>
 
 namespace sylvite::tuner {
 namespace {
 
+void replace_all(std::string& text, std::string_view old, std::string_view fresh) {
+  for (size_t at = text.find(old); at != std::string::npos;
+       at = text.find(old, at + fresh.size())) {
+    text.replace(at, old.size(), fresh);
+  }
+}
+
 /// Without the comment, and with no spaces around any `=`.
-Words words_of(const std::string& line) {
+Words words_of(std::string line) {
+  replace_all(line, "\u00A0", " ");  // Text that is copied from a web page has no-break spaces.
   Words words;
   for (const std::string& word : split(line.substr(0, line.find('#')))) {
     if (!words.empty() && (word.starts_with('=') || words.back().ends_with('='))) {
@@ -19,6 +29,13 @@ Words words_of(const std::string& line) {
     }
   }
   return words;
+}
+
+bool is_name(const std::string& text, std::string_view marks) {
+  return !text.empty() && std::ranges::all_of(text, [&](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
+           marks.find(c) != std::string_view::npos;
+  });
 }
 
 void check_variant(const std::string& kernel, const std::string& shape_class,
@@ -45,7 +62,8 @@ Settings parse_settings(const Words& words) {
   Settings settings;
   for (const std::string& word : words) {
     const size_t equals = word.find('=');
-    if (std::ranges::count(word, '=') != 1 || equals == 0 || equals + 1 == word.size()) {
+    if (equals == std::string::npos || !is_name(word.substr(0, equals), "_.") ||
+        !is_name(word.substr(equals + 1), "_.+-")) {
       throw std::runtime_error('"' + word + "\" must have the form key=value");
     }
     settings[word.substr(0, equals)] = word.substr(equals + 1);
@@ -72,10 +90,8 @@ TuningFile::TuningFile(Path path, const Vocabulary& vocabulary) : path_(std::mov
   }
   if (text.find('\r') != std::string::npos) {
     line_end_ = "\r\n";
-    if (text.find('\n') == std::string::npos) {
-      std::ranges::replace(text, '\r', '\n');
-    }
-    std::erase(text, '\r');
+    replace_all(text, "\r\n", "\n");
+    replace_all(text, "\r", "\n");
   }
   if (std::ranges::count(vocabulary.targets, path_.stem().string()) != 0) {
     last_target_ = path_.stem();

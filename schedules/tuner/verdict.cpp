@@ -18,6 +18,8 @@ constexpr double worst_speedup = 0.9, overwhelming_gain = 1.5;
 /// With these, chance alone wins from one final in 16 to one in 57.
 constexpr double least_share_won = 0.8;
 constexpr int fewest_laps = 7, most_laps = 15;
+/// The race ends after these unless a challenger is ahead.
+constexpr int laps_for_report = 4;
 
 std::string today() {
   const std::time_t now = std::time(nullptr);
@@ -46,7 +48,14 @@ class Final {
         runners.push_back(rival);
       }
     }
-    while (race_.laps() < (budget.is_over() ? fewest_laps : most_laps)) {
+    const auto is_undecided = [&] {
+      const bool is_open = std::ranges::any_of(challengers, [&](const Candidate* runner) {
+        return runner->failure.empty() && incumbent_.failure.empty() &&
+               gain(*runner, searched_) > 1;
+      });
+      return is_open && race_.laps() < (budget.is_over() ? fewest_laps : most_laps);
+    };
+    while (race_.laps() < laps_for_report || is_undecided()) {
       race_.run_lap(runners);
       // The defaults are only reported, and may be very slow.
       std::erase_if(runners, [&](const Candidate* runner) {

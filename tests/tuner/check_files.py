@@ -3,17 +3,9 @@
 import os
 import re
 
-from tuner_case import BUILD, ROOT, TARGET, TunerCase, run
+from readers import LINE, Readers
+from tuner_case import BUILD, ROOT, TARGET, run
 
-LINE = "unpack_rows general streams=4 task_bytes=8192"
-READER = """
-cmake_minimum_required(VERSION 3.28)
-include("${ROOT}/cmake/kernel_table.cmake")
-include("${ROOT}/cmake/tuned_parameters.cmake")
-include("${ROOT}/generators/kernels.cmake")
-sylvite_read_tuned_parameters(${FOR})
-sylvite_write_origin(. kernel unpack_rows_general_${FOR})
-"""
 PARENT = """
 cmake_minimum_required(VERSION 3.28)
 project(parent CXX)
@@ -23,25 +15,7 @@ sylvite_add_kernel(own KERNEL ${KERNEL} TARGET x86-64-linux TUNING own.txt PARAM
 """
 
 
-class Files(TunerCase):
-    def read_as_the_build(self):
-        (self.folder / "read.cmake").write_text(READER)
-        settings = [f"-DROOT={ROOT}", f"-DFOR={TARGET}", f"-DSYLVITE_TUNING_FILE={self.out}"]
-        return run(os.environ["CMAKE"], *settings, "-P", "read.cmake", cwd=self.folder)
-
-    def settings_of_the_build(self):
-        return (self.folder / "kernel.origin").read_text().splitlines()[1].split()
-
-    def generate(self):
-        variant = self.variant("unpack_rows")
-        command = [variant["program"], "-f", "kernel", "-e", "c_header", "-o", "."]
-        return run(*command, *variant["arguments"], *self.settings_of_the_build(), cwd=self.folder)
-
-    def read_as_the_tuner(self):
-        self.variant("unpack_rows")
-        search = ["unpack_rows", "--shape", "4x64", "--seconds", "0.01", "--out", self.out]
-        return run(*self.command(*search))
-
+class Files(Readers):
     def assert_both_read_the_line(self):
         self.succeed(self.read_as_the_build())
         self.assertEqual(self.settings_of_the_build(), LINE.split()[2:])
@@ -57,6 +31,7 @@ class Files(TunerCase):
             clean,
             "\ufeff" + spaced.replace("\n", "\r\n"),
             clean.replace("\n", " # é; [a] \\ target=b\r").rstrip(),
+            clean.replace(" ", "\N{NO-BREAK SPACE}").replace("\n", "\f\r", 1),
             f"target {TARGET}\nunpack_rows general streams=1\n{LINE}\n"
             "target cuda\nunpack_rows general streams=3",
         ]:

@@ -1,5 +1,6 @@
 """The tuner's searches, on planted candidates whose fate is certain, and on real ones."""
 
+import fcntl
 import json
 import os
 import re
@@ -10,9 +11,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tuner_case import BUILD, TABLE, TARGET, TRIAL, TunerCase, run
+from tuner_case import BUILD, FULL, TABLE, TARGET, TRIAL, TunerCase, run
 
-FULL = bool(os.environ.get("SYLVITE_FULL_TESTS"))
 STAND_IN = os.environ | {"LD_LIBRARY_PATH": str(BUILD / "tests/cuda/stand_in")}
 # Two only prepare weights, and the stand-in's GPU has tensor cores.
 NOT_IN_A_CALL = r"(weight_rows_gpu|binary_filters_gpu|binary_gemm_gpu_\w+)/general"
@@ -42,7 +42,7 @@ class Planted(TunerCase):
     def test_faults_are_logged_and_dropped_and_the_sound_candidate_wins(self):
         search = self.plant("slow,crash,hang,wrong,idle,overrun,compiler_crash,none")
         self.out.write_bytes(b"# Mine.\r\ntarget neon\r\nunpack_rows general streams=1\r\n")
-        log = self.tune(*search, "--out", self.out, "--patience", "1")
+        log = self.tune(*search, "--out", self.out, "--patience", "2")
         for plant, fate in {
             "crash": "crashed",
             "hang": "ran past its time limit",
@@ -69,19 +69,37 @@ class Planted(TunerCase):
         self.assertFalse(self.out.exists())
 
     def test_a_killed_search_resumes_and_compiles_nothing_twice(self):
-        search = [*self.plant("slow,hang,none"), "--out", self.out]
+        search = [*self.plant("slow,stall,none"), "--out", self.out]
         self.tune("build", *search[:-2])
         for stop in (signal.SIGINT, signal.SIGKILL):
-            # The planted hang keeps it from finishing first.
-            command = self.command(*search, "--patience", "600")
-            with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as tuner:
-                tuner.stdout.readline()
-                self.assert_refused(run(*command), "another tuner is working")
-                tuner.send_signal(stop)
+            with subprocess.Popen(
+                self.command(*search),
+                stdout=subprocess.PIPE,
+                env=os.environ | {"STALL": "1"},  # It cannot finish first.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            ) as tuner:
+                try:
+                    tuner.stdout.readline()
+                    self.assert_refused(run(*self.command(*search)), "another tuner is working")
+                    # Only this kind of lock is never inherited, so that it ends with the tuner.
+                    with (self.bundle / "lock").open("a") as lock, self.assertRaises(OSError):
+                        fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                finally:
+                    tuner.send_signal(stop)
             self.assertEqual(tuner.returncode, -stop)
-        self.tune(*search, "--patience", "0.5")
+        self.tune(*search)
         self.assertIn("plant=none", self.out.read_text())
-        self.assertEqual(self.compiled(), ["hang", "none", "slow"])
+        self.assertEqual(self.compiled(), ["none", "slow", "stall"])
+
+    def test_a_changed_generator_discards_its_objects(self):
+        self.tune("build", *self.plant("slow,none"))
+        stale = set((self.bundle / "objects").iterdir())
+        self.tune("build", *self.plant("slow"))
+        self.assertEqual((len(stale), [path for path in stale if path.exists()]), (2, []))
+
+    def test_a_kernel_with_no_parameters_takes_no_time(self):
+        self.assertIn("it has no parameters", self.tune(*self.plant(""), "--out", self.out))
+        self.assertEqual(list((self.bundle / "objects").iterdir()), [])
 
     def test_a_bundle_is_measured_elsewhere_with_nothing_else(self):
         self.tune("build", *self.plant("slow,none"))
@@ -111,12 +129,11 @@ class Planted(TunerCase):
 class Real(TunerCase):
     def test_a_short_search_runs_from_end_to_end(self):
         self.variant("unpack_rows")
-        self.tune("build", "unpack_rows", *SMALL, "--candidates", "2")
-        log = self.tune("unpack_rows", *SMALL, "--seconds", "2", "--out", self.out)
+        log = self.tune("unpack_rows", *SMALL, "--candidates", "3", "--out", self.out)
         self.assertRegex(log, r"8x4096( +[\d.]+){4}\n(.|\n)*(kept|wrote) ")
         candidates = self.state()["candidates"]
         self.assertGreater(len({candidate["code"] for candidate in candidates}), 1)
-        self.assertTrue(any(candidate["is_checked"] for candidate in candidates))
+        self.assertGreater(sum(candidate["seconds"] > 0 for candidate in candidates), 1)
         self.assertNotIn("dropped", log)
 
     def test_both_autoschedulers_give_a_baseline(self):
@@ -144,6 +161,8 @@ class Real(TunerCase):
             (["unpack_rows", "--target", "avx3"], '"avx3"', TARGET),
             (["unpack_rows", "--seconds", "-1"], '--seconds is "-1"'),
             (["unpack_rows", "--shape", "8xq"], '"q"', "The form is"),
+            (["unpack_rows", "--shape", "8x8,axis=9999999"], "from 0 to 1000000"),
+            (["unpack_rows", "--shape", "8 64"], "an x between its sizes"),
             (["unpack_rows", "--shape", "8x8,axes=0"], 'no option "axes"'),
             (["unpack_rows", "--shape", "8x8,axis=0"], "does not run unpack_rows"),
             (["unpack_rows", "--out", "/nonexistent/x.txt"], "cannot write in /nonexistent"),

@@ -14,14 +14,16 @@ BODIES = {
     "slow": "usleep(2000); return real_argv(argv);",
     "crash": "__builtin_trap();",
     "hang": "for (;;) pause();",
+    "stall": 'while (getenv("STALL")) pause(); usleep(2000); return real_argv(argv);',
     # The fastest of all, were it ever timed.
     "idle": "return 0;",
     "wrong": "real_argv(argv); last_byte(argv)[0] ^= 2; return 0;",
     "overrun": "real_argv(argv); last_byte(argv)[1] = 1; return 0;",
     # For pack_bits, whose first search shape is the only one that has 4096 columns.
-    "overfit": "if (out(argv)->dim[0].extent != 4096) usleep(4000); return real_argv(argv);",
+    "overfit": "if (out(argv)->dim[0].extent != 4096) usleep(10000); return real_argv(argv);",
 }
 SOURCE = """
+#include <stdlib.h>
 #include <unistd.h>
 struct Dimension { int min, extent, stride, flags; };
 struct Buffer { long device, interface; char* host; long flags; int type, rank; Dimension* dim; };
@@ -58,7 +60,8 @@ SPILL = """
 def main(real, plants, *arguments):
     if "--answer" in arguments:
         for request in sys.stdin:
-            print(f"ok 0.0.0 plant slow {plants}" if "parameters" in request else "ok", flush=True)
+            parameters = plants and f"plant slow {plants}"
+            print(f"ok 0.0.0 {parameters}" if "parameters" in request else "ok", flush=True)
         return
     plant = next((word[6:] for word in arguments if word.startswith("plant=")), "slow")
     with open(real + ".log", "a") as log:

@@ -9,10 +9,15 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["SYLVITE_BUILD"])
+FULL = bool(os.environ.get("SYLVITE_FULL_TESTS"))
 TABLE = json.loads((BUILD / "tuning/kernels.json").read_text())
 TUNER = BUILD / "tuning/sylvite_tuner"
 TRIAL = BUILD / "tuning/sylvite_trial"
+# Every recent x86 CPU then builds and runs the same candidates.
+os.environ.setdefault("SYLVITE_MAX_ISA", "avx2")
 TARGET = subprocess.check_output([TRIAL], text=True).strip()
+# A search ends when its candidates do, however slow the machine.
+UNHURRIED = ("--seconds", "100000", "--patience", "600")
 
 
 def run(*command, **options):
@@ -34,7 +39,7 @@ class TunerCase(unittest.TestCase):
         return self.skipTest(f"this build lacks {kernel} for {target}")
 
     def command(self, *arguments):
-        return [TUNER, "--bundle", self.bundle, "--jobs", "1", *arguments]
+        return [TUNER, "--bundle", self.bundle, "--jobs", "1", *UNHURRIED, *arguments]
 
     def tune(self, *arguments):
         return self.succeed(run(*self.command(*arguments)))
