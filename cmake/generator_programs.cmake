@@ -26,6 +26,11 @@ function(sylvite_add_nested_generators source folder)
       list(APPEND settings -D${name}=${${name}})
     endif()
   endforeach()
+  if(CMAKE_VERSION VERSION_LESS 4.5)
+    list(APPEND settings --no-warn-unused-cli)
+  else()
+    list(APPEND settings -Wno-unused-cli)
+  endif()
   set(prefixes "")
   if(NOT CMAKE_CROSSCOMPILING)
     set(prefixes ${CMAKE_PREFIX_PATH})
@@ -48,7 +53,7 @@ function(sylvite_add_nested_generators source folder)
   message(STATUS "sylvite: configuring the generator programs in ${folder}")
   execute_process(COMMAND ${CMAKE_COMMAND} -E env ${unset}
                           ${CMAKE_COMMAND} -S ${source} -B ${folder} -G ${generator} ${settings}
-                          "-DCMAKE_PREFIX_PATH=${prefixes}" --no-warn-unused-cli
+                          "-DCMAKE_PREFIX_PATH=${prefixes}"
                   COMMAND_ERROR_IS_FATAL ANY)
 
   set(programs ${SYLVITE_ALL_PROGRAMS})
