@@ -3,7 +3,6 @@ if(NOT "avx2" IN_LIST SYLVITE_ALL_TARGETS)
 endif()
 find_package(benchmark REQUIRED)
 find_package(dnnl 3 REQUIRED)
-find_package(OpenMP REQUIRED)
 
 add_executable(sylvite_benchmarks contest.cpp limits.cpp main.cpp sweep.cpp)
 foreach(operator IN LISTS SYLVITE_OPERATORS)
@@ -11,7 +10,7 @@ foreach(operator IN LISTS SYLVITE_OPERATORS)
     target_sources(sylvite_benchmarks PRIVATE ${operator}_benchmark.cpp)
   endif()
 endforeach()
-target_link_libraries(sylvite_benchmarks PRIVATE sylvite_cases benchmark::benchmark DNNL::dnnl
-                                                 OpenMP::OpenMP_CXX)
-# conda-forge's oneDNN needs the newer C++ library that lies beside it.
+target_link_libraries(sylvite_benchmarks PRIVATE sylvite_cases benchmark::benchmark DNNL::dnnl)
+# conda-forge's oneDNN needs the newer C++ and OpenMP libraries that lie beside it.
+target_link_options(sylvite_benchmarks PRIVATE -fopenmp)
 target_link_directories(sylvite_benchmarks PRIVATE $<TARGET_FILE_DIR:DNNL::dnnl>)

@@ -1,13 +1,15 @@
 #include "benchmarks/sweep.h"
 
 #include <malloc.h>
-#include <omp.h>
 
 #include <fstream>
 #include <numeric>
 #include <sstream>
 #include <stdexcept>
 #include <utility>
+
+// Clang, and so clang-tidy, often comes without omp.h.
+extern "C" void omp_set_num_threads(int threads);
 
 namespace sylvite::benchmarks {
 namespace {
