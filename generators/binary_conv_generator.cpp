@@ -155,18 +155,18 @@ class ConvBits : public OutputStep<ConvBits> {
 class MaxPoolBits : public Generator<MaxPoolBits> {
  public:
   Input<Buffer<uint32_t, 4>> image{"image"};  // (word, x, y, n)
-  Input<Buffer<uint32_t, 1>> flip{"flip"};    // With any stride, so one word can stand in for none.
+  Input<bool> has_flip{"has_flip"};
+  Input<Buffer<uint32_t, 1>> flip{"flip"};
   Input<int32_t> size_y{"size_y"}, size_x{"size_x"}, stride_y{"stride_y"}, stride_x{"stride_x"};
   Input<int32_t> top{"top"}, left{"left"};
   Output<Buffer<uint32_t, 4>> out{"out"};
 
   void generate() {
     start_at_zero(image, flip, out);
-    flip.dim(0).set_stride(Expr());
     const Var word{"word"}, x{"x"}, y{"y"}, n{"n"};
-    BitPoolStages s =
-        pool_bits(image, flip(word), {size_x, stride_x, left, image.dim(1).extent()},
-                  {size_y, stride_y, top, image.dim(2).extent()}, {word, x, y, n}, {word, x, y, n});
+    BitPoolStages s = pool_bits(
+        image, select(has_flip, flip(word), 0), {size_x, stride_x, left, image.dim(1).extent()},
+        {size_y, stride_y, top, image.dim(2).extent()}, {word, x, y, n}, {word, x, y, n});
     out(word, x, y, n) = s.pooled(word, x, y, n);
     schedule_pool_bits_cpu(s, out);
   }

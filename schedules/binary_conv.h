@@ -26,7 +26,7 @@ Halide::Func count_tile_by_lookup(const Halide::ExternFuncArgument& patches,
 void schedule_counts_cpu(MismatchStages& s, Halide::Func out, const ConvCountParameters& parameters,
                          const Halide::Target& target);
 
-void schedule_depthwise_cpu(DepthwiseStages& s, const Halide::Func& out);
+void schedule_depthwise_cpu(DepthwiseStages& s, Halide::Func out);
 
 /// For int32 and float outputs. `has_residual` is undefined if there never is one.
 void schedule_values_cpu(ConvStages& s, Halide::Func out, const Halide::Expr& one_layer,

@@ -74,13 +74,20 @@ void schedule_counts_cpu(MismatchStages& s, Func out, const ConvCountParameters&
   }
 }
 
-void schedule_depthwise_cpu(DepthwiseStages& s, const Func& out) {
+void schedule_depthwise_cpu(DepthwiseStages& s, Func out) {
+  // The patches that share each load of the filters.
+  constexpr int tile_m = 4;
+  const Var row{"row"};
   s.masks.compute_root().unroll(s.bit);  // Inlined in the loop over taps, it crashes Halide 21.
-  s.mismatches.compute_at(out, s.m).store_in(MemoryType::Register);
-  s.mismatches.update().reorder(s.bit, s.half, s.tap);
+  s.mismatches.compute_at(out, s.m).store_in(MemoryType::Register).unroll(s.m);
+  s.mismatches.update().reorder(s.bit, s.half, s.m, s.tap).unroll(s.m);
   for (Stage stage : {Stage(out), Stage(s.mismatches), s.mismatches.update()}) {
     stage.vectorize(s.bit).unroll(s.half);
   }
+  out.specialize(out.output_buffer().dim(2).extent() >= tile_m)
+      .split(s.m, s.m, row, tile_m, TailStrategy::ShiftInwards)
+      .unroll(row)
+      .never_partition_all();
 }
 
 void schedule_values_cpu(ConvStages& s, Func out, const Expr& one_layer, const Expr& has_residual,
@@ -111,16 +118,12 @@ void schedule_bits_cpu(ConvStages& s, Func out, const Expr& one_layer, const Exp
 }
 
 void schedule_pool_bits_cpu(BitPoolStages& s, Func out) {
-  constexpr int task_rows = 16;
-  const Var word = out.args()[0], y = out.args()[2], n = out.args()[3];
-  const Var task{"task"};
-  out.split(y, task, y, task_rows, TailStrategy::GuardWithIf)
-      .parallel(task)
-      .parallel(n)
-      .never_partition_all();
+  const Var word = out.args()[0];
+  out.never_partition_all();
   s.any.compute_at(out, word).store_in(MemoryType::Register).vectorize(word);
   s.any.update().reorder(word, s.tap.x, s.tap.y).vectorize(word).never_partition_all();
-  for (const int lanes : {8, 4, 2}) {
+  // Finding a tap costs more than reading it, so a step takes several vectors.
+  for (const int lanes : {32, 16, 8, 4, 2}) {
     out.specialize(out.output_buffer().width() >= lanes)
         .vectorize(word, lanes, TailStrategy::ShiftInwards);
   }

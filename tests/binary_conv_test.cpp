@@ -188,6 +188,30 @@ TEST_P(BinaryConv, PoolsBitsOverAnyWindow) {
   EXPECT_TRUE(passes(BitPoolCase({1, {40, 2}, 1, {.size = 2}})));
 }
 
+TEST_P(BinaryConv, PoolsBitsOfWideRowsAndAcrossTiles) {
+  bool flip = false;
+  for (const auto& [images, height, width, words] : {std::array<int64_t, 4>{3, 3, 19, 1},
+                                                     {2, 4, 13, 3},
+                                                     {1, 3, 4, 17},
+                                                     {1, 3, 3, 40},
+                                                     {1, 5, 700, 2}}) {
+    for (const Window& window : {Window{.size = 2, .stride = {1, 2}},
+                                 {.size = 3, .padding = 1},
+                                 {.size = {2, 4}, .stride = {2, 3}, .padding = {1, 3, 0, 2}}}) {
+      const Placement placement = width % 2 == 0 ? Placement::at_start : Placement::at_end;
+      EXPECT_TRUE(passes(BitPoolCase({images, {height, width}, words, window, flip, placement})));
+      flip = !flip;
+    }
+  }
+}
+
+TEST_P(BinaryConv, PoolsBitsOfLargeBatchesOnAnyThreads) {
+  for (const int64_t side : {9, 150}) {
+    const Window window{.size = 3, .stride = 2, .padding = 1};
+    EXPECT_TRUE(passes(BitPoolCase({20'000 / side / 9, side, 3, window, side == 9}), 3));
+  }
+}
+
 TEST(BinaryFilters, TakeOneBitForEachWeight) {
   const std::vector<uint32_t> words(size_t{256} * 9 * 8);
   const BitImages weights(words.data(), {256, 3, 3, 8});

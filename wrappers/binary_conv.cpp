@@ -10,6 +10,7 @@
 #include "wrappers/binary_conv_filters.h"
 #include "wrappers/binary_conv_gpu.h"
 #include "wrappers/binary_conv_outputs.h"
+#include "wrappers/binary_conv_pool.h"
 #include "wrappers/binary_conv_tiles.h"
 #include "wrappers/checks.h"
 #include "wrappers/window.h"
@@ -261,23 +262,17 @@ void max_pool_bits(const BitImages& x, const View<uint32_t, 4>& out, const Windo
   checks.output({"out", out});
   checks.input({"x", x});
   check_vector(checks, "flip", flip, x.extent(3));
-  const double taps = static_cast<double>(std::min(window.size.y, x.extent(1))) *
-                      static_cast<double>(std::min(window.size.x, x.extent(2)));
-  runtime::Call call(context, taps * static_cast<double>(checks.extents("out", out.extents())) / 8);
   if (is_empty(out)) {
     return;
   }
+  const BitPooling pooling(x, out, window, flip);
+  runtime::Call call(context, pooling.estimated_nanoseconds());
   if constexpr (runtime::has_cuda) {
     if (call.on_gpu()) {
       return max_pool_bits_on_gpu(call, x, out, window, flip);
     }
   }
-  static constexpr uint32_t none = 0;
-  const auto narrow = [](int64_t value) { return static_cast<int32_t>(value); };
-  call.run(kernels::max_pool_bits, runtime::ShapeClass::general, x,
-           flip.value_or(View<const uint32_t, 1>(&none, {x.extent(3)}, {0})), narrow(window.size.y),
-           narrow(window.size.x), narrow(window.stride.y), narrow(window.stride.x),
-           narrow(window.padding.top), narrow(window.padding.left), out);
+  pooling.run(call);
 }
 
 }  // namespace sylvite

@@ -87,18 +87,54 @@ struct PatchTile {
   /// The patches are patch_pitch() words apart.
   void gather(int64_t bundle, uint32_t* patches, Corners* corners) const {
     const Channels channels{filters.first_channel(bundle), filters.bundle_channels};
-    std::array<Inside, max_tile_patches> memory;  // NOLINT(*-member-init): it is written first.
-    const Inside* end = locate(channels, patches, corners, memory.data());
-    if (end != memory.data()) {
-      gather_inside(channels, {memory.data(), end});
+    Windows windows;  // NOLINT(*-member-init): its arrays are written first.
+    locate(patches, corners, windows);
+    if (windows.inside_count > 0) {
+      gather_inside(channels, std::span(windows.inside).first(windows.inside_count));
+    }
+    if (windows.border_count > 0) {
+      gather_at_border(channels, std::span(windows.border).first(windows.border_count));
     }
   }
 
  private:
+  /// The taps of one axis that are in the image.
+  struct TapRange {
+    static TapRange of(int64_t origin, int64_t taps, int64_t dilation, int64_t image) {
+      const auto taps_before = [&](int64_t cells) {
+        cells = std::max<int64_t>(cells, 0);
+        return std::min(dilation == 1 ? cells : steps_to_cover(cells, dilation), taps);
+      };
+      const int64_t first = taps_before(-origin);
+      return {first, taps_before(image - origin) - first};
+    }
+
+    [[nodiscard]] int64_t end() const { return first + count; }
+    [[nodiscard]] bool has(int64_t tap) const {
+      return static_cast<uint64_t>(tap - first) < static_cast<uint64_t>(count);
+    }
+
+    int64_t first, count;
+  };
+
   /// A window that lies wholly in the image.
   struct Inside {
     const uint32_t* origin;
     uint8_t* patch;
+  };
+
+  /// A window that meets the padding. Its addresses may lie outside the image, so they are numbers.
+  struct AtBorder {
+    uintptr_t origin;
+    uint8_t* patch;
+    TapRange rows, columns;
+    uintptr_t source;  ///< Of the tap being gathered.
+  };
+
+  struct Windows {
+    std::array<Inside, max_tile_patches> inside;
+    std::array<AtBorder, max_tile_patches> border;
+    size_t inside_count = 0, border_count = 0;
   };
 
   /// The windows of one cell of the pool, for `count` output pixels of one row.
@@ -108,24 +144,14 @@ struct PatchTile {
     int64_t count, first_patch;
   };
 
-  /// The taps of one axis that are in the image.
-  struct TapRange {
-    TapRange(int64_t origin, int64_t taps, int64_t dilation, int64_t image)
-        : first(taps_before(-origin, taps, dilation)),
-          end(taps_before(image - origin, taps, dilation)) {}
+  /// The bytes from one pixel to another. They wrap if that is far outside the image.
+  [[nodiscard]] uintptr_t distance(int64_t rows, int64_t columns) const {
+    return (static_cast<uintptr_t>(rows) * x.stride(1) +
+            static_cast<uintptr_t>(columns) * x.stride(2)) *
+           word_bytes;
+  }
 
-    static int64_t taps_before(int64_t cells, int64_t taps, int64_t dilation) {
-      cells = std::max<int64_t>(cells, 0);
-      return std::min(dilation == 1 ? cells : steps_to_cover(cells, dilation), taps);
-    }
-
-    [[nodiscard]] bool has(int64_t tap) const { return tap >= first && tap < end; }
-
-    int64_t first, end;
-  };
-
-  /// Gathers the windows that meet the padding, and lists the others. Returns the end of the list.
-  Inside* locate(Channels channels, uint32_t* patches, Corners* corners, Inside* list) const {
+  void locate(uint32_t* patches, Corners* corners, Windows& windows) const {
     const Window& window = filters.window;
     const int64_t cells = pool.y * pool.x;
     Pixel at(first, out_size);
@@ -136,7 +162,7 @@ struct PatchTile {
         for (int64_t cell_x = 0; cell_x < pool.x; ++cell_x) {
           const int64_t left = (at.x * pool.x + cell_x) * window.stride.x - window.padding.left;
           const Run run{at.n, {top, left}, end - done, done * cells + cell_y * pool.x + cell_x};
-          list = locate(run, channels, patches, corners, list);
+          locate(run, patches, corners, windows);
         }
       }
       done = end;
@@ -146,11 +172,9 @@ struct PatchTile {
         ++at.n;
       }
     }
-    return list;
   }
 
-  Inside* locate(const Run& run, Channels channels, uint32_t* patches, Corners* corners,
-                 Inside* list) const {
+  void locate(const Run& run, uint32_t* patches, Corners* corners, Windows& windows) const {
     const Size2d span = dilated_size(filters.window);
     const int64_t cells = pool.y * pool.x, step = pool.x * filters.window.stride.x;
     const int64_t patch_bytes = filters.patch_pitch() * word_bytes;
@@ -158,8 +182,9 @@ struct PatchTile {
     corners += run.first_patch;
     const auto side = [&](int64_t i) { return run.origin.x + i * step; };
     const auto at_border = [&](int64_t i) {
-      corners[i * cells] = gather_at_border(channels, run.n, {run.origin.y, side(i)},
-                                            start + i * cells * patch_bytes);
+      corners[i * cells] =
+          list_at_border(run.n, {run.origin.y, side(i)}, start + i * cells * patch_bytes,
+                         windows.border[windows.border_count++]);
     };
     const bool rows_fit = run.origin.y >= 0 && run.origin.y + span.y <= x.extent(1);
     int64_t begin = 0, end = run.count;
@@ -172,12 +197,30 @@ struct PatchTile {
     if (begin < end) {
       const uint32_t* origin = &x(run.n, run.origin.y, side(begin), 0);
       const int64_t stride = end - begin > 1 ? step * x.stride(2) : 0;
+      Inside* list = &windows.inside[windows.inside_count];
+      windows.inside_count += end - begin;
       for (int64_t i = begin; i < end; ++i) {
         corners[i * cells].front() = no_corner;
         *list++ = {origin + (i - begin) * stride, start + i * cells * patch_bytes};
       }
     }
-    return list;
+  }
+
+  Corners list_at_border(int64_t n, Size2d origin, uint8_t* patch, AtBorder& window) const {
+    const Size2d taps = filters.window.size, dilation = filters.window.dilation;
+    const auto rows = TapRange::of(origin.y, taps.y, dilation.y, x.extent(1));
+    const auto columns = TapRange::of(origin.x, taps.x, dilation.x, x.extent(2));
+    const uintptr_t image = reinterpret_cast<uintptr_t>(x.data()) +
+                            static_cast<uintptr_t>(n) * x.stride(0) * word_bytes;
+    window = {image + distance(origin.y, origin.x), patch, rows, columns, 0};
+    if (filters.tap_sums.empty()) {
+      return {no_corner};
+    }
+    const auto entry = [&](int64_t row, int64_t column) {
+      return static_cast<int32_t>(filters.entry(row, column));
+    };
+    return {entry(rows.end(), columns.end()), entry(rows.end(), columns.first),
+            entry(rows.first, columns.end()), entry(rows.first, columns.first)};
   }
 
   /// Each move runs down the whole list, since the loops of a window are too short to be quick.
@@ -203,31 +246,26 @@ struct PatchTile {
     }
   }
 
-  [[gnu::noinline]] Corners gather_at_border(Channels channels, int64_t n, Size2d origin,
-                                             uint8_t* out) const {
+  void gather_at_border(Channels channels, std::span<AtBorder> windows) const {
     const Size2d taps = filters.window.size, dilation = filters.window.dilation;
-    const BitImages images = x;  // A copy, since a store of bytes might alias anything else.
-    const TapRange rows(origin.y, taps.y, dilation.y, images.extent(1));
-    const TapRange columns(origin.x, taps.x, dilation.x, images.extent(2));
-    const uint32_t* padding = filters.padding_pixel.data();
+    const auto padding = reinterpret_cast<uintptr_t>(filters.padding_pixel.data());
     const int64_t tap_bytes = filters.tap_bytes();
-    for (int64_t y = 0; y < taps.y; ++y) {
-      for (int64_t tap = 0; tap < taps.x; ++tap, out += tap_bytes) {
-        const uint32_t* pixel =
-            rows.has(y) && columns.has(tap)
-                ? &images(n, origin.y + y * dilation.y, origin.x + tap * dilation.x, 0)
-                : padding;
-        channels.for_each_move([=](const auto move) { move(pixel, out); });
+    for (int64_t y = 0, to = 0; y < taps.y; ++y) {
+      for (int64_t tap = 0; tap < taps.x; ++tap, to += tap_bytes) {
+        const uintptr_t from = distance(y * dilation.y, tap * dilation.x);
+        for (AtBorder& window : windows) {
+          const uintptr_t in_row = window.rows.has(y) ? window.origin + from : padding;
+          window.source = window.columns.has(tap) ? in_row : padding;
+        }
+        channels.for_each_move([=](const auto move) {
+#pragma GCC unroll 4
+          for (const AtBorder& window : windows) {
+            // NOLINTNEXTLINE(performance-no-int-to-ptr)
+            move(reinterpret_cast<const uint32_t*>(window.source), window.patch + to);
+          }
+        });
       }
     }
-    if (filters.tap_sums.empty()) {
-      return {no_corner};
-    }
-    const auto entry = [&](int64_t row, int64_t column) {
-      return static_cast<int32_t>(filters.entry(row, column));
-    };
-    return {entry(rows.end, columns.end), entry(rows.end, columns.first),
-            entry(rows.first, columns.end), entry(rows.first, columns.first)};
   }
 };
 
