@@ -23,9 +23,10 @@ using network::Workspaces;
 constexpr int64_t chunk_bytes = int64_t{384} << 10, most_chunk_bytes = int64_t{4} << 20;
 constexpr int64_t most_chunk_samples = 128;
 
-constexpr double nanoseconds_per_multiply_add = 0.002, nanoseconds_per_byte = 0.03;
 /// What makes waking a thread worth while.
 constexpr double nanoseconds_per_thread = 25'000;
+/// What repays a chunk's calls, and its pass over the weights.
+constexpr double nanoseconds_per_chunk = 100'000, least_shared_samples = 8;
 
 int64_t ceil_div(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
 
@@ -87,9 +88,7 @@ Network::State::State(std::vector<Step> steps, const Shape& input, ImageLayout i
   int64_t weight_bytes = 0, scratch_bytes = 0;
   for (const Step& step : steps_) {
     weight_bytes += step.info.weight_bytes;
-    nanoseconds_per_sample_ +=
-        nanoseconds_per_multiply_add * static_cast<double>(step.info.multiply_adds) +
-        nanoseconds_per_byte * static_cast<double>(step.output_bytes);
+    nanoseconds_per_sample_ += step.nanoseconds;
   }
   const int64_t budget = std::clamp(weight_bytes, chunk_bytes, most_chunk_bytes);
   chunk_ = std::clamp<int64_t>(budget / place_outputs(1), 1, most_chunk_samples);
@@ -201,7 +200,11 @@ void Network::State::run(const AnyConstView& x, const AnyView& out, const Contex
     const auto threads = static_cast<int64_t>(std::min<double>(useful, context.threads()));
     workers = 2 * batch > threads ? std::min(threads, batch) : 1;
   }
-  const int64_t rounds = ceil_div(batch, workers * chunk_);
+  // Short chunks let a thread that starts late, or runs on a slower core, take fewer.
+  const double short_chunk = std::clamp<double>(nanoseconds_per_chunk / nanoseconds_per_sample_,
+                                                least_shared_samples, most_chunk_samples);
+  const int64_t most = workers > 1 ? std::min(chunk_, static_cast<int64_t>(short_chunk)) : chunk_;
+  const int64_t rounds = ceil_div(batch, workers * most);
   const int64_t chunk = ceil_div(batch, workers * rounds);
 
   const Workspaces::Lease lease(workspaces_, static_cast<int>(workers), workspace_bytes_);

@@ -64,6 +64,7 @@ struct Step {
   int input = -1, residual = -1;
   int64_t output_bytes = 0;  ///< For each sample.
   int64_t scratch_bytes = 0, scratch_bytes_per_sample = 0;
+  double nanoseconds = 0;                      ///< A low estimate, for each sample.
   std::function<void(const Frame&)> run = {};  ///< Empty for step 0, which the executor does.
 };
 

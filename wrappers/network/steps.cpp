@@ -394,6 +394,11 @@ Step prepare(const Operation& operation) {
     step.info.multiply_adds =
         Image(operation.layer->shape).elements() * weights[1] * weights[2] * weights[3];
   }
+  // What a thread does in a nanosecond, at best.
+  constexpr double bytes = 32, bit_products = 512, other_products = 64;
+  step.nanoseconds = static_cast<double>(step.output_bytes) / bytes +
+                     static_cast<double>(step.info.multiply_adds) /
+                         (operation.action == Action::binary_conv ? bit_products : other_products);
   // In the order of Action.
   constexpr std::array preparations = {
       prepare_load,           prepare_float_conv, prepare_binary_conv, prepare_pointwise,
