@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "generators/cache_layout.h"
 #include "kernel_table.h"
 #include "runtime/call.h"
 #include "wrappers/binary_gemm_gpu.h"
@@ -177,8 +178,13 @@ struct Product {
     call.for_each((b.columns() - start + block - 1) / block, [&](int64_t index, Call& inner) {
       const int64_t first = start + index * block;
       const int64_t count = std::min(block, b.columns() - first);
-      const AlignedWords storage = allocate_words(panel_count(count) * panel_columns * words);
-      with_panels(inner, fill_panels(inner, b, first, count, storage.get()), first, count, launch);
+      // An aligned allocation would be a fifth of a tiny product's time.
+      alignas(line_bytes) std::array<uint32_t, 2048>
+          stack;  // NOLINT(*-member-init): written first.
+      const int64_t size = panel_count(count) * panel_columns * words;
+      const AlignedWords heap = size > std::ssize(stack) ? allocate_words(size) : nullptr;
+      uint32_t* storage = heap != nullptr ? heap.get() : stack.data();
+      with_panels(inner, fill_panels(inner, b, first, count, storage), first, count, launch);
     });
   }
 
