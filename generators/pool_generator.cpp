@@ -5,6 +5,7 @@
 
 #include "generators/common.h"
 #include "generators/pool.h"
+#include "generators/pool_running.h"
 #include "schedules/pool.h"
 
 namespace sylvite {
@@ -80,6 +81,35 @@ class Pool : public Generator<Pool> {
   WindowStages stages_;
 };
 
+/// Averages windows along rows of columns that are already summed, in one or more parts.
+class RunningMean : public Generator<RunningMean> {
+ public:
+  Input<Buffer<uint16_t, 5>> totals{"totals"};  // (channel, column, part, row, image)
+  Input<int32_t> window{"window"}, stride{"stride"}, left{"left"};
+  /// The columns that a divisor counts, which may reach into the padding.
+  Input<int32_t> first_counted{"first_counted"}, end_counted{"end_counted"};
+  /// Both are for one column: the total that stands for 0, and the ratio's denominator.
+  Input<int32_t> bias{"bias"};
+  Input<int64_t> numerator{"numerator"}, denominator{"denominator"};
+  Input<uint8_t> flip{"flip"}, out_zero{"out_zero"}, lowest{"lowest"}, highest{"highest"};
+  Output<Buffer<uint8_t, 4>> out{"out"};
+
+  void generate() {
+    start_at_zero(totals, out);
+    RunningStages s = running_sums(totals);
+    const Expr width = totals.dim(1).extent(), start = s.column * stride - left;
+    const Expr first = clamp(start, 0, width), end = clamp(start + window, 0, width);
+    const Expr total =
+        s.before(s.channel, end, s.row, s.image) - s.before(s.channel, first, s.row, s.image);
+    const Expr counted = min(start + window, end_counted) - max(start, first_counted);
+    const Expr mean = rounded_quotient(cast<int32_t>(total) - (end - first) * bias, numerator,
+                                       denominator * counted);
+    out(s.channel, s.column, s.row, s.image) =
+        cast<uint8_t>(clamp(mean + out_zero, lowest, highest)) ^ flip;
+    schedule_running_cpu(s, out);
+  }
+};
+
 /// Copies pixels from one spacing to another.
 class PickPixels : public Generator<PickPixels> {
  public:
@@ -99,4 +129,5 @@ class PickPixels : public Generator<PickPixels> {
 }  // namespace sylvite
 
 HALIDE_REGISTER_GENERATOR(sylvite::Pool, pool)
+HALIDE_REGISTER_GENERATOR(sylvite::RunningMean, running_mean)
 HALIDE_REGISTER_GENERATOR(sylvite::PickPixels, pick_pixels)

@@ -4,6 +4,7 @@
 #include <Halide.h>
 
 #include "generators/pool.h"
+#include "generators/pool_running.h"
 #include "schedules/tunable.h"
 
 namespace sylvite {
@@ -28,6 +29,8 @@ void schedule_windows_cpu(WindowStages& s, Halide::Func out, const Halide::Image
                           const Shortcuts& shortcuts, const PoolParameters& parameters);
 
 void schedule_long_runs_cpu(WindowStages& s, Halide::Func out, const PoolParameters& parameters);
+
+void schedule_running_cpu(RunningStages& s, Halide::Func out);
 
 void schedule_pick_pixels_cpu(Halide::Func out, const Halide::ImageParam& x);
 

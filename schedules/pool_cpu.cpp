@@ -78,6 +78,22 @@ void schedule_long_runs_cpu(WindowStages& s, Func out, const PoolParameters& par
   s.parts.update().reorder(s.part, s.taps.y, s.taps.z);
 }
 
+void schedule_running_cpu(RunningStages& s, Func out) {
+  // Pixels have few channels here, so the lanes are columns, and the channels share their divisors.
+  constexpr int lanes = 4;
+  const Var lane{"lane"};
+  out.never_partition_all();
+  out.specialize(out.output_buffer().height() >= lanes)
+      .split(s.column, s.column, lane, lanes, TailStrategy::ShiftInwards)
+      .reorder(lane, s.channel, s.column)
+      .vectorize(lane);
+  s.before.compute_at(out, s.row)
+      .hoist_storage_root()
+      .reorder_storage(s.column, s.channel)
+      .reorder(s.column, s.channel);
+  s.before.update().reorder(s.step, s.channel);
+}
+
 void schedule_pick_pixels_cpu(Func out, const ImageParam& x) {
   const Var channel = out.args()[0];
   const Var column = out.args()[1];

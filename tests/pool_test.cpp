@@ -129,6 +129,32 @@ TEST_P(Pool, MatchesWithWideBorders) {
   }
 }
 
+/// Every window meets the edge, which takes running sums. Some heights take two parts of them.
+TEST_P(Pool, MatchesWithWindowsAsWideAsTheImage) {
+  cases::Random random(7);
+  for (int i = 0; i < 12; ++i) {
+    const int64_t width = 21 + 4 * i, height = i == 3 ? 260 : 2;
+    const Padding padding(i % 2, width - 1, 0, width - 1 - i);
+    PoolSpec spec = cases::varied({1 + i % 2,
+                                   height,
+                                   width,
+                                   1 + i / 8,
+                                   false,
+                                   {Size2d(height, width), 1 + i / 9, padding, true}},
+                                  random);
+    spec.options.count_include_pad = false;
+    EXPECT_TRUE(passes(PoolCase(spec)));
+  }
+  constexpr float least = std::numeric_limits<float>::min();
+  for (const float scale : {least, 0.004F, 0.5F, 1.0F, 63.9F, 1 / least}) {
+    for (const bool counts_padding : {false, true}) {
+      const PoolOptions options{
+          Size2d(2, 71), 1, {1, 70}, false, counts_padding, Quantization{scale, 40, 1.0F, 99}};
+      EXPECT_TRUE(passes(PoolCase({1, 2, 20, 1, /*is_max=*/false, options})));
+    }
+  }
+}
+
 TEST_P(Pool, MatchesOnLargeOverlappingWindowsAcrossTiles) {
   for (const int threads : {1, 3}) {
     check_both_reductions({1, 300, 300, 1, false, {Size2d(270, 100), Size2d(9, 4), 20, true}},

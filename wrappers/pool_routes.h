@@ -190,6 +190,32 @@ void fill_margins(const Images<Total>& totals, int64_t first, int64_t count, Tot
   }
 }
 
+/// Each window over an edge is a region of its own, which pays for a call and for all its taps.
+/// Running sums cost more for each output, but nothing for the width. Costs are about nanoseconds.
+inline bool suits_running_sums(const Sweep& across, int64_t rows, int64_t channels) {
+  constexpr int64_t cost_of_a_call = 100, cost_of_an_output = 5, lanes = 16;
+  const int64_t overhang = (across.outputs - 1) * across.stride + across.window - across.size;
+  const int64_t at_edges = std::min(overhang / across.stride, across.outputs);
+  const int64_t tap = channels < few_channels ? channels : (channels - 1) / lanes + 1;
+  return at_edges * (cost_of_a_call + rows * across.span(1) * tap) >
+         rows * channels * (cost_of_an_output * across.outputs + across.size);
+}
+
+/// Averages the rows of `down` from `totals`, which has `parts` rows for each.
+inline void average_running(runtime::Call& call, const Job& job, const Arithmetic& a,
+                            const Run& down, const Images<uint16_t>& totals, int64_t parts) {
+  const auto narrow = [](int64_t value) { return static_cast<int32_t>(value); };
+  const auto [size, window, stride, before, after, outputs] = job.across;
+  const View<const uint16_t, 5> in_parts(totals.data(), {totals.extent(image_axis), down.count,
+                                                         parts, size, totals.extent(channel_axis)});
+  call.run(kernels::pool_running_mean, runtime::ShapeClass::general, in_parts, narrow(window),
+           narrow(stride), narrow(before), narrow(a.counts_padding ? -before : 0),
+           narrow(a.counts_padding ? size + after : size), narrow(down.taps * a.zero),
+           static_cast<int64_t>(a.ratio.numerator),
+           static_cast<int64_t>(a.ratio.denominator) * down.divisor, a.flip, a.out_zero, a.lowest,
+           a.highest, job.out.slice(row_axis, down.first, down.count));
+}
+
 /// Reduces columns to `Total`s, in as many parts as keep those from overflowing, and then rows.
 template <class Total>
 void pool_separably(runtime::Call& call, const Job& job, const Arithmetic& a) {
@@ -217,6 +243,11 @@ void pool_separably(runtime::Call& call, const Job& job, const Arithmetic& a) {
                  KernelViews(windows_of(job.x, rows, every_column),
                              part_totals.slice(column_axis, margin, width)),
                  {.is_max = a.is_max, .flip = a.flip}, {});
+    }
+    if constexpr (std::is_same_v<Total, uint16_t>) {
+      if (suits_running_sums(padded.across, images * down.count, channels)) {
+        return average_running(call, padded, a, down, totals, parts);
+      }
     }
     pool_rows(call, padded, a, down, totals, {0, down.count, 0, parts, parts, 1});
   });

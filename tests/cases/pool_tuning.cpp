@@ -19,6 +19,10 @@ void add_shapes(TuningSuite& suite, const TunedVariant& variant) {
       suite.held_out.insert(suite.held_out.end(),
                             {"16x55x55x96,k=3,s=2" + layout, "16x57x57x100,k=2" + layout});
     }
+  } else if (variant.has("running")) {
+    suite.search = {"1x64x20x3,k=201,s=1,p=100", "1x100x30x1,k=255,s=1,p=127"};
+    suite.held_out = {"1x50x24x2,k=221,s=1,p=110"};
+    suite.edges = {"1x3x9x2,k=41,s=1,p=20", "1x2x3x1,k=15,s=1,p=7"};
   } else if (variant.has("long_sum")) {
     suite.search = {"1x3000x40x1,k=40,s=1", "1x2000x64x1,k=64,s=1"};
     suite.held_out = {"1x2500x50x1,k=50,s=1"};
