@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "generators/bit_layout.h"
+#include "generators/hamming_layout.h"
 
 namespace sylvite {
 
@@ -20,6 +21,24 @@ inline Halide::Expr hit_word(const Halide::Func& dots, const Halide::Expr& floor
     elements[i] = dots(word * word_bits + i, m);
   }
   return reinterpret<uint32_t>(Internal::Shuffle::make_concat(elements) > floor);
+}
+
+struct PlaceStages {
+  Halide::Var query{"query"}, row{"row"};
+  Halide::RDom other;
+  Halide::Func keys{"keys"}, places{"places"};
+};
+
+/// The place of each of at most group_rows rows in a query's result: how many rows are nearer, or
+/// as near and earlier.
+inline PlaceStages count_places(const Halide::Func& dots, const Halide::Expr& rows) {
+  using namespace Halide;
+  static_assert(int64_t{max_depth_bits} * group_rows < INT32_MAX);
+  PlaceStages s;
+  s.keys(s.query, s.row) = dots(s.query, s.row) * group_rows - s.row;
+  s.other = RDom(0, rows, "other");
+  s.places(s.query, s.row) += select(s.keys(s.query, s.other) > s.keys(s.query, s.row), 1, 0);
+  return s;
 }
 
 /// The bits of a byte in the opposite order.

@@ -88,6 +88,21 @@ class HammingHits : public Generator<HammingHits> {
   }
 };
 
+/// Sorts a short database for many queries at once.
+class HammingPlaces : public Generator<HammingPlaces> {
+ public:
+  Input<Buffer<int32_t, 2>> dots{"dots"};  // (query, row)
+  Output<Buffer<int32_t, 2>> out{"out"};
+
+  void generate() {
+    start_at_zero(dots, out);
+    out.dim(0).set_extent(out.dim(0).extent() / placed_queries * placed_queries);
+    PlaceStages s = count_places(dots, out.height());
+    out(s.query, s.row) = s.places(s.query, s.row);
+    schedule_places_cpu(s, out);
+  }
+};
+
 /// Turns the bytes of pack_bits into those of pack_bytes.
 class ReverseBits : public Generator<ReverseBits> {
  public:
@@ -109,4 +124,5 @@ class ReverseBits : public Generator<ReverseBits> {
 
 HALIDE_REGISTER_GENERATOR(sylvite::HammingScan, hamming_scan)
 HALIDE_REGISTER_GENERATOR(sylvite::HammingHits, hamming_hits)
+HALIDE_REGISTER_GENERATOR(sylvite::HammingPlaces, hamming_places)
 HALIDE_REGISTER_GENERATOR(sylvite::ReverseBits, reverse_bits)

@@ -7,4 +7,7 @@ namespace sylvite {
 /// rows of a group that may be among the nearest are the bits of one 64-bit word.
 inline constexpr int group_rows = 64;
 
+/// The places of rows in the results are found for this many queries at a time.
+inline constexpr int placed_queries = 16;
+
 }  // namespace sylvite

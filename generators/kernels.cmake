@@ -61,6 +61,7 @@ foreach(bits 64 128 256)
   sylvite_kernel(hamming_scan_${bits} GENERATOR hamming_scan POPCOUNT PARAMS row_bits=${bits})
 endforeach()
 sylvite_kernel(hamming_hits GENERATOR hamming_hits)
+sylvite_kernel(hamming_places GENERATOR hamming_places)
 sylvite_kernel(reverse_bits GENERATOR reverse_bits)
 
 sylvite_operator(reorder)

@@ -2,6 +2,7 @@
 
 #include <Halide.h>
 
+#include "generators/hamming.h"
 #include "generators/mismatch_count.h"
 #include "schedules/tunable.h"
 
@@ -23,6 +24,8 @@ Halide::Func scan_by_lookup(const Halide::ExternFuncArgument& query,
 /// The search's kernels work on one tile, so they are serial.
 void schedule_scan_cpu(MismatchStages& s, Halide::Func dots, bool dense_rows,
                        const HammingScanParameters& parameters);
+
+void schedule_places_cpu(PlaceStages& s, Halide::Func out);
 
 void schedule_reverse_bits_cpu(Halide::Func out, const Halide::Target& target);
 

@@ -41,6 +41,16 @@ void schedule_scan_cpu(MismatchStages& s, Func dots, bool dense_rows,
   }
 }
 
+void schedule_places_cpu(PlaceStages& s, Func out) {
+  const Var lane{"lane"};
+  out.split(s.query, s.query, lane, placed_queries, TailStrategy::RoundUp)
+      .reorder(lane, s.row, s.query)
+      .vectorize(lane);
+  s.keys.compute_at(out, s.query).bound_storage(s.row, group_rows).vectorize(s.query);
+  s.places.compute_at(out, s.row).store_in(MemoryType::Register).vectorize(s.query);
+  s.places.update().reorder(s.query, s.other).vectorize(s.query).unroll(s.other, 2);
+}
+
 void schedule_reverse_bits_cpu(Func out, const Target& target) {
   const Var x = out.args()[0];
   for (int lanes = target.natural_vector_size<uint8_t>(); lanes >= 8; lanes /= 2) {

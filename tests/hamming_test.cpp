@@ -78,6 +78,21 @@ TEST_P(Hamming, TakesEmptyOperands) {
 
 TEST_P(Hamming, TakesSeveralBlocksOfQueries) { EXPECT_TRUE(passes(SearchCase({601, 70, 4, 3}))); }
 
+TEST_P(Hamming, SortsAShortDatabaseForManyQueries) {
+  using enum SearchRows;
+  int turn = 0;
+  for (const auto& [queries, rows, length, k] : {std::array<int64_t, 4>{3, 1, 0, 2},
+                                                 {300, 7, 33, 3},
+                                                 {17, 64, 8, 64},
+                                                 {129, 37, 5, 40},
+                                                 {64, 10, 32, 1}}) {
+    for (const SearchRows contents : {random, duplicated, opposite}) {
+      EXPECT_TRUE(passes(SearchCase({queries, rows, length, k, type_of<uint8_t>, contents,
+                                     std::nullopt, all_placements[turn++ % 4]})));
+    }
+  }
+}
+
 TEST_P(Hamming, GivesTheSameOnAnyThreads) {
   // Threads share the rows, then the queries, then both.
   EXPECT_TRUE(passes(SearchCase({1, 60'000, 32, 50, type_of<uint8_t>, SearchRows::duplicated}), 3));

@@ -10,6 +10,7 @@
 #include "sylvite/binary_gemm.h"
 #include "sylvite/pack_bits.h"
 #include "wrappers/checks.h"
+#include "wrappers/hamming_short.h"
 #include "wrappers/hamming_threads.h"
 
 namespace sylvite {
@@ -185,7 +186,10 @@ void hamming_topk(const AnyConstView& queries, const AnyConstView& database, int
                                reinterpret_cast<const uint8_t*>(mask.data()),
                                std::min(k, database.extent(0))};
   const hamming::Results results{as_matrix<int32_t>(distances), as_matrix<int64_t>(indices)};
-  Call call(context, hamming::estimated_nanoseconds(search, query_rows.extent(0)));
+  const hamming::ShortSearch short_search{search, query_rows, results};
+  Call call(context, short_search.suits()
+                         ? short_search.nanoseconds(query_rows.extent(0))
+                         : hamming::estimated_nanoseconds(search, query_rows.extent(0)));
   if (is_empty(distances)) {
     return;
   }
@@ -195,7 +199,11 @@ void hamming_topk(const AnyConstView& queries, const AnyConstView& database, int
     }
     return;
   }
-  hamming::Teams(search, query_rows, call).run(call, results, options.checkpoint);
+  if (short_search.suits()) {
+    short_search.run(call, options.checkpoint);
+  } else {
+    hamming::Teams(search, query_rows, call).run(call, results, options.checkpoint);
+  }
 }
 
 Shape pack_bytes_shape(const Shape& x) {

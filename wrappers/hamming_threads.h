@@ -33,6 +33,9 @@ struct Results {
   }
 };
 
+/// About how long threads work between checkpoints.
+inline constexpr double round_nanoseconds = 5'000'000;
+
 /// At best, one thread reads 32 bytes in a nanosecond, or compares 128 with a query.
 inline double nanoseconds_per_row(int64_t queries, int64_t row_bytes) {
   return static_cast<double>(row_bytes + 8) * (static_cast<double>(queries) / 128 + 1.0 / 32);
@@ -112,9 +115,8 @@ class Teams {
   /// candidates would outgrow this much memory.
   static constexpr int64_t short_block = 64, max_block = 512;
   static constexpr int64_t block_bytes = int64_t{8} << 20;
-  /// A member of a team claims rows for about this long at a time, and a round lasts about so long.
+  /// A member of a team claims rows for about this long at a time.
   static constexpr double claim_nanoseconds = 10'000;
-  static constexpr double round_nanoseconds = 5'000'000;
 
   /// Every team reads all the rows, and every member selects k of them. This balances the two.
   static int64_t least_block(const Search& search) {

@@ -33,6 +33,11 @@ TuningSuite suite_for(const TunedVariant& variant) {
   suite.held_out.insert(suite.held_out.end(), {"3x20001x96", "1x700001x64", "1x5000x100"});
   suite.edges.insert(suite.edges.end(), {"1x300x17,k=300", "1x300x33,k=300", "2x130x48,k=130",
                                          "1x130x61,k=130", "1x65x8999,rows=opposite"});
+  if (variant.has("places")) {
+    suite.search = {"1000x10x32", "1000x64x32"};
+    suite.held_out = {"777x43x16"};
+    suite.edges = {"3x1x8", "17x63x8"};
+  }
   suite.limit = {Limit::read, 1.0 / 8};
   suite.make_case = [](ShapeText& shape, Placement placement) {
     const Shape sizes = shape.sizes(3);
