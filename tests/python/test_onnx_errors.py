@@ -33,6 +33,9 @@ REFUSED = {
     "infinite or NaN": lambda g: g.Conv(g.x, g.signs(1, 2, 1, 1) * np.nan),
     "is empty": lambda g: g.Conv(g.x, g.signs(1, 2, 5, 5)),
     "dilated pooling": lambda g: g.MaxPool(g.x, kernel_shape=[2, 2], dilations=[2, 2]),
+    "both pads and": lambda g: g.MaxPool(g.x, kernel_shape=[2, 2], pads=[1] * 4, auto_pad="VALID"),
+    "must be 0 or 1": lambda g: g.MaxPool(g.x, kernel_shape=[2, 2], ceil_mode=2),
+    "must not be larger": lambda g: g.Add(g.Sub(g.Relu(g.numbers(4)), g.Tanh(g.x)), g.Tanh(g.x)),
     "kernel_shape": lambda g: g.MaxPool(g.x),
     "'reflect'": lambda g: g.Pad(g.x, [0, 0, 1, 1] * 2, mode="reflect"),
     "batch must stay the first": lambda g: g.Reshape(g.x, [-1, 16]),
@@ -80,6 +83,20 @@ def test_a_joined_constant_must_be_uniform():
     g = Graph(4, batch=1)
     with pytest.raises(ValueError, match="one number throughout"):
         g.load(g.Concat(g.x, np.float32([[1, 2]]), axis=1))
+
+
+def test_a_split_has_as_many_outputs_as_it_says():
+    g = Graph(4, opset=18)
+    with pytest.raises(ValueError, match=f"num_outputs is {2**62} but it has 1"):
+        g.load(g.Split(g.x, axis=1, num_outputs=2**62))
+
+
+def test_an_old_batch_norm_that_gives_statistics_is_in_training_mode():
+    g = Graph(4, opset=13)
+    y = g.batch_norm(g.x, 4)
+    g.nodes[-1].output.extend(["mean", "variance", "saved_mean", "saved_variance"])
+    with pytest.raises(ValueError, match="training mode"):
+        g.load(y)
 
 
 def test_outputs():

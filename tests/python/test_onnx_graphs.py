@@ -265,6 +265,11 @@ ON_IMAGES = {
     "pad_channels": lambda g, x: g.Pad(x, [0, 1, 0, 0, 0, 2, 0, 0], 2.0),
     "subsample": lambda g, x: g.Slice(x, [0, 0], [99, 99], [2, 3], [2, 3]),
     "reverse_channels": lambda g, x: g.Slice(x, [-1], [-99], [1], [-1]),
+    "reverse_from_before": lambda g, x: g.Slice(x, [-99], [-99], [1], [-1]),
+    "sum_of_nothing": lambda g, x: g.ReduceSum(x, noop_with_empty_axes=1),
+    "dequantized": lambda g, x: g.Mul(
+        x, g.DequantizeLinear(g.Cast([3], to=onnx.TensorProto.INT8), 0.5)
+    ),
     "max_pool": lambda g, x: g.MaxPool(x, kernel_shape=[3, 2], pads=[1, 0, 1, 1], strides=[2, 1]),
     "ceil_mode": lambda g, x: g.MaxPool(x, **POOL, ceil_mode=1),
     "ceil_mode_in_padding": lambda g, x: g.MaxPool(x, **POOL, ceil_mode=1, pads=[1] * 4),

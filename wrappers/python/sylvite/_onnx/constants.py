@@ -8,18 +8,12 @@ import numpy.typing as npt
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from .graph import Node
+from .graph import POINTWISE, Node
 
 Array = npt.NDArray[Any]
 
 MAX_ELEMENTS = 2**27  # Of a folded constant, and of one sample of any other tensor.
 
-POINTWISE = {
-    *("Abs", "Add", "And", "BipolarQuant", "Cast", "Ceil", "Clip", "Div", "Equal", "Exp", "Floor"),
-    *("Greater", "GreaterOrEqual", "HardSigmoid", "LeakyRelu", "Less", "LessOrEqual", "Log", "Max"),
-    *("Min", "Mod", "Mul", "Neg", "Not", "Or", "Pow", "Reciprocal", "Relu", "Round", "Sigmoid"),
-    *("Quant", "Sign", "Sqrt", "Sub", "Sum", "Tanh", "Where", "Xor"),
-}
 # Each of these is deterministic, and takes time in proportion to its inputs and output.
 FOLDABLE = POINTWISE | {
     *("CastLike", "Concat", "Constant", "ConstantOfShape", "DequantizeLinear", "Expand", "Flatten"),
@@ -56,6 +50,8 @@ def output_shape(node: Node, inputs: list[Array | None]) -> tuple[int, ...]:
         if not len(arrays) == len(inputs) == count:
             raise ValueError(f"it must have {count} inputs")
         return np.broadcast_shapes(*(array.shape for array in arrays.values()))
+    if (parts := node.get("num_outputs", len(proto.output))) != len(proto.output):
+        raise ValueError(f"num_outputs is {parts} but it has {len(proto.output)} outputs")
     types = {
         name: onnx.helper.make_tensor_type_proto(
             onnx.helper.np_dtype_to_tensor_dtype(a.dtype), a.shape
@@ -95,4 +91,6 @@ def fold(node: Node, inputs: list[Array | None]) -> Array:
         x, scale, zero_point, bits = (array.astype(np.float32) for array in arrays.values())
         return np.asarray((quantize(node, x / scale + zero_point, bits) - zero_point) * scale)
     graph = onnx.GraphProto(node=[proto], output=[onnx.ValueInfoProto(name="y")])
-    return np.asarray(ReferenceEvaluator(graph, opsets={"": node.opset}).run(None, arrays)[0])
+    # The reference lacks this operator's early versions, which the later one extends.
+    opset = max(node.opset, 19) if node.op == "DequantizeLinear" else node.opset
+    return np.asarray(ReferenceEvaluator(graph, opsets={"": opset}).run(None, arrays)[0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import graphlib
 import itertools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -22,6 +22,12 @@ INPUT_TYPES: dict[int, type[np.generic]] = {
 }
 QONNX_DOMAINS = {"onnx.brevitas", "qonnx.custom_op.general", "finn.custom_op.general"}
 QONNX_OPERATORS = {"BipolarQuant": "BipolarQuant", "Quant": "Quant", "IntQuant": "Quant"}
+POINTWISE = {
+    *("Abs", "Add", "And", "BipolarQuant", "Cast", "Ceil", "Clip", "Div", "Equal", "Exp", "Floor"),
+    *("Greater", "GreaterOrEqual", "HardSigmoid", "LeakyRelu", "Less", "LessOrEqual", "Log", "Max"),
+    *("Min", "Mod", "Mul", "Neg", "Not", "Or", "Pow", "Reciprocal", "Relu", "Round", "Sigmoid"),
+    *("Quant", "Sign", "Sqrt", "Sub", "Sum", "Tanh", "Where", "Xor"),
+}
 
 
 @dataclass
@@ -61,6 +67,14 @@ class Node:
         return ValueError(f"cannot run node '{self.name}' ({self.op}): {reason}")
 
 
+class Cancellation(NamedTuple):
+    """A bypassed sum, the term that stands for it, and what gave the other term its shape."""
+
+    node: Node
+    kept: str
+    sources: set[str]
+
+
 @dataclass
 class Graph:
     input: str
@@ -70,6 +84,8 @@ class Graph:
     constants: dict[str, npt.NDArray[Any]]
     nodes: list[Node]
     output: str
+    cancellations: list[Cancellation]
+    stored_shapes: dict[str, tuple[int, ...]]  # Of unused constants too.
 
 
 def read_graph(model: Model, output: str | None) -> Graph:
@@ -93,7 +109,7 @@ def read_graph(model: Model, output: str | None) -> Graph:
         if part == 0 or proto.op_type == "Split"
     ]
     output = _choose_output(graph, nodes, output)
-    nodes, output = _simplify(_needed(nodes, output, {*tensors, *inputs}), output)
+    nodes, output, cancellations = _simplify(_needed(nodes, output, {*tensors, *inputs}), output)
     nodes = _needed(nodes, output, {*tensors, *inputs})
 
     used = {output, *(name for node in nodes for name in node.inputs)}
@@ -105,7 +121,9 @@ def read_graph(model: Model, output: str | None) -> Graph:
     names = [name for name in inputs if name in used]
     if len(names) != 1:
         raise ValueError(f"the output depends on {_listing(names)} but must depend on one input")
-    return Graph(names[0], *_describe_input(inputs[names[0]]), constants, nodes, output)
+    shapes = {name: tuple(tensor.dims) for name, tensor in tensors.items()}
+    described = _describe_input(inputs[names[0]])
+    return Graph(names[0], *described, constants, nodes, output, cancellations, shapes)
 
 
 def _listing(names: list[str]) -> str:
@@ -169,22 +187,37 @@ def _needed(nodes: list[Node], output: str, given: set[str]) -> list[Node]:
     return [makers[name] for name in order if name in needs]
 
 
-def _simplify(nodes: list[Node], output: str) -> tuple[list[Node], str]:
+def _simplify(nodes: list[Node], output: str) -> tuple[list[Node], str, list[Cancellation]]:
     """Bypasses the nodes that repeat an earlier one or change nothing."""
     aliases: dict[str, str] = {}
     makers: dict[str, Node] = {}
     first: dict[tuple[object, ...], str] = {}
+    cancellations = []
     for node in nodes:
         node.inputs = [aliases.get(name, name) for name in node.inputs]
         attributes = b"".join(a.SerializeToString() for a in node.proto.attribute)
         part = (node.part, len(node.proto.output))
         same = first.setdefault((node.op, attributes, part, *node.inputs), node.output)
-        aliases[node.output] = _unchanged_input(node, makers) or aliases.get(same, same)
+        aliases[node.output] = aliases.get(same, same)
+        if node.op == "Identity" and node.inputs and node.inputs[0]:
+            aliases[node.output] = node.inputs[0]
+        elif (terms := _kept_and_dropped(node, makers)) and terms[0]:
+            aliases[node.output] = terms[0]
+            cancellations.append(Cancellation(node, terms[0], _broadcast_from(terms[1], makers)))
         makers[node.output] = node
-    return nodes, aliases.get(output, output)
+    return nodes, aliases.get(output, output), cancellations
 
 
-def _unchanged_input(node: Node, makers: dict[str, Node]) -> str | None:
+def _broadcast_from(name: str, makers: dict[str, Node]) -> set[str]:
+    """A tensor, and the nearest of those that it is a pointwise function of."""
+    found = [name]
+    for source in itertools.islice(found, 64):  # It grows meanwhile.
+        if source in makers and makers[source].op in POINTWISE:
+            found += [other for other in makers[source].inputs if other not in found]
+    return set(found)
+
+
+def _kept_and_dropped(node: Node, makers: dict[str, Node]) -> tuple[str, str] | None:
     """Straight-through estimators add and subtract one term, for the sake of its gradient alone."""
 
     def terms(name: str, sign: int) -> list[tuple[int, str]]:
@@ -193,14 +226,12 @@ def _unchanged_input(node: Node, makers: dict[str, Node]) -> str | None:
             maker, sign = makers.get(maker.inputs[0]), -sign
         return _terms(maker, sign) if maker else []
 
-    if node.op == "Identity" and node.inputs:
-        return node.inputs[0]
     for (sign, name), (other_sign, other) in itertools.permutations(_terms(node, 1), 2):
         for kept, dropped in itertools.permutations(terms(name, sign), 2):
             if kept[0] == 1 and dropped == (-other_sign, other):
-                return kept[1]  # (a - b) + b, (a + b) - b, or b - (b - a)
+                return kept[1], other  # (a - b) + b, (a + b) - b, or b - (b - a)
             if other_sign == 1 and dropped == (-kept[0], kept[1]):
-                return other  # (b - b) + a
+                return other, kept[1]  # (b - b) + a
     return None
 
 

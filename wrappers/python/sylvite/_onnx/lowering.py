@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from dataclasses import dataclass
 
@@ -10,10 +11,10 @@ import onnx
 
 from . import pointwise, spatial  # noqa: F401
 from .activations import Activation, positions
-from .constants import FOLDABLE, POINTWISE, Array, check_size, fold, output_shape, placeholder
+from .constants import FOLDABLE, Array, check_size, fold, output_shape, placeholder
 from .files import MAX_BYTES, quoted
-from .graph import Graph, Node
-from .layers import Layer, Plan
+from .graph import POINTWISE, Graph, Node
+from .layers import Layer, Plan, Shape
 from .operators import OPERATORS, Call
 
 # A free batch size is followed by trying two. Neither is 1, which broadcasts and can be squeezed.
@@ -47,6 +48,7 @@ def lower(graph: Graph) -> Plan:
     batches = (graph.batch,) if graph.batch else TRIAL_BATCHES
     readers = (node for node in graph.nodes if node.op not in ("Shape", "Where"))
     read_whole = {graph.output, *(name for node in readers for name in node.inputs)}
+    shapes = graph.stored_shapes | {graph.input: (batches[0], *graph.sample)}
     held = 0
     for node in graph.nodes:
         inputs = [values.get(name) for name in node.inputs]
@@ -61,10 +63,12 @@ def lower(graph: Graph) -> Plan:
                 raise ValueError("the model's tensors would take more than 4 GiB at once")
         except NODE_ERRORS as error:
             raise node.refusal(f"{error}{_advice(graph, node, inputs)}") from None
+        shapes[node.output] = np.shape(_trial(result, 0, batches[0]))  # type: ignore[arg-type]
         for name in filter(None, node.inputs):
             uses[name] -= 1
             if not uses[name]:
                 held -= _bytes(values.pop(name))
+    _check_cancellations(graph, shapes)
 
     try:
         y = values[graph.output]
@@ -76,6 +80,15 @@ def lower(graph: Graph) -> Plan:
     except ValueError as error:
         raise ValueError(f"cannot give the output {quoted(graph.output)}: {error}") from None
     return Plan(start.layer, graph.sample, layout, last, y.shape, output_layout)
+
+
+def _check_cancellations(graph: Graph, shapes: dict[str, Shape]) -> None:
+    """A term that was dropped as having no effect must not have broadcast the one that was kept."""
+    for node, kept, sources in graph.cancellations:
+        for shape in (shapes[name] for name in sources if name in shapes and kept in shapes):
+            pairs = itertools.zip_longest(reversed(shape), reversed(shapes[kept]))
+            if any(size not in (None, 1, other) or other is None for size, other in pairs):
+                raise node.refusal("a term that cancels must not be larger than the one that stays")
 
 
 def _input_layout(graph: Graph) -> str:

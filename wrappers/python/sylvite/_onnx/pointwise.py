@@ -11,7 +11,8 @@ import onnx
 
 from . import layers
 from .activations import Activation, Step
-from .constants import POINTWISE, Array, fold, quantize
+from .constants import Array, fold, quantize
+from .graph import POINTWISE
 from .operators import Call, operator
 
 ZERO = np.zeros((1, 1), np.float32)
@@ -207,7 +208,12 @@ def negate(call: Call) -> Activation:
 
 @operator("BatchNormalization")
 def batch_norm(call: Call) -> Activation:
-    if call.node.get("training_mode", 0) or not call.node.get("spatial", 1):
+    # Before opset 14, asking for the batch's statistics was what chose training mode.
+    if (
+        call.node.get("training_mode", 0)
+        or any(call.node.outputs[1:])
+        or not call.node.get("spatial", 1)
+    ):
         raise ValueError("it is in training mode, or not spatial")
     shape = (call.shape[0], *[1] * (len(call.shape) - 1))
     gamma, beta, mean, variance = (

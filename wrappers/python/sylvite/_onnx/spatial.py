@@ -53,6 +53,11 @@ def _window(call: Call, image: Shape, size: list[int]) -> Window:
     pads = node.get("pads", [])
     before, after = pair(pads[:rank], 0), pair(pads[rank:], 0)
     mode = node.get("auto_pad", b"NOTSET")
+    # Runtimes disagree on what these would mean.
+    if any(pads) and mode not in (b"NOTSET", b""):
+        raise ValueError(f"it has both pads and the auto_pad {mode!r}")
+    if node.get("ceil_mode", 0) not in (0, 1):
+        raise ValueError(f"ceil_mode is {node.get('ceil_mode')} but must be 0 or 1")
     if mode in (b"SAME_UPPER", b"SAME_LOWER"):
         totals = [
             max(0, (extent - 1) // step * step + gap * (taps - 1) + 1 - extent)
@@ -130,9 +135,11 @@ def _rises_alike_in_each_pixel(step: Step, x: Activation) -> bool:
 @operator("ReduceMean", "ReduceMax", "ReduceSum")
 def reduction(call: Call) -> Activation:
     listed = call.optional(1, "axes")
-    axes = sorted(
-        call.axis(int(a)) for a in (listed if listed is not None and listed.size else [0])
-    )
+    if listed is None or not listed.size:
+        if call.node.get("noop_with_empty_axes", 0):
+            return call.x
+        listed = np.arange(len(call.x.shape) + 1)
+    axes = sorted({call.axis(int(a)) for a in listed})
     index = np.moveaxis(call.x.index, axes, range(len(axes)))
     x = call.x.indexed(index.reshape(-1, math.prod(call.shape))).channels_last()
     if len(x.shape) == 3 and call.node.op == "ReduceSum":  # A mean times the count would round.
@@ -277,7 +284,8 @@ def slice_(call: Call) -> Activation:
         if listed % (len(x.shape) + 1) == 0 and (start, step) == (0, 1) and end >= 2**31 - 1:
             continue  # The whole batch.
         axis = call.axis(listed)
-        kept = range(x.shape[axis])[start:end:step]
+        # Going backwards, Python would take nothing from a start before the first element.
+        kept = range(x.shape[axis])[max(start, -x.shape[axis]) : end : step]
         if kept != range(x.shape[axis]):
             is_regular = step > 0 and kept == range(0, x.shape[axis], step)
             x = (is_regular and _subsample(x, axis, step)) or _select(x, axis, np.array(kept))
