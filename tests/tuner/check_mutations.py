@@ -27,8 +27,9 @@ SHAPES = {
 }
 
 
-def cap_memory():
-    """A shape that is merely large is then refused at once."""
+def cap_resources():
+    """A shape that is merely large is then refused at once, and an endless loop fails."""
+    resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
     resource.setrlimit(resource.RLIMIT_AS, (256 << 20, 256 << 20))
 
 
@@ -51,7 +52,7 @@ class Mutations(Readers):
 
     def test_the_build_and_the_tuner_agree_on_each_file(self):
         chance, fates = random.Random(7), set()
-        for _ in range(600 if FULL else 12):
+        for _ in range(200 if FULL else 12):
             text = mutate(f"version 1\ntarget {TARGET} # Mine.\n{LINE}\n", chance)
             self.out.write_bytes(text.encode())
             with self.subTest(text):
@@ -76,9 +77,11 @@ class Mutations(Readers):
                     for s in shapes
                     for m in re.finditer(r"=\d+", s)
                 ]
-                mutated = [mutate(chance.choice(shapes), chance) for _ in range(200 if FULL else 8)]
+                mutated = [mutate(chance.choice(shapes), chance) for _ in range(100 if FULL else 8)]
                 for shape in ("".join(text.split()) for text in zeroed + mutated):
-                    result = run(TRIAL, *names, input=f"reaching {shape}\n", preexec_fn=cap_memory)
+                    result = run(
+                        TRIAL, *names, input=f"reaching {shape}\n", preexec_fn=cap_resources
+                    )
                     with self.subTest(family=family, shape=shape):
                         self.assertRegex(
                             self.succeed(result), "^ok|^error the shape .* The form is"

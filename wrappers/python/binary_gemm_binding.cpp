@@ -174,8 +174,11 @@ void restore(PackedWeights* self, const nb::tuple& state) {
     return Object{weights_name, name, index < state.size() ? nb::handle(state[index]) : Py_None};
   };
   const Object version = field(0, "the pickle's version");
-  const bool was_on_gpu = version.value.equal(nb::int_(cuda_pickle));
-  if (!was_on_gpu && !version.value.equal(nb::int_(host_pickle))) {
+  const auto has_version = [&](int number) {
+    return nb::isinstance<nb::int_>(version.value) && version.value.equal(nb::int_(number));
+  };
+  const bool was_on_gpu = has_version(cuda_pickle);
+  if (!was_on_gpu && !has_version(host_pickle)) {
     version.refuse(ErrorCode::bad_value, "1 or 2; a newer sylvite may have written it");
   }
   const int64_t columns = to_integer(field(1, "the pickle's column count"), 0, max_extent);

@@ -98,7 +98,8 @@ std::string_view to_text(const Object& argument) {
   Py_ssize_t size = 0;
   const char* text = PyUnicode_AsUTF8AndSize(argument.value.ptr(), &size);
   if (text == nullptr) {
-    throw nb::python_error();
+    PyErr_Clear();
+    argument.refuse(ErrorCode::bad_value, "text that UTF-8 can hold");
   }
   return {text, static_cast<size_t>(size)};
 }
