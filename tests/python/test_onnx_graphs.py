@@ -345,6 +345,7 @@ def test_an_old_opset_with_attributes_for_inputs():
     g = Graph(2, 4, 4, opset=9)
     x = g.Clip(g.Pad(g.x, pads=[0, 0, 1, 1] * 2, value=1.0), min=-1.0, max=2.0)
     g.check(g.Softmax(g.Slice(x, starts=[1], ends=[2], axes=[1])), tolerance=1e-6)
+    g.check(g.Unsqueeze(g.ReduceMax(x, axes=[-1], keepdims=0), axes=[-2]))
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])

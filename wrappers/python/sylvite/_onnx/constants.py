@@ -21,6 +21,24 @@ FOLDABLE = POINTWISE | {
     *("ReduceProd", "ReduceSum", "Reshape", "Shape", "Size", "Slice", "Squeeze", "Tile"),
     *("Split", "Transpose", "Unsqueeze"),
 }
+# These versions only extend the earlier ones, where onnx ignores negative axes or has no reference.
+EXTENDED_IN = {"DequantizeLinear": 19} | dict.fromkeys(
+    [
+        "Concat",
+        "Flatten",
+        "Split",
+        "Squeeze",
+        "Unsqueeze",
+        *(op for op in FOLDABLE if "Reduce" in op),
+    ],
+    11,
+)
+# Runtimes disagree on what other values than 0 and 1 mean.
+FLAGS = ("ceil_mode", "keepdims", "noop_with_empty_axes")
+
+
+def _opset(node: Node) -> int:
+    return max(node.opset, EXTENDED_IN.get(node.op, 0))
 
 
 def check_size(shape: tuple[int, ...]) -> None:
@@ -50,6 +68,9 @@ def output_shape(node: Node, inputs: list[Array | None]) -> tuple[int, ...]:
         if not len(arrays) == len(inputs) == count:
             raise ValueError(f"it must have {count} inputs")
         return np.broadcast_shapes(*(array.shape for array in arrays.values()))
+    for flag in FLAGS:
+        if node.get(flag, 0) not in (0, 1):
+            raise ValueError(f"{flag} is {node.get(flag)} but must be 0 or 1")
     if (parts := node.get("num_outputs", len(proto.output))) != len(proto.output):
         raise ValueError(f"num_outputs is {parts} but it has {len(proto.output)} outputs")
     types = {
@@ -59,8 +80,8 @@ def output_shape(node: Node, inputs: list[Array | None]) -> tuple[int, ...]:
         for name, a in arrays.items()
     }
     short = {name: onnx.numpy_helper.from_array(a) for name, a in arrays.items() if a.size <= 64}
-    opsets = [onnx.helper.make_opsetid("", node.opset)]
-    schema = onnx.defs.get_schema(node.op, node.opset)
+    opsets = [onnx.helper.make_opsetid("", _opset(node))]
+    schema = onnx.defs.get_schema(node.op, _opset(node))
     inferred = onnx.shape_inference.infer_node_outputs(schema, proto, types, short, None, opsets)
     if node.op in POINTWISE:  # Old opsets do not infer the shape of each of them.
         return np.broadcast_shapes(*(array.shape for array in arrays.values()))
@@ -91,6 +112,4 @@ def fold(node: Node, inputs: list[Array | None]) -> Array:
         x, scale, zero_point, bits = (array.astype(np.float32) for array in arrays.values())
         return np.asarray((quantize(node, x / scale + zero_point, bits) - zero_point) * scale)
     graph = onnx.GraphProto(node=[proto], output=[onnx.ValueInfoProto(name="y")])
-    # The reference lacks this operator's early versions, which the later one extends.
-    opset = max(node.opset, 19) if node.op == "DequantizeLinear" else node.opset
-    return np.asarray(ReferenceEvaluator(graph, opsets={"": opset}).run(None, arrays)[0])
+    return np.asarray(ReferenceEvaluator(graph, opsets={"": _opset(node)}).run(None, arrays)[0])

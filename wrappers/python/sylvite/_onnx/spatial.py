@@ -53,11 +53,8 @@ def _window(call: Call, image: Shape, size: list[int]) -> Window:
     pads = node.get("pads", [])
     before, after = pair(pads[:rank], 0), pair(pads[rank:], 0)
     mode = node.get("auto_pad", b"NOTSET")
-    # Runtimes disagree on what these would mean.
     if any(pads) and mode not in (b"NOTSET", b""):
         raise ValueError(f"it has both pads and the auto_pad {mode!r}")
-    if node.get("ceil_mode", 0) not in (0, 1):
-        raise ValueError(f"ceil_mode is {node.get('ceil_mode')} but must be 0 or 1")
     if mode in (b"SAME_UPPER", b"SAME_LOWER"):
         totals = [
             max(0, (extent - 1) // step * step + gap * (taps - 1) + 1 - extent)
