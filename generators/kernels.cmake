@@ -148,10 +148,12 @@ foreach(bits 32 64)
   sylvite_kernel(quaternion_lift_image_${bits} GENERATOR lift_quaternions PARAMS terms.type=${type})
   sylvite_kernel(quaternion_lift_factor_${bits} GENERATOR lift_quaternions
                  PARAMS terms.type=${type} is_factor=true)
-  sylvite_kernel(quaternion_multiply_${bits} GENERATOR multiply_terms
-                 PARAMS image.type=${type} factor.type=${type} previous.type=${type} out.type=${type}
-                 CLASSES general few_columns one_column)
-  sylvite_kernel(quaternion_lower_${bits} GENERATOR lower_sums PARAMS sums.type=${type})
+  set(multiply GENERATOR multiply_terms CLASSES general few_columns one_column
+               PARAMS image.type=${type} factor.type=${type})
+  sylvite_kernel(quaternion_multiply_${bits} ${multiply} previous.type=${type} out.type=${type})
+  math(EXPR other "96 - ${bits}")
+  sylvite_kernel(quaternion_multiply_${bits}_into_${other} ${multiply}
+                 previous.type=float64 out.type=float${other})
   set(on_gpu GENERATOR quaternion_product_gpu GPU CLASSES general few_columns PARAMS sum_type=${type})
   sylvite_kernel(quaternion_convolve_gpu_${bits} ${on_gpu})
   sylvite_kernel(quaternion_correlate_gpu_${bits} ${on_gpu} correlates=true)
@@ -159,9 +161,7 @@ foreach(bits 32 64)
   sylvite_kernel(quaternion_sum_few_gpu_${bits} ${on_gpu} lanes=1 cells=64)
   sylvite_kernel(quaternion_sum_many_gpu_${bits} ${on_gpu} lanes=32 cells=4)
 endforeach()
-sylvite_kernel(quaternion_multiply_32_into_64 GENERATOR multiply_terms
-               PARAMS image.type=float32 factor.type=float32 previous.type=float64 out.type=float64
-               CLASSES general few_columns one_column)
+sylvite_kernel(quaternion_round GENERATOR round_sums)
 
 sylvite_operator(layers)
 sylvite_kernel(float_conv GENERATOR float_conv PARAMS out.type=float32 CLASSES general few_rows)

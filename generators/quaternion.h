@@ -60,6 +60,12 @@ inline Halide::Expr hadamard(QuaternionMap& map, const Halide::Func& v) {
   return pairs(Halide::mux(c, {2, 3, 0, 1}), _) + negated_if(c >= 2, pairs(c, _));
 }
 
+/// That of each component of u in the product, or in its conjugate.
+inline Halide::Expr sign_of_u(QuaternionMap& map, Halide::Type type,
+                              const Halide::Expr& conjugate) {
+  return negated_if(map.c == 0 || conjugate, Halide::cast(type, 1));
+}
+
 inline void join_halves(QuaternionMap& map, const Halide::Expr& transform,
                         const Halide::Expr& plain) {
   const Halide::Func first = add_step(map, "transform", transform);
@@ -97,9 +103,42 @@ inline QuaternionMap lower_sums(const Halide::Func& sums, Halide::Type type,
   const Halide::Var& c = map.c;
   const Halide::Func transform = add_step(map, "transform_sums", sums(c, 0, _));
   const Halide::Func plain = add_step(map, "plain_sums", sums(c, 1, _));
-  const Halide::Expr sign = negated_if(c == 0 || conjugate, Halide::cast(sums.type(), 1));
+  const Halide::Expr sign = sign_of_u(map, sums.type(), conjugate);
   map.result(c, _) = Halide::cast(type, hadamard(map, transform) * (sign * 0.25F) -
                                             partner(map, plain, factor_on_left) * (sign * 2));
+  return map;
+}
+
+// Where sums are short, lowering them costs more than lifting their factors. Aligned terms are
+// permuted and scaled when they are lifted, so that each plain product is the repair itself.
+
+inline QuaternionMap lift_aligned_image(const Halide::Func& image, Halide::Type type,
+                                        const Halide::Expr& factor_on_left) {
+  using namespace quaternion;
+  QuaternionMap map("image_terms");
+  const Halide::Func v = add_step(map, "v", Halide::cast(type, image(map.c, _)));
+  join_halves(map, hadamard(map, v), partner(map, v, factor_on_left));
+  return map;
+}
+
+inline QuaternionMap lift_aligned_factor(const Halide::Func& factor, Halide::Type type,
+                                         const Halide::Expr& on_left, const Halide::Expr& conjugate,
+                                         const Halide::Expr& conjugate_result) {
+  using namespace quaternion;
+  QuaternionMap map("factor_terms");
+  const Halide::Func w =
+      add_step(map, "w", negated_if(conjugate && map.c > 0, Halide::cast(type, factor(map.c, _))));
+  // A partner's partner is the partner on the other side.
+  join_halves(map, hadamard(map, w),
+              partner(map, w, !on_left) * (sign_of_u(map, type, conjugate_result) * -2));
+  return map;
+}
+
+/// What sums(c, ...) of products of transforms add to the sums of aligned plain products.
+inline QuaternionMap lower_transform(const Halide::Func& sums, const Halide::Expr& conjugate) {
+  using namespace quaternion;
+  QuaternionMap map("lowered");
+  map.result(map.c, _) = hadamard(map, sums) * (sign_of_u(map, sums.type(), conjugate) * 0.25F);
   return map;
 }
 

@@ -10,4 +10,10 @@ inline constexpr int unit_bytes = 32;
 /// The rows of the dense factor of a matrix product are readable up to a multiple of this.
 inline constexpr int column_multiple = 4;
 
+/// A tile overhangs the last row of a product by fewer rows than this.
+inline constexpr int max_tile_rows = 16;
+
+/// A kernel prefetches this much from each address that it is given.
+inline constexpr int prefetch_bytes = 256;
+
 }  // namespace sylvite

@@ -79,6 +79,21 @@ TEST_P(Quaternion, TransposesImagesSmallerThanTheKernel) {
   }
 }
 
+TEST_P(Quaternion, TransposesNonFiniteValuesOnlyOntoThePixelsThatTheyReach) {
+  // A y of many pixels, and one with fewer than a phase has taps.
+  for (QuaternionSpec spec :
+       {QuaternionSpec{2, 7, 6, 2, 3, 3, {.padding = {1, 0, 0, 1}}},
+        QuaternionSpec{2, 8, 9, 5, 2, 3, {.stride = 2}}, QuaternionSpec{2, 6, 7, 2, 2, 6},
+        QuaternionSpec{2, 9, 8, 2, 2, {7, 6}, {.stride = 2}}}) {
+    spec.op = Op::conv_input_grad;
+    spec.data = QuaternionData::one_infinity;
+    for (spec.seed = 0; spec.seed < 4; ++spec.seed) {
+      spec.options.precision = precisions.at(spec.seed % 2);
+      EXPECT_TRUE(passes(QuaternionCase(spec)));
+    }
+  }
+}
+
 TEST_P(Quaternion, SumsOfNothingAreZero) {
   check({0, 3, 3, 2, 2, 2});
   check({1, 3, 3, 0, 2, 2});
@@ -107,6 +122,16 @@ TEST_P(QuaternionLarge, MatchesAcrossTilesOfPixels) {
   check({1, 5003, 1, 2, 3, {5, 1}, {.padding = {2, 0}}});
   check({2, 60, 70, 4, 4, 2, {.stride = 3, .padding = 40}});
   check({1, 20, 23, 45, 37, 3, {.padding = 1}});
+}
+
+TEST_P(QuaternionLarge, MatchesOnArraysThatArePrefetched) {
+  check({1, 250, 260, 7, 6, 3, {.stride = 2, .padding = 1}});
+}
+
+TEST_P(QuaternionLarge, TransposesBatchesOfSmallImagesInZones) {
+  for (const Op op : {Op::conv_input_grad, Op::transposed}) {
+    EXPECT_TRUE(passes(QuaternionCase({64, 6, 7, 33, 8, 4, {.stride = {2, 1}}, op})));
+  }
 }
 
 TEST_P(QuaternionLarge, MatchesWithLargeWindows) {

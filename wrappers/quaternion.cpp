@@ -8,6 +8,7 @@
 #include "runtime/call.h"
 #include "wrappers/checks.h"
 #include "wrappers/quaternion_cpu.h"
+#include "wrappers/quaternion_transposed.h"
 #include "wrappers/window.h"
 
 namespace sylvite {
@@ -88,7 +89,7 @@ void compute_on_cpu(runtime::Call& call, const Problem& problem) {
     case Result::y:
       return quaternion::convolve<T>(call, image, factor, out, slides, form);
     case Result::x:
-      return quaternion::convolve_transposed<T>(call, image, factor, out, slides, form);
+      return quaternion::convolve_transposed<T>(call, problem);
     case Result::w:
       return quaternion::correlate<T>(call, image, factor, out, slides, form);
   }
@@ -105,21 +106,6 @@ void run(runtime::Call& call, const Problem& problem, Precision precision, const
   }
   precision == Precision::float32 ? compute_on_cpu<float>(call, problem)
                                   : compute_on_cpu<double>(call, problem);
-}
-
-/// The same transposed convolution of stride 1, with the weights as its image and the batch as its
-/// output channels. Each pixel then sums over the pixels of y rather than over the taps.
-Problem with_roles_exchanged(const Problem& problem) {
-  using quaternion::swapped;
-  const auto& [result, y, w, out, slides, form] = problem;
-  // The kernels never conjugate the image, but Y * conj(W) = conj(W * conj(Y)).
-  const bool conjugates = form.conjugate_factor;
-  return {result,
-          quaternion::channel_first(w),
-          swapped(swapped(swapped(y, 0, 1), 1, 2), 2, 3),
-          swapped(out, 0, 3),
-          {{y.extent(1), 1, slides.y.before}, {y.extent(2), 1, slides.x.before}},
-          {form.factor_on_left == conjugates, conjugates, conjugates}};
 }
 
 /// The kernels take every tap at every pixel, with zeros around y. This spares them what they can.
@@ -140,8 +126,8 @@ void run_transposed(runtime::Call& call, Problem problem, Precision precision,
   }
   const bool is_small =
       2 * problem.image.extent(1) * problem.image.extent(2) <= problem.slides.taps();
-  run(call, has_unit_strides && is_small ? with_roles_exchanged(problem) : problem, precision,
-      context);
+  run(call, has_unit_strides && is_small ? quaternion::with_roles_exchanged(problem) : problem,
+      precision, context);
 }
 
 void compute(const Operator& op, const Quaternions& first, const Quaternions& second,

@@ -74,4 +74,31 @@ View<T, Rank> swapped(const View<T, Rank>& view, int first, int second) {
   return {view.data(), extents, strides, view.memory()};
 }
 
+/// Weights as [CI][KH][KW][CO].
+template <class T>
+View<T, 5> channel_first(const View<T, 5>& weights) {
+  return swapped(swapped(swapped(weights, 2, 3), 1, 2), 0, 1);
+}
+
+/// The same transposed convolution of stride 1, with the weights as its image and the batch as its
+/// output channels. Each pixel then sums over the pixels of y rather than over the taps.
+inline Problem with_roles_exchanged(const Problem& problem) {
+  const auto& [result, y, w, out, slides, form] = problem;
+  // The kernels never conjugate the image, but Y * conj(W) = conj(W * conj(Y)).
+  const bool conjugates = form.conjugate_factor;
+  return {result,
+          channel_first(w),
+          swapped(swapped(swapped(y, 0, 1), 1, 2), 2, 3),
+          swapped(out, 0, 3),
+          {{y.extent(1), 1, slides.y.before}, {y.extent(2), 1, slides.x.before}},
+          {form.factor_on_left == conjugates, conjugates, conjugates}};
+}
+
+/// Whether that saves work, once the transposed convolution is split into phases of stride 1.
+inline bool has_fewer_pixels_than_taps(const Problem& problem) {
+  const auto& [y, x] = problem.slides;
+  return 2 * problem.image.extent(1) * problem.image.extent(2) <=
+         ceil_div(y.taps, y.stride) * ceil_div(x.taps, x.stride);
+}
+
 }  // namespace sylvite::quaternion

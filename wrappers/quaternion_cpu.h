@@ -6,6 +6,7 @@
 #include <functional>
 #include <iterator>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "wrappers/checks.h"
@@ -14,19 +15,8 @@
 namespace sylvite::quaternion {
 
 template <class T>
-Pixels pixels_of(const View<T, 5>& array) {
-  return {array.extent(0), array.extent(1), array.extent(2)};
-}
-
-template <class T>
 Axes axes_of(const View<T, 5>& array) {
   return {array.extent(0), array.extent(1), array.extent(2), array.extent(3)};
-}
-
-/// Weights in the order of Patches::tap_offsets: [CI][KH][KW][CO].
-template <class T>
-View<T, 5> channel_first(const View<T, 5>& weights) {
-  return swapped(swapped(swapped(weights, 2, 3), 1, 2), 0, 1);
 }
 
 /// A factor's tiles overhang its columns. What they read there is unused, but must not be slow.
@@ -34,7 +24,7 @@ template <class T>
 Matrix<T> factor_matrix(Arena& arena, int64_t rows, const Blocks& columns) {
   Matrix<T> matrix(arena, rows, columns.size);
   if (columns.total % column_multiple != 0) {
-    matrix.clear();
+    matrix.clear(0, matrix_cells(rows, columns.size));
   }
   return matrix;
 }
@@ -58,46 +48,150 @@ struct Convolution {
   Slides window;
 };
 
-/// Convolutions of one image, with equal channel counts. The positions and the window of each lie
-/// within `positions` and `slides`, so that one tile of lifted pixels serves them all.
+/// Convolutions of one image, with equal channel counts. The window of each lies within `slides`,
+/// so that one tile of lifted pixels serves them all. Their outputs take turns in `out`, each with
+/// one in every `spacing` rows and columns.
+struct Convolutions {
+  Quaternions image;
+  std::span<const Convolution> each;
+  MutableQuaternions out;
+  Size2d spacing;
+  Slides slides;
+  Form form;
+
+  template <class T>
+  [[nodiscard]] Tiling tiling() const {
+    return {{out.extent(0), ceil_div(out.extent(1), spacing.y), ceil_div(out.extent(2), spacing.x)},
+            slides,
+            image.extent(3),
+            out.extent(3),
+            8 * sizeof(T),
+            {out.stride(0), out.stride(1) * spacing.y, out.stride(2) * spacing.x}};
+  }
+
+  [[nodiscard]] Quaternions outputs_of(const Tile& tile) const {
+    const auto spaced = [&](const Pixels& at) -> Pixels {
+      return {at[0], at[1] * spacing.y, at[2] * spacing.x};
+    };
+    return Tile{spaced(tile.first), spaced(tile.size)}.of(out);
+  }
+};
+
+/// One thread's working memory and loop. A piece is one block of the columns of one convolution,
+/// at one tile.
 template <class T>
-void convolve_all(Call& call, const Quaternions& image, std::span<const Convolution> convolutions,
-                  const Pixels& positions, const Slides& slides, Form form) {
-  const Tiling tiling(positions, slides, image.extent(3), convolutions[0].out.extent(3),
-                      8 * sizeof(T));
-  const Blocks &channels = tiling.channel_blocks, &columns = tiling.column_blocks;
-  const int64_t per_tile = std::ssize(convolutions) * columns.count,
-                pieces = tiling.tiles() * per_tile;
+class Convolver {
+ public:
+  Convolver(const Convolutions& all, const Tiling& tiling)
+      : all_(&all),
+        tiling_(tiling),
+        per_tile_(pieces_per_tile(all, tiling)),
+        arena_(Patches<T>::bytes(tiling) + slots() * weight_bytes() +
+               Sums<T>::bytes(sum_rows(), tiling.column_blocks.size)),
+        patches_(arena_, tiling, Order::channels_last),
+        sums_(arena_, sum_rows(), tiling.column_blocks.size) {
+    std::generate_n(std::back_inserter(weights_), slots(), [&] {
+      return Weights{factor_matrix<T>(arena_, tiling.window_cells(), tiling.column_blocks)};
+    });
+  }
+
+  static int64_t pieces_per_tile(const Convolutions& all, const Tiling& tiling) {
+    return std::ssize(all.each) * tiling.column_blocks.count;
+  }
+
+  void run(Call& call, int64_t first, int64_t end) {
+    const bool looks_ahead = are_beyond_cache(all_->image, all_->out);
+    int64_t taps = 0;
+    for (const Convolution& convolution : all_->each) {
+      taps += convolution.window.taps();
+    }
+    for (int64_t index = first / per_tile_, start = index * per_tile_; start < end;
+         ++index, start += per_tile_) {
+      const Tile tile = tiling_.at(index);
+      lookahead_.restart(Terms<T>::units * count_of(tile.size) * taps *
+                         tiling_.channel_blocks.total * tiling_.column_blocks.total);
+      if (looks_ahead && start + per_tile_ < end) {
+        const Tile next = tiling_.at(index + 1);
+        lookahead_.add(next.under(all_->image, all_->slides));
+        lookahead_.add(all_->outputs_of(next));
+      }
+      for (int64_t piece = std::max(first, start); piece < std::min(start + per_tile_, end);
+           ++piece) {
+        run_piece(call, index, tile, piece - start);
+      }
+    }
+  }
+
+ private:
+  struct Weights {
+    Matrix<T> terms;
+    int64_t lifted = -1;  ///< Which block they are.
+  };
+
+  [[nodiscard]] size_t weight_bytes() const {
+    return Terms<T>::bytes(matrix_cells(tiling_.window_cells(), tiling_.column_blocks.size));
+  }
+
+  /// Weights that fit in the cache beside a tile are lifted only once.
+  [[nodiscard]] int64_t slots() const {
+    const int64_t blocks = per_tile_ * tiling_.channel_blocks.count;
+    return tiling_.tiles() > 1 && std::cmp_less_equal(blocks * weight_bytes(), cache_budget)
+               ? blocks
+               : 1;
+  }
+
+  [[nodiscard]] int64_t sum_rows() const {
+    const bool is_one_run = Terms<T>::units == 1 && tiling_.channel_blocks.count == 1 &&
+                            tiling_.window_cells() <= max_run;
+    return is_one_run ? 0 : count_of(tiling_.tile);
+  }
+
+  void run_piece(Call& call, int64_t tile_index, const Tile& tile, int64_t piece) {
+    const Blocks &channels = tiling_.channel_blocks, &columns = tiling_.column_blocks;
+    const auto& [weights, out, window] = all_->each[piece / columns.count];
+    const MutableQuaternions part = columns.of(tile.of(out), 3, piece % columns.count);
+    for (int64_t block = 0; block < channels.count && !is_empty(part); ++block) {
+      if (replace(lifted_pixels_, {tile_index, block})) {
+        patches_.load(call, channels.of(all_->image, 3, block), tile, all_->form);
+      }
+      const int64_t wanted = piece * channels.count + block;
+      auto& [factor, lifted] = weights_[wanted % weights_.size()];
+      if (replace(lifted, wanted)) {
+        const Quaternions some =
+            swapped(columns.of(channels.of(weights, 3, block), 2, piece % columns.count), 2, 3);
+        lift_factor(call, some, factor.cells(axes_of(some)), all_->form);
+      }
+      const Product<T> product = {patches_.terms(),
+                                  patches_.position_offsets(pixels_of(part)),
+                                  patches_.tap_offsets(window),
+                                  factor,
+                                  part.extent(3),
+                                  all_->form};
+      block + 1 < channels.count
+          ? multiply(call, product, sums_, block > 0, sums_.scattered(), lookahead_)
+          : multiply(call, product, sums_, block > 0, out_offsets_.of(part), lookahead_);
+    }
+  }
+
+  const Convolutions* all_;
+  Tiling tiling_;
+  int64_t per_tile_;
+  Arena arena_;
+  Patches<T> patches_;
+  Sums<T> sums_;
+  std::vector<Weights> weights_;
+  OffsetTable out_offsets_;
+  Lookahead lookahead_;
+  std::pair<int64_t, int64_t> lifted_pixels_ = {-1, -1};  ///< Their tile and block.
+};
+
+template <class T>
+void convolve_all(Call& call, const Convolutions& all) {
+  const Tiling tiling = all.tiling<T>();
+  const int64_t pieces = tiling.tiles() * Convolver<T>::pieces_per_tile(all, tiling);
   const int64_t tasks = call.threads() == 1 ? 1 : std::min<int64_t>(pieces, 4 * call.threads());
   call.for_each_task(tasks, [&](int64_t task, Call& inner) {
-    Arena arena(Patches<T>::bytes(tiling) + Matrix<T>::bytes(tiling.window_cells(), columns.size) +
-                Matrix<T>::bytes(count_of(tiling.tile), columns.size));
-    Patches<T> patches(arena, tiling);
-    const Matrix<T> factor = factor_matrix<T>(arena, tiling.window_cells(), columns);
-    const Matrix<T> sums(arena, count_of(tiling.tile), columns.size);
-    std::pair<int64_t, int64_t> lifted_pixels(-1, -1), lifted_weights(-1, -1);
-    for (int64_t piece = pieces * task / tasks; piece < pieces * (task + 1) / tasks; ++piece) {
-      const Tile tile = tiling.at(piece / per_tile);
-      const auto& [weights, out, window] = convolutions[piece % per_tile / columns.count];
-      const MutableQuaternions part = columns.of(tile.of(out), 3, piece % columns.count);
-      if (is_empty(part)) {
-        continue;
-      }
-      for (int64_t block = 0; block < channels.count; ++block) {
-        if (replace(lifted_pixels, {piece / per_tile, block})) {
-          patches.load(inner, channels.of(image, 3, block), tile);
-        }
-        if (replace(lifted_weights, {piece % per_tile, block})) {
-          const Quaternions some =
-              channel_first(columns.of(channels.of(weights, 3, block), 2, piece % columns.count));
-          lift_factor(inner, some, factor.cells(axes_of(some)), form);
-        }
-        multiply(inner, patches.terms(), patches.position_offsets(), patches.tap_offsets(window),
-                 factor, part.extent(3), sums, block > 0);
-      }
-      const View<T, 6> all = sums.cells({tile.size[0], tile.size[1], tile.size[2], part.extent(3)});
-      lower_sums(inner, all.slice(1, 0, part.extent(1)).slice(2, 0, part.extent(2)), part, form);
-    }
+    Convolver<T>(all, tiling).run(inner, pieces * task / tasks, pieces * (task + 1) / tasks);
   });
 }
 
@@ -105,62 +199,7 @@ template <class T>
 void convolve(Call& call, const Quaternions& image, const Quaternions& weights,
               const MutableQuaternions& out, const Slides& slides, Form form) {
   const std::array only = {Convolution{weights, out, slides}};
-  convolve_all<T>(call, image, only, pixels_of(out), slides, form);
-}
-
-/// The pixels along one axis of a transposed convolution that the taps `phase`, `phase` + stride,
-/// ... reach. To them it is a plain convolution of stride 1 with those taps reversed.
-struct Phase {
-  Phase(const Slide& whole, int64_t phase, int64_t extent)
-      : first(((phase - whole.before) % whole.stride + whole.stride) % whole.stride),
-        count(ceil_div(extent - first, whole.stride)) {
-    const int64_t taps = ceil_div(whole.taps - phase, whole.stride);
-    last_tap = phase + (taps - 1) * whole.stride;
-    slide = {taps, 1, taps - 1 - (first + whole.before) / whole.stride};
-  }
-
-  int64_t first, count, last_tap;
-  Slide slide{};
-};
-
-constexpr Slide enclosing(const Slide& a, const Slide& b) {
-  const int64_t before = std::max(a.before, b.before);
-  return {before + std::max(a.taps - a.before, b.taps - b.before), a.stride, before};
-}
-
-/// The adjoint in space: each image[n][oy][ox][co] * weights[ky][kx][co][ci] lands on its pixel.
-template <class T>
-void convolve_transposed(Call& call, const Quaternions& image, const Quaternions& weights,
-                         const MutableQuaternions& out, const Slides& slides, Form form) {
-  const auto [y, x] = slides;
-  if (y.stride > y.taps || x.stride > x.taps) {
-    fill_with_zeros(out);
-  }
-  std::vector<Convolution> phases;
-  Slides slides_of_all{};
-  for (int64_t phase_y = 0; phase_y < packed_stride(y); ++phase_y) {
-    for (int64_t phase_x = 0; phase_x < packed_stride(x); ++phase_x) {
-      const Phase rows(y, phase_y, out.extent(1)), columns(x, phase_x, out.extent(2));
-      if (rows.count == 0 || columns.count == 0) {
-        continue;
-      }
-      const Quaternions taps =
-          stepped(stepped(weights, 0, rows.last_tap, rows.slide.taps, -y.stride), 1,
-                  columns.last_tap, columns.slide.taps, -x.stride);
-      const MutableQuaternions pixels = stepped(stepped(out, 1, rows.first, rows.count, y.stride),
-                                                2, columns.first, columns.count, x.stride);
-      const Slides window = {rows.slide, columns.slide};
-      slides_of_all = phases.empty() ? window
-                                     : Slides{enclosing(slides_of_all.y, window.y),
-                                              enclosing(slides_of_all.x, window.x)};
-      phases.push_back({swapped(taps, 2, 3), pixels, window});
-    }
-  }
-  if (!phases.empty()) {
-    const Pixels positions = {out.extent(0), ceil_div(out.extent(1), y.stride),
-                              ceil_div(out.extent(2), x.stride)};
-    convolve_all<T>(call, image, phases, positions, slides_of_all, form);
-  }
+  convolve_all<T>(call, {image, only, out, 1, slides, form});
 }
 
 /// out[ky][kx][co][ci] = the sum over all windows of image[...][ci] * factor[n][oy][ox][co].
@@ -175,55 +214,70 @@ void correlate(Call& call, const Quaternions& image, const Quaternions& factor,
   const int64_t parts =
       std::max<int64_t>(std::min(enough_tasks / blocks, tiling.tiles() / least_tiles), 1);
 
-  const size_t sum_bytes = Matrix<double>::bytes(tiling.window_cells(), columns.size);
-  const size_t term_bytes =
-      Patches<T>::bytes(tiling) + Matrix<T>::bytes(count_of(tiling.tile), columns.size);
+  const size_t sum_bytes = Sums<double>::bytes(tiling.window_cells(), columns.size);
+  const size_t term_bytes = Patches<T>::bytes(tiling) +
+                            Terms<T>::bytes(matrix_cells(count_of(tiling.tile), columns.size));
 
-  const auto new_sums = [&](Arena& arena) {
-    return Matrix<double>(arena, tiling.window_cells(), columns.size, unit_bytes / sizeof(T));
+  const auto pixels_for = [&](int64_t block) {
+    return channels.of(image, 3, block / columns.count);
   };
-  const auto sum_part = [&](int64_t block, int64_t part, const Matrix<double>& sums, Arena& arena,
+  const auto factor_for = [&](int64_t block) {
+    return columns.of(factor, 3, block % columns.count);
+  };
+  const auto sum_part = [&](int64_t block, int64_t part, const Sums<double>& sums, Arena& arena,
                             Call& inner) {
-    Patches<T> patches(arena, tiling);
+    Patches<T> patches(arena, tiling, Order::channels_first);
     const Matrix<T> lifted = factor_matrix<T>(arena, count_of(tiling.tile), columns);
+    Lookahead lookahead;
     const int64_t first = tiling.tiles() * part / parts, end = tiling.tiles() * (part + 1) / parts;
     for (int64_t index = first; index < end; ++index) {
       const Tile tile = tiling.at(index);
-      const Quaternions some = columns.of(tile.of(factor), 3, block % columns.count);
-      patches.load(inner, channels.of(image, 3, block / columns.count), tile);
+      const Quaternions some = tile.of(factor_for(block));
+      patches.load(inner, pixels_for(block), tile, form);
       lift_factor(inner, some, lifted.cells(axes_of(some)), form);
-      multiply(inner, patches.terms(), patches.tap_offsets(slides), patches.position_offsets(),
-               lifted, some.extent(3), sums, index > first);
+      const Offsets rows = patches.tap_offsets(slides);
+      lookahead.restart(Terms<T>::units * std::ssize(rows) * quaternions_in(some));
+      if (index + 1 < end && are_beyond_cache(image, factor)) {
+        const Tile next = tiling.at(index + 1);
+        lookahead.add(next.under(pixels_for(block), slides));
+        lookahead.add(next.of(factor_for(block)));
+      }
+      multiply<T>(inner,
+                  {patches.terms(), rows, patches.position_offsets(tile.size), lifted,
+                   some.extent(3), form},
+                  sums, index > first, sums.scattered(), lookahead);
     }
   };
-  const auto finish = [&](int64_t block, const Matrix<double>& sums, Call& inner) {
+  const auto finish = [&](int64_t block, const Sums<double>& sums, Call& inner) {
     const MutableQuaternions some = channel_first(
         columns.of(channels.of(out, 3, block / columns.count), 2, block % columns.count));
-    lower_sums(inner, sums.cells(axes_of(some)), some, form);
+    round_sums(inner, sums.cells(axes_of(some)), some);
   };
 
   if (parts == 1) {
     call.for_each_task(blocks, [&](int64_t block, Call& inner) {
       Arena arena(term_bytes + sum_bytes);
-      const Matrix<double> sums = new_sums(arena);
+      const Sums<double> sums(arena, tiling.window_cells(), columns.size);
       sum_part(block, 0, sums, arena, inner);
       finish(block, sums, inner);
     });
     return;
   }
   Arena shared(blocks * parts * sum_bytes);
-  std::vector<Matrix<double>> partial;
-  std::generate_n(std::back_inserter(partial), blocks * parts, [&] { return new_sums(shared); });
+  std::vector<Sums<double>> partial;
+  std::generate_n(std::back_inserter(partial), blocks * parts,
+                  [&] { return Sums<double>(shared, tiling.window_cells(), columns.size); });
   call.for_each_task(blocks * parts, [&](int64_t task, Call& inner) {
     Arena arena(term_bytes);
-    partial[task].clear();  // Parts are added whole, gaps included.
-    sum_part(task / parts, task % parts, partial[task], arena, inner);
+    const Sums<double>& sums = partial[task];
+    std::ranges::fill(sums.values(), 0.0);  // Parts are added whole, gaps included.
+    sum_part(task / parts, task % parts, sums, arena, inner);
   });
   call.for_each_task(blocks, [&](int64_t block, Call& inner) {
-    const Matrix<double>& total = partial[block * parts];
+    const Sums<double>& total = partial[block * parts];
     for (int64_t part = 1; part < parts; ++part) {
-      std::ranges::transform(total.all(), partial[block * parts + part].all(), total.all().begin(),
-                             std::plus());
+      std::ranges::transform(total.values(), partial[block * parts + part].values(),
+                             total.values().begin(), std::plus());
     }
     finish(block, total, inner);
   });

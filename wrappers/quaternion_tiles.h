@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -23,9 +24,82 @@ bool replace(T& current, const T& wanted) {
   return std::exchange(current, wanted) != wanted;
 }
 
+template <class T>
+Pixels pixels_of(const View<T, 5>& array) {
+  return {array.extent(0), array.extent(1), array.extent(2)};
+}
+
+template <class T>
+Pixels steps_of(const View<T, 5>& array) {
+  return {array.stride(0), array.stride(1), array.stride(2)};
+}
+
+/// Whether the offsets within a box fit a kernel's 32 bits.
+constexpr bool is_within_reach(const Pixels& extents, const Pixels& steps) {
+  int64_t span = 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    span += (extents[axis] - 1) * std::max(steps[axis], -steps[axis]);
+  }
+  return span < max_extent;
+}
+
+/// The offsets of a box whose least is `least`. The box seldom changes.
+class OffsetTable {
+ public:
+  Offsets of(int64_t least, const Pixels& extents, const Pixels& steps) {
+    if (replace(box_, {least, extents, steps})) {
+      offsets_.resize(count_of(extents) + max_tile_rows);
+      auto next = offsets_.begin();
+      const int64_t first = least - lowest(extents, steps);
+      for (int64_t i = 0; i < extents[0]; ++i) {
+        for (int64_t j = 0; j < extents[1]; ++j) {
+          for (int64_t k = 0; k < extents[2]; ++k) {
+            *next++ = static_cast<int32_t>(first + i * steps[0] + j * steps[1] + k * steps[2]);
+          }
+        }
+      }
+      std::fill(next, offsets_.end(), next[-1]);
+    }
+    return Offsets(offsets_).first(count_of(extents));
+  }
+
+  /// The first three axes are the rows. They must be within reach.
+  Scattered<float> of(const MutableQuaternions& array) {
+    const Pixels extents = pixels_of(array), steps = steps_of(array);
+    const Offsets rows = of(0, extents, steps);
+    // Opposite corners are equally far from the ends.
+    return {array.data() - rows.front(), rows, int64_t{rows.front()} + rows.back() + 1,
+            array.stride(3)};
+  }
+
+ private:
+  static int64_t lowest(const Pixels& extents, const Pixels& steps) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < 3; ++axis) {
+      offset += std::min<int64_t>((extents[axis] - 1) * steps[axis], 0);
+    }
+    return offset;
+  }
+
+  std::tuple<int64_t, Pixels, Pixels> box_;
+  std::vector<int32_t> offsets_;
+};
+
 /// Positions of the window.
 struct Tile {
   Pixels first, size;
+
+  /// The pixels of `image` under the windows, and between them.
+  [[nodiscard]] Quaternions under(Quaternions image, const Slides& slides) const {
+    for (const auto& [axis, slide] : {std::pair(1, slides.y), {2, slides.x}}) {
+      const int64_t origin = first[axis] * slide.stride - slide.before, extent = image.extent(axis);
+      const int64_t begin = std::clamp<int64_t>(origin, 0, extent);
+      const int64_t end =
+          std::clamp(origin + (size[axis] - 1) * slide.stride + slide.taps, begin, extent);
+      image = image.slice(axis, begin, end - begin);
+    }
+    return image.slice(0, first[0], size[0]);
+  }
 
   /// As much of the tile as lies in `array`, which must reach its start.
   template <class T>
@@ -66,18 +140,26 @@ constexpr Pixels region_of(const Slides& slides, const Pixels& tile) {
   return {tile[0], packed_span(slides.y, tile[1]), packed_span(slides.x, tile[2])};
 }
 
+/// In one block. Its lifted weights must stay in the L2 cache, where doubles take twice the room.
+constexpr int64_t most_channels(int64_t taps, int64_t channels, int64_t cell_bytes) {
+  const bool is_roomy = cell_bytes == unit_bytes || taps * channels <= 2 * max_run;
+  return std::clamp<int64_t>((is_roomy ? 3 : 1) * max_run / taps, 1, 64);
+}
+
 struct Tiling {
   /// `channels` of the image meet `columns` of the other factor, at each of `all_positions`.
+  /// If results are stored at the positions, they are `out_steps` apart.
   Tiling(const Pixels& all_positions, const Slides& window, int64_t channels, int64_t columns,
-         int64_t cell_bytes)
+         int64_t cell_bytes, const Pixels& out_steps = {})
       : slides(window),
-        channel_blocks(channels, std::clamp<int64_t>(3 * max_run / window.taps(), 1, 64), 1),
+        channel_blocks(channels, most_channels(window.taps(), channels, cell_bytes), 1),
         column_blocks(columns, window.taps() > 1024 ? column_multiple : max_block_columns,
                       column_multiple),
         positions(all_positions) {
-    // A third of an L2 cache, unless a tile would then be too small to repay lifting the weights.
-    const int64_t budget = int64_t{160} * 1024 / cell_bytes;
-    const int64_t few_pixels = window_cells() <= max_run ? 128 : 256;
+    // Tiles exceed the budget if they would be too little work to repay their start, under a
+    // shallow window, or to repay lifting the weights.
+    const int64_t budget = (window.taps() * channels <= 32 ? 2 : 1) * cache_budget / cell_bytes;
+    const int64_t few_pixels = window.taps() * channels <= max_run ? 128 : 256;
     constexpr int64_t most_cells = 1 << 18;  // Under large windows; it keeps offsets in 32 bits.
     for (int axis = 0; axis < 3; ++axis) {
       tile[axis] = ceil_div(positions[axis], ceil_div(positions[axis], 4096));
@@ -88,7 +170,7 @@ struct Tiling {
       return pixels > few_pixels ? cells + pixels * row_pitch(column_blocks.size) > budget
                                  : pixels > 1 && cells > most_cells + 4 * slides.taps();
     };
-    while (is_too_large()) {
+    while (is_too_large() || !is_within_reach(tile, out_steps)) {
       // Long rows read memory faster, and square tiles share fewer pixels with their neighbours.
       const int side = tile[1] > 1 && 16 * tile[1] > tile[2] ? 1 : 2;
       const int axis = tile[0] > 1 ? 0 : side;
@@ -116,51 +198,62 @@ struct Tiling {
   Pixels positions, tile{}, grid{};
 };
 
-/// The terms of the pixels under one tile's windows, for one block of channels. Each channel is a
-/// plane. The cell for a position and a tap is at the sum of their offsets.
+/// Of the cells in memory and in a window. Each product reads along its depth: the channels in a
+/// convolution, and the pixels in a weight gradient.
+enum class Order : uint8_t { channels_first, channels_last };
+
+/// The terms of the pixels under one tile's windows, for one block of channels. The cell for a
+/// position and a tap is at the sum of their offsets.
 template <class T>
 class Patches {
  public:
-  Patches(Arena& arena, const Tiling& tiling)
+  Patches(Arena& arena, const Tiling& tiling, Order order)
       : slides_(tiling.slides),
         region_(region_of(slides_, tiling.tile)),
-        plane_(plane_cells(tiling)),
-        terms_(arena, plane_ * tiling.channel_blocks.size) {}
+        terms_(arena, plane_cells(tiling) * tiling.channel_blocks.size),
+        planes_(order == Order::channels_first ? tiling.channel_blocks.size : 1),
+        order_(order) {
+    const int64_t pixel = tiling.channel_blocks.size / planes_;
+    steps_ = {region_[1] * region_[2] * pixel, region_[2] * pixel, pixel,
+              order == Order::channels_first ? plane_cells(tiling) : 1};
+  }
 
   static size_t bytes(const Tiling& tiling) {
-    return plane_cells(tiling) * tiling.channel_blocks.size * 8 * sizeof(T) + line_bytes;
+    return Terms<T>::bytes(plane_cells(tiling) * tiling.channel_blocks.size);
   }
 
   [[nodiscard]] const Terms<T>& terms() const { return terms_; }
-  [[nodiscard]] Offsets position_offsets() const { return positions_.offsets; }
 
-  /// For a window that lies within the tiling's own, in the order [channel][ky][kx].
-  [[nodiscard]] Offsets tap_offsets(const Slides& window) {
-    const Pixels extents = {channels_, window.y.taps, window.x.taps};
-    const int64_t first =
-        (slides_.y.before - window.y.before) * region_[2] + slides_.x.before - window.x.before;
-    taps_.update(first, extents, {plane_, region_[2], 1});
-    return taps_.offsets;
+  [[nodiscard]] Offsets position_offsets(const Pixels& positions) {
+    return positions_.of(
+        0, positions,
+        {step(0), packed_stride(slides_.y) * step(1), packed_stride(slides_.x) * step(2)});
   }
 
-  void load(Call& call, const Quaternions& image, const Tile& tile) {
+  /// For a window that lies within the tiling's own.
+  [[nodiscard]] Offsets tap_offsets(const Slides& window) {
+    const auto [y, x] = window;
+    const int64_t first =
+        (slides_.y.before - y.before) * step(1) + (slides_.x.before - x.before) * step(2);
+    return order_ == Order::channels_first
+               ? taps_.of(first, {channels_, y.taps, x.taps}, {step(3), step(1), step(2)})
+               : taps_.of(first, {y.taps, x.taps, channels_}, {step(1), step(2), step(3)});
+  }
+
+  void load(Call& call, const Quaternions& image, const Tile& tile, Form form) {
     channels_ = image.extent(3);
-    positions_.update(
-        0, tile.size,
-        {region_[1] * region_[2], packed_stride(slides_.y) * region_[2], packed_stride(slides_.x)});
     const Reach rows(slides_.y, tile.first[1], tile.size[1], image.extent(1));
     const Reach columns(slides_.x, tile.first[2], tile.size[2], image.extent(2));
     // Neighbouring tiles mostly have their padding in the same place, where it is still zero.
     if (replace(inside_, {rows.begin, rows.end, columns.begin, columns.end}) &&
         (rows.is_padded || columns.is_padded)) {
-      terms_.clear();
+      clear_around(rows, columns);
     }
-    const View<T, 6> cells = terms_.view({tile.size[0], region_[1], region_[2], channels_},
-                                         {region_[1] * region_[2], region_[2], 1, plane_});
+    const View<T, 6> cells = terms_.view({tile.size[0], region_[1], region_[2], channels_}, steps_);
     rows.copy(1, image.slice(0, tile.first[0], tile.size[0]), cells,
               [&](const auto& from, const auto& to) {
                 columns.copy(2, from, to, [&](const auto& pixels, const auto& terms) {
-                  lift_image(call, pixels, terms);
+                  lift_image(call, pixels, terms, form);
                 });
               });
   }
@@ -171,6 +264,8 @@ class Patches {
     return (ceil_div(count_of(region_of(tiling.slides, tiling.tile)), 2) | 1) * 2;
   }
 
+  [[nodiscard]] int64_t step(int axis) const { return steps_[axis] * Terms<T>::lanes; }
+
   /// What a tile reads along one axis. Counted from `origin`, the image lies from begin to end.
   struct Reach {
     Reach(const Slide& window, int64_t first, int64_t count, int64_t extent)
@@ -179,6 +274,12 @@ class Patches {
       begin = std::clamp<int64_t>(-origin, 0, span);
       end = std::clamp<int64_t>(extent - origin, 0, span);
       is_padded = end - begin < span;
+    }
+
+    /// The pixels of the region that come before `pixel`.
+    [[nodiscard]] int64_t packed(int64_t pixel) const {
+      return pixel / slide.stride * packed_stride(slide) +
+             std::min(pixel % slide.stride, slide.taps);
     }
 
     /// Calls `move` with matching parts of the image and of the region.
@@ -203,34 +304,31 @@ class Patches {
     bool is_padded;
   };
 
-  /// The offsets of a box of cells. Its steps never change, and the rest seldom does.
-  struct Table {
-    void update(int64_t first, const Pixels& extents, const Pixels& steps) {
-      if (!replace(box, {first, extents[0], extents[1], extents[2]})) {
-        return;
-      }
-      offsets.resize(count_of(extents));
-      auto next = offsets.begin();
-      for (int64_t i = 0; i < extents[0]; ++i) {
-        for (int64_t j = 0; j < extents[1]; ++j) {
-          for (int64_t k = 0; k < extents[2]; ++k) {
-            const int64_t cell = first + i * steps[0] + j * steps[1] + k * steps[2];
-            *next++ = static_cast<int32_t>(cell * (unit_bytes / int64_t{sizeof(T)}));
-          }
+  /// Clears what lies between the rows of the image in memory.
+  void clear_around(const Reach& rows, const Reach& columns) const {
+    const int64_t top = rows.packed(rows.begin), bottom = rows.packed(rows.end);
+    const int64_t left = columns.packed(columns.begin), right = columns.packed(columns.end);
+    int64_t next = 0;
+    for (int64_t plane = 0; plane < planes_; ++plane) {
+      for (int64_t image = 0; image < region_[0]; ++image) {
+        for (int64_t y = top; y < bottom; ++y) {
+          const int64_t row = plane * steps_[3] + image * steps_[0] + y * steps_[1];
+          terms_.clear(next, row + left * steps_[2] - next);
+          next = row + right * steps_[2];
         }
       }
     }
-
-    Axes box{};
-    std::vector<int32_t> offsets;
-  };
+    terms_.clear(next, (planes_ - 1) * steps_[3] + region_[0] * steps_[0] - next);
+  }
 
   Slides slides_;
   Pixels region_;
-  int64_t plane_, channels_ = 0;
-  Axes inside_ = {-1};
   Terms<T> terms_;
-  Table taps_, positions_;
+  int64_t planes_, channels_ = 0;
+  Order order_;
+  Axes steps_{};  ///< In cells, between images, rows, columns and channels.
+  Axes inside_ = {-1};
+  OffsetTable taps_, positions_;
 };
 
 }  // namespace sylvite::quaternion

@@ -36,6 +36,9 @@ reference::QuaternionSum expected(const reference::QuaternionLayer<Reader>& laye
 int64_t quaternions_in(const Shape& shape) { return shape[0] * shape[1] * shape[2] * shape[3]; }
 
 bool is_close(double actual, double exact, double norms, Precision precision) {
+  if (!std::isfinite(norms)) {
+    return !std::isfinite(actual);
+  }
   const double error = std::abs(actual - exact);
   if (precision == Precision::float32) {
     return error <= 2e-6 * norms;
@@ -73,8 +76,10 @@ QuaternionSpec random_quaternion_layer(Random& random, int64_t max_size, int64_t
 
 std::vector<QuaternionSpec> small_transposed_images() {
   std::vector<QuaternionSpec> specs;
-  for (QuaternionSpec spec : {QuaternionSpec{3, 5, 6, 2, 5, {4, 5}, {.stride = 3}},
-                              QuaternionSpec{2, 5, 4, 3, 2, 5, {.padding = {1, 2, 0, 1}}}}) {
+  for (QuaternionSpec spec :
+       {QuaternionSpec{3, 5, 6, 2, 5, {4, 5}, {.stride = 3}},
+        QuaternionSpec{2, 5, 4, 3, 2, 5, {.padding = {1, 2, 0, 1}}},
+        QuaternionSpec{2, 9, 8, 3, 2, {8, 7}, {.stride = {2, 3}, .padding = {1, 2, 0, 1}}}}) {
     for (const Op op : {Op::conv_input_grad, Op::transposed}) {
       for (const WeightSide side : {WeightSide::right, WeightSide::left}) {
         spec.op = op;
@@ -131,9 +136,14 @@ QuaternionCase::QuaternionCase(const QuaternionSpec& spec)
       continue;
     }
     const int64_t last = 4 * quaternions_in(input->any().extents()) - 1;
+    const int64_t infinite =
+        spec.data == QuaternionData::one_infinity ? random.between(0, last) : -1;
     input->fill<float>([&, next = int64_t{0}]() mutable {
       const int64_t index = next++;
-      return spec.data == QuaternionData::random
+      if (index == infinite) {
+        return INFINITY;
+      }
+      return spec.data != QuaternionData::ramps
                  ? random.between_floats(-1, 1)
                  : static_cast<float>(upwards ? index : last - index) * 0.001F;
     });
