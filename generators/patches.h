@@ -45,13 +45,16 @@ inline Halide::Expr term_of(const Halide::Expr& element, const IntegerTerm& inte
   return type.bits() == 64 ? term >> integer.shift : term;
 }
 
-/// sums += patches, where `sums` is a view of an image.
+/// sums += patches, where `sums` is a view of an image. If `lengthened`, only the first `terms` of
+/// each run count. The others add +0, which changes no sum that started from +0.
 inline void define_scatter(const Halide::Func& sums, const Halide::Func& patches,
-                           const IntegerTerm& integer) {
+                           const IntegerTerm& integer, const Halide::Expr& lengthened,
+                           const Halide::Expr& terms) {
   using namespace Halide;
   const std::vector<Var> index = {Var("run"), Var("i"), Var("j"), Var("k"), Var("l")};
+  const Expr term = select(lengthened && index[0] >= terms, 0, term_of(patches(index), integer));
   sums(index) = undef(sum_type(patches.type()));
-  sums(index) = strict_float(sums(index) + term_of(patches(index), integer));
+  sums(index) = strict_float(sums(index) + term);
 }
 
 /// CPUs differ in which NaN an addition gives, so every NaN becomes the positive quiet one.

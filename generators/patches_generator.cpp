@@ -46,6 +46,8 @@ class ScatterPatches : public Generator<ScatterPatches> {
   Input<Buffer<void, block_rank>> patches{"patches"};
   Input<uint64_t> flip{"flip"};
   Input<uint8_t> shift{"shift"};
+  Input<bool> lengthened{"lengthened"};
+  Input<int32_t> terms{"terms"};
   Output<Buffer<void, block_rank>> sums{"sums"};
 
   void configure() {
@@ -56,10 +58,10 @@ class ScatterPatches : public Generator<ScatterPatches> {
   void generate() {
     start_at_zero(patches, sums);
     same_extents(sums, ImageParam(patches));
-    define_scatter(sums, patches, {flip, shift});
+    define_scatter(sums, patches, {flip, shift}, lengthened, terms);
   }
 
-  void schedule() { schedule_scatter_cpu(sums, parameters, get_target()); }
+  void schedule() { schedule_scatter_cpu(sums, lengthened, parameters, get_target()); }
 };
 
 /// Turns the planes of a tile of sums into results.
@@ -67,12 +69,12 @@ class FinishFold : public Generator<FinishFold> {
  public:
   GeneratorParam<Type> element{"element", Float(32)};  // A float or unsigned type.
 
-  Input<Buffer<void, 2>> sums{"sums"};
-  Input<Buffer<void, 2>> upper_sums{"upper_sums"};  // Read only for the mean of 64-bit integers.
-  Input<Buffer<float, 1>> counts{"counts"};         // Read only for the mean.
+  Input<Buffer<void, 3>> sums{"sums"};
+  Input<Buffer<void, 3>> upper_sums{"upper_sums"};  // Read only for the mean of 64-bit integers.
+  Input<Buffer<float, 2>> counts{"counts"};         // Read only for the mean.
   Input<uint64_t> flip{"flip"};
   Input<bool> average{"average"};
-  Output<Buffer<void, 2>> out{"out"};
+  Output<Buffer<void, 3>> out{"out"};
 
   void configure() {
     sums.set_type(sum_type(element));
@@ -82,8 +84,9 @@ class FinishFold : public Generator<FinishFold> {
 
   void generate() {
     start_at_zero(sums, upper_sums, counts, out);
-    const Var i{"i"}, plane{"plane"};
-    out(i, plane) = folded(element, sums(i, plane), upper_sums(i, plane), counts(i), flip, average);
+    const Var i{"i"}, row{"row"}, plane{"plane"};
+    out(i, row, plane) = folded(element, sums(i, row, plane), upper_sums(i, row, plane),
+                                counts(i, row), flip, average);
   }
 
   void schedule() { schedule_finish_cpu(out, average); }

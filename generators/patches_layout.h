@@ -7,7 +7,12 @@ namespace sylvite {
 inline constexpr int block_loops = 4;
 inline constexpr int block_rank = block_loops + 1;
 
-/// The kernels that finish sums take planes of at least this many elements.
+/// The kernels that finish sums take rows of at least this many elements.
 inline constexpr int sum_lanes = 8;
+
+/// The length at which a short run is added in whole vectors.
+constexpr int lengthened_run(int run) {
+  return run <= 2 ? run : run <= 4 ? 4 : (run + sum_lanes - 1) / sum_lanes * sum_lanes;
+}
 
 }  // namespace sylvite

@@ -15,8 +15,9 @@ struct GatherParameters {
 };
 
 struct ScatterParameters {
-  /// A run of this many vectors is added from end to end, and shorter ones a column at a time.
-  Tunable<int> long_run_vectors{"long_run_vectors", 4, {2, 4, 8, 16}};
+  /// A ragged run of this many vectors is added from end to end, and shorter ones a column at a
+  /// time.
+  Tunable<int> long_run_vectors{"long_run_vectors", 8, {2, 4, 8, 16}};
   /// How many runs of a column are added in one step.
   Tunable<int> unrolled_runs{"unrolled_runs", 1, {1, 2, 4}};
 };
@@ -24,8 +25,8 @@ struct ScatterParameters {
 void schedule_gather_cpu(Halide::Func out, const GatherParameters& parameters,
                          const Halide::Target& target);
 
-void schedule_scatter_cpu(Halide::Func sums, const ScatterParameters& parameters,
-                          const Halide::Target& target);
+void schedule_scatter_cpu(Halide::Func sums, const Halide::Expr& lengthened,
+                          const ScatterParameters& parameters, const Halide::Target& target);
 
 void schedule_finish_cpu(Halide::Func out, const Halide::Expr& average);
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <vector>
 
 #include "generators/patches_layout.h"
@@ -47,42 +48,62 @@ void schedule_gather_cpu(Func out, const GatherParameters& parameters, const Tar
       in_moves(out.specialize(bytes > width && bytes <= most), width, 2);
     }
   }
-  for (const int moves : {3, 4}) {
+  for (const int moves : {3, 4, 5, 6, 7, 8}) {
     in_moves(out.specialize(bytes > (moves - 1) * widest && bytes <= moves * widest), widest,
              moves);
   }
-  out.specialize(bytes > 4 * widest)
+  out.specialize(bytes > 8 * widest)
       .vectorize(run, parameters.step_vectors * widest, TailStrategy::ShiftInwards);
   out.specialize_fail("a run is empty");
 }
 
-void schedule_scatter_cpu(Func sums, const ScatterParameters& parameters, const Target& target) {
+void schedule_scatter_cpu(Func sums, const Expr& lengthened, const ScatterParameters& parameters,
+                          const Target& target) {
   const std::vector<Var> index = sums.args();
   const Var& run = index[0];
   const Var lane{"lane"};
-  const Expr length = sums.output_buffer().width();
+  const Expr length = sums.output_buffer().width(), runs = sums.output_buffer().height();
   const int widest = target.natural_vector_size(sums.type());
-  Stage add = sums.update();
 
-  add.specialize(length >= parameters.long_run_vectors * widest)
-      .vectorize(run, widest, TailStrategy::ShiftInwardsAndBlend);
-  // The rows of the most common window.
-  add.specialize(length == 3).vectorize(run, 3, TailStrategy::GuardWithIf).reorder(index[1], run);
-  // The last vector of a run overlaps the one before, and a load from part of a recent store
+  const auto as_one_vector = [&](Stage stage, int width) {
+    unroll_runs(stage.specialize(length == width)
+                    .vectorize(run, width, TailStrategy::GuardWithIf)
+                    .reorder(index[1], index[2], index[3], index[4], run),
+                index[1], parameters.unrolled_runs);
+  };
+  // The last vector of a ragged run overlaps the one before, and a load from part of a recent store
   // stalls. So short runs are added a column of vectors at a time.
-  for (int width = widest; width > 1; width /= 2) {
-    const Stage columns = add.specialize(length >= width)
-                              .split(run, run, lane, width, TailStrategy::ShiftInwardsAndBlend)
-                              .vectorize(lane)
-                              .reorder(index[1], run);
-    unroll_runs(columns, index[1], parameters.unrolled_runs);
+  const auto by_columns = [&](Stage stage, int width) {
+    unroll_runs(stage.specialize(length >= width)
+                    .split(run, run, lane, width, TailStrategy::ShiftInwardsAndBlend)
+                    .vectorize(lane)
+                    .reorder(index[1], run),
+                index[1], parameters.unrolled_runs);
+  };
+
+  const Stage masked = sums.update().specialize(lengthened);
+  as_one_vector(masked, sum_lanes / 2);
+  as_one_vector(masked, sum_lanes);
+  by_columns(masked, sum_lanes);
+
+  Stage add = sums.update();
+  for (const int width : {2, 3, 4, sum_lanes}) {
+    as_one_vector(add, width);
   }
-  unroll_runs(add.reorder(index[1], run), index[1], parameters.unrolled_runs);
+  const Expr several_vectors = length >= 4 * widest;
+  add.specialize(several_vectors && length % widest == 0)
+      .vectorize(run, widest, TailStrategy::GuardWithIf);
+  add.specialize(length >= parameters.long_run_vectors * widest || (several_vectors && runs < 8))
+      .vectorize(run, widest, TailStrategy::ShiftInwardsAndBlend);
+  for (int width = widest; width >= std::min(widest, 4); width /= 2) {
+    by_columns(add, width);
+  }
+  add.reorder(index[1], run);
 }
 
 void schedule_finish_cpu(Func out, const Expr& average) {
   const Var i = out.args()[0];
-  out.vectorize(i, sum_lanes, TailStrategy::ShiftInwards).specialize(average);
+  out.vectorize(i, sum_lanes, TailStrategy::ShiftInwards).never_partition_all().specialize(average);
 }
 
 }  // namespace sylvite

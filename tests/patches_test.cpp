@@ -169,6 +169,24 @@ TEST_P(Patches, MatchWhereShortRunsAreLengthened) {
   check_forms({2, 5, 7, 7}, {.size = 3, .padding = 1});
 }
 
+TEST_P(Patches, MatchWherePlanesAreAddedSideBySide) {
+  for (const Type type : summable_types) {
+    for (const int64_t size : {3, 6, 9}) {
+      check({{1, 4, 3, 10},
+             {.size = {2, size}, .stride = {1, 2}, .padding = 1},
+             PatchForm::columns,
+             type});
+    }
+  }
+  // Tiles that cut the planes and the rows, and ones that cut the columns.
+  check({{1, 9, 30, 33}, {.size = 3, .stride = 2}, PatchForm::columns, type_of<Complex128>});
+  check({{1, 4, 2, 700},
+         {.size = {1, 3}, .stride = {1, 2}},
+         PatchForm::columns,
+         type_of<Complex128>});
+  check({{5, 3, 6, 7}, {.size = 3, .padding = 1}, PatchForm::nhwc});
+}
+
 TEST_P(Patches, MatchWhereWindowsTileTheImage) {
   for (const Type type :
        {type_of<uint8_t>, type_of<float>, type_of<Complex64>, type_of<Complex128>}) {

@@ -67,6 +67,11 @@ inline std::array<uint8_t, 16> repeated_fill(const Checks& checks, const FillVal
     checks.fail(ErrorCode::bad_value, "fill has the imaginary part ", fill.imaginary,
                 " but must be real, as x has type ", to_string(type));
   }
+  // The default is all zero bits in every type.
+  if (fill.real == 0 && fill.imaginary == 0 && !std::signbit(fill.real) &&
+      !std::signbit(fill.imaginary)) {
+    return {};
+  }
   const int part_bytes = is_complex ? type.bytes / 2 : type.bytes;
   const auto part = [&](long double value) {
     const std::optional<uint64_t> bits = pattern(value, type.kind, 8 * part_bytes);

@@ -52,6 +52,18 @@ struct SlidingAxis {
     return block.windows.first * window_step + block.taps.first * tap_step;
   }
 
+  /// Widens the image by `margin` on each side, and keeps only the windows that then lie inside
+  /// it. Returns their offset among the patches.
+  int64_t frame(int64_t margin) {
+    origin += margin;
+    size += 2 * margin;
+    const auto before = [&](int64_t edge) {
+      return std::clamp<int64_t>(ceil_div(edge - origin, stride), 0, windows);
+    };
+    const int64_t first = before(0), end = before(size - span(1) + 1);
+    return crop_patches({{first, end - first}, {0, taps}});
+  }
+
   /// Calls `visit` with each group, and the part of it that lies in the image, which may be empty.
   /// There is one large block in the middle, and small ones at the edges.
   template <class Visit>

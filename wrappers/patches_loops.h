@@ -78,6 +78,8 @@ class Loops {
     }
   }
 
+  void set_run(int64_t run) { loops_[0].extent = run; }
+
   /// Makes sure that the runs of the first loop do not overlap in a.
   void separate_first_loop() {
     if (count_ > 1 && std::abs(loops_[1].a_step) < run()) {
