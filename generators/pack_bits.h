@@ -138,6 +138,26 @@ inline Halide::Expr unpacked_sign(const Halide::Expr& word, const Halide::Expr& 
   return cast<int8_t>((word >> cast<uint32_t>(bit)) & 1) * 2 - 1;
 }
 
+struct RowSigns {
+  Halide::Var x{"x"}, y{"y"}, byte{"byte"};
+  Halide::Func octets{"octets"};  ///< (byte, y): the bytes of the words.
+  Halide::Func signs{"signs"};    ///< (x, y)
+};
+
+/// +1 or -1 for each bit of each row. Going through bytes keeps a vector's lanes as narrow as the
+/// result.
+inline RowSigns row_signs(const Halide::Func& words, const Halide::Expr& count) {
+  using namespace Halide;
+  RowSigns s;
+  // Halide's bounds on the words of a rounded-up row are twice too wide.
+  const Expr word = words(clamp(s.byte / word_bytes, 0, (count - 1) / word_bits), s.y);
+  s.octets(s.byte, s.y) = cast<uint8_t>(word >> cast<uint32_t>(s.byte % word_bytes * 8));
+  const Expr mask = cast<uint8_t>(1) << cast<uint8_t>(s.x % 8);
+  s.signs(s.x, s.y) =
+      select((s.octets(s.x / 8, s.y) & mask) == 0, cast<int8_t>(-1), cast<int8_t>(1));
+  return s;
+}
+
 /// The same for the lowest bit of each byte of a word, as four int8 values in one word.
 inline Halide::Expr unpacked_signs(const Halide::Expr& bytes) {
   return ~((bytes & 0x0101'0101) * 0xFE);

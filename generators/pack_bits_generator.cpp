@@ -67,11 +67,24 @@ class UnpackBits : public Generator<UnpackBits> {
   void generate() {
     start_at_zero(bits, out);
     const Var x{"x"}, y{"y"};
-    out(x, y) = along == Along::rows ? unpacked_sign(bits(x / word_bits, y), x % word_bits)
-                                     : unpacked_sign(bits(x, y / word_bits), y % word_bits);
+    if (along == Along::rows) {
+      rows_ = row_signs(bits, out.width());
+      out(x, y) = rows_.signs(x, y);
+    } else {
+      out(x, y) = unpacked_sign(bits(x, y / word_bits), y % word_bits);
+    }
   }
 
-  void schedule() { schedule_unpack_cpu(out, parameters); }
+  void schedule() {
+    if (along == Along::rows) {
+      schedule_unpack_rows_cpu(rows_, out, parameters);
+    } else {
+      schedule_unpack_columns_cpu(out, parameters);
+    }
+  }
+
+ private:
+  RowSigns rows_;
 };
 
 }  // namespace

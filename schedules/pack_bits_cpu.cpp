@@ -33,6 +33,22 @@ TaskLoops split_into_tasks(Func& out, int width, int area, int lanes, int bands 
   return loops;
 }
 
+/// Under `condition`, a task of about `area` bytes takes whole rows, each as a band. The last
+/// vector of a row may then overlap the one before, where a mask would move its bytes one at a
+/// time.
+void take_whole_rows(Func& out, const Expr& condition, int area) {
+  const TaskLoops loops;
+  const Expr width = out.output_buffer().width();
+  for (int lanes = word_bits; lanes >= 4; lanes /= 2) {
+    out.specialize(condition && width >= lanes)
+        .vectorize(out.args()[0], lanes, TailStrategy::ShiftInwards)
+        .split(out.args()[1], loops.task, loops.band, max(area / max(width, 1), 1),
+               TailStrategy::GuardWithIf)
+        .parallel(loops.task)
+        .never_partition_all();
+  }
+}
+
 }  // namespace
 
 void schedule_pack_rows_cpu(Func out, const ImageParam& x, const Expr& zero_is_positive,
@@ -51,12 +67,6 @@ void schedule_pack_columns_cpu(ColumnStages& s, Func out, const ImageParam& x,
   const int task_words = std::max(parameters.task_bytes / (word_bits * element_bytes), 1);
   const TaskLoops loops =
       split_into_tasks(out, run, task_words, target.natural_vector_size<uint32_t>());
-  // Rows that share a page are not seen as streams. A small array is in the cache anyway.
-  if (parameters.prefetch_words > 0) {
-    out.specialize(x.width() < 1024 / element_bytes && x.height() >= 4096)
-        .prefetch(x, loops.y, loops.y, parameters.prefetch_words,
-                  PrefetchBoundStrategy::NonFaulting);
-  }
 
   s.octets.compute_at(out, loops.y)
       .store_in(MemoryType::Stack)
@@ -64,14 +74,44 @@ void schedule_pack_columns_cpu(ColumnStages& s, Func out, const ImageParam& x,
       .bound_storage(s.octet, word_bytes);
   const int widest = target.natural_vector_size(x.type());
   for (int lanes = widest; lanes >= std::min(widest, 8); lanes /= 4) {
-    s.octets.specialize(x.width() >= lanes)
-        .vectorize(s.n, lanes, TailStrategy::ShiftInwards)
-        .specialize(zero_is_positive);
+    Stage vectors = s.octets.specialize(x.width() >= lanes);
+    vectors.vectorize(s.n, lanes, TailStrategy::ShiftInwards);
+    // Rows that share a page are not seen as streams. A small array is in the cache anyway. Each
+    // load has its own prefetch, as a burst of them would stall the loads behind it.
+    if (parameters.prefetch_words > 0) {
+      vectors.specialize(x.width() < 1024 / element_bytes && x.height() >= 4096)
+          .prefetch(x, s.n, s.octet, parameters.prefetch_words * word_bytes,
+                    PrefetchBoundStrategy::NonFaulting)
+          .specialize(zero_is_positive);
+    }
+    vectors.specialize(zero_is_positive);
   }
 }
 
-void schedule_unpack_cpu(Func out, const PackBitsParameters& parameters) {
+void schedule_unpack_rows_cpu(RowSigns& s, Func out, const PackBitsParameters& parameters) {
+  // A ragged row is decoded in whole words and then copied, unless it is too long to mind a mask.
+  constexpr int longest_copied = 16384;
+  const Expr width = out.output_buffer().width();
   const int task_bytes = parameters.task_bytes / word_bits * word_bits;
+  take_whole_rows(out, width % word_bits != 0 && width <= longest_copied, task_bytes);
+  const TaskLoops loops =
+      split_into_tasks(out, task_bytes, task_bytes, word_bits, parameters.streams);
+  s.signs.compute_at(out, loops.band)
+      .store_in(MemoryType::Stack)
+      .align_bounds(s.x, word_bits)
+      .bound_storage(s.x, longest_copied)
+      .bound_storage(s.y, 1)
+      .vectorize(s.x, word_bits, TailStrategy::RoundUp);
+  s.octets.compute_at(s.signs, s.x)
+      .store_in(MemoryType::Register)
+      .align_bounds(s.byte, word_bytes)
+      .bound_extent(s.byte, word_bytes)
+      .vectorize(s.byte);
+}
+
+void schedule_unpack_columns_cpu(Func out, const PackBitsParameters& parameters) {
+  const int task_bytes = parameters.task_bytes / word_bits * word_bits;
+  take_whole_rows(out, out.output_buffer().width() <= task_bytes, task_bytes);
   split_into_tasks(out, task_bytes, task_bytes, word_bits);
 }
 
