@@ -17,6 +17,10 @@ using namespace Halide;
 /// The shapes that a transposition is scheduled for. Any other takes a scalar loop.
 enum class Form : uint8_t { matrix, to_pixels, to_planes };
 
+bool has_avx2(const Target& target) {
+  return target.arch == Target::X86 && target.natural_vector_size<uint8_t>() >= 32;
+}
+
 class Transpose : public Generator<Transpose> {
  public:
   GeneratorParam<Form> form{
@@ -30,11 +34,18 @@ class Transpose : public Generator<Transpose> {
   Output<Buffer<void, 3>> out{"out"};
 
   void generate() {
-    out = transposed(in);
+    _halide_user_assert(!parameters.byte_tile ||
+                        (has_avx2(get_target()) && form == Form::matrix && in.type() == UInt(8)))
+        << "byte_tile needs a target with AVX2, and a matrix of bytes.\n";
+    out =
+        parameters.byte_tile ? transpose_by_byte_tile(in, strip_bytes, parameters) : transposed(in);
     start_at_zero(in, out);
   }
 
   void schedule() {
+    if (parameters.byte_tile) {
+      return;
+    }
     if (form == Form::matrix) {
       schedule_transpose_cpu(get_pipeline(), in, strip_bytes, parameters, get_target());
     } else if (form == Form::to_pixels) {
@@ -60,8 +71,30 @@ class CopyRuns : public Generator<CopyRuns> {
   void schedule() { schedule_copy_runs_cpu(out, parameters, get_target()); }
 };
 
+/// As CopyRuns, for runs of 1, 2, 3, 4 or 8 bytes that are side by side along x in the output and
+/// along y in the input. With AVX2, the output bypasses the caches, except for runs of 3.
+class TransposeRuns : public Generator<TransposeRuns> {
+ public:
+  CopyRunsParameters parameters;
+
+  Input<Buffer<uint8_t, 4>> in{"in"};
+  Output<Buffer<uint8_t, 4>> out{"out"};
+
+  void generate() {
+    out = has_avx2(get_target()) ? transpose_runs_by_tiles(in) : copied(in);
+    start_at_zero(in, out);
+  }
+
+  void schedule() {
+    if (!has_avx2(get_target())) {
+      schedule_copy_runs_cpu(out, parameters, get_target());
+    }
+  }
+};
+
 }  // namespace
 }  // namespace sylvite
 
 HALIDE_REGISTER_GENERATOR(sylvite::Transpose, transpose)
 HALIDE_REGISTER_GENERATOR(sylvite::CopyRuns, copy_runs)
+HALIDE_REGISTER_GENERATOR(sylvite::TransposeRuns, transpose_runs)

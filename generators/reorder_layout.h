@@ -12,4 +12,7 @@ inline constexpr int max_pixel_channels = 4;
 /// Those paths need this many bytes in a row of each channel.
 inline constexpr int min_pixel_bytes = 16;
 
+/// Where the output bypasses the caches, input rows up to this length are taken many at a time.
+inline constexpr int max_short_row_bytes = 1024;
+
 }  // namespace sylvite

@@ -11,6 +11,8 @@ struct TransposeParameters {
   Tunable<bool> along_input{"along_input", false};
   /// The bytes in a row of the widest tile of the output. 0 is what suits the registers and cache.
   Tunable<int> tile_bytes{"tile_bytes", 0, {0, 16, 32, 64, 128}};
+  /// Transposes bytes with the tile of schedules/reorder_avx2.cpp.
+  Tunable<bool> byte_tile{"byte_tile", false};
   /// Scales the strips that the wrapper asks for.
   Tunable<int> strip_percent{"strip_percent", 100, {25, 50, 100, 200, 400}, {1, 1600}};
   /// For pixels of a few channels: the vectors of each channel in one step.
@@ -27,6 +29,14 @@ struct CopyRunsParameters {
 void schedule_transpose_cpu(const Halide::Pipeline& pipeline, Halide::ImageParam in,
                             const Halide::Expr& strip_bytes, const TransposeParameters& parameters,
                             const Halide::Target& target);
+
+/// The same for bytes on AVX2, in place of the algorithm.
+Halide::Func transpose_by_byte_tile(const Halide::ExternFuncArgument& in,
+                                    const Halide::Expr& strip_bytes,
+                                    const TransposeParameters& parameters);
+
+/// For AVX2, in place of a copy of runs that is a transposition.
+Halide::Func transpose_runs_by_tiles(const Halide::ExternFuncArgument& in);
 
 /// For an output of dense pixels, with 2 to max_pixel_channels channels.
 void schedule_to_pixels_cpu(const Halide::Pipeline& pipeline, const TransposeParameters& parameters,

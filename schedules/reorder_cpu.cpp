@@ -99,6 +99,22 @@ void schedule_transpose_cpu(const Pipeline& pipeline, ImageParam in, const Expr&
   LaneShuffles::add_to(pipeline);
 }
 
+Func transpose_by_byte_tile(const ExternFuncArgument& in, const Expr& strip_bytes,
+                            const TransposeParameters& parameters) {
+  Func out{"transposed"};
+  out.define_extern("sylvite_transpose_bytes_avx2",
+                    {in, strip_bytes * parameters.strip_percent / 100,
+                     cast<bool>(parameters.along_input ? 1 : 0)},
+                    UInt(8), 3, NameMangling::C);
+  return out;
+}
+
+Func transpose_runs_by_tiles(const ExternFuncArgument& in) {
+  Func out{"transposed"};
+  out.define_extern("sylvite_transpose_runs_avx2", {in}, UInt(8), 4, NameMangling::C);
+  return out;
+}
+
 void schedule_to_pixels_cpu(const Pipeline& pipeline, const TransposeParameters& parameters,
                             const Target& target) {
   schedule_channels(pipeline, 0, pipeline.outputs()[0].output_buffer().dim(1).stride(),
@@ -124,14 +140,21 @@ void schedule_copy_runs_cpu(Func out, const CopyRunsParameters& parameters, cons
     out.specialize(run > 2 * vectors * widest)
         .vectorize(byte, vectors * widest, TailStrategy::ShiftInwards);
   }
+  const auto one_move = [&](int lanes) {
+    const Var x = out.args()[1];
+    Stage stage = out.specialize(run == lanes).vectorize(byte, lanes, TailStrategy::GuardWithIf);
+    stage.specialize(out.output_buffer().height() >= 16)
+        .unroll(x, 4, TailStrategy::GuardWithIf)
+        .partition(x, Partition::Auto);
+  };
   // A shorter run is one move, or two that overlap, with no loop.
   for (int lanes = widest; lanes > 1; lanes /= 2) {
     out.specialize(run > lanes && run <= 2 * lanes)
         .vectorize(byte, lanes, TailStrategy::ShiftInwards)
         .unroll(byte, 2, TailStrategy::GuardWithIf);
-    out.specialize(run == lanes).vectorize(byte, lanes, TailStrategy::GuardWithIf);
+    one_move(lanes);
   }
-  out.specialize(run == 1);
+  one_move(1);
 }
 
 }  // namespace sylvite

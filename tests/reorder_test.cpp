@@ -8,6 +8,7 @@
 #include <numeric>
 #include <vector>
 
+#include "runtime/call.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {
@@ -97,6 +98,56 @@ TEST_P(Reorder, KeepsRunsOfEveryLengthTogether) {
   check_sizes({.shape = {70, 67, 3}, .axes = {1, 0, 2}});
 }
 
+TEST_P(Reorder, PixelsOfThreeBytesMatchAroundEveryTile) {
+  for (const int64_t rows : {7, 8, 9, 16, 131}) {
+    for (const int64_t columns : {7, 8, 9, 13}) {
+      EXPECT_TRUE(passes(PermuteCase({.shape = {2, rows, columns, 3},
+                                      .axes = {0, 2, 1, 3},
+                                      .type = type_of<uint8_t>,
+                                      .in_placement = dense_placement(),
+                                      .out_placement = dense_placement()})));
+    }
+  }
+}
+
+/// The wrapper keeps most of this kernel for arrays that are too large for an emulator.
+TEST_P(Reorder, StoresThatBypassTheCachesMatchAtEveryAlignment) {
+  const auto check = [&](int64_t run, int64_t width, int64_t height, int64_t row_bytes) {
+    SCOPED_TRACE(to_string(Shape{run, width, height, row_bytes}));
+    GuardedArray in(type_of<uint8_t>, {2, width, height, run}, dense_placement());
+    in.fill<uint8_t>([&] { return static_cast<uint8_t>(random_()); });
+    // Each matrix starts one run further from the start of a line.
+    const int64_t first = run * random_.between(0, 2), matrix_bytes = height * row_bytes + run;
+    const GuardedArray memory(type_of<uint8_t>, {first + 2 * matrix_bytes}, Placement::at_start);
+    uint8_t* const bytes = memory.view<uint8_t, 1>().data();
+    std::vector<uint8_t> expected(bytes, bytes + first + 2 * matrix_bytes);
+    const std::array<int64_t, 4> extents = {2, height, width, run};
+    const std::array<int64_t, 4> strides = {matrix_bytes, row_bytes, run, 1};
+    const View<const uint8_t, 4> x(in.view<uint8_t, 4>().data(), extents,
+                                   {width * height * run, run, height * run, 1});
+    const View<uint8_t, 4> copied(&expected[first], extents, strides);
+    for (int64_t i = 0; i < 2 * height * width; ++i) {
+      const int64_t z = i / (height * width), row = i / width % height, column = i % width;
+      std::copy_n(&x(z, row, column, 0), run, &copied(z, row, column, 0));
+    }
+    runtime::Call(context(), 0)
+        .run(kernels::transpose_runs, ShapeClass::general, x,
+             View<uint8_t, 4>(bytes + first, extents, strides));
+    EXPECT_TRUE(std::equal(expected.begin(), expected.end(), bytes));
+  };
+  for (const int64_t run : {1, 2, 3, 4, 8}) {
+    for (const int64_t height : {1, 16, 19}) {
+      check(run, 640 / run, height, 640);
+      check(run, 130 / run, height, 192);
+      check(run, 65, height, 65 * run);
+    }
+    check(run, 128 / run, 1030 / run, 128);
+    for (int64_t channels = 2; channels <= 4; ++channels) {
+      check(run, channels, 53, channels * run);
+    }
+  }
+}
+
 TEST_P(Reorder, TakesAnyPermutationOfAnyStrides) {
   for (int i = 0; i < 400; ++i) {
     PermuteSpec spec{.shape = {},
@@ -171,6 +222,12 @@ TEST_P(Reorder, LargeArraysMatchOnSeveralThreads) {
 TEST(LargeReorder, ArraysBeyondTheCacheMatch) {
   for (const Shape& shape : {Shape{1500, 1501}, {61, 35'001}, {35'001, 61}}) {
     EXPECT_EQ(PermuteCase({shape, {1, 0}, type_of<double>, Placement::at_end}).check({}), "");
+  }
+  // These have rows of whole lines, or dense pixels, whose stores can bypass the caches.
+  for (const Shape& shape : {Shape{2, 24, 35'001}, {2, 35'000, 25}, {2, 3, 280'001}}) {
+    EXPECT_EQ(
+        PermuteCase({shape, {0, 2, 1}, type_of<double>, Placement::at_end}).check(Context::cpu(3)),
+        "");
   }
 }
 

@@ -28,13 +28,17 @@ using runtime::ShapeClass;
 constexpr double bytes_per_nanosecond = 40;
 
 /// An array and its copy are unlikely to stay in any cache if each is larger than this.
-constexpr double cache_bytes = 16 << 20;
+constexpr double cache_bytes = 12 << 20;
 
-void copy_runs(Call& call, const Block& block) {
+/// Whether the output of transpose_runs bypasses the caches.
+bool can_stream(Isa isa) { return isa == Isa::avx2 || isa == Isa::avx512; }
+
+void copy_runs(Call& call, const Block& block,
+               decltype(kernels::copy_runs) kernel = kernels::copy_runs) {
   const auto& [in, out, run, x, y, z] = block;
   const std::array extents = {z.extent, y.extent, x.extent, run};
   call.run(
-      kernels::copy_runs, ShapeClass::general,
+      kernel, ShapeClass::general,
       View<const uint8_t, 4>(reinterpret_cast<const uint8_t*>(in), extents, {z.in, y.in, x.in, 1}),
       View<uint8_t, 4>(reinterpret_cast<uint8_t*>(out), extents, {z.out, y.out, x.out, 1}));
 }
@@ -221,17 +225,20 @@ void permute_unchecked(Call& call, const AnyConstView& x, const AnyView& out, co
   for (const int64_t extent : x.extents()) {
     bytes *= static_cast<double>(extent);
   }
-  const reordering::Plan plan(x, out, axes, call.threads());
+  const bool beyond_cache = bytes > cache_bytes;
+  const reordering::Plan plan(x, out, axes, call.threads(), beyond_cache && can_stream(call.isa()));
   call.for_each(plan.block_count(), [&](int64_t index, Call& inner) {
     const Block block = plan.block(index);
     if (plan.method() == Method::long_runs) {
       std::memcpy(block.out, block.in, static_cast<size_t>(block.x.extent));
     } else if (plan.method() == Method::copy_runs) {
       copy_runs(inner, block);
+    } else if (plan.method() == Method::transpose_runs) {
+      copy_runs(inner, block, kernels::transpose_runs);
     } else if (plan.staging() != Staging::none) {
       transpose_staged(inner, plan.staging(), block);
     } else {
-      transpose(inner, plan.method(), block, strips_for(block, bytes > cache_bytes));
+      transpose(inner, plan.method(), block, strips_for(block, beyond_cache));
     }
   });
 }

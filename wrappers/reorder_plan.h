@@ -33,6 +33,8 @@ enum class Method : uint8_t {
   transpose,  ///< x is dense in the output, and y in the input.
   to_pixels,  ///< As transpose, where x counts the channels of dense pixels.
   to_planes,  ///< As transpose, where y counts the channels of dense pixels.
+  /// As transpose or to_pixels, with an output that bypasses the caches or runs of three bytes.
+  transpose_runs,
   copy_runs,  ///< Any strides.
 };
 
@@ -57,7 +59,8 @@ inline int64_t rows_in_cache(int64_t stride) {
 class Plan {
  public:
   /// Axis i of `out` is axis axes[i] of `in`. The arrays have been checked, and are not empty.
-  Plan(const AnyConstView& in, const AnyView& out, const Shape& axes, int threads)
+  /// If `may_stream`, the output would gain from bypassing the caches.
+  Plan(const AnyConstView& in, const AnyView& out, const Shape& axes, int threads, bool may_stream)
       : whole_{static_cast<const std::byte*>(in.data()),
                static_cast<std::byte*>(out.data()),
                out.type().bytes,
@@ -72,10 +75,16 @@ class Plan {
     }
     merge_axes();
     choose_method();
+    if (may_stream && suits_streaming()) {
+      method_ = Method::transpose_runs;
+    }
     if (method_ == Method::transpose) {
       choose_staging();
     }
     cut_for_cache();
+    if (transposes_triples()) {
+      method_ = Method::transpose_runs;
+    }
     cut_for_threads(threads);
   }
 
@@ -179,16 +188,20 @@ class Plan {
       return;
     }
     if (choose_transposition()) {
-      whole_.z = take_axis(&Axis::out, run);
+      // The shorter rows go on along z, so that their lines are used up at once.
+      whole_.z = take_axis(whole_.y.extent < whole_.x.extent ? &Axis::in : &Axis::out, run);
       return;
     }
     method_ = Method::copy_runs;
-    whole_.x = take_axis(&Axis::out, 1);
-    whole_.y = take_axis(&Axis::in, 1);
-    whole_.z = take_axis(&Axis::out, 1);
-    // The kernel's innermost loop is along x, and is slow to start.
-    if (whole_.x.extent <= max_pixel_channels && whole_.y.extent > whole_.x.extent) {
-      std::swap(whole_.x, whole_.y);
+    auto& [in, out, bytes, x, y, z] = whole_;
+    x = take_axis(&Axis::out, 1);
+    y = take_axis(&Axis::in, 1);
+    z = take_axis(&Axis::out, 1);
+    // The kernel's innermost loop is along x, and takes as long to start as several short runs.
+    const int64_t enough = run < line_bytes ? 16 : max_pixel_channels + 1;
+    if (Axis& longer = y.extent < enough && z.extent > y.extent ? z : y;
+        x.extent < enough && longer.extent >= 2 * x.extent) {
+      std::swap(x, longer);
     }
   }
 
@@ -242,6 +255,37 @@ class Plan {
     return best < 0 ? Axis{} : remove_axis(best);
   }
 
+  /// As in an RGB image that is turned on its side.
+  [[nodiscard]] bool transposes_triples() const {
+    const auto& [in, out, run, x, y, z] = whole_;
+    return method_ == Method::copy_runs && run == 3 && x.out == run && y.in == run &&
+           std::min(x.extent, y.extent) >= 8;
+  }
+
+  /// Only whole lines can bypass the caches, and the rest is copied an element at a time.
+  [[nodiscard]] bool suits_streaming() const {
+    const auto& [in, out, run, x, y, z] = whole_;
+    // Streamed blocks count bytes, so their strides must fit a kernel as such.
+    if (!fits_kernel(x, 1) || !fits_kernel(y, 1) || !fits_kernel(z, 1)) {
+      return false;
+    }
+    auto starts = static_cast<int64_t>(reinterpret_cast<uintptr_t>(out) % line_bytes) | z.out;
+    for (int i = 0; i < outer_count_; ++i) {
+      starts |= outer_[i].out;
+    }
+    constexpr int64_t long_row = 32 * line_bytes;
+    const int64_t row = x.extent * run;
+    if (method_ == Method::to_pixels) {  // Some pixel must start a line.
+      return run >= 4 && y.extent * row >= long_row && starts % (row & -row) == 0;
+    }
+    // A strip writes a piece of each row. At a large power of two apart, those crowd into a few of
+    // the memory's banks.
+    const int64_t crowded = (y.extent * run <= max_short_row_bytes ? 32 : 8) * line_bytes;
+    return method_ == Method::transpose && y.extent * run >= line_bytes / 2 &&
+           y.out % line_bytes == 0 && y.out % crowded != 0 &&
+           (row >= long_row || (starts | row) % line_bytes == 0);
+  }
+
   void choose_staging() {
     const auto& [in, out, run, x, y, z] = whole_;
     // Rows are staged as bytes, so their strides must fit a kernel as such.
@@ -253,10 +297,12 @@ class Plan {
     // enough for a short y, so long as the input's rows stay in the cache until the next z.
     const bool join_y =
         y.extent * run < line_bytes && z.in == y.extent * run && (run < 4 || in_rows < 64);
-    const bool join_x = x.extent * run < line_bytes && z.out == x.extent * run;
     // A tile spans this many rows of the input with vectors of 32 bytes, and half as many of the
-    // output. Larger elements need help only if neither array's rows can wait for the next tile.
+    // output.
     const int64_t tile_rows = 32 / run;
+    // Two tiles that hardly overlap cost less than the copy.
+    const bool join_x = 2 * x.extent < 3 * tile_rows && z.out == x.extent * run;
+    // Larger elements need help only if neither array's rows can wait for the next tile.
     const bool crowded_in = in_rows < std::min(tile_rows, x.extent);
     const bool crowded_out =
         out_rows < y.extent &&
@@ -287,9 +333,10 @@ class Plan {
              (std::abs(outer.in) < std::min<int64_t>(std::abs(inner.in), 4 * line_bytes) ||
               std::abs(outer.out) < std::min<int64_t>(std::abs(inner.out), 4 * line_bytes));
     };
-    if (method_ == Method::copy_runs && comes_back(x, y)) {
+    if (method_ == Method::copy_runs && (comes_back(x, y) || comes_back(x, z))) {
       const int64_t pitch = std::max(std::abs(x.in), std::abs(x.out));
-      x_cut_.at_most(pitch <= line_bytes ? 4096 / pitch : 32, x);
+      const int64_t rows = std::min(rows_in_cache(x.in), rows_in_cache(x.out));
+      x_cut_.at_most(pitch <= line_bytes ? 8192 / pitch : std::clamp<int64_t>(rows / 4, 32, 64), x);
     } else if (method_ == Method::transpose && staging_ == Staging::none) {
       if (comes_back(x, z)) {
         x_cut_.at_most(std::max(2 * line_bytes / run, rows_in_cache(x.in) / 2), x);

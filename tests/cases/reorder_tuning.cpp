@@ -50,8 +50,12 @@ TuningSuite suite_for(const TunedVariant& variant) {
         both_ways("2x", {{16, 3}, {17, 2}, {33, 4}, {63, 3}, {129, 3}, {260, 2}, {257, 4}});
   } else if (variant.has("copy_strided")) {
     add_strided_copies(suite, variant.has("128") ? 16 : variant.sized_type().bytes);
+  } else if (variant.has("transpose_runs")) {
+    suite.search = {"480x640x3,axes=102", "224x224x3,axes=102"};
+    suite.held_out = {"333x517x3,axes=102"};
+    suite.edges = {"8x8x3,axes=102", "9x13x3,axes=102", "131x9x3,axes=102"};
   } else if (variant.has("copy_runs")) {
-    suite.search = {"197x12x64,axes=102", "480x640x3,axes=102", "224x14x48,axes=102",
+    suite.search = {"197x12x64,axes=102", "480x640x5,axes=102", "224x14x48,axes=102",
                     "500x300x9,axes=102"};
     suite.held_out = {"128x16x256,axes=102", "300x200x6,axes=102", "77x8x100,axes=102"};
     suite.edges.clear();
@@ -59,7 +63,8 @@ TuningSuite suite_for(const TunedVariant& variant) {
       suite.edges.push_back("5x7x" + std::to_string(run) + ",axes=102");
     }
   }
-  const Type type = variant.has("copy") ? type_of<uint8_t> : variant.sized_type();
+  const Type type =
+      variant.has("copy") || variant.has("runs") ? type_of<uint8_t> : variant.sized_type();
   suite.make_case = [type](ShapeText& shape, Placement placement) {
     // The digits name the last axes.
     const std::string digits = shape.text("axes", "10");
