@@ -101,6 +101,19 @@ void check_rank(const Object& argument, size_t rank) {
   argument.fail(ErrorCode::bad_value, "is read-only but must be writable");
 }
 
+/// nanobind would read any version, but another major one may have another layout.
+void check_version(const Object& argument, nb::handle capsule) {
+  constexpr const char* name = "dltensor_versioned";
+  if (PyCapsule_IsValid(capsule.ptr(), name) == 0) {
+    return;
+  }
+  if (const auto major = *static_cast<uint32_t*>(PyCapsule_GetPointer(capsule.ptr(), name));
+      major != 1) {
+    argument.fail(ErrorCode::bad_type,
+                  "is of DLPack version " + std::to_string(major) + " but must be of version 1");
+  }
+}
+
 }  // namespace
 
 std::string device_name(int device) {
@@ -157,6 +170,7 @@ Array::Array(const Object& argument, Access access) : numpy_(nb::borrow(argument
 }
 
 void Array::wrap_capsule(const Object& argument, nb::handle capsule, Access access) {
+  check_version(argument, capsule);
   auto tensor = std::make_unique<DLPackArray>();
   if (nb::ndarray<> writable; access == Access::write) {
     if (!nb::try_cast(capsule, writable, false)) {
