@@ -16,9 +16,9 @@
 namespace sylvite::runtime {
 namespace {
 
-/// The pool's threads. Halide assumes that a thread always starts, and crashes if memory or a limit
-/// on processes forbids it. Loops finish on any number of threads, so the pool does without those
-/// that are missing, and tries for them again before each loop.
+/// The pool's threads. Halide assumes that a thread always starts, though a limit on memory or
+/// on processes may forbid it. Loops finish on any number of threads, so the pool does without
+/// those that are missing, and tries for them again before each loop.
 class Workers {
  public:
   /// Halide gives every thread the same `work`.

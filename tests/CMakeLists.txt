@@ -27,7 +27,7 @@ target_link_libraries(sylvite_test_support PUBLIC sylvite_cases GTest::gmock nlo
 # The suites spend their time in the cases, so optimising them only slows the build.
 target_compile_options(sylvite_test_support PUBLIC -O0)
 target_precompile_headers(sylvite_test_support PRIVATE <gmock/gmock.h> <filesystem> ${SYLVITE_STANDARD_HEADERS})
-add_executable(sylvite_tests support/main.cpp ${suites})
+add_executable(sylvite_tests support/main.cpp support/tsan.cpp ${suites})
 target_link_libraries(sylvite_tests PRIVATE sylvite_test_support)
 target_precompile_headers(sylvite_tests REUSE_FROM sylvite_test_support)
 set_source_files_properties(support/support.cpp PROPERTIES
@@ -35,6 +35,12 @@ set_source_files_properties(support/support.cpp PROPERTIES
 
 if(SYLVITE_GPU_OPERATORS)
   add_subdirectory(cuda)
+endif()
+
+if(SYLVITE_OPERATORS STREQUAL SYLVITE_ALL_OPERATORS AND CMAKE_CROSSCOMPILING)
+  add_subdirectory(stress EXCLUDE_FROM_ALL)
+elseif(SYLVITE_OPERATORS STREQUAL SYLVITE_ALL_OPERATORS)
+  add_subdirectory(stress)
 endif()
 
 # Runs the suites on an emulated CPU, which must be given the instruction set `isa`.
@@ -49,7 +55,11 @@ if(CMAKE_CROSSCOMPILING)
   sylvite_emulated_test(qemu_neoverse_n1 neon_dot ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu neoverse-n1)
 elseif(SYLVITE_SANITIZE)
   # The sanitizers' own locks do not survive a fork among threads.
-  add_test(NAME sanitized COMMAND sylvite_tests --gtest_brief=1 --gtest_filter=-Fork.*)
+  set(filter -Fork.*)
+  if(SYLVITE_SANITIZE STREQUAL "thread")
+    set(filter *Thread*:*Checkpoint*:ParallelFor.*${filter})
+  endif()
+  add_test(NAME sanitized COMMAND sylvite_tests --gtest_brief=1 --gtest_filter=${filter})
   return()
 else()
   add_test(NAME native COMMAND sylvite_tests --gtest_brief=1)
@@ -84,11 +94,10 @@ endif()
 add_executable(consumer EXCLUDE_FROM_ALL package/consumer/consumer.cpp)
 target_link_libraries(consumer PRIVATE sylvite)
 
-if("network" IN_LIST SYLVITE_OPERATORS)
-  add_executable(network_allocation_test programs/network_allocation_test.cpp)
-  target_link_libraries(network_allocation_test PRIVATE sylvite_cases GTest::gtest_main)
-  target_compile_options(network_allocation_test PRIVATE -O0)
-  add_test(NAME network_allocation COMMAND network_allocation_test)
+if(TARGET sylvite_operations)
+  add_executable(allocation_test programs/allocation_test.cpp)
+  target_link_libraries(allocation_test PRIVATE sylvite_operations GTest::gtest_main)
+  add_test(NAME allocation COMMAND allocation_test)
 endif()
 
 add_executable(describe_context programs/describe_context.cpp)

@@ -1,5 +1,6 @@
 // The rules for views, which all operators share.
 
+#include <cstdlib>
 #include <utility>
 #include <vector>
 
@@ -99,6 +100,33 @@ TEST_P(LargeViews, MaySpanMoreThanFourGibibytes) {
       EXPECT_EQ(std::exchange(dots(m, n), -1), count - 40 * std::abs(m - n));
     }
   }
+}
+
+/// The stress tests enlarge only the batch, which is the other operand.
+TEST(LargeWeights, MayTakeMoreThanFourGibibytes) {
+  if (std::getenv("SYLVITE_FULL_TESTS") == nullptr) {
+    GTEST_SKIP() << "this needs 9 GB of memory; set SYLVITE_FULL_TESTS to run it";
+  }
+  constexpr int64_t columns = 1'100'000, words = 2000, depth = 32 * words, step = 9973;
+  const cases::SparsePages pages(columns * words * 4);
+  const View<uint32_t, 2> rows(static_cast<uint32_t*>(pages.data()), {columns, words});
+  const Words plain(rows.data(), {words, columns});
+  std::vector<int32_t> by_rows(columns, depth), by_columns = by_rows;
+  for (int64_t n = columns - 1; n >= 0; n -= step) {
+    rows(n, 7) = 1;
+    by_rows[n] -= 2;
+    by_columns[(n * words + 7) % columns] -= 2;
+  }
+  const std::vector<uint32_t> zeros(words);
+  const auto product = [&](const Weights& b) {
+    std::vector<int32_t> dots(3 * columns);
+    binary_gemm({zeros.data(), {3, words}, {0, 1}}, b, depth,
+                View<int32_t, 2>(dots.data(), {3, columns}));
+    return std::vector(dots.end() - columns, dots.end());
+  };
+  EXPECT_TRUE(product(transposed(rows)) == by_rows);
+  EXPECT_TRUE(product(plain) == by_columns);
+  EXPECT_TRUE(product(PackedWeights(transposed(rows), depth)) == by_rows);
 }
 
 }  // namespace

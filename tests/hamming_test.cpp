@@ -183,6 +183,22 @@ TEST(LargeHammingTopk, ReachesRowsBeyondFourGiB) {
   EXPECT_THAT(found.indices, ElementsAre(rows - 2, 0));
 }
 
+TEST(LargeHammingTopk, SearchesMoreThanFourGiBOfDenseRows) {
+  if (std::getenv("SYLVITE_FULL_TESTS") == nullptr) {
+    GTEST_SKIP() << "this reads 9 GB; set SYLVITE_FULL_TESTS to run it";
+  }
+  constexpr int64_t bytes = 4'400'000'000;
+  const cases::SparsePages pages(bytes);
+  auto* data = static_cast<uint8_t*>(pages.data());
+  data[bytes - 1] = 7;
+  for (const int64_t length : {8, 100}) {
+    const View<uint8_t, 2> database(data, {bytes / length, length});
+    const Found found({data + bytes - length, {length}}, database, 2);
+    EXPECT_THAT(found.distances, ElementsAre(0, 3));
+    EXPECT_THAT(found.indices, ElementsAre(bytes / length - 1, 0));
+  }
+}
+
 TEST(LargeHammingTopk, StopsWhenTheCheckpointThrows) {
   // Seconds of work, from one row repeated.
   const std::array<uint8_t, 1024> row{};

@@ -1,4 +1,9 @@
-add_library(sylvite_cases STATIC device_pages.cpp guarded_array.cpp)
+add_library(sylvite_cases STATIC device_pages.cpp guarded_array.cpp guarded_pages.cpp)
+if(SYLVITE_SANITIZE)
+  # Marking and scanning pages would otherwise take much of a sanitized run.
+  set_source_files_properties(guarded_array.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                              COMPILE_OPTIONS "-O3;-fno-sanitize=all")
+endif()
 foreach(operator IN LISTS SYLVITE_OPERATORS)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${operator}.cpp)
     target_sources(sylvite_cases PRIVATE ${operator}.cpp)

@@ -1,11 +1,11 @@
 #include "tests/cases/guarded_array.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <new>
+
+#include "tests/cases/guarded_pages.h"
 
 namespace sylvite::cases {
 namespace {
@@ -69,27 +69,14 @@ GuardedArray::GuardedArray(Type type, const Shape& extents, Placement placement)
     span += reach;
   }
 
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   const auto bytes = static_cast<size_t>(span * type.bytes);
-  const size_t usable = (bytes + page - 1) / page * page;
-  // qemu 7 reads the lanes that a masked AVX2 load leaves out, which no real CPU does.
-  static const int guard =
-      std::getenv("SYLVITE_READABLE_GUARDS") != nullptr ? PROT_READ : PROT_NONE;
-  void* pages = mmap(nullptr, usable + 2 * page, guard, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) {
-    throw std::bad_alloc();
-  }
-  mapping_ = {static_cast<std::byte*>(pages), usable + 2 * page};
-  usable_ = mapping_.subspan(page, usable);
-  if (mprotect(usable_.data(), usable, PROT_READ | PROT_WRITE) != 0) {
-    munmap(mapping_.data(), mapping_.size());
-    throw std::bad_alloc();
-  }
-  view_ = {&usable_[at_end_ ? usable - bytes : 0] + origin * type.bytes, type, extents, strides};
+  usable_ = take_guarded_pages(bytes);
+  view_ = {&usable_[at_end_ ? usable_.size() - bytes : 0] + origin * type.bytes, type, extents,
+           strides};
   reset();
 }
 
-GuardedArray::~GuardedArray() { munmap(mapping_.data(), mapping_.size()); }
+GuardedArray::~GuardedArray() { give_back(usable_); }
 
 GuardedArray::Mirror::Mirror(const GuardedArray& host, const Context& context)
     : pages(context, host.usable_.size()),

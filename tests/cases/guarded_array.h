@@ -103,7 +103,7 @@ class GuardedArray {
 
   const AnyView& mirror(const Context& context) const;
 
-  std::span<std::byte> mapping_, usable_;
+  std::span<std::byte> usable_;
   AnyView view_;
   bool at_end_;
   mutable std::optional<Mirror> mirror_;

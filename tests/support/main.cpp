@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 #include <iostream>
 #include <string_view>
 
@@ -22,16 +21,6 @@ TEST(Dispatch, ChoosesTheExpectedInstructionSet) {
 
 }  // namespace
 }  // namespace sylvite::test
-
-#ifdef __SANITIZE_THREAD__
-// Halide's LLVM calls these, which GCC 12's TSan lacks. It intercepts the plain functions.
-extern "C" [[gnu::weak]] void* __tsan_memcpy(void* to, const void* from, size_t bytes) {
-  return std::memcpy(to, from, bytes);
-}
-extern "C" [[gnu::weak]] void* __tsan_memset(void* to, int value, size_t bytes) {
-  return std::memset(to, value, bytes);
-}
-#endif
 
 int main(int argc, char** argv) {
   testing::InitGoogleMock(&argc, argv);
