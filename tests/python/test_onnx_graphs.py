@@ -74,9 +74,9 @@ def test_bipolar_quant_takes_zero_as_positive(domain):
     assert_same(g.load(g.MatMul(*signs)).run(x), expected.astype(np.float32))
 
 
-@pytest.mark.parametrize("narrow", [0, 1])
+@pytest.mark.parametrize(("narrow", "sums_zero_point"), [(0, 0), (1, 0), (0, 1)])
 @pytest.mark.parametrize("signed", [0, 1])
-def test_quant_on_weights_and_at_one_bit(signed, narrow):
+def test_quant_on_weights_and_at_one_bit(signed, narrow, sums_zero_point):
     """ONNX Runtime lacks Quant, so it runs the definition."""
 
     def quant(x, scale, zero_point, bits, narrow):
@@ -91,7 +91,7 @@ def test_quant_on_weights_and_at_one_bit(signed, narrow):
 
     def model(make):
         sums = g.MatMul(g.x, make(first, 0.5, 1, 3, narrow))
-        return g.MatMul(make(sums, 2, 0, 1, 0), make(second, 0.5, 0, 1, 0))
+        return g.MatMul(make(sums, 2, sums_zero_point, 1, 0), make(second, 0.5, 0, 1, 0))
 
     g = Graph(4)
     x, first, second = g.inputs(), g.numbers(4, 200) * 2.5, g.numbers(200, 5)
@@ -274,6 +274,9 @@ ON_IMAGES = {
     "ceil_mode": lambda g, x: g.MaxPool(x, **POOL, ceil_mode=1),
     "ceil_mode_in_padding": lambda g, x: g.MaxPool(x, **POOL, ceil_mode=1, pads=[1] * 4),
     "average": lambda g, x: g.AveragePool(x, kernel_shape=[3, 3], pads=[1] * 4),
+    "default_leak": lambda g, x: g.LeakyRelu(x),
+    "default_hard_sigmoid": lambda g, x: g.HardSigmoid(x),
+    "default_epsilon": lambda g, x: g.BatchNormalization(x, *np.full((4, 4), 2.0**-14)),
     "average_with_padding": lambda g, x: g.AveragePool(
         x, kernel_shape=[3, 3], auto_pad="SAME_UPPER", count_include_pad=1
     ),
