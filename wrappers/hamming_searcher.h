@@ -125,6 +125,20 @@ class Searcher {
     return bits;
   }
 
+  /// A floor that at least k of the dots are above: the best of each of k parts is.
+  [[nodiscard]] int32_t first_floor(const int32_t* dots, int64_t count) const {
+    const int64_t length = count / search_.k;
+    int32_t least = INT32_MAX;
+    for (int64_t part = 0; part < search_.k; ++part, dots += length) {
+      int32_t best = INT32_MIN;
+      for (int64_t i = 0; i < length; ++i) {
+        best = std::max(best, dots[i]);
+      }
+      least = std::min(least, best);
+    }
+    return least - 1;
+  }
+
   /// Offers the first `count` rows of the tile to each query: those in `allowed`, or all if that is
   /// empty. Row i of the tile is row_of(i) of the database.
   template <class RowOf>
@@ -137,6 +151,11 @@ class Searcher {
                                   {queries, groups * group_rows});
       const View<uint32_t, 2> hits(hits_.data(), {queries, dots.extent(1) / word_bits});
       tiles_.multiply(call, first, dots);
+      if (selected_ == 0 && allowed.empty() && count >= 4 * search_.k) {
+        for (int64_t query = 0; query < queries; ++query) {
+          floors_[first + query] = first_floor(&dots(query, 0), count);
+        }
+      }
       call.run(kernels::hamming_hits, runtime::ShapeClass::general, dots,
                View<const int32_t, 1>(&floors_[first], {queries}), hits);
 
