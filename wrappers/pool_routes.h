@@ -81,7 +81,8 @@ enum class Route : uint8_t {
 };
 
 /// The rows of larger planes fill vectors well enough, and their borders are a small part of them.
-inline constexpr int64_t largest_transposed_plane = 64 * 64;
+/// Narrow rows do not, so only the scratch memory limits those planes.
+inline int64_t largest_transposed_plane(int64_t width) { return width < 64 ? 128 * 128 : 64 * 64; }
 
 inline Route choose_route(const Job& job, bool may_rearrange) {
   constexpr int64_t vector = 32;
@@ -99,7 +100,7 @@ inline Route choose_route(const Job& job, bool may_rearrange) {
       return Route::direct;
     }
     if (may_rearrange && channels == 1 && job.x.extent(image_axis) >= 16 &&
-        job.down.size * job.across.size <= largest_transposed_plane) {
+        job.down.size * job.across.size <= largest_transposed_plane(job.across.size)) {
       return Route::transposed;
     }
     // Here either route works on every pixel of a row, so the stride does not matter.
