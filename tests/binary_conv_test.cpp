@@ -198,8 +198,9 @@ TEST_P(BinaryConv, PoolsBitsOfWideRowsAndAcrossTiles) {
     for (const Window& window : {Window{.size = 2, .stride = {1, 2}},
                                  {.size = 3, .padding = 1},
                                  {.size = {2, 4}, .stride = {2, 3}, .padding = {1, 3, 0, 2}}}) {
-      const Placement placement = width % 2 == 0 ? Placement::at_start : Placement::at_end;
-      EXPECT_TRUE(passes(BitPoolCase({images, {height, width}, words, window, flip, placement})));
+      for (const Placement placement : {Placement::at_end, Placement::reversed}) {
+        EXPECT_TRUE(passes(BitPoolCase({images, {height, width}, words, window, flip, placement})));
+      }
       flip = !flip;
     }
   }

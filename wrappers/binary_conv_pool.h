@@ -65,7 +65,7 @@ class BitPooling {
 
   [[nodiscard]] bool suits_rows() const {
     constexpr int64_t vector_words = 8, step_words = 32;
-    if (x_.stride(2) != words_ || row_words_ > tile_words || row_words_ < 2 * vector_words) {
+    if (row_words_ > tile_words || row_words_ < 2 * vector_words) {
       return false;
     }
     // In steps of the kernel. Rows are pooled at every pixel, so a stride wastes work.
@@ -73,9 +73,14 @@ class BitPooling {
     const int64_t pixels = out_.extent(2);
     const int64_t by_pixels =
         pixels * down * std::min(across, x_.extent(2)) * steps_to_cover(words_, step_words);
+    const int64_t row = steps_to_cover(row_words_, step_words);
+    const int64_t input_row =
+        has_dense_rows() ? row : x_.extent(2) * steps_to_cover(words_, step_words);
     const int64_t picking = pixels * steps_to_cover(words_, vector_words) / 2;
-    return (down + across) * steps_to_cover(row_words_, step_words) + picking < by_pixels;
+    return down * input_row + across * row + picking < by_pixels;
   }
+
+  [[nodiscard]] bool has_dense_rows() const { return x_.stride(2) == words_; }
 
   /// Only the top and the left of the window's padding count, and the top may be negative.
   static void pool(runtime::Call& call, const BitImages& x, const Output& out, const Window& window,
@@ -109,12 +114,18 @@ class BitPooling {
                         : std::fill_n(columns.data(), all, 0);
     }
 
-    pool(call, {x.data(), {images, x.extent(1), 1, length}, {x.stride(0), x.stride(1), 0, 1}},
+    const int64_t pixels = has_dense_rows() ? 1 : x.extent(2), lanes = length / pixels;
+    pool(call,
+         {x.data(),
+          {images, x.extent(1), pixels, lanes},
+          {x.stride(0), x.stride(1), x.stride(2), 1}},
          {&columns[window.padding.left * words_],
-          {images, rows, 1, length},
-          {rows * row_words_, row_words_, 0, 1}},
-         {.size = {window.size.y, 1}, .stride = window.stride, .padding = {window.padding.top, 0}},
-         flips_of(length));
+          {images, rows, pixels, lanes},
+          {rows * row_words_, row_words_, lanes, 1}},
+         {.size = {window.size.y, 1},
+          .stride = {window.stride.y, 1},
+          .padding = {window.padding.top, 0}},
+         flips_of(lanes));
 
     // The rows follow each other as one. The windows that straddle two are never picked.
     const int64_t starts = all - (window.size.x - 1) * words_;
