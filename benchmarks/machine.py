@@ -22,7 +22,6 @@ PEER_CAPS = {
         "MKL_ENABLE_INSTRUCTIONS": "AVX2",
         "NPY_DISABLE_CPU_FEATURES": NUMPY_AVX512,
         "ONEDNN_MAX_CPU_ISA": "AVX2",
-        "OPENCV_CPU_DISABLE": "AVX512-SKX",
     },
     "baseline": {
         "ATEN_CPU_CAPABILITY": "default",
@@ -30,7 +29,7 @@ PEER_CAPS = {
         "MKL_ENABLE_INSTRUCTIONS": "SSE4_2",
         "NPY_DISABLE_CPU_FEATURES": f"X86_V3 {NUMPY_AVX512}",
         "ONEDNN_MAX_CPU_ISA": "SSE41",
-        "OPENCV_CPU_DISABLE": "AVX512-SKX,AVX2,FMA3,FP16,AVX",
+        "OPENCV_CPU_DISABLE": "AVX2,FMA3,FP16,AVX",
     },
 }
 UNCAPPED_PEERS = ["onnxruntime", "usearch"]
@@ -48,6 +47,9 @@ def environment(isa: str) -> dict[str, str]:
     """Holds sylvite and its peers to an instruction set, and starts the peers on one thread."""
     threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
     caps = {"SYLVITE_MAX_ISA": isa, **PEER_CAPS.get(isa, {})}
+    # OpenCV complains when it is denied what the CPU lacks.
+    if isa != "avx512" and "avx512bw" in Path("/proc/cpuinfo").read_text():
+        caps["OPENCV_CPU_DISABLE"] = f"AVX512-SKX,{caps.get('OPENCV_CPU_DISABLE', '')}"
     return {**os.environ, **threads, **BRIEF_SPINNING, **caps}
 
 

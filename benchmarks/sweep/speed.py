@@ -37,14 +37,17 @@ def run(
 
 
 def sections(contests: Sequence[Contest], seed: int, listed: int) -> list[str]:
-    """The report, as Markdown."""
+    """The report, as Markdown. Each lower instruction set lists half as many shapes."""
     isas = list(dict.fromkeys(c.isa for c in contests))
     ratios = list(against_peers(contests))
     count = len({(c.suite, c.shape) for c in contests})
     losses = sum(ratio.value < 1 for ratio in ratios)
-    return [
+    parts = [
         f"Seed {seed}: {count} shapes. sylvite is behind in {losses} of {len(ratios)} comparisons.",
         operator_table(contests, isas),
-        "The worst ratios:",
-        ratio_table(worst(ratios, listed)),
     ]
+    for isa in isas:
+        its_worst = worst((ratio for ratio in ratios if ratio.contest.isa == isa), listed)
+        parts += [f"The worst ratios with {isa}:", ratio_table(its_worst)]
+        listed //= 2
+    return parts
