@@ -13,24 +13,30 @@
 namespace sylvite {
 
 struct DepthwiseStages {
-  Halide::Var bit{"bit"}, half{"half"}, m{"m"};
-  Halide::RDom tap;
+  Halide::Var bit{"bit"}, m{"m"}, chunk{"chunk"};
+  Halide::RDom tap, total;
   Halide::Func masks{"masks"};
-  Halide::Func mismatches{"mismatches"};  ///< (bit, half, m)
+  Halide::Func matches{"matches"};        ///< (bit, m, chunk), in a byte.
+  Halide::Func mismatches{"mismatches"};  ///< (bit, m)
 };
 
-/// For each bit of a word, at how many taps `patches`, which is (half, tap, m), differs from
-/// `filters`, which is (half, tap).
+/// For each bit of a word, at how many taps `patches`, which is (byte, tap, m), differs from
+/// `filters`, which is (byte, tap).
 inline DepthwiseStages count_each_bit(const Halide::Func& patches, const Halide::Func& filters,
                                       const Halide::Expr& taps) {
   using namespace Halide;
+  constexpr int chunk_taps = UINT8_MAX;
   DepthwiseStages s;
-  s.tap = RDom(0, taps, "tap");
-  s.masks(s.bit) = cast<uint16_t>(1 << s.bit);
-  const Expr mask = s.masks(s.bit);
-  s.mismatches(s.bit, s.half, s.m) = cast<uint16_t>(taps);
-  s.mismatches(s.bit, s.half, s.m) -=
-      cast<uint16_t>((patches(s.half, s.tap, s.m) & mask) == (filters(s.half, s.tap) & mask));
+  s.masks(s.bit) = cast<uint8_t>(1 << s.bit % 8);
+  const Expr mask = s.masks(s.bit), byte = s.bit / 8;
+  s.tap = RDom(0, chunk_taps, "tap");
+  s.tap.where(s.tap < taps - s.chunk * chunk_taps);
+  const Expr tap = unsafe_promise_clamped(s.chunk * chunk_taps + s.tap, 0, taps - 1);
+  s.matches(s.bit, s.m, s.chunk) +=
+      cast<uint8_t>((patches(byte, tap, s.m) & mask) == (filters(byte, tap) & mask));
+  s.total = RDom(0, ceil_div(taps, chunk_taps), "total");
+  s.mismatches(s.bit, s.m) = cast<uint16_t>(taps);
+  s.mismatches(s.bit, s.m) -= cast<uint16_t>(s.matches(s.bit, s.m, s.total));
   return s;
 }
 

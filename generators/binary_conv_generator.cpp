@@ -64,18 +64,17 @@ class ConvCounts : public Generator<ConvCounts> {
 /// The same for 32 channels that each have a filter of their own. A tap is a word.
 class DepthwiseCounts : public Generator<DepthwiseCounts> {
  public:
-  Input<Buffer<uint16_t, 3>> patches{"patches"};  // (half, tap, m)
-  Input<Buffer<uint16_t, 2>> filters{"filters"};  // (half, tap)
-  Output<Buffer<uint16_t, 3>> out{"out"};         // (bit, half, m)
+  Input<Buffer<uint8_t, 3>> patches{"patches"};  // (byte, tap, m)
+  Input<Buffer<uint8_t, 2>> filters{"filters"};  // (byte, tap)
+  Output<Buffer<uint16_t, 2>> out{"out"};        // (bit, m)
 
   void generate() {
-    constexpr int halves = word_bits / half_word_bits;
     start_at_zero(patches, filters, out);
-    patches.dim(1).set_stride(halves);
-    filters.dim(1).set_stride(halves);
-    out.dim(0).set_extent(half_word_bits).dim(1).set_extent(halves).set_stride(half_word_bits);
+    patches.dim(1).set_stride(word_bytes);
+    filters.dim(1).set_stride(word_bytes);
+    out.dim(0).set_extent(word_bits);
     DepthwiseStages s = count_each_bit(patches, filters, filters.dim(1).extent());
-    out(s.bit, s.half, s.m) = s.mismatches(s.bit, s.half, s.m);
+    out(s.bit, s.m) = s.mismatches(s.bit, s.m);
     schedule_depthwise_cpu(s, out);
   }
 };

@@ -11,9 +11,6 @@ inline constexpr int panel_filters = word_bits;
 /// A tile's counts have 16 bits, so a longer patch is counted in chunks of this many words.
 inline constexpr int max_counted_words = 0xFFFF / word_bits;
 
-/// A depthwise layer counts each bit of a word on its own, in a lane of this many bits.
-inline constexpr int half_word_bits = 16;
-
 /// A rectangle of taps is given by the four entries of a summed-area table at its corners: below on
 /// the right, below on the left, above on the right and above on the left.
 inline constexpr int rectangle_corners = 4;

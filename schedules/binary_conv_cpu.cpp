@@ -79,12 +79,16 @@ void schedule_depthwise_cpu(DepthwiseStages& s, Func out) {
   constexpr int tile_m = 4;
   const Var row{"row"};
   s.masks.compute_root().unroll(s.bit);  // Inlined in the loop over taps, it crashes Halide 21.
-  s.mismatches.compute_at(out, s.m).store_in(MemoryType::Register).unroll(s.m);
-  s.mismatches.update().reorder(s.bit, s.half, s.m, s.tap).unroll(s.m);
-  for (Stage stage : {Stage(out), Stage(s.mismatches), s.mismatches.update()}) {
-    stage.vectorize(s.bit).unroll(s.half);
+  s.mismatches.compute_at(out, s.m).store_in(MemoryType::Register);
+  s.mismatches.update().reorder(s.bit, s.m, s.total);
+  s.matches.compute_at(s.mismatches, s.total).store_in(MemoryType::Register);
+  s.matches.update().reorder(s.bit, s.m, s.tap);
+  for (Stage stage :
+       {Stage(s.mismatches), s.mismatches.update(), Stage(s.matches), s.matches.update()}) {
+    stage.vectorize(s.bit).unroll(s.m);
   }
-  out.specialize(out.output_buffer().dim(2).extent() >= tile_m)
+  out.vectorize(s.bit)
+      .specialize(out.output_buffer().height() >= tile_m)
       .split(s.m, s.m, row, tile_m, TailStrategy::ShiftInwards)
       .unroll(row)
       .never_partition_all();

@@ -127,6 +127,18 @@ TEST_P(BinaryConv, ReadsOnlyPaddingWhereTheWindowMissesTheImage) {
   }
 }
 
+/// Padding of -1 matches every weight of the opposite filters, which fills the byte counters.
+TEST_P(BinaryConv, CountsDepthwiseFiltersOfManyTaps) {
+  for (const bool opposite : {false, true}) {
+    EXPECT_TRUE(passes(BinaryConvCase({.image = {1, opposite ? 2 : 5},
+                                       .channels = 3,
+                                       .outputs = 3,
+                                       .kernel = 23,
+                                       .options = {.padding = 11, .pad_value = -1, .groups = 3},
+                                       .opposite = opposite})));
+  }
+}
+
 TEST_P(BinaryConv, PoolsWindowsUpToTheLimit) {
   EXPECT_TRUE(passes(BinaryConvCase(
       {.image = {17, 25}, .channels = 16, .outputs = 33, .output = ConvOutput::bits, .pool = 8})));

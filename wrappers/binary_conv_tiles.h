@@ -175,12 +175,12 @@ class TiledConvolution {
     using runtime::ShapeClass;
     const int64_t rows = counts.extent(0), words = packed_words(depth);
     if (filters_.is_depthwise()) {
-      constexpr int64_t halves = word_bits / half_word_bits;
-      call.run(kernels::binary_conv_depthwise, ShapeClass::general,
-               View<const uint16_t, 3>(reinterpret_cast<const uint16_t*>(patches),
-                                       {rows, words, halves}, {pitch_ * halves, halves, 1}),
-               View<const uint16_t, 2>(reinterpret_cast<const uint16_t*>(weights), {words, halves}),
-               View<uint16_t, 3>(counts.data(), {rows, halves, half_word_bits}));
+      call.run(
+          kernels::binary_conv_depthwise, ShapeClass::general,
+          View<const uint8_t, 3>(reinterpret_cast<const uint8_t*>(patches),
+                                 {rows, words, word_bytes}, {pitch_ * word_bytes, word_bytes, 1}),
+          View<const uint8_t, 2>(reinterpret_cast<const uint8_t*>(weights), {words, word_bytes}),
+          counts);
       return;
     }
     constexpr int64_t panel_bytes = int64_t{panel_filters} * word_bytes;
