@@ -38,6 +38,7 @@ target_link_libraries(sylvite_generator_main PUBLIC Halide::Halide)
 target_include_directories(sylvite_generator_main PUBLIC ${root})
 # Their time is spent in Halide's library, so optimising them only slows the build.
 target_compile_options(sylvite_generator_main PUBLIC -O0)
+target_precompile_headers(sylvite_generator_main PRIVATE <Halide.h>)
 
 # Any program could write Halide's runtime. It has its own so that no edit of an operator redoes it.
 foreach(operator IN LISTS programs)
@@ -46,6 +47,7 @@ foreach(operator IN LISTS programs)
   list(TRANSFORM sources PREPEND ${root}/)
   add_executable(${program} ${sources})
   target_link_libraries(${program} PRIVATE sylvite_generator_main)
+  target_precompile_headers(${program} REUSE_FROM sylvite_generator_main)
   add_custom_command(TARGET ${program} POST_BUILD
                      COMMAND ${CMAKE_COMMAND} -DOPERATOR=${operator} -DOUTPUT=${program}.sources
                              -P ${root}/cmake/fingerprint.cmake VERBATIM)

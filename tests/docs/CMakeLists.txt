@@ -23,6 +23,7 @@ add_test(NAME docs COMMAND docs_test --gtest_brief=1)
 
 add_library(docs_schedule OBJECT schedule.cpp)
 target_link_libraries(docs_schedule PRIVATE sylvite_generator_main)
+target_precompile_headers(docs_schedule REUSE_FROM sylvite_generator_main)
 
 if(TARGET sylvite_python_module)
   add_library(docs_binding OBJECT binding.cpp)
