@@ -12,7 +12,8 @@ inline constexpr int sum_lanes = 8;
 
 /// The length at which a short run is added in whole vectors.
 constexpr int lengthened_run(int run) {
-  return run <= 2 ? run : run <= 4 ? 4 : (run + sum_lanes - 1) / sum_lanes * sum_lanes;
+  const int lanes = run <= sum_lanes / 2 ? sum_lanes / 2 : sum_lanes;
+  return run <= 2 ? run : (run + lanes - 1) / lanes * lanes;
 }
 
 }  // namespace sylvite

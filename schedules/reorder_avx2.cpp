@@ -2,9 +2,8 @@
 //  - A tile of bytes spans 48 rows. Halide's loops compute all their addresses in advance and keep
 //    them on the stack, which takes as long as the shuffles.
 //  - Pixels of three bytes are no type of Halide's, and would move one at a time.
-//  - Halide has no store that bypasses the caches. An ordinary one first reads its line from
-//  memory,
-//    so an array beyond the caches moves three times its size where two would do.
+
+#include "schedules/reorder_avx2.h"
 
 #include <HalideRuntime.h>
 #include <immintrin.h>
@@ -15,101 +14,10 @@
 #include <cstdint>
 #include <cstring>
 
-#include "generators/cache_layout.h"
 #include "generators/reorder_layout.h"
 
-// Per function, so that no inline function of the standard library is compiled for AVX2.
-#define SYLVITE_AVX2 [[gnu::target("avx2")]]
-#define SYLVITE_AVX2_INLINE [[gnu::always_inline, gnu::target("avx2")]] inline
-
-namespace sylvite {
+namespace sylvite::reorder_avx2 {
 namespace {
-
-using Vector = long long __attribute__((vector_size(32)));
-
-constexpr int vector_bytes = 32, group_bytes = 16;  // Shuffles stay within a group.
-
-/// Element x of row y of the output is element y of row x of the input.
-struct Matrix {
-  const uint8_t* in;
-  uint8_t* out;
-  ptrdiff_t in_step, out_step;  ///< Between rows, in bytes.
-  ptrdiff_t width, height;      ///< Of the output.
-
-  [[nodiscard]] Matrix from(ptrdiff_t x, ptrdiff_t y, ptrdiff_t size) const {
-    return {in + x * in_step + y * size,
-            out + y * out_step + x * size,
-            in_step,
-            out_step,
-            width - x,
-            height - y};
-  }
-};
-
-/// Takes turns from the lower, or the upper, halves of each group of `a` and `b`.
-template <int Size>
-SYLVITE_AVX2_INLINE Vector zip(Vector a, Vector b, bool upper) {
-  switch (Size) {
-    case 1:
-      return upper ? _mm256_unpackhi_epi8(a, b) : _mm256_unpacklo_epi8(a, b);
-    case 2:
-      return upper ? _mm256_unpackhi_epi16(a, b) : _mm256_unpacklo_epi16(a, b);
-    case 4:
-      return upper ? _mm256_unpackhi_epi32(a, b) : _mm256_unpacklo_epi32(a, b);
-    default:
-      return upper ? _mm256_unpackhi_epi64(a, b) : _mm256_unpacklo_epi64(a, b);
-  }
-}
-
-/// Interleaves the elements of the rows, within each group.
-template <int Size, size_t Count>
-SYLVITE_AVX2_INLINE std::array<Vector, Count> interleaved(std::array<Vector, Count> rows) {
-#pragma GCC unroll 4
-  for (size_t done = 1; done < Count; done *= 2) {
-    const std::array last = rows;
-#pragma GCC unroll 16
-    for (size_t i = 0; i < Count; ++i) {
-      rows[i] = zip<Size>(last[i / 2], last[i / 2 + Count / 2], i % 2 == 1);
-    }
-  }
-  return rows;
-}
-
-/// A tile that is a vector wide and a group high, before its last round of shuffles. Taking it in
-/// two parts keeps a tile of bytes within the registers.
-template <int Size>
-class Tile {
- public:
-  static constexpr ptrdiff_t height = group_bytes / Size;
-
-  SYLVITE_AVX2_INLINE Tile(const uint8_t* in, ptrdiff_t step)
-      : first_(part(in, step)), second_(part(in + height / 2 * step, step)) {}
-
-  [[nodiscard]] SYLVITE_AVX2_INLINE Vector row(ptrdiff_t y) const {
-    return zip<group_bytes / 2>(first_[y / 2], second_[y / 2], y % 2 == 1);
-  }
-
- private:
-  using Part = std::array<Vector, height / 2>;
-
-  SYLVITE_AVX2_INLINE static Part part(const uint8_t* in, ptrdiff_t step) {
-    Part rows{};
-#pragma GCC unroll 8
-    for (ptrdiff_t x = 0; x < height / 2; ++x) {
-      rows[x] = _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(in + (x + height) * step),
-                                    reinterpret_cast<const __m128i*>(in + x * step));
-    }
-    return interleaved<Size>(rows);
-  }
-
-  Part first_, second_;
-};
-
-/// Hides that the steps are the same for every tile, so that no address is computed in advance.
-SYLVITE_AVX2_INLINE Matrix with_opaque_steps(Matrix m) {
-  asm volatile("" : "+r"(m.in_step), "+r"(m.out_step));
-  return m;
-}
 
 template <int Width, int Height>
 struct ByteTile {
@@ -203,130 +111,6 @@ SYLVITE_AVX2 void transpose_by(const Matrix m, ptrdiff_t strip, bool along_input
   }
 }
 
-/// Copies the first `width` columns of the first `height` rows, an element at a time.
-template <int Size>
-void transpose_edge(const Matrix m, ptrdiff_t width, ptrdiff_t height) {
-  for (ptrdiff_t y = 0; y < height; ++y) {
-    for (ptrdiff_t x = 0; x < width; ++x) {
-      std::memcpy(m.out + y * m.out_step + x * Size, m.in + x * m.in_step + y * Size, Size);
-    }
-  }
-}
-
-SYLVITE_AVX2_INLINE void stream(uint8_t* out, Vector value) {
-  _mm256_stream_si256(reinterpret_cast<__m256i*>(out), value);
-}
-
-/// The address may lie outside the array.
-SYLVITE_AVX2_INLINE void prefetch(const uint8_t* base, ptrdiff_t offset) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
-}
-
-/// How many steps from `out` reach the start of a line; `count` if none does so soon.
-ptrdiff_t steps_to_line(const uint8_t* out, ptrdiff_t step, ptrdiff_t count) {
-  for (ptrdiff_t i = 0; i < std::min<ptrdiff_t>(count, line_bytes); ++i) {
-    if (reinterpret_cast<uintptr_t>(out + i * step) % line_bytes == 0) {
-      return i;
-    }
-  }
-  return count;
-}
-
-/// Writes whole lines of rows that are a whole number of lines apart.
-template <int Size>
-SYLVITE_AVX2 void stream_lines(const Matrix whole) {
-  constexpr ptrdiff_t line = line_bytes / Size, height = Tile<Size>::height;
-  // The CPU prefetches a few long rows of the input by itself. Short ones are taken many at a time,
-  // which gives the output longer runs, while the next strip is prefetched in sequence.
-  const bool short_rows = whole.height * Size <= max_short_row_bytes;
-  const ptrdiff_t strip = short_rows ? 8 * line : line;
-  for (ptrdiff_t first = 0; first < whole.width; first += strip) {
-    const ptrdiff_t end = std::min(first + strip, whole.width);
-    ptrdiff_t next_row = end * whole.in_step, ahead = 0;
-    for (ptrdiff_t y = 0; y < whole.height; y += height) {
-      for (ptrdiff_t x = first; x < end; x += line) {
-        const Matrix m = with_opaque_steps(whole.from(x, std::min(y, whole.height - height), Size));
-        const Tile<Size> left(m.in, m.in_step), right(m.in + line / 2 * m.in_step, m.in_step);
-#pragma GCC unroll 16
-        for (ptrdiff_t row = 0; row < height; ++row) {
-          stream(m.out + row * m.out_step, left.row(row));
-          stream(m.out + row * m.out_step + vector_bytes, right.row(row));
-        }
-        for (ptrdiff_t row = 0; short_rows && row < height; ++row) {
-          prefetch(whole.in, next_row + ahead);
-          if (ahead += line_bytes; ahead >= whole.height * Size) {
-            ahead = 0;
-            next_row += whole.in_step;
-          }
-        }
-      }
-    }
-  }
-}
-
-template <int Size>
-void stream_matrix(const Matrix& m) {
-  const bool fits = m.out_step % line_bytes == 0 && m.height >= Tile<Size>::height;
-  const ptrdiff_t first = fits ? steps_to_line(m.out, Size, m.width) : m.width;
-  Matrix lines = m.from(first, 0, Size);
-  lines.width -= lines.width % (line_bytes / Size);
-  transpose_edge<Size>(m, first, m.height);
-  stream_lines<Size>(lines);
-  transpose_edge<Size>(m.from(first + lines.width, 0, Size), m.width - first - lines.width,
-                       m.height);
-}
-
-using Words = uint32_t __attribute__((vector_size(vector_bytes)));
-
-/// Vector `index` of the pixels that a vector of each plane makes.
-template <int Size, size_t Channels>
-SYLVITE_AVX2_INLINE Vector pixels_of(const std::array<Vector, Channels>& planes, uint32_t index) {
-  constexpr uint32_t words = Size / 4, lanes = vector_bytes / Size, channels = Channels;
-  const Words word = {0, 1, 2, 3, 4, 5, 6, 7}, element = index * lanes + word / words;
-  const auto source = Vector(element / channels * words + word % words);
-  Words result{};
-#pragma GCC unroll 4
-  for (uint32_t c = 0; c < channels; ++c) {
-    const auto moved = Words(_mm256_permutevar8x32_epi32(planes[c], source));
-    result = element % channels == c ? moved : result;
-  }
-  return Vector(result);
-}
-
-/// For an output of dense pixels.
-template <int Size, int Channels>
-SYLVITE_AVX2 void stream_pixels(const Matrix whole) {
-  constexpr int lanes = vector_bytes / Size;
-  const ptrdiff_t first = steps_to_line(whole.out, whole.out_step, whole.height);
-  const ptrdiff_t end = whole.height - (whole.height - first) % (line_bytes / Size);
-  transpose_edge<Size>(whole, Channels, first);
-  for (ptrdiff_t y = first; y < end; y += lanes) {
-    const Matrix m = whole.from(0, y, Size);
-    std::array<Vector, Channels> planes{};
-#pragma GCC unroll 4
-    for (ptrdiff_t c = 0; c < Channels; ++c) {
-      planes[c] = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(m.in + c * m.in_step));
-    }
-#pragma GCC unroll 4
-    for (ptrdiff_t i = 0; i < Channels; ++i) {
-      stream(m.out + i * vector_bytes, pixels_of<Size>(planes, i));
-    }
-  }
-  transpose_edge<Size>(whole.from(0, end, Size), Channels, whole.height - end);
-}
-
-template <int Size, int Channels = max_pixel_channels>
-void stream_any(const Matrix& m) {
-  if constexpr (Size < 4 || Channels < 2) {
-    stream_matrix<Size>(m);
-  } else if (m.width == Channels && m.out_step == ptrdiff_t{Channels} * Size) {
-    stream_pixels<Size, Channels>(m);
-  } else {
-    stream_any<Size, Channels - 1>(m);
-  }
-}
-
 void transpose_triples(const Matrix& m) {
   if (m.width < TripleTile::width || m.height < TripleTile::height) {
     return transpose_edge<3>(m, m.width, m.height);
@@ -377,21 +161,11 @@ extern "C" int sylvite_transpose_runs_avx2(const halide_buffer_t* in, halide_buf
     return 0;
   }
   for_each_matrix(*in, *out, 1, [&](const Matrix& m) {
-    switch (out->dim[0].extent) {
-      case 1:
-        return stream_any<1>(m);
-      case 2:
-        return stream_any<2>(m);
-      case 3:
-        return transpose_triples(m);
-      case 4:
-        return stream_any<4>(m);
-      default:
-        return stream_any<8>(m);
-    }
+    const int size = out->dim[0].extent;
+    size == 3 ? transpose_triples(m) : transpose_past_caches(m, size);
   });
   _mm_sfence();  // Only this orders streamed stores before whatever tells another thread of them.
   return 0;
 }
 
-}  // namespace sylvite
+}  // namespace sylvite::reorder_avx2

@@ -142,8 +142,10 @@ TEST_P(Reorder, StoresThatBypassTheCachesMatchAtEveryAlignment) {
       check(run, 65, height, 65 * run);
     }
     check(run, 128 / run, 1030 / run, 128);
+    check(run, 4200 / run, 3, 4224);
     for (int64_t channels = 2; channels <= 4; ++channels) {
       check(run, channels, 53, channels * run);
+      check(run, 53, channels, 448);
     }
   }
 }
@@ -224,7 +226,8 @@ TEST(LargeReorder, ArraysBeyondTheCacheMatch) {
     EXPECT_EQ(PermuteCase({shape, {1, 0}, type_of<double>, Placement::at_end}).check({}), "");
   }
   // These have rows of whole lines, or dense pixels, whose stores can bypass the caches.
-  for (const Shape& shape : {Shape{2, 24, 35'001}, {2, 35'000, 25}, {2, 3, 280'001}}) {
+  for (const Shape& shape :
+       {Shape{2, 24, 35'001}, {2, 35'000, 25}, {2, 3, 280'001}, {2, 280'000, 3}}) {
     EXPECT_EQ(
         PermuteCase({shape, {0, 2, 1}, type_of<double>, Placement::at_end}).check(Context::cpu(3)),
         "");

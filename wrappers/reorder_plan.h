@@ -33,7 +33,7 @@ enum class Method : uint8_t {
   transpose,  ///< x is dense in the output, and y in the input.
   to_pixels,  ///< As transpose, where x counts the channels of dense pixels.
   to_planes,  ///< As transpose, where y counts the channels of dense pixels.
-  /// As transpose or to_pixels, with an output that bypasses the caches or runs of three bytes.
+  /// Any of those three, with an output that bypasses the caches or runs of three bytes.
   transpose_runs,
   copy_runs,  ///< Any strides.
 };
@@ -278,6 +278,9 @@ class Plan {
     if (method_ == Method::to_pixels) {  // Some pixel must start a line.
       return run >= 4 && y.extent * row >= long_row && starts % (row & -row) == 0;
     }
+    if (method_ == Method::to_planes) {
+      return run >= 4 && y.extent == 3 && row >= long_row && y.out % line_bytes == 0;
+    }
     // A strip writes a piece of each row. At a large power of two apart, those crowd into a few of
     // the memory's banks.
     const int64_t crowded = (y.extent * run <= max_short_row_bytes ? 32 : 8) * line_bytes;
@@ -293,15 +296,15 @@ class Plan {
       return;
     }
     const int64_t in_rows = rows_in_cache(x.in), out_rows = rows_in_cache(y.out);
-    // The 3x3 filters of a convolution are the usual short rows. Tiles of large elements are low
-    // enough for a short y, so long as the input's rows stay in the cache until the next z.
-    const bool join_y =
-        y.extent * run < line_bytes && z.in == y.extent * run && (run < 4 || in_rows < 64);
     // A tile spans this many rows of the input with vectors of 32 bytes, and half as many of the
     // output.
     const int64_t tile_rows = 32 / run;
-    // Two tiles that hardly overlap cost less than the copy.
-    const bool join_x = 2 * x.extent < 3 * tile_rows && z.out == x.extent * run;
+    // The 3x3 filters of a convolution are the usual short rows. Tiles of large elements are small
+    // enough for them, so long as the input's rows stay in the cache until the next z. And two
+    // tiles that hardly overlap cost less than the copy.
+    const bool may_join = run < 4 || in_rows < 64;
+    const bool join_y = may_join && y.extent * run < line_bytes && z.in == y.extent * run;
+    const bool join_x = may_join && 2 * x.extent < 3 * tile_rows && z.out == x.extent * run;
     // Larger elements need help only if neither array's rows can wait for the next tile.
     const bool crowded_in = in_rows < std::min(tile_rows, x.extent);
     const bool crowded_out =
