@@ -98,7 +98,7 @@ Operation draw_quick_operation(uint64_t seed, cases::Random& random) {
   constexpr int64_t row_cost = 100, sample_cost = 5000;
   const bool wants_output = seed / operator_count() % 2 == 1;
   Operation quickest;
-  int64_t least = 10'000;  // For 100 elements. Anything slower would take minutes.
+  int64_t least = 30'000;  // For 100 elements. Anything slower would take minutes.
   for (int attempt = 0; attempt < 500; ++attempt) {
     const Operation operation = draw_operation(seed, random, 100'000);
     int64_t cost = operation.work, largest = 0;
