@@ -40,7 +40,7 @@ class Filler {
 
  private:
   static constexpr int64_t pattern_bytes = 512;
-  alignas(64) std::array<uint8_t, pattern_bytes> pattern_;
+  alignas(line_bytes) std::array<uint8_t, pattern_bytes> pattern_;
 };
 
 /// Writes tiles of the patches. A tile is copied straight from the image, block by block, or else
