@@ -45,7 +45,8 @@ TuningSuite suite_for(const TunedVariant& variant) {
   suite.limit = {Limit::multiply_add, is_double ? 2.0 : 1.0};
   std::vector<std::pair<std::string, Op>> operators = {
       {"conv", Op::conv}, {"input_grad", Op::conv_input_grad}, {"weight_grad", Op::weight_grad}};
-  if (variant.has("32_into") || variant.has("correlate") || variant.has("_sum_")) {
+  if (variant.has("32_into") || variant.has("round") || variant.has("correlate") ||
+      variant.has("_sum_")) {
     std::swap(operators.front(), operators.back());
   }
   suite.make_case = [=](ShapeText& shape, Placement placement) {
