@@ -177,7 +177,8 @@ struct Parameter<Padding> {
 
 template <class T>
 struct Parameter<std::optional<T>> {
-  static std::string annotation() { return Parameter<T>::annotation() + " | None"; }
+  // With +, GCC 12 warns of a copy out of bounds that cannot happen.
+  static std::string annotation() { return Parameter<T>::annotation().append(" | None"); }
   static std::optional<T> convert(Call& call, const Object& argument) {
     if (argument.value.is_none()) {
       return std::nullopt;
