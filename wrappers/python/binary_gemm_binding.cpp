@@ -31,7 +31,9 @@ int device_of(const PackedWeights& weights) {
 
 template <>
 struct Parameter<RightOperand> {
-  static std::string annotation() { return Parameter<Words>::annotation() + " | PackedWeights"; }
+  static std::string annotation() {
+    return Parameter<Words>::annotation().append(" | PackedWeights");
+  }
   static RightOperand convert(Call& call, const Object& argument) {
     if (!nb::isinstance<PackedWeights>(argument.value)) {
       return {Parameter<Words>::convert(call, argument)};

@@ -48,7 +48,9 @@ struct Parameter<RealWeights<Rank>> {
 
 template <>
 struct Parameter<Numbers> {
-  static std::string annotation() { return Parameter<Floats>::annotation() + " | float | None"; }
+  static std::string annotation() {
+    return Parameter<Floats>::annotation().append(" | float | None");
+  }
   static Numbers convert(Call& call, const Object& argument) {
     if (argument.value.is_none()) {
       return {};

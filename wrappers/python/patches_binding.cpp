@@ -16,7 +16,8 @@ struct Fill : Object {};
 template <>
 struct Parameter<Fill> {
   static std::string annotation() {
-    return Parameter<int64_t>::annotation() + " | typing.SupportsFloat | typing.SupportsComplex";
+    return Parameter<int64_t>::annotation().append(
+        " | typing.SupportsFloat | typing.SupportsComplex");
   }
   static Fill convert(Call& /*call*/, const Object& argument) { return {argument}; }
 };
