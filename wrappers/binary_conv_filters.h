@@ -22,10 +22,9 @@
 #include "generators/cache_layout.h"
 #include "sylvite/binary_conv.h"
 #include "sylvite/pack_bits.h"
+#include "wrappers/rounding.h"
 
 namespace sylvite {
-
-constexpr int64_t steps_to_cover(int64_t count, int64_t step) { return (count + step - 1) / step; }
 
 /// From 1 to 32 ones.
 constexpr uint32_t low_bits(int64_t count) { return UINT32_MAX >> (word_bits - count); }
@@ -70,7 +69,7 @@ struct FilterLayout {
   /// How far apart the words of a filter are.
   [[nodiscard]] int64_t word_stride() const { return is_depthwise() ? 1 : panel_filters; }
   [[nodiscard]] bool has_padding() const { return window.padding != Padding(0); }
-  [[nodiscard]] int64_t tap_bytes() const { return steps_to_cover(bundle_channels, 8); }
+  [[nodiscard]] int64_t tap_bytes() const { return ceil_div(bundle_channels, 8); }
   /// Up to the last channel of the last tap.
   [[nodiscard]] int64_t patch_bits() const {
     return (taps() - 1) * tap_bytes() * 8 + bundle_channels;
@@ -80,7 +79,7 @@ struct FilterLayout {
   [[nodiscard]] int64_t patch_pitch() const {
     return patch_words() + (tap_bytes() % word_bytes != 0 ? 1 : 0);
   }
-  [[nodiscard]] int64_t panels() const { return steps_to_cover(bundle_outputs, panel_filters); }
+  [[nodiscard]] int64_t panels() const { return ceil_div(bundle_outputs, panel_filters); }
 
   /// A last bundle of fewer groups reaches back, so that all have as many channels.
   [[nodiscard]] int64_t first_channel(int64_t bundle) const {
@@ -150,7 +149,7 @@ class FilterPacker {
     } else if (f.group_channels() * f.taps() <= shallow) {
       groups = std::clamp<int64_t>(panel_filters / f.group_outputs(), 1, f.options.groups);
     }
-    f.bundles = steps_to_cover(f.options.groups, groups);
+    f.bundles = ceil_div(f.options.groups, groups);
     f.bundle_outputs = groups * f.group_outputs();
     f.bundle_channels = groups * f.group_channels();
     f.copies = groups > 1 && !f.is_depthwise() ? 2 : 1;

@@ -24,7 +24,7 @@ Extents weight_extents(const FilterLayout& filters) {
   // A group can start this many bits into a word.
   const int64_t channels = filters.group_channels();
   const int64_t shift = filters.options.groups > 1 ? word_bits - std::gcd(channels, word_bits) : 0;
-  return {steps_to_cover(filters.outputs, gpu_panel_filters), packed_words(shift + channels),
+  return {ceil_div(filters.outputs, gpu_panel_filters), packed_words(shift + channels),
           filters.taps() + 1, gpu_panel_filters};
 }
 

@@ -103,7 +103,7 @@ struct PatchTile {
     static TapRange of(int64_t origin, int64_t taps, int64_t dilation, int64_t image) {
       const auto taps_before = [&](int64_t cells) {
         cells = std::max<int64_t>(cells, 0);
-        return std::min(dilation == 1 ? cells : steps_to_cover(cells, dilation), taps);
+        return std::min(dilation == 1 ? cells : ceil_div(cells, dilation), taps);
       };
       const int64_t first = taps_before(-origin);
       return {first, taps_before(image - origin) - first};
@@ -231,7 +231,7 @@ struct PatchTile {
         x.stride(2) == channels.count / word_bits) {
       channels.count *= std::exchange(runs.x, 1);
     }
-    const int64_t run_bytes = steps_to_cover(channels.count, 8);
+    const int64_t run_bytes = ceil_div(channels.count, 8);
     for (int64_t y = 0; y < runs.y; ++y) {
       for (int64_t run = 0; run < runs.x; ++run) {
         const int64_t from = y * dilation.y * x.stride(1) + run * dilation.x * x.stride(2);

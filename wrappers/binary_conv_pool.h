@@ -45,8 +45,8 @@ class BitPooling {
   void run(runtime::Call& call) const {
     const int64_t room = std::max<int64_t>(tile_words / row_words_, 1);
     const int64_t rows = std::min(room, out_.extent(1)), images = room / rows;
-    const int64_t down = steps_to_cover(out_.extent(1), rows);
-    const int64_t tiles = steps_to_cover(out_.extent(0), images) * down;
+    const int64_t down = ceil_div(out_.extent(1), rows);
+    const int64_t tiles = ceil_div(out_.extent(0), images) * down;
     call.for_each_task(tiles, [&](int64_t tile, runtime::Call& serial) {
       const int64_t image = tile / down * images, row = tile % down * rows;
       const int64_t count = std::min(images, out_.extent(0) - image);
@@ -55,7 +55,11 @@ class BitPooling {
           out_.slice(0, image, count).slice(1, row, std::min(rows, out_.extent(1) - row));
       Window window = window_;
       window.padding.top -= row * window.stride.y;
-      by_rows_ ? pool_by_rows(serial, x, out, window) : pool(serial, x, out, window, flip_);
+      if (by_rows_) {
+        pool_by_rows(serial, x, out, window);
+      } else {
+        pool(serial, x, out, window, flip_);
+      }
     });
   }
 
@@ -72,11 +76,10 @@ class BitPooling {
     const int64_t down = std::min(window_.size.y, x_.extent(1)), across = window_.size.x;
     const int64_t pixels = out_.extent(2);
     const int64_t by_pixels =
-        pixels * down * std::min(across, x_.extent(2)) * steps_to_cover(words_, step_words);
-    const int64_t row = steps_to_cover(row_words_, step_words);
-    const int64_t input_row =
-        has_dense_rows() ? row : x_.extent(2) * steps_to_cover(words_, step_words);
-    const int64_t picking = pixels * steps_to_cover(words_, vector_words) / 2;
+        pixels * down * std::min(across, x_.extent(2)) * ceil_div(words_, step_words);
+    const int64_t row = ceil_div(row_words_, step_words);
+    const int64_t input_row = has_dense_rows() ? row : x_.extent(2) * ceil_div(words_, step_words);
+    const int64_t picking = pixels * ceil_div(words_, vector_words) / 2;
     return down * input_row + across * row + picking < by_pixels;
   }
 
@@ -109,9 +112,10 @@ class BitPooling {
       }
     }
     const int64_t length = x.extent(2) * words_;
-    if (length < row_words_) {
-      flip_.has_value() ? std::copy_n(flips.data(), all, columns.data())
-                        : std::fill_n(columns.data(), all, 0);
+    if (length < row_words_ && flip_.has_value()) {
+      std::copy_n(flips.data(), all, columns.data());
+    } else if (length < row_words_) {
+      std::fill_n(columns.data(), all, 0);
     }
 
     const int64_t pixels = has_dense_rows() ? 1 : x.extent(2), lanes = length / pixels;

@@ -68,7 +68,7 @@ class TiledConvolution {
         pixels_(shape[0] * shape[1] * shape[2]),
         words_(filters.patch_words()),
         pitch_(filters.patch_pitch()),
-        chunks_(steps_to_cover(words_, max_counted_words)),
+        chunks_(ceil_div(words_, max_counted_words)),
         layers_(chunks_ * filters.copies),
         call_(context, estimated_nanoseconds()) {
     choose_tiles(in_order);
@@ -94,12 +94,12 @@ class TiledConvolution {
 
   void choose_tiles(bool in_order) {
     const int64_t patches = std::min(max_tile_patches, max_tile_words / pitch_);
-    tiles_ = steps_to_cover(pixels_, std::max<int64_t>(patches / cells_, 1));
-    tile_pixels_ = steps_to_cover(pixels_, tiles_);
+    tiles_ = ceil_div(pixels_, std::max<int64_t>(patches / cells_, 1));
+    tile_pixels_ = ceil_div(pixels_, tiles_);
     if (tile_pixels_ % 2 != 0 && (tile_pixels_ + 1) * cells_ <= patches) {
       ++tile_pixels_;  // Patches are counted in pairs.
     }
-    tiles_ = steps_to_cover(pixels_, tile_pixels_);
+    tiles_ = ceil_div(pixels_, tile_pixels_);
 
     constexpr int64_t widest_tile = 4;
     const bool split = call_.threads() > 1 && tiles_ < int64_t{4} * call_.threads() && !in_order;
@@ -107,7 +107,7 @@ class TiledConvolution {
     const int64_t wanted = split ? widest_tile : max_block_filters / panel_filters;
     block_panels_ = room < widest_tile ? std::max<int64_t>(room, 1)
                                        : std::min(room / widest_tile * widest_tile, wanted);
-    blocks_ = steps_to_cover(filters_.panels(), block_panels_);
+    blocks_ = ceil_div(filters_.panels(), block_panels_);
     parts_ = split ? std::min<int64_t>(call_.threads(), filters_.bundles * blocks_) : 1;
   }
 

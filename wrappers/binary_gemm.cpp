@@ -179,8 +179,8 @@ struct Product {
       const int64_t first = start + index * block;
       const int64_t count = std::min(block, b.columns() - first);
       // An aligned allocation would be a fifth of a tiny product's time.
-      alignas(line_bytes) std::array<uint32_t, 2048>
-          stack;  // NOLINT(*-member-init): written first.
+      // NOLINTNEXTLINE(*-member-init): written first.
+      alignas(line_bytes) std::array<uint32_t, 2048> stack;
       const int64_t size = panel_count(count) * panel_columns * words;
       const AlignedWords heap = size > std::ssize(stack) ? allocate_words(size) : nullptr;
       uint32_t* storage = heap != nullptr ? heap.get() : stack.data();

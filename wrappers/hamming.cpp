@@ -16,7 +16,6 @@
 namespace sylvite {
 namespace {
 
-using hamming::ceil_div;
 using runtime::Call;
 
 void check_on_host(const Checks& checks, const char* name, Memory memory) {

@@ -15,17 +15,12 @@
 #include "kernel_table.h"
 #include "runtime/call.h"
 #include "wrappers/pack_weights.h"
+#include "wrappers/rounding.h"
 
 namespace sylvite::hamming {
 
 /// [row][byte]
 using Rows = View<const uint8_t, 2>;
-
-constexpr int64_t ceil_div(int64_t value, int64_t divisor) {
-  return (value + divisor - 1) / divisor;
-}
-
-constexpr int64_t round_up(int64_t value, int64_t unit) { return ceil_div(value, unit) * unit; }
 
 /// Copies the rows row_of(0) to row_of(count - 1). A call of memcpy would take longer than
 /// searching a short row, so that is moved as two pieces of a fixed size, which may overlap.

@@ -14,15 +14,9 @@
 #include "runtime/call.h"
 #include "sylvite/view.h"
 #include "wrappers/reorder.h"
+#include "wrappers/rounding.h"
 
 namespace sylvite::patches {
-
-/// Rounds up, whatever the sign of `value`. The divisor is positive.
-constexpr int64_t ceil_div(int64_t value, int64_t divisor) {
-  return divisor == 1 ? value : value / divisor + (value % divisor > 0 ? 1 : 0);
-}
-
-constexpr int64_t round_up(int64_t value, int64_t unit) { return ceil_div(value, unit) * unit; }
 
 struct Range {
   int64_t first = 0, count = 0;

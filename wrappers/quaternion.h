@@ -7,6 +7,7 @@
 
 #include "runtime/call.h"
 #include "sylvite/quaternion.h"
+#include "wrappers/rounding.h"
 
 namespace sylvite::quaternion {
 
@@ -49,10 +50,6 @@ constexpr auto by_type(auto for_float, auto for_double) {
 template <class T>
 int64_t quaternions_in(const View<T, 5>& array) {
   return array.extent(0) * array.extent(1) * array.extent(2) * array.extent(3);
-}
-
-constexpr int64_t ceil_div(int64_t value, int64_t divisor) {
-  return (value + divisor - 1) / divisor;
 }
 
 /// The `count` positions of `axis` from `first` on, `step` apart.

@@ -16,10 +16,9 @@
 #include "kernel_table.h"
 #include "runtime/call.h"
 #include "sylvite/view.h"
+#include "wrappers/rounding.h"
 
 namespace sylvite::sweeping {
-
-constexpr int64_t ceil_div(int64_t value, int64_t divisor) { return (value - 1) / divisor + 1; }
 
 /// An axis of both arrays, with its strides in each and along the positions of a Sweep.
 struct Axis {

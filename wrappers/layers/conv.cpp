@@ -18,7 +18,6 @@ namespace sylvite {
 namespace {
 
 using layers::PixelFilters;
-using layers::round_up;
 using runtime::ShapeClass;
 
 constexpr double nanoseconds_per_product = 0.015;

@@ -11,12 +11,9 @@
 
 #include "generators/layers_layout.h"
 #include "sylvite/layers.h"
+#include "wrappers/rounding.h"
 
 namespace sylvite::layers {
-
-constexpr int64_t round_up(int64_t value, int64_t multiple) {
-  return (value + multiple - 1) / multiple * multiple;
-}
 
 /// Zeros, starting on a cache line.
 template <class T>
