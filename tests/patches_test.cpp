@@ -187,6 +187,11 @@ TEST_P(Patches, MatchWherePlanesAreAddedSideBySide) {
   check({{5, 3, 6, 7}, {.size = 3, .padding = 1}, PatchForm::nhwc});
 }
 
+/// The last tile is a row shorter than the others, and only its planes need spacing apart.
+TEST_P(Patches, MatchOnTallNarrowImages) {
+  check({{1, 8, 513, 3}, {.size = {1, 2}}, PatchForm::columns});
+}
+
 TEST_P(Patches, MatchWhereWindowsTileTheImage) {
   for (const Type type :
        {type_of<uint8_t>, type_of<float>, type_of<Complex64>, type_of<Complex128>}) {

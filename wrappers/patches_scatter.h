@@ -146,6 +146,8 @@ class Scatter {
   static constexpr int64_t short_run = 32;
   /// Enough to keep runs apart, and no more than the ways of a cache.
   static constexpr int64_t interleaved_planes = 8;
+  /// The sums between rows or planes that would otherwise crowd.
+  static constexpr int64_t spacer = 2 * int64_t{sum_lanes};
 
   static Order order(const Geometry& g) {
     const int64_t run = g.cell * (g.x.dilation == 1 ? g.x.taps : 1);
@@ -175,14 +177,15 @@ class Scatter {
     return order(g) == Order::mixed ? uncrowded(length) : length;
   }
 
+  /// Never less for a longer plane, since the largest tile sizes the scratch memory.
   static int64_t plane_step(const Geometry& g, int64_t length) {
-    return order(g) == Order::interleaved ? uncrowded(round_up(length, sum_lanes))
+    return order(g) == Order::interleaved ? uncrowded(round_up(length, spacer))
                                           : round_up(length, sum_lanes * phases(g));
   }
 
   /// The cells that an inner loop steps through must not all fall in a few sets of the cache.
   static int64_t uncrowded(int64_t step) {
-    return step * sizeof(Sum) % 256 == 0 ? step + 16 : step;
+    return step * sizeof(Sum) % 256 == 0 ? step + spacer : step;
   }
 
   /// The steps of a tile in scratch memory. While it is split into phases, each is that much less.
@@ -241,7 +244,8 @@ class Scatter {
     if (lengthens) {
       // The last row of windows comes first in any order, and has nothing after it to read.
       Geometry last = g;
-      const int64_t offset = last.y.crop_patches({{--g.y.windows, 1}, {0, g.y.taps}});
+      --g.y.windows;
+      const int64_t offset = last.y.crop_patches({{g.y.windows, 1}, {0, g.y.taps}});
       add(last, Order::interleaved, false, patches + offset, shift, target);
     }
     add(g, order(job_.geometry), lengthens, patches, shift, target);
