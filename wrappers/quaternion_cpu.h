@@ -61,12 +61,11 @@ struct Convolutions {
 
   template <class T>
   [[nodiscard]] Tiling tiling() const {
-    return {{out.extent(0), ceil_div(out.extent(1), spacing.y), ceil_div(out.extent(2), spacing.x)},
-            slides,
-            image.extent(3),
-            out.extent(3),
-            8 * sizeof(T),
-            {out.stride(0), out.stride(1) * spacing.y, out.stride(2) * spacing.x}};
+    const MutableQuaternions spaced =
+        stepped(stepped(out, 1, 0, ceil_div(out.extent(1), spacing.y), spacing.y), 2, 0,
+                ceil_div(out.extent(2), spacing.x), spacing.x);
+    return {pixels_of(spaced), slides,        image.extent(3),
+            out.extent(3),     8 * sizeof(T), steps_of(spaced)};
   }
 
   [[nodiscard]] Quaternions outputs_of(const Tile& tile) const {

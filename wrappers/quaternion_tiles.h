@@ -29,9 +29,11 @@ Pixels pixels_of(const View<T, 5>& array) {
   return {array.extent(0), array.extent(1), array.extent(2)};
 }
 
+/// Along an axis of one pixel the stride may be anything, so it must enter no arithmetic.
 template <class T>
 Pixels steps_of(const View<T, 5>& array) {
-  return {array.stride(0), array.stride(1), array.stride(2)};
+  const auto step = [&](int axis) { return array.extent(axis) > 1 ? array.stride(axis) : 0; };
+  return {step(0), step(1), step(2)};
 }
 
 /// Whether the offsets within a box fit a kernel's 32 bits.
