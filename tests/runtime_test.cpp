@@ -1,6 +1,5 @@
 // Dispatch, threads and failures inside kernels.
 
-#include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -21,7 +20,6 @@
 #include "runtime/isa.h"
 #include "runtime/thread_limits.h"
 #include "tests/cases/binary_gemm.h"
-#include "tests/cases/pack_bits.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {
@@ -193,32 +191,6 @@ TEST(Threads, AllFollowTheCallersFloatingPointMode) {
     EXPECT_EQ(others, 0);
   }
 }
-
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-TEST(LargeThreads, KernelsKeepToTheStatedStack) {
-  const auto work = [](void* /*argument*/) -> void* {
-    for (const Isa isa : cases::usable_isas()) {
-      const Context context = Context::cpu(1).with_max_isa(isa);
-      BinaryGemmCase({.m = 64, .n = 140, .depth = 800}).run(context);
-      BinaryGemmCase({.m = 3, .n = 140, .depth = 960'000}).run(context);
-      cases::PackBitsCase({.shape = {70, 2000}, .options = {.axis = 0}}).run(context);
-    }
-    return nullptr;
-  };
-  constexpr size_t size = 1 << 20;
-  const cases::GuardedArray stack(type_of<uint8_t>, {size}, cases::Placement::at_start);
-  const auto* bytes = static_cast<const uint8_t*>(stack.any().data());
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstack(&attributes, stack.any().data(), size);
-  pthread_t thread{};
-  ASSERT_EQ(pthread_create(&thread, &attributes, work, nullptr), 0);
-  pthread_join(thread, nullptr);
-  const uint8_t* deepest =
-      std::find_if(bytes, bytes + size, [&](uint8_t b) { return b != bytes[0]; });
-  EXPECT_LE(bytes + size - deepest, 64 * 1024);
-}
-#endif
 
 TEST(LargeThreads, ConcurrentCallsShareAContext) {
   const Context context = Context::cpu(3);

@@ -9,7 +9,6 @@
 #include <functional>
 #include <span>
 
-#include "generators/cache_layout.h"
 #include "kernel_table.h"
 #include "runtime/call.h"
 #include "wrappers/hamming_threads.h"
@@ -56,16 +55,16 @@ struct ShortSearch {
     const int32_t depth = search.depth();
     Tiles tiles(queries, choose_method(rows, queries.extent(1), call.isa()));
     tiles.load_queries(search.database);
-    // NOLINTBEGIN(cppcoreguidelines-pro-type-member-init): only what is written is read.
-    alignas(line_bytes) std::array<int32_t, group_rows * pitch> dot_memory, place_memory;
+    const AlignedWords memory = allocate_words(2 * rows * pitch);
+    auto* const dot_memory = reinterpret_cast<int32_t*>(memory.get());
+    int32_t* const place_memory = dot_memory + rows * pitch;
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only what is written is read.
     std::array<Neighbour, group_rows> sorted;
-    // NOLINTEND(cppcoreguidelines-pro-type-member-init)
 
     for (int64_t count = 0; first < end; first += count) {
       count = std::min({tile_queries, tiles.max_rows(), end - first});
-      const View<int32_t, 2> dots(dot_memory.data(), {rows, round_up(count, group_rows)},
-                                  {pitch, 1});
-      const View<int32_t, 2> places(place_memory.data(), {rows, round_up(count, placed_queries)},
+      const View<int32_t, 2> dots(dot_memory, {rows, round_up(count, group_rows)}, {pitch, 1});
+      const View<int32_t, 2> places(place_memory, {rows, round_up(count, placed_queries)},
                                     {pitch, 1});
       tiles.load_range(call, first, count);
       tiles.multiply(call, 0, dots);
