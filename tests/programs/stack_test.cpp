@@ -3,10 +3,10 @@
 #include <gtest/gtest.h>
 #include <pthread.h>
 
-#include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <functional>
-#include <vector>
+#include <string>
 
 #include "sylvite/sylvite.h"
 #include "tests/cases/binary_gemm.h"
@@ -20,8 +20,7 @@ constexpr int64_t usual_limit = 64 << 10, convolution_limit = 128 << 10;
 
 /// Runs `work` on a thread whose stack is marked, and finds the deepest byte that has changed.
 int64_t stack_bytes_of(std::function<void()> work) {
-  constexpr uint8_t mark = 0xA5;
-  std::vector<uint8_t> stack(1 << 20, mark);
+  std::string stack(4 * convolution_limit, '#');
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstack(&attributes, stack.data(), stack.size());
@@ -33,7 +32,7 @@ int64_t stack_bytes_of(std::function<void()> work) {
   EXPECT_EQ(pthread_create(&thread, &attributes, start, &work), 0);
   pthread_join(thread, nullptr);
   pthread_attr_destroy(&attributes);
-  return stack.end() - std::ranges::find_if(stack, [](uint8_t byte) { return byte != mark; });
+  return static_cast<int64_t>(stack.size() - std::strspn(stack.c_str(), "#"));
 }
 
 TEST(Stack, SufficesForRandomCalls) {
