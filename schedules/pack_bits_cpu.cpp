@@ -68,8 +68,10 @@ void schedule_pack_columns_cpu(ColumnStages& s, Func out, const ImageParam& x,
   const TaskLoops loops =
       split_into_tasks(out, run, task_words, target.natural_vector_size<uint32_t>());
 
+  const bool fits =
+      Internal::can_allocation_fit_on_stack(int64_t{parameters.run_bytes} * word_bytes);
   s.octets.compute_at(out, loops.y)
-      .store_in(MemoryType::Stack)
+      .store_in(fits ? MemoryType::Stack : MemoryType::Heap)
       .bound_storage(s.n, run)
       .bound_storage(s.octet, word_bytes);
   const int widest = target.natural_vector_size(x.type());
