@@ -3,10 +3,11 @@
 set(table_folder ${PROJECT_BINARY_DIR}/table)
 sylvite_write_table_headers(${table_folder})
 
-# An operator's wrapper is one file, or a folder of them.
-list(TRANSFORM SYLVITE_OPERATORS REPLACE ".+" "wrappers/\\0.cpp;wrappers/\\0/*.cpp" OUTPUT_VARIABLE patterns)
+list(TRANSFORM SYLVITE_OPERATORS REPLACE ".+" "wrappers/\\0/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB wrappers CONFIGURE_DEPENDS ${patterns})
-list(TRANSFORM SYLVITE_GPU_OPERATORS REPLACE ".+" "wrappers/\\0_gpu.cpp" OUTPUT_VARIABLE gpu_wrappers)
+# Only a build for CUDA has these.
+list(FILTER wrappers EXCLUDE REGEX "_(gpu|tensor_cores)\\.cpp$")
+list(TRANSFORM SYLVITE_GPU_OPERATORS REPLACE ".+" "wrappers/\\0/\\0_gpu.cpp" OUTPUT_VARIABLE gpu_wrappers)
 set(sources
   runtime/call.cpp
   runtime/context.cpp

@@ -39,6 +39,6 @@ block(PROPAGATE SYLVITE_TENSOR_CORE_COMMAND)
     add_custom_command(OUTPUT ${header} DEPENDS ${script} VERBATIM
                        COMMAND ${CMAKE_COMMAND} -DMAJOR=0 -DOUTPUT=${header} -P ${script})
   endif()
-  target_sources(sylvite PRIVATE wrappers/binary_gemm_tensor_cores.cpp ${header})
+  target_sources(sylvite PRIVATE wrappers/binary_gemm/binary_gemm_tensor_cores.cpp ${header})
   target_include_directories(sylvite SYSTEM PRIVATE ${folder})
 endblock()

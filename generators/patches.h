@@ -4,7 +4,7 @@
 //
 // is affine, so wherever no tap falls in the padding, the patches are a view of the image whose
 // strides overlap. Every output order is then the same copy between two views, and its adjoint is
-// the same addition. The wrapper cuts a call into such blocks; see wrappers/patches_geometry.h.
+// the same addition. The wrapper cuts a call into such blocks; see wrappers/patches/geometry.h.
 #pragma once
 
 #include <Halide.h>

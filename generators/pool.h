@@ -35,7 +35,7 @@ inline Halide::Expr corrected(const Halide::Expr& estimate, const Halide::Expr& 
 }
 
 /// round((total - bias) * numerator / denominator), with ties to even, in lanes of 16 or 32 bits.
-/// wrappers/pool_rounding.h chooses the constants, and shows that they fit the lanes.
+/// wrappers/pool/rounding.h chooses the constants, and shows that they fit the lanes.
 struct Requantizer {
   Halide::Expr bias, numerator, denominator;
   Halide::Expr limit;             ///< A sum past this saturates the output.

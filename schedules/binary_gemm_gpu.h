@@ -36,7 +36,7 @@ struct OperandWords {
 void schedule_gpu(MismatchStages& s, OperandWords& operands, BinaryGemmOutput& output,
                   const BinaryGemmGpuParameters& p);
 
-/// dot(n, m), as a call of wrappers/binary_gemm_tensor_cores.cpp.
+/// dot(n, m), as a call of wrappers/binary_gemm/binary_gemm_tensor_cores.cpp.
 Halide::Func tensor_core_dots(const Halide::ImageParam& a, const Halide::ImageParam& b,
                               const Halide::Expr& depth, const Halide::Target& target);
 

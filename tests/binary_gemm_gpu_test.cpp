@@ -1,5 +1,3 @@
-#include "wrappers/binary_gemm_gpu.h"
-
 #include <array>
 #include <limits>
 #include <vector>
@@ -7,6 +5,7 @@
 #include "runtime/cuda.h"
 #include "tests/cases/binary_gemm.h"
 #include "tests/cuda/gpu_support.h"
+#include "wrappers/binary_gemm/gpu.h"
 
 namespace sylvite::test {
 namespace {

@@ -32,14 +32,14 @@ INCLUDE_RULES = [
     ),
     (r"wrappers/include/.*", [PUBLIC]),
     (r"wrappers/python/.*", [PUBLIC, r"wrappers/python/.*"]),
-    (r"wrappers/network/.*", [PUBLIC, r"wrappers/network/.*", r"wrappers/checks\.h"]),
+    (r"wrappers/network/.*", [PUBLIC, r"wrappers/network/.*", r"wrappers/(checks|rounding)\.h"]),
     (
         r"wrappers/.*",
         [
             PUBLIC,
             LAYOUTS,
             r"runtime/.*",
-            r"wrappers/(layers/)?\w+\.h",
+            r"wrappers/(?!network/|python/).*\.h",
             r"(kernel_table|tensor_core_image)\.h",
         ],
     ),

@@ -7,7 +7,7 @@
 
 #include "tests/cases/pool.h"
 #include "tests/cuda/gpu_support.h"
-#include "wrappers/grid.h"
+#include "wrappers/gpu/grid.h"
 
 namespace sylvite::test {
 namespace {

@@ -11,6 +11,7 @@
 #include "sylvite/reorder.h"
 #include "wrappers/checks.h"
 #include "wrappers/network/float_mode.h"
+#include "wrappers/rounding.h"
 
 namespace sylvite {
 namespace {
@@ -28,11 +29,7 @@ constexpr double nanoseconds_per_thread = 25'000;
 /// What repays a chunk's calls, and its pass over the weights.
 constexpr double nanoseconds_per_chunk = 100'000, least_shared_samples = 8;
 
-int64_t ceil_div(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
-
-int64_t aligned(int64_t bytes) {
-  return ceil_div(bytes, Workspaces::alignment) * Workspaces::alignment;
-}
+int64_t aligned(int64_t bytes) { return round_up(bytes, Workspaces::alignment); }
 
 template <class Void>
 BasicAnyView<Void> samples_of(const BasicAnyView<Void>& view, int64_t first, int64_t count) {

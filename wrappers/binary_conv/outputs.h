@@ -1,0 +1,157 @@
+// The output steps of a binary convolution on the CPU: from a block of counts to its results.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "kernel_table.h"
+#include "runtime/call.h"
+#include "sylvite/binary_conv.h"
+#include "wrappers/binary_conv/tiles.h"
+
+namespace sylvite {
+
+/// NHWC images as runs of evenly spaced pixels, each of which a kernel can take as a matrix.
+template <class T>
+class PixelRuns {
+ public:
+  explicit PixelRuns(const View<T, 4>& images) : images_(images) {
+    for (int axis = 2; axis >= 0; --axis) {
+      if (length_ == 1) {
+        stride_ = images.stride(axis);
+      } else if (images.extent(axis) > 1 && images.stride(axis) != length_ * stride_) {
+        return;
+      }
+      length_ *= images.extent(axis);
+    }
+    is_one_run_ = true;
+  }
+
+  /// How many pixels there are from `pixel` to the end of its run.
+  [[nodiscard]] int64_t rest_of_run(int64_t pixel) const {
+    return length_ - (is_one_run_ ? pixel : pixel % length_);
+  }
+
+  [[nodiscard]] View<T, 2> part(int64_t pixel, int64_t pixels, int64_t column,
+                                int64_t columns) const {
+    const Pixel at(is_one_run_ ? 0 : pixel, {images_.extent(1), images_.extent(2)});
+    T* first = &images_(at.n, at.y, at.x, column) + (is_one_run_ ? pixel * stride_ : 0);
+    return {first, {pixels, columns}, {stride_, 1}};
+  }
+
+ private:
+  const View<T, 4>& images_;
+  int64_t length_ = 1, stride_ = 0;
+  bool is_one_run_ = false;
+};
+
+/// Calls `visit(first, count)` for pieces of the block's pixels that lie in one run of each array.
+template <class Visit, class... Runs>
+void for_each_run(const CountedBlock& block, const Visit& visit, const Runs&... runs) {
+  for (int64_t first = 0; first < block.pixels;) {
+    const int64_t count =
+        std::min({block.pixels - first, runs.rest_of_run(block.first_pixel + first)...});
+    visit(first, count);
+    first += count;
+  }
+}
+
+struct IntegerStep {
+  PixelRuns<int32_t> out;
+
+  void operator()(runtime::Call& call, const CountedBlock& block) const {
+    const auto finish = [&](int64_t first, int64_t count) {
+      block.finish(
+          call, kernels::binary_conv_i32, first, count,
+          out.part(block.first_pixel + first, count, block.first_filter, block.filter_count));
+    };
+    for_each_run(block, finish, out);
+  }
+};
+
+struct FloatStep {
+  PixelRuns<float> out;
+  PixelRuns<const float> residual;  ///< The output if there is none, and then it is not read.
+  const ConvFloatOutput& options;
+
+  void operator()(runtime::Call& call, const CountedBlock& block) const {
+    using Floats = View<const float, 1>;
+    using Constants = std::array<float, max_block_filters>;
+    constexpr auto all = [](float value) {
+      Constants values{};
+      values.fill(value);
+      return values;
+    };
+    // Adding -0 changes no float, whereas adding +0 would turn -0 into +0.
+    static constexpr Constants no_scale = all(1), no_bias = all(-0.0F);
+    const auto of_block = [&](const std::optional<Floats>& values, const Constants& absent) {
+      return Floats(values.has_value() ? values->data() + block.first_filter : absent.data(),
+                    {block.filter_count});
+    };
+    const auto finish = [&](int64_t first, int64_t count) {
+      const int64_t pixel = block.first_pixel + first;
+      block.finish(call, kernels::binary_conv_f32, first, count, of_block(options.scale, no_scale),
+                   of_block(options.bias, no_bias), options.residual.has_value(),
+                   residual.part(pixel, count, block.first_filter, block.filter_count),
+                   out.part(pixel, count, block.first_filter, block.filter_count));
+    };
+    for_each_run(block, finish, out, residual);
+  }
+};
+
+/// Where bundles share a word of the output, their blocks must come in order.
+struct ThresholdStep {
+  PixelRuns<uint32_t> out;
+  const ConvThresholds& options;
+
+  void operator()(runtime::Call& call, const CountedBlock& block) const {
+    const int64_t start = block.first_filter, filters = block.filter_count;
+    const int64_t words = packed_words(filters), width = words * word_bits;
+    TileMemory<int32_t, max_block_filters> padded(width);
+    const int32_t* thresholds = options.thresholds.data() + start;
+    if (filters < width) {
+      std::fill(std::copy_n(thresholds, filters, padded.data()), padded.data() + width, INT32_MAX);
+      thresholds = padded.data();
+    }
+    std::array<uint32_t, max_block_filters / word_bits> flip{};
+    for (int64_t done = 0; options.flip.has_value() && done < filters; done += word_bits) {
+      flip[done / word_bits] =
+          bits_at(options.flip->data(), start + done, std::min<int64_t>(filters - done, word_bits));
+    }
+
+    const auto compare = [&](int64_t first, const View<uint32_t, 2>& bits) {
+      block.finish(call, kernels::binary_conv_bits, first, bits.extent(0),
+                   static_cast<int32_t>(block.cells), View<const int32_t, 1>(thresholds, {width}),
+                   View<const uint32_t, 1>(flip.data(), {words}), bits);
+    };
+    const auto finish = [&](int64_t first, int64_t count) {
+      const int64_t shift = start % word_bits;
+      const View<uint32_t, 2> bits = out.part(block.first_pixel + first, count, start / word_bits,
+                                              packed_words(shift + filters));
+      if (shift == 0) {
+        return compare(first, bits);
+      }
+      TileMemory<uint32_t, max_tile_counts / word_bits> memory(count * words);
+      const View<uint32_t, 2> unshifted(memory.data(), {count, words});
+      compare(first, unshifted);
+      append(unshifted, shift, bits);
+    };
+    for_each_run(block, finish, out);
+  }
+
+ private:
+  /// Writes each row of `from` after the `shift` bits that start a row of `to`.
+  static void append(const View<uint32_t, 2>& from, int64_t shift, const View<uint32_t, 2>& to) {
+    for (int64_t row = 0; row < from.extent(0); ++row) {
+      uint64_t pending = to(row, 0);
+      for (int64_t word = 0; word < to.extent(1); ++word, pending >>= word_bits) {
+        pending |= word < from.extent(1) ? uint64_t{from(row, word)} << shift : 0;
+        to(row, word) = static_cast<uint32_t>(pending);
+      }
+    }
+  }
+};
+
+}  // namespace sylvite

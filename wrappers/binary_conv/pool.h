@@ -1,0 +1,170 @@
+// max_pool_bits on the CPU. The kernel fills vectors with the words of a pixel. Where those are
+// few, it is given whole rows as pixels instead, and pools down the image and then across it.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "generators/cache_layout.h"
+#include "kernel_table.h"
+#include "runtime/call.h"
+#include "sylvite/binary_conv.h"
+#include "wrappers/binary_conv/patches.h"
+
+namespace sylvite {
+
+class BitPooling {
+ public:
+  using Flip = std::optional<View<const uint32_t, 1>>;
+  using Output = View<uint32_t, 4>;
+
+  BitPooling(const BitImages& x, const Output& out, const Window& window, const Flip& flip)
+      : x_(x),
+        out_(out),
+        window_(window),
+        flip_(flip),
+        words_(x.extent(3)),
+        row_words_((window.padding.left + x.extent(2) + window.padding.right) * words_),
+        by_rows_(suits_rows()) {}
+
+  [[nodiscard]] double estimated_nanoseconds() const {
+    constexpr double words_per_nanosecond = 32;
+    const auto rows = static_cast<double>(out_.extent(0) * out_.extent(1));
+    const auto down = static_cast<double>(std::min(window_.size.y, x_.extent(1)));
+    const auto across = static_cast<double>(std::min(window_.size.x, x_.extent(2)));
+    const auto pixels = static_cast<double>(out_.extent(2));
+    return rows * (by_rows_
+                       ? (down + across) * static_cast<double>(row_words_) / words_per_nanosecond
+                       : down * across * pixels *
+                             std::max(static_cast<double>(words_) / words_per_nanosecond, 0.5));
+  }
+
+  /// A tile is some rows of one image, or several whole images.
+  void run(runtime::Call& call) const {
+    const int64_t room = std::max<int64_t>(tile_words / row_words_, 1);
+    const int64_t rows = std::min(room, out_.extent(1)), images = room / rows;
+    const int64_t down = ceil_div(out_.extent(1), rows);
+    const int64_t tiles = ceil_div(out_.extent(0), images) * down;
+    call.for_each_task(tiles, [&](int64_t tile, runtime::Call& serial) {
+      const int64_t image = tile / down * images, row = tile % down * rows;
+      const int64_t count = std::min(images, out_.extent(0) - image);
+      const BitImages x = x_.slice(0, image, count);
+      const Output out =
+          out_.slice(0, image, count).slice(1, row, std::min(rows, out_.extent(1) - row));
+      Window window = window_;
+      window.padding.top -= row * window.stride.y;
+      if (by_rows_) {
+        pool_by_rows(serial, x, out, window);
+      } else {
+        pool(serial, x, out, window, flip_);
+      }
+    });
+  }
+
+ private:
+  static constexpr int64_t tile_words = 4096;
+  using Tile = std::array<uint32_t, tile_words>;
+
+  [[nodiscard]] bool suits_rows() const {
+    constexpr int64_t vector_words = 8, step_words = 32;
+    if (row_words_ > tile_words || row_words_ < 2 * vector_words) {
+      return false;
+    }
+    // In steps of the kernel. Rows are pooled at every pixel, so a stride wastes work.
+    const int64_t down = std::min(window_.size.y, x_.extent(1)), across = window_.size.x;
+    const int64_t pixels = out_.extent(2);
+    const int64_t by_pixels =
+        pixels * down * std::min(across, x_.extent(2)) * ceil_div(words_, step_words);
+    const int64_t row = ceil_div(row_words_, step_words);
+    const int64_t input_row = has_dense_rows() ? row : x_.extent(2) * ceil_div(words_, step_words);
+    const int64_t picking = pixels * ceil_div(words_, vector_words) / 2;
+    return down * input_row + across * row + picking < by_pixels;
+  }
+
+  [[nodiscard]] bool has_dense_rows() const { return x_.stride(2) == words_; }
+
+  /// Only the top and the left of the window's padding count, and the top may be negative.
+  static void pool(runtime::Call& call, const BitImages& x, const Output& out, const Window& window,
+                   const Flip& flip) {
+    const auto narrow = [](int64_t value) { return static_cast<int32_t>(value); };
+    // The kernel reads a flip even if there is none, so a pixel stands in.
+    call.run(kernels::max_pool_bits, runtime::ShapeClass::general, x, flip.has_value(),
+             flip.value_or(View<const uint32_t, 1>(x.data(), {x.extent(3)})), narrow(window.size.y),
+             narrow(window.size.x), narrow(window.stride.y), narrow(window.stride.x),
+             narrow(window.padding.top), narrow(window.padding.left), out);
+  }
+
+  void pool_by_rows(runtime::Call& call, const BitImages& x, const Output& out,
+                    const Window& window) const {
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only what is written is read.
+    alignas(line_bytes) Tile flips, columns, windows;
+    const int64_t images = out.extent(0), rows = out.extent(1), all = images * rows * row_words_;
+    const auto flips_of = [&](int64_t count) {
+      return flip_.has_value() ? Flip({flips.data(), {count}}) : std::nullopt;
+    };
+    // Padding never wins, so it holds the flip.
+    if (flip_.has_value()) {
+      std::copy_n(flip_->data(), words_, flips.data());
+      for (int64_t done = words_; done < all; done *= 2) {
+        std::copy_n(flips.data(), std::min(done, all - done), &flips[done]);
+      }
+    }
+    const int64_t length = x.extent(2) * words_;
+    if (length < row_words_ && flip_.has_value()) {
+      std::copy_n(flips.data(), all, columns.data());
+    } else if (length < row_words_) {
+      std::fill_n(columns.data(), all, 0);
+    }
+
+    const int64_t pixels = has_dense_rows() ? 1 : x.extent(2), lanes = length / pixels;
+    pool(call,
+         {x.data(),
+          {images, x.extent(1), pixels, lanes},
+          {x.stride(0), x.stride(1), x.stride(2), 1}},
+         {&columns[window.padding.left * words_],
+          {images, rows, pixels, lanes},
+          {rows * row_words_, row_words_, lanes, 1}},
+         {.size = {window.size.y, 1},
+          .stride = {window.stride.y, 1},
+          .padding = {window.padding.top, 0}},
+         flips_of(lanes));
+
+    // The rows follow each other as one. The windows that straddle two are never picked.
+    const int64_t starts = all - (window.size.x - 1) * words_;
+    pool(call, {columns.data(), {1, 1, window.size.x, starts}, {0, 0, words_, 1}},
+         {windows.data(), {1, 1, 1, starts}}, {.size = {1, window.size.x}}, flips_of(starts));
+    pick(windows.data(), out);
+  }
+
+  /// Copies the pixels at which windows start.
+  void pick(const uint32_t* windows, const Output& out) const {
+    const int64_t pixels = out.extent(2), step = window_.stride.x * words_, gap = out.stride(2);
+    for (int64_t image = 0; image < out.extent(0); ++image) {
+      for (int64_t row = 0; row < out.extent(1); ++row, windows += row_words_) {
+        uint32_t* const to = &out(image, row, 0, 0);
+        if (step == words_ && gap == words_) {
+          std::copy_n(windows, pixels * words_, to);
+          continue;
+        }
+        Channels{0, words_ * word_bits}.for_each_move([=](const auto move) {
+#pragma GCC unroll 4
+          for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+            move(windows + pixel * step, reinterpret_cast<uint8_t*>(to + pixel * gap));
+          }
+        });
+      }
+    }
+  }
+
+  const BitImages& x_;
+  const Output& out_;
+  const Window& window_;
+  const Flip& flip_;
+  int64_t words_;
+  int64_t row_words_;  ///< With the padding.
+  bool by_rows_;
+};
+
+}  // namespace sylvite
