@@ -9,6 +9,7 @@
 
 #include "generators/binary_conv_layout.h"
 #include "generators/binary_gemm.h"
+#include "generators/side_by_side.h"
 
 namespace sylvite {
 
@@ -91,18 +92,12 @@ inline Halide::Expr scaled_with_residual(const Halide::Expr& dot, const Halide::
   return select(has_residual, strict_float(value + residual), value);
 }
 
-/// Bit i tells whether dot(32 * word + i) is above that filter's threshold. 32 booleans side by
-/// side compile to compares and a mask move.
+/// Bit i tells whether dot(32 * word + i) is above that filter's threshold.
 template <class Dot, class Threshold>
 Halide::Expr threshold_word(const Halide::Expr& word, const Dot& dot, const Threshold& threshold) {
-  using namespace Halide;
-  std::vector<Expr> dots(word_bits), thresholds(word_bits);
-  for (int i = 0; i < word_bits; ++i) {
-    dots[i] = dot(word * word_bits + i);
-    thresholds[i] = threshold(word * word_bits + i);
-  }
-  using Internal::Shuffle;
-  return reinterpret<uint32_t>(Shuffle::make_concat(dots) > Shuffle::make_concat(thresholds));
+  return Halide::reinterpret<uint32_t>(
+      side_by_side(word_bits, [&](int i) { return dot(word * word_bits + i); }) >
+      side_by_side(word_bits, [&](int i) { return threshold(word * word_bits + i); }));
 }
 
 /// One axis of a pooling window. Padding never wins, so a tap on it reads a cell of the window that

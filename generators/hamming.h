@@ -4,23 +4,18 @@
 #include <Halide.h>
 
 #include <cstdint>
-#include <vector>
 
 #include "generators/bit_layout.h"
 #include "generators/hamming_layout.h"
+#include "generators/side_by_side.h"
 
 namespace sylvite {
 
-/// Bit i tells whether dots(32 * word + i, m) is above `floor`. As in row_word, 32 booleans side by
-/// side compile to a compare and a mask move.
+/// Bit i tells whether dots(32 * word + i, m) is above `floor`.
 inline Halide::Expr hit_word(const Halide::Func& dots, const Halide::Expr& floor,
                              const Halide::Expr& word, const Halide::Expr& m) {
-  using namespace Halide;
-  std::vector<Expr> elements(word_bits);
-  for (int i = 0; i < word_bits; ++i) {
-    elements[i] = dots(word * word_bits + i, m);
-  }
-  return reinterpret<uint32_t>(Internal::Shuffle::make_concat(elements) > floor);
+  return Halide::reinterpret<uint32_t>(
+      side_by_side(word_bits, [&](int i) { return dots(word * word_bits + i, m); }) > floor);
 }
 
 struct PlaceStages {

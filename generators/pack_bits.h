@@ -4,9 +4,9 @@
 #include <Halide.h>
 
 #include <cstdint>
-#include <vector>
 
 #include "generators/bit_layout.h"
+#include "generators/side_by_side.h"
 
 namespace sylvite {
 
@@ -89,16 +89,12 @@ inline Halide::Expr row_word(const Halide::Func& x, const Halide::Expr& count,
   // A row below 32 elements repeats its first element in front.
   const Expr overhang = max(likely(0), (word + 1) * word_bits - count);
   const Expr first = min(likely(word * word_bits), count - word_bits);
-  std::vector<Expr> elements(word_bits);
-  for (int i = 0; i < word_bits; ++i) {
+  const Expr elements = side_by_side(word_bits, [&](int i) {
     const Expr position = select(count >= word_bits, first + i, max(first + i, 0));
-    elements[i] = x(unsafe_promise_clamped(position, 0, count - 1), row);
-  }
-  // A word is 32 booleans side by side. Stated so, it compiles to a compare and a mask move; as a
-  // sum of shifted bits it does not.
-  const Expr signs = rule.apply([&](const auto& is_positive) {
-    return reinterpret<uint32_t>(is_positive(Internal::Shuffle::make_concat(elements)));
+    return x(unsafe_promise_clamped(position, 0, count - 1), row);
   });
+  const Expr signs = rule.apply(
+      [&](const auto& is_positive) { return reinterpret<uint32_t>(is_positive(elements)); });
   return signs >> cast<uint32_t>(overhang);
 }
 
