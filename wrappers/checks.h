@@ -83,8 +83,9 @@ class Checks {
   /// The bytes that a view can touch: rows of `row_bytes` between `first` and `end`.
   struct Footprint {
     uintptr_t first = 0, end = 0;
-    std::span<const int64_t> extents, strides;
+    std::span<const int64_t> extents = {}, strides = {};
     int64_t element_bytes = 0;
+    bool is_plain = false;  ///< If so, its elements are known not to overlap.
   };
 
   [[nodiscard]] Footprint layout(const Argument& argument,
