@@ -169,8 +169,10 @@ endforeach()
 sylvite_kernel(quaternion_round GENERATOR round_sums)
 
 sylvite_operator(layers)
-sylvite_kernel(float_conv GENERATOR float_conv PARAMS out.type=float32 CLASSES general few_rows)
+sylvite_kernel(float_conv GENERATOR float_conv PARAMS out.type=float32
+               CLASSES general few_rows few_columns)
 sylvite_kernel(float_conv_depthwise GENERATOR float_conv PARAMS out.type=float32 depthwise=true)
+sylvite_kernel(float_conv_bits_8 GENERATOR float_conv PARAMS bits=8 out.type=uint8)
 sylvite_kernel(float_conv_bits_16 GENERATOR float_conv PARAMS bits=16 out.type=uint16)
 sylvite_kernel(float_conv_bits_24 GENERATOR float_conv PARAMS bits=24 out.type=uint32)
 foreach(bits 16 32)

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <numbers>
 #include <vector>
 
 #include "generators/bit_layout.h"
@@ -179,14 +180,17 @@ struct FloatPoolStages {
   Halide::Func reduced{"reduced"}, result{"pooled"};
 };
 
+/// With `is_inside`, a row has at least pooled_together windows, and none reaches past a side.
 inline FloatPoolStages float_pool(const Halide::Func& image, const PoolAxis& across,
-                                  const PoolAxis& down, bool average) {
+                                  const PoolAxis& down, const Halide::Expr& is_inside,
+                                  bool average) {
   using namespace Halide;
   FloatPoolStages s;
   const auto& [c, x, y, n, cell, reduced, result] = s;
   s.cell = RDom(0, across.size, 0, down.size, "cell");
   const Expr column = across.start(x) + cell.x, row = down.start(y) + cell.y;
-  s.cell.where(column >= 0 && column < across.extent && row >= 0 && row < down.extent);
+  s.cell.where(row >= 0 && row < down.extent);
+  s.cell.where(is_inside || (column >= 0 && column < across.extent));
   const Expr value = image(c, unsafe_promise_clamped(column, 0, across.extent - 1),
                            unsafe_promise_clamped(row, 0, down.extent - 1), n);
   reduced(c, x, y, n) = average ? 0.0F : -std::numeric_limits<float>::infinity();
@@ -198,6 +202,25 @@ inline FloatPoolStages float_pool(const Halide::Func& image, const PoolAxis& acr
   return s;
 }
 
+/// e^x for x <= 0, to two last places and the same on every target. It is 0 below -88, and a NaN
+/// passes. Halide's takes twice as long, as it also covers positive x.
+inline Halide::Expr exp_of_negative(const Halide::Expr& x) {
+  using namespace Halide;
+  // e^x = 2^k * e^r, where k is the integer nearest x / ln 2. `biased` ends in the exponent of 2^k.
+  constexpr float shifter = integer_shifter + 127, lowest = -88;
+  constexpr float ln2_high = 0x1.63p-1F;  // So short that its product with k is exact.
+  constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - ln2_high);
+  const Expr bounded = select(x < lowest, lowest, x);
+  const Expr biased = bounded * std::numbers::log2e_v<float> + shifter;
+  const Expr k = biased - shifter;
+  const Expr r = (bounded - k * ln2_high) - k * ln2_low;
+  // The quintic through (0, 1) with the least relative error, 9e-8, for |r| up to ln 2 / 2.
+  const Expr square = r * r;
+  const Expr upper = (0.49999148F + r * 0.16667637F) + square * (0.04189812F + r * 0.008290293F);
+  const Expr e_r = 1 + (r * 0.9999997F + square * upper);
+  return strict_float(e_r * reinterpret<float>(reinterpret<uint32_t>(biased) << 23));
+}
+
 struct SoftmaxStages {
   /// Reductions run in this many interleaved parts on every target.
   static constexpr int parts = 8;
@@ -205,45 +228,40 @@ struct SoftmaxStages {
   Halide::Var c{"c"}, row{"row"};
   Halide::Func peaks{"peaks"}, totals{"totals"};  ///< (part, row)
   Halide::Func peak{"peak"}, total{"total"};      ///< (row)
-  Halide::Func log_total{"log_total"}, result{"softmax"};
+  Halide::Func normalizer{"normalizer"};          ///< (row): the total's logarithm or reciprocal
+  Halide::Func result{"softmax"};
 };
 
 inline SoftmaxStages softmax(const Halide::Func& x, const Halide::Expr& count,
                              const Halide::Expr& logarithm) {
   using namespace Halide;
   SoftmaxStages s;
-  const auto& [c, row, peaks, totals, peak, total, log_total, result] = s;
-  const RDom step(0, ceil_div(count, SoftmaxStages::parts), "step");
-  const Expr index = step * SoftmaxStages::parts + c;
-  const Expr element = x(at_most(index, count - 1), row);
+  constexpr int parts = SoftmaxStages::parts;
+  const auto& [c, row, peaks, totals, peak, total, normalizer, result] = s;
+  // A partial last step reads the last elements, and owns only those that are new.
+  const RDom step(0, ceil_div(count, parts), "step");
+  const Expr start = step * parts, index = min(likely(start), count - parts) + c;
+  const Expr element =
+      x(unsafe_promise_clamped(select(count >= parts, index, max(index, 0)), 0, count - 1), row);
   const auto greater = [](const Expr& a, const Expr& b) { return select(a > b, a, b); };
-  // Below the bound it is 0 anyway. The polynomial is the same on every target, and a NaN passes.
-  const auto power = [&](const Expr& value) {
-    const Expr exponent = value - peak(row);
-    return select(exponent > -100.0F, Internal::halide_exp(greater(exponent, -100.0F)),
-                  select(exponent < 0, 0.0F, exponent));
+  const auto over_parts = [&](const Func& f, const auto& combine) {
+    const auto pair = [&](int part) { return combine(f(part, s.row), f(part + 1, s.row)); };
+    return strict_float(combine(combine(pair(0), pair(2)), combine(pair(4), pair(6))));
   };
+  const auto power = [&](const Expr& value) { return exp_of_negative(value - s.peak(s.row)); };
 
   peaks(c, row) = x(0, row);
   peaks(c, row) = strict_float(greater(element, peaks(c, row)));
-  Expr highest = peaks(0, row);
-  for (int part = 1; part < SoftmaxStages::parts; ++part) {
-    highest = greater(peaks(part, row), highest);
-  }
-  peak(row) = strict_float(highest);
+  peak(row) = over_parts(peaks, greater);
 
   totals(c, row) = 0.0F;
-  totals(c, row) = strict_float(totals(c, row) + select(index < count, power(element), 0.0F));
-  Expr sum = totals(0, row);
-  for (int part = 1; part < SoftmaxStages::parts; ++part) {
-    sum = sum + totals(part, row);
-  }
-  total(row) = strict_float(sum);
-  log_total(row) =
-      strict_float(select(total(row) > 0, Internal::halide_log(total(row)), total(row)));
+  totals(c, row) = strict_float(totals(c, row) + select(index >= start, power(element), 0.0F));
+  total(row) = over_parts(totals, [](const Expr& a, const Expr& b) { return a + b; });
+  const Expr log_total = select(total(row) > 0, Internal::halide_log(total(row)), total(row));
+  normalizer(row) = strict_float(select(logarithm, log_total, 1 / total(row)));
 
-  result(c, row) = strict_float(
-      select(logarithm, (x(c, row) - peak(row)) - log_total(row), power(x(c, row)) / total(row)));
+  result(c, row) = strict_float(select(logarithm, (x(c, row) - peak(row)) - normalizer(row),
+                                       power(x(c, row)) * normalizer(row)));
   return s;
 }
 

@@ -33,7 +33,7 @@ struct Patches {
 /// Arguments: image, row_offsets, depth_offsets, weights, with `bits` levels and flip, out.
 class FloatConv : public Generator<FloatConv> {
  public:
-  /// The filters in each element of a thresholded output, from 16 to 32, or 0 for floats.
+  /// The filters in each element of a thresholded output, from 8 to 32, or 0 for floats.
   GeneratorParam<int> bits{"bits", 0};
   /// Whether each filter reads its own channel.
   GeneratorParam<bool> depthwise{"depthwise", false};
@@ -48,7 +48,7 @@ class FloatConv : public Generator<FloatConv> {
   void configure() {
     if (bits > 0) {
       levels_ = add_input<Buffer<float, 1>>("levels");
-      flip_ = add_input<Buffer<>>("flip", UInt(bits > 16 ? 32 : 16), 1);
+      flip_ = add_input<Buffer<>>("flip", UInt(bits > 16 ? 32 : bits), 1);
     }
   }
 
@@ -264,6 +264,7 @@ class FloatPool : public Generator<FloatPool> {
   Input<Buffer<float, 4>> x{"x"};
   Input<int32_t[5]> across{"across"};  // NOLINT(*-c-arrays): the fields of a PoolAxis.
   Input<int32_t[5]> down{"down"};      // NOLINT(*-c-arrays)
+  Input<bool> is_inside{"is_inside"};
   Output<Buffer<float, 4>> out{"out"};
 
   void generate() {
@@ -272,11 +273,11 @@ class FloatPool : public Generator<FloatPool> {
       return PoolAxis{
           x.dim(dimension).extent(), fields[0], fields[1], fields[2], fields[3], fields[4]};
     };
-    stages_ = float_pool(x, axis(1, across), axis(2, down), average);
+    stages_ = float_pool(x, axis(1, across), axis(2, down), is_inside, average);
     out = stages_.result;
   }
 
-  void schedule() { schedule_cpu(stages_, parameters, get_target()); }
+  void schedule() { schedule_cpu(stages_, is_inside, parameters, get_target()); }
 
  private:
   FloatPoolStages stages_;
@@ -296,7 +297,7 @@ class Softmax : public Generator<Softmax> {
     out = stages_.result;
   }
 
-  void schedule() { schedule_cpu(stages_, parameters); }
+  void schedule() { schedule_cpu(stages_, logarithm, parameters); }
 
  private:
   SoftmaxStages stages_;

@@ -13,4 +13,7 @@ inline constexpr int filter_multiple = 32;
 /// broadcasts those in the load unit and 16 only with a shuffle.
 inline constexpr int pixel_pair_bytes = 4;
 
+/// A float pool takes this many windows at a time where none of them reaches past a side.
+inline constexpr int pooled_together = 4;
+
 }  // namespace sylvite

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "schedules/layers.h"
 
@@ -11,7 +12,8 @@ namespace {
 /// Cuts a matrix into parallel tasks of whole rows, each of which stands for `width` elements.
 void split_rows(Func& out, const Expr& width, const TaskParameters& parameters) {
   const Var row = out.args()[1], task{"task"};
-  const Expr rows = max(parameters.task_elements / max(width, 1), 1);
+  const Expr height = out.output_buffer().height();
+  const Expr rows = max(min(parameters.task_elements / max(width, 1), height), 1);
   out.split(row, task, row, rows, TailStrategy::GuardWithIf)
       .parallel(task)
       .never_partition(task, row);
@@ -105,26 +107,41 @@ void schedule_threshold_cpu(Func out, const Expr& count, const TaskParameters& p
   out.specialize(count >= 8);
 }
 
-void schedule_cpu(FloatPoolStages& s, const FloatPoolParameters& parameters, const Target& target) {
+void schedule_cpu(FloatPoolStages& s, const Expr& is_inside, const FloatPoolParameters& parameters,
+                  const Target& target) {
   const int lanes = target.natural_vector_size<float>();
   const Expr channels = s.result.output_buffer().width();
-  const Var task{"task"};
+  const Var task{"task"}, pixel{"pixel"};
   s.result.fuse(s.y, s.n, task).parallel(task).never_partition_all();
+  // Where channels are few, neighbouring windows share the walk instead.
+  Stage inside = s.result.specialize(is_inside)
+                     .split(s.x, s.x, pixel, pooled_together, TailStrategy::ShiftInwards)
+                     .reorder(pixel, s.c)
+                     .unroll(pixel);
+  vectorize_by_width(inside, s.c, channels, {8, 4, 2});
+  vectorize_by_width(s.result, s.c, channels, {lanes * parameters.vectors, 8, 4, 2});
   s.reduced.compute_at(s.result, s.c);
-  s.reduced.update().reorder(s.c, s.cell.x, s.cell.y).never_partition_all();
-  vectorize_by_width(s.result, s.c, channels, {lanes * parameters.vectors, lanes});
-  s.reduced.vectorize(s.c).update().vectorize(s.c);
+  s.reduced.update().reorder(s.c, s.x, s.cell.x, s.cell.y).never_partition_all();
+  for (Stage stage : {Stage(s.reduced), s.reduced.update()}) {
+    stage.vectorize(s.c).unroll(s.x);
+  }
 }
 
-void schedule_cpu(SoftmaxStages& s, const TaskParameters& parameters) {
+void schedule_cpu(SoftmaxStages& s, const Expr& logarithm, const TaskParameters& parameters) {
+  constexpr int parts = SoftmaxStages::parts;
   const Expr width = s.result.output_buffer().width();
   split_rows(s.result, width, parameters);
-  vectorize_by_width(s.result, s.c, width, {SoftmaxStages::parts});
-  for (Func stage : {s.peak, s.total, s.log_total}) {
-    stage.compute_at(s.result, s.row);
+  // Each stage waits for the last, so short rows take the stages together.
+  const Var block{"block"};
+  s.result.split(s.row, block, s.row, 8, TailStrategy::GuardWithIf).never_partition(block, s.row);
+  vectorize_by_width(s.result.specialize(logarithm), s.c, width, {parts});
+  // An exponential is a long chain of steps, so several run side by side.
+  vectorize_by_width(s.result, s.c, width, {4 * parts, parts});
+  for (Func stage : {s.peak, s.total, s.normalizer}) {
+    stage.compute_at(s.result, block).bound_storage(s.row, 8).never_partition_all();
   }
-  for (Func stage : {s.peaks, s.totals}) {
-    stage.compute_at(s.result, s.row).vectorize(s.c);
+  for (auto [stage, consumer] : {std::pair{s.peaks, s.peak}, {s.totals, s.total}}) {
+    stage.compute_at(consumer, s.row).vectorize(s.c);
     stage.update().reorder(s.c, stage.rvars()[0]).vectorize(s.c);
   }
 }

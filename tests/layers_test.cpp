@@ -21,7 +21,8 @@ constexpr float nan = std::numeric_limits<float>::quiet_NaN();
 
 class FloatConvolution : public OnEveryPath {};
 INSTANTIATE_TEST_SUITE_P(, FloatConvolution,
-                         testing::ValuesIn(paths({ShapeClass::general, ShapeClass::few_rows})),
+                         testing::ValuesIn(paths({ShapeClass::general, ShapeClass::few_rows,
+                                                  ShapeClass::few_columns})),
                          testing::PrintToStringParamName());
 
 FloatConvSpec on_pixels(FloatConvSpec spec, LayerValues values = LayerValues::uint8) {
@@ -32,7 +33,7 @@ FloatConvSpec on_pixels(FloatConvSpec spec, LayerValues values = LayerValues::ui
 }
 
 TEST_P(FloatConvolution, FillsEdgeTiles) {
-  for (const int64_t filters : {1, 16, 17, 24, 33}) {
+  for (const int64_t filters : {1, 8, 16, 17, 24, 33}) {
     for (const int64_t width : {2, 7, 10}) {
       SCOPED_TRACE(cases::shape_name({filters, width}));
       FloatConvSpec spec{.x = {1, 2, width, 3}, .filters = filters, .size = 2};
@@ -120,7 +121,8 @@ TEST_P(FloatLayers, RowsOfEveryWidth) {
     for (const int64_t channels : {1, 7, 8, 9, 20, 32, 43, 70}) {
       for (const Placement placement : cases::all_placements) {
         SCOPED_TRACE(cases::shape_name({static_cast<int64_t>(layer), channels}));
-        EXPECT_TRUE(passes(RowLayerCase({layer, 3, channels, "mbrc", placement})));
+        EXPECT_TRUE(
+            passes(RowLayerCase({layer, channels < 10 ? 11 : 3, channels, "mbrc", placement})));
       }
     }
   }
@@ -144,14 +146,28 @@ TEST_P(FloatLayers, Pools) {
        .stride = Size2d(1, 4),
        .padding = {1, 2, 0, 1},
        .count_include_pad = false}};
-  for (const int64_t channels : {1, 19, 70}) {
+  for (const int64_t channels : {1, 3, 6, 19, 70}) {
     for (size_t i = 0; i < 2 * windows.size(); ++i) {
       SCOPED_TRACE(cases::shape_name({channels, static_cast<int64_t>(i)}));
-      EXPECT_TRUE(passes(FloatPoolCase({{2, 5, 4, channels},
+      EXPECT_TRUE(passes(FloatPoolCase({{2, 5, channels % 2 == 0 ? 4 : 23, channels},
                                         i % 2 == 0,
                                         windows[i / 2],
                                         cases::all_placements[(i + channels) % 4]})));
     }
+  }
+}
+
+TEST_P(FloatLayers, SoftmaxIsAccurateForEveryDifference) {
+  constexpr int64_t rows = 701;
+  std::vector<float> x(2 * rows), out(x.size());
+  for (int64_t row = 0; row < rows; ++row) {
+    x[2 * row] = static_cast<float>(row) * -0.1237F;
+  }
+  x[0] = -std::numeric_limits<float>::infinity();
+  softmax({x.data(), {rows, 2}}, {out.data(), {rows, 2}}, context());
+  for (int64_t row = 0; row < rows; ++row) {
+    const double power = std::exp(double{x[2 * row]}), wanted = power / (1 + power);
+    ASSERT_NEAR(out[2 * row], wanted, 4e-7 * wanted) << x[2 * row];
   }
 }
 

@@ -13,9 +13,10 @@ TuningSuite conv_suite(const TunedVariant& variant) {
       "NxHxWxC,filters=O[,k=1][,s=1][,p=0][,groups=1][,pool=1][,out=floats|bits|pixel_bits]";
   suite.search = {"1x64x64x3,filters=32,k=5", "1x32x32x3,filters=64,k=3,p=1",
                   "1x30x30x3,filters=16,k=3", "1x28x28x1,filters=20,k=5",
-                  "1x28x28x1,filters=48,k=3"};
+                  "1x28x28x1,filters=48,k=3", "1x32x32x16,filters=6,k=3"};
   suite.held_out = {"1x96x96x3,filters=64,k=7,s=2,p=3", "1x48x48x3,filters=12,k=3",
-                    "1x40x40x3,filters=24,k=3,s=2", "4x16x16x3,filters=96,k=3"};
+                    "1x40x40x3,filters=24,k=3,s=2", "4x16x16x3,filters=96,k=3",
+                    "1x56x56x32,filters=2"};
   for (const std::string filters : {"1", "9", "16", "17", "33", "70"}) {
     suite.edges.insert(suite.edges.end(),
                        {"1x3x3x3,k=3,filters=" + filters, "2x5x7x1,k=3,p=1,filters=" + filters});
@@ -69,10 +70,10 @@ TuningSuite conv_suite(const TunedVariant& variant) {
 TuningSuite pool_suite(bool average) {
   TuningSuite suite;
   suite.syntax = "NxHxWxC[,k=2][,s=2][,p=0]";
-  suite.search = {"1x56x56x64", "1x56x56x64,k=3,p=1", "1x7x7x512,k=7", "1x8x8x50"};
+  suite.search = {"1x56x56x64", "1x56x56x64,k=3,p=1", "1x7x7x512,k=7", "1x8x8x50", "1x32x32x16"};
   suite.held_out = {"1x28x28x128", "1x24x24x20", "8x8x8x256,k=8"};
   for (const std::string channels : {"1", "9", "17", "33", "65", "129"}) {
-    suite.edges.push_back("2x5x4x" + channels + ",k=3,p=1");
+    suite.edges.push_back("2x5x13x" + channels + ",k=3,p=1");
   }
   suite.limit = {Limit::read};
   suite.make_case = [average](ShapeText& shape, Placement placement) {

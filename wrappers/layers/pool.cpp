@@ -2,16 +2,20 @@
 #include <array>
 #include <tuple>
 
+#include "generators/layers_layout.h"
 #include "kernel_table.h"
 #include "runtime/call.h"
 #include "sylvite/layers.h"
 #include "wrappers/layers/checks.h"
+#include "wrappers/rounding.h"
 #include "wrappers/window.h"
 
 namespace sylvite {
 namespace {
 
 constexpr double nanoseconds_per_cell = 0.05;
+/// From here on the channels of one window keep the CPU busy.
+constexpr int64_t many_channels = 32;
 
 struct Geometry {
   Window window;
@@ -53,35 +57,55 @@ void pool(const char* name, Kernel kernel, const FloatImages& x, const View<floa
           const PoolWindow& options, const Context& context) {
   Checks checks(name, context);
   checks.require_cpu();
-  const auto [window, shape] =
+  const Geometry geometry =
       check_geometry(checks, {x.extent(1), x.extent(2), x.extent(3)}, options);
+  const Shape& shape = geometry.out;
   checks.shape({"out", out}, std::array{x.extent(0), shape[0], shape[1], shape[2]});
   checks.output({"out", out});
   checks.input({"x", x});
 
-  const auto axis = [&](int64_t Size2d::* along, int64_t extent, int64_t before, int64_t after) {
-    const int64_t counted = options.count_include_pad ? 1 : 0;
+  const Window& window = geometry.window;
+  const Padding& padding = window.padding;
+  const auto [images, rows, columns, channels] = out.extents();
+  // An axis whose outputs start at `first`, as the fields of a PoolAxis.
+  const auto axis = [&](int64_t Size2d::* along, int64_t extent, int64_t before, int64_t after,
+                        int64_t first) {
+    const int64_t counted = options.count_include_pad ? 1 : 0, stride = window.stride.*along;
     return std::tuple<int32_t, int32_t, int32_t, int32_t, int32_t>(
-        window.size.*along, window.stride.*along, before, -before * counted,
+        window.size.*along, stride, before - first * stride, -before * counted,
         extent + after * counted);
   };
-  const auto [top, left, bottom, right] = window.padding;
-  const auto axes = std::tuple_cat(axis(&Size2d::x, x.extent(2), left, right),
-                                   axis(&Size2d::y, x.extent(1), top, bottom));
-  const double cells = static_cast<double>(x.extent(0) * shape[0] * shape[1] * shape[2]) *
+  // Fewer channels than a vector has take as long.
+  const double cells = static_cast<double>(images * rows * columns) *
+                       static_cast<double>(std::max<int64_t>(channels, 8)) *
                        static_cast<double>(window.size.y * window.size.x);
   runtime::Call call(context, nanoseconds_per_cell * cells);
-  // The kernel counts the rows of all its images in 32 bits.
-  const int64_t most = max_extent / shape[0];
-  for (int64_t first = 0; first < x.extent(0); first += most) {
-    const int64_t count = std::min(most, x.extent(0) - first);
-    std::apply(
-        [&](auto... scalars) {
-          call.run(kernel, runtime::ShapeClass::general, x.slice(0, first, count), scalars...,
-                   out.slice(0, first, count));
-        },
-        axes);
+  const auto run = [&, images = images, rows = rows](int64_t first, int64_t end, bool is_inside) {
+    const auto axes =
+        std::tuple_cat(axis(&Size2d::x, x.extent(2), padding.left, padding.right, first),
+                       axis(&Size2d::y, x.extent(1), padding.top, padding.bottom, 0));
+    // The kernel counts the rows of all its images in 32 bits.
+    const int64_t most = max_extent / rows;
+    for (int64_t image = 0; image < images && first < end; image += most) {
+      const int64_t count = std::min(most, images - image);
+      std::apply(
+          [&](auto... scalars) {
+            call.run(kernel, runtime::ShapeClass::general, x.slice(0, image, count), scalars...,
+                     is_inside, out.slice(0, image, count).slice(2, first, end - first));
+          },
+          axes);
+    }
+  };
+
+  const int64_t first_inside = ceil_div(padding.left, window.stride.x);
+  const int64_t end_inside =
+      ceil_div(padding.left + x.extent(2) - window.size.x + 1, window.stride.x);
+  if (channels >= many_channels || end_inside - first_inside < pooled_together) {
+    return run(0, columns, false);
   }
+  run(0, first_inside, false);
+  run(first_inside, end_inside, true);
+  run(end_inside, columns, false);
 }
 
 }  // namespace

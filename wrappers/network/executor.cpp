@@ -213,7 +213,11 @@ void Network::State::run(const AnyConstView& x, const AnyView& out, const Contex
                 its_context);
     }
   };
-  workers == 1 ? work(0, context) : parallel_for(workers, std::cref(work), context);
+  if (workers == 1) {
+    work(0, context);
+  } else {
+    parallel_for(workers, std::cref(work), context);
+  }
 }
 
 std::vector<LayerInfo> Network::State::layers() const {
