@@ -32,7 +32,15 @@ INCLUDE_RULES = [
     ),
     (r"wrappers/include/.*", [PUBLIC]),
     (r"wrappers/python/.*", [PUBLIC, r"wrappers/python/.*"]),
-    (r"wrappers/network/.*", [PUBLIC, r"wrappers/network/.*", r"wrappers/(checks|rounding)\.h"]),
+    (
+        r"wrappers/network/.*",
+        [
+            PUBLIC,
+            r"wrappers/network/.*",
+            r"wrappers/(checks|rounding)\.h",
+            r"runtime/thread_limits\.h",
+        ],
+    ),
     (
         r"wrappers/.*",
         [

@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include "runtime/thread_limits.h"
 #include "sylvite/parallel.h"
 #include "sylvite/reorder.h"
 #include "wrappers/checks.h"
@@ -24,10 +25,9 @@ using network::Workspaces;
 constexpr int64_t chunk_bytes = int64_t{384} << 10, most_chunk_bytes = int64_t{4} << 20;
 constexpr int64_t most_chunk_samples = 128;
 
-/// What makes waking a thread worth while.
-constexpr double nanoseconds_per_thread = 25'000;
 /// What repays a chunk's calls, and its pass over the weights.
-constexpr double nanoseconds_per_chunk = 100'000, least_shared_samples = 8;
+constexpr double nanoseconds_per_chunk = 100'000;
+constexpr int64_t least_shared_samples = 8;
 
 int64_t aligned(int64_t bytes) { return round_up(bytes, Workspaces::alignment); }
 
@@ -191,7 +191,7 @@ void Network::State::run(const AnyConstView& x, const AnyView& out, const Contex
   // Threads that each take their own samples never wait for each other. Only a batch that would
   // leave most of them idle is better served by threads inside each layer.
   const double useful =
-      nanoseconds_per_sample_ * static_cast<double>(batch) / nanoseconds_per_thread;
+      nanoseconds_per_sample_ * static_cast<double>(batch) / runtime::min_nanoseconds_per_thread;
   int64_t workers = 1;
   if (batch > 1 && useful >= 2) {
     const auto threads = static_cast<int64_t>(std::min<double>(useful, context.threads()));
