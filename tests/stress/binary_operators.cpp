@@ -319,7 +319,7 @@ Operation draw_network_builder(Draw& draw) {
        {"first", real, {first, 3, 3, image[0]}, free_shape | no_nan},
        {"second", word, {second, 3, 3, packed_words(first)}, free_shape},
        {"third", real, {classes, 3}, no_nan},
-       {"fourth", word, {classes, 1}},
+       {"fourth", word, {classes, packed_words(classes)}},
        {"out", real, {s[0], classes}, batched | output}},
       [=](Arguments& a) { a.prepared([&] { return build(a); }).run(a["x"], a["out"], a.context); }};
 }

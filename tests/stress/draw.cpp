@@ -8,6 +8,9 @@
 namespace sylvite::stress {
 namespace {
 
+/// From here on, one axis of a call may be longer than any tile or block.
+constexpr int64_t roomy_budget = 500'000;
+
 struct Axis {
   int64_t image, size, stride, dilation, before, after;
 };
@@ -67,9 +70,13 @@ Shape Draw::sizes(const Shape& most, int64_t cost) {
     std::swap(order[i], order[random.between(0, i)]);
   }
   Shape sizes = most;
+  const bool has_long_axis = budget_ >= roomy_budget && one_in(2);
   for (const int axis : std::span(order).first(most.size())) {
-    const int64_t limit = std::clamp<int64_t>(budget_ / spent_, 1, most[axis]);
-    const int64_t octave = int64_t{1} << random() % std::bit_width<uint64_t>(limit);
+    const bool is_long = has_long_axis && axis == order[0];
+    const int64_t limit = std::clamp<int64_t>(budget_ / spent_, 1, most[axis] * (is_long ? 64 : 1));
+    const int octaves = std::bit_width<uint64_t>(limit);
+    const int64_t octave = int64_t{1}
+                           << random.between(is_long ? std::max(octaves - 6, 0) : 0, octaves - 1);
     const int64_t size =
         one_in(3) ? octave + random.between(-1, 1) : random.between(octave, 2 * octave);
     sizes[axis] = std::clamp<int64_t>(size, 1, limit);

@@ -46,7 +46,8 @@ class Draw {
   Type any_type();
 
   /// Sizes from 1 to those of `most`, whose product is within the budget once each unit is worth
-  /// `cost`. Small ones, and those beside a multiple of a vector, are the likeliest.
+  /// `cost`. Small ones, and those beside a multiple of a vector, are the likeliest. With a large
+  /// budget, one may be up to 64 times its usual most.
   Shape sizes(const Shape& most, int64_t cost = 1);
   /// Of any rank.
   Shape shape(int64_t cost);

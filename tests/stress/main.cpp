@@ -52,6 +52,14 @@ const Kind& draw_kind(std::string_view wanted, cases::Random& random) {
   });
 }
 
+/// Each size takes about as much of a run's time.
+int64_t draw_budget(cases::Random& random) {
+  if (random() % 64 != 0) {
+    return 10'000;
+  }
+  return random() % 16 != 0 ? 500'000 : 8'000'000;
+}
+
 /// Runs the tasks last first on the calling thread, which shares out work without waking any.
 class SerialExecutor : public Executor {
  public:
@@ -136,7 +144,7 @@ bool passes(std::string_view wanted, uint64_t seed, bool is_shown) {
   std::string_view name;
   std::string failure;
   try {
-    const int64_t budget = random() % 128 == 0 ? 500'000 : 10'000;
+    const int64_t budget = draw_budget(random);
     const Operation operation =
         is_huge ? draw_quick_operation(seed, random) : draw_operation(seed, random, budget);
     if (!operation.call) {
