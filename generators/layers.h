@@ -6,25 +6,15 @@
 
 #include <bit>
 #include <cstdint>
-#include <functional>
 #include <limits>
 #include <numbers>
-#include <vector>
 
 #include "generators/bit_layout.h"
 #include "generators/common.h"
 #include "generators/layers_layout.h"
+#include "generators/side_by_side.h"
 
 namespace sylvite {
-
-/// The values at `count` consecutive positions as one vector, which consecutive loads become.
-inline Halide::Expr side_by_side(int count, const std::function<Halide::Expr(int)>& value) {
-  std::vector<Halide::Expr> values(count);
-  for (int i = 0; i < count; ++i) {
-    values[i] = value(i);
-  }
-  return Halide::Internal::Shuffle::make_concat(values);
-}
 
 /// A bit for each lane of two vectors. Stated so, it compiles to a compare and a mask move.
 inline Halide::Expr bits_above(const Halide::Expr& values, const Halide::Expr& levels) {
