@@ -148,7 +148,9 @@ sylvite_kernel(gather_gpu_32 ${gather} image.type=uint32 patches.type=uint32)
 sylvite_kernel(gather_gpu_128 ${gather} image.type=uint32 patches.type=uint32 lanes=4)
 
 sylvite_operator(quaternion NEEDS reorder)
-foreach(bits 32 64)
+set(widths 32 64)
+set(other_widths 64 32)
+foreach(bits other_bits IN ZIP_LISTS widths other_widths)
   set(type float${bits})
   sylvite_kernel(quaternion_lift_image_${bits} GENERATOR lift_quaternions PARAMS terms.type=${type})
   sylvite_kernel(quaternion_lift_factor_${bits} GENERATOR lift_quaternions
@@ -156,9 +158,11 @@ foreach(bits 32 64)
   set(multiply GENERATOR multiply_terms CLASSES general few_columns one_column
                PARAMS image.type=${type} factor.type=${type})
   sylvite_kernel(quaternion_multiply_${bits} ${multiply} previous.type=${type} out.type=${type})
-  math(EXPR other "96 - ${bits}")
-  sylvite_kernel(quaternion_multiply_${bits}_into_${other} ${multiply}
-                 previous.type=float64 out.type=float${other})
+  sylvite_kernel(quaternion_multiply_${bits}_into_${other_bits} ${multiply}
+                 previous.type=float64 out.type=float${other_bits})
+  set(in_place CLASSES general few_columns one_column PARAMS sum_type=${type})
+  sylvite_kernel(quaternion_shallow_${bits} GENERATOR multiply_shallow ${in_place} out.type=float32)
+  sylvite_kernel(quaternion_deep_${bits} GENERATOR multiply_deep ${in_place} out.type=float64)
   set(on_gpu GENERATOR quaternion_product_gpu GPU CLASSES general few_columns PARAMS sum_type=${type})
   sylvite_kernel(quaternion_convolve_gpu_${bits} ${on_gpu})
   sylvite_kernel(quaternion_correlate_gpu_${bits} ${on_gpu} correlates=true)

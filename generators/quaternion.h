@@ -44,11 +44,15 @@ inline Halide::Func add_step(QuaternionMap& map, const std::string& name,
 }
 
 /// In the formulas above, v(c) meets w(partner(c)), and repairs the component whose partner is c.
+inline Halide::Expr partner_index(const Halide::Expr& c, bool w_on_left) {
+  return w_on_left ? Halide::mux(c, {0, 2, 3, 1}) : Halide::mux(c, {0, 3, 1, 2});
+}
+
 inline Halide::Expr partner(QuaternionMap& map, const Halide::Func& f,
                             const Halide::Expr& w_on_left) {
   // Two shuffles of one vector in one step would crash Halide 21's Arm back end.
-  const Halide::Func left = add_step(map, "left", f(Halide::mux(map.c, {0, 2, 3, 1}), _));
-  const Halide::Func right = add_step(map, "right", f(Halide::mux(map.c, {0, 3, 1, 2}), _));
+  const Halide::Func left = add_step(map, "left", f(partner_index(map.c, true), _));
+  const Halide::Func right = add_step(map, "right", f(partner_index(map.c, false), _));
   return Halide::select(w_on_left, left(map.c, _), right(map.c, _));
 }
 
@@ -64,6 +68,12 @@ inline Halide::Expr hadamard(QuaternionMap& map, const Halide::Func& v) {
 inline Halide::Expr sign_of_u(QuaternionMap& map, Halide::Type type,
                               const Halide::Expr& conjugate) {
   return negated_if(map.c == 0 || conjugate, Halide::cast(type, 1));
+}
+
+inline Halide::Func add_factor(QuaternionMap& map, const Halide::Func& factor, Halide::Type type,
+                               const Halide::Expr& conjugate) {
+  return add_step(map, "w",
+                  negated_if(conjugate && map.c > 0, Halide::cast(type, factor(map.c, _))));
 }
 
 inline void join_halves(QuaternionMap& map, const Halide::Expr& transform,
@@ -89,8 +99,7 @@ inline QuaternionMap lift_factor(const Halide::Func& factor, Halide::Type type,
                                  const Halide::Expr& on_left, const Halide::Expr& conjugate) {
   using namespace quaternion;
   QuaternionMap map("factor_terms");
-  const Halide::Func w =
-      add_step(map, "w", negated_if(conjugate && map.c > 0, Halide::cast(type, factor(map.c, _))));
+  const Halide::Func w = add_factor(map, factor, type, conjugate);
   join_halves(map, hadamard(map, w), partner(map, w, on_left));
   return map;
 }
@@ -126,8 +135,7 @@ inline QuaternionMap lift_aligned_factor(const Halide::Func& factor, Halide::Typ
                                          const Halide::Expr& conjugate_result) {
   using namespace quaternion;
   QuaternionMap map("factor_terms");
-  const Halide::Func w =
-      add_step(map, "w", negated_if(conjugate && map.c > 0, Halide::cast(type, factor(map.c, _))));
+  const Halide::Func w = add_factor(map, factor, type, conjugate);
   // A partner's partner is the partner on the other side.
   join_halves(map, hadamard(map, w),
               partner(map, w, !on_left) * (sign_of_u(map, type, conjugate_result) * -2));
@@ -139,6 +147,27 @@ inline QuaternionMap lower_transform(const Halide::Func& sums, const Halide::Exp
   using namespace quaternion;
   QuaternionMap map("lowered");
   map.result(map.c, _) = hadamard(map, sums) * (sign_of_u(map, sums.type(), conjugate) * 0.25F);
+  return map;
+}
+
+/// Where sums are shorter still, the plain 16 products are quickest. The result, (c, j, ...), is
+/// what v(j) is multiplied by in component c: the term of u, with its sign repaired.
+inline QuaternionMap expand_factor(const Halide::Func& factor, Halide::Type type,
+                                   const Halide::Expr& on_left, const Halide::Expr& conjugate,
+                                   const Halide::Expr& conjugate_result) {
+  using namespace quaternion;
+  QuaternionMap map("blocks");
+  const Halide::Var &c = map.c, j("j");
+  const Halide::Func w = add_factor(map, factor, type, conjugate);
+  std::vector<Halide::Expr> terms_of_u;
+  for (int i = 0; i < 4; ++i) {
+    terms_of_u.push_back(
+        add_step(map, "term", w(Halide::mux(c, {i, i ^ 1, i ^ 2, i ^ 3}), _))(c, _));
+  }
+  const Halide::Expr is_repaired =
+      j == Halide::select(on_left, partner_index(c, true), partner_index(c, false));
+  map.result(c, j, _) =
+      Halide::mux(j, terms_of_u) * negated_if(is_repaired, sign_of_u(map, type, conjugate_result));
   return map;
 }
 

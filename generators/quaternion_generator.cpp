@@ -141,6 +141,109 @@ class MultiplyTerms : public Generator<MultiplyTerms> {
   MultiplyStages stages_;
 };
 
+/// A matrix product of quaternions that are read where they lie: the sum over k of
+/// image(c, k, row) * factor(c, column, k).
+template <class Derived>
+class InPlaceProduct : public Generator<Derived> {
+ public:
+  GeneratorParam<Type> sum_type{"sum_type", Float(32)};
+
+  GeneratorInput<Buffer<float, 3>> image{"image"};
+  GeneratorInput<Buffer<float, 3>> factor{"factor"};
+  GeneratorInput<bool> factor_on_left{"factor_on_left"};
+  GeneratorInput<bool> conjugate{"conjugate"};
+  GeneratorInput<bool> conjugate_result{"conjugate_result"};
+  GeneratorOutput<Buffer<void, 3>> out{"out"};
+
+ protected:
+  /// `true_row` gives the row of the arrays that stands in for each row of a tile.
+  void define_operands(InPlaceStages& stages, int max_depth, int tile_columns, int tile_rows,
+                       const Expr& true_row) {
+    start_at_zero(image, factor, out);
+    out.dim(0).set_extent(4);
+    stages.max_depth = max_depth;
+    this->add_requirement(length() <= max_depth, "The depth must be at most", max_depth);
+
+    const Var k("k");
+    Func row_at("row_at"), column_at("column_at");
+    row_at(row) = unsafe_promise_clamped(true_row, 0, rows() - 1);
+    column_at(column) = clamp(column, 0, columns() - 1);
+    stages.pixels(c, row, k) = image(c, k, row_at(row));
+    stages.factors(c, column, k) = factor(c, column_at(column), k);
+
+    const RDom r(0, tile_columns, 0, tile_rows, 0, ceil_div(rows(), tile_rows), 0,
+                 ceil_div(columns(), tile_columns), "stores");
+    stages.stores = r;
+    stored_column = r.w * tile_columns + r.x;
+    stored_row = r.z * tile_rows + r.y;
+    out(c, column, row) = undef(out.type());
+    stored_at = {c, column_at(stored_column), row_at(stored_row)};
+  }
+
+  [[nodiscard]] Expr length() const { return image.dim(1).extent(); }
+  [[nodiscard]] Expr columns() const { return out.dim(1).extent(); }
+  [[nodiscard]] Expr rows() const { return out.dim(2).extent(); }
+
+  Var c{"c"}, column{"column"}, row{"row"};
+  Expr stored_column, stored_row;
+  std::vector<Expr> stored_at;
+};
+
+/// out(c, column, row) = the product, in 16 multiplications each, so that nothing is lowered.
+class MultiplyShallow : public InPlaceProduct<MultiplyShallow> {
+ public:
+  ShallowParameters parameters;
+
+  void generate() {
+    const Type type = sum_type;
+    // The last tile moves up to end with the last row, since a clamp for each row would be slow.
+    const int tile_rows = parameters.tile_rows;
+    const Expr first_row = min(row / tile_rows * tile_rows, max(rows() - tile_rows, 0));
+    define_operands(stages_, max_shallow_depth(type.bytes()), parameters.tile_columns, tile_rows,
+                    first_row + min(row % tile_rows, rows() - 1));
+    const RDom r(0, 4, 0, clamp(length(), 1, stages_.max_depth), "depth");
+    stages_.depth = r;
+    stages_.widened(_) = cast(type, stages_.pixels(_));
+    stages_.lifted_factor =
+        expand_factor(stages_.factors, type, factor_on_left, conjugate, conjugate_result);
+    stages_.sums(c, column, row) +=
+        stages_.widened(r.x, row, r.y) * stages_.lifted_factor.result(c, r.x, column, r.y);
+    out(stored_at) = cast<float>(stages_.sums(c, stored_column, stored_row));
+  }
+
+  void schedule() { schedule_cpu(stages_, out, parameters, get_target()); }
+
+ private:
+  ShallowStages stages_;
+};
+
+/// out(c, column, row) += the product, in 8 multiplications each.
+class MultiplyDeep : public InPlaceProduct<MultiplyDeep> {
+ public:
+  DeepParameters parameters;
+
+  void generate() {
+    const Type type = sum_type;
+    define_operands(stages_, max_deep_run(type.bytes()), parameters.tile_columns,
+                    parameters.tile_rows(type, get_target()), min(row, rows() - 1));
+    const RDom k(0, clamp(length(), 1, stages_.max_depth), "depth");
+    const Var half("half");
+    stages_.depth = k;
+    stages_.lifted_image = lift_image(stages_.pixels, type);
+    stages_.lifted_factor = lift_factor(stages_.factors, type, factor_on_left, conjugate);
+    stages_.sums(c, half, row, column) += stages_.lifted_image.result(c, half, row, k) *
+                                          stages_.lifted_factor.result(c, half, column, k);
+    stages_.lowered = lower_sums(stages_.sums, Float(64), factor_on_left, conjugate_result);
+    stages_.stores.where(stored_column < columns() && stored_row < rows());
+    out(stored_at) += stages_.lowered.result(c, stored_row, stored_column);
+  }
+
+  void schedule() { schedule_cpu(stages_, out, factor_on_left, parameters, get_target()); }
+
+ private:
+  DeepStages stages_;
+};
+
 class RoundSums : public Generator<RoundSums> {
  public:
   Input<Buffer<double, 5>> sums{"sums"};  // (c, any four axes)
@@ -160,4 +263,6 @@ class RoundSums : public Generator<RoundSums> {
 
 HALIDE_REGISTER_GENERATOR(sylvite::LiftQuaternions, lift_quaternions)
 HALIDE_REGISTER_GENERATOR(sylvite::MultiplyTerms, multiply_terms)
+HALIDE_REGISTER_GENERATOR(sylvite::MultiplyShallow, multiply_shallow)
+HALIDE_REGISTER_GENERATOR(sylvite::MultiplyDeep, multiply_deep)
 HALIDE_REGISTER_GENERATOR(sylvite::RoundSums, round_sums)

@@ -13,6 +13,14 @@ inline constexpr int column_multiple = 4;
 /// A tile overhangs the last row of a product by fewer rows than this.
 inline constexpr int max_tile_rows = 16;
 
+// The kernels that read quaternions in place keep some columns of the factor on the stack, as
+// blocks of 16 numbers or as 8 terms. That limits their depth.
+
+/// In double precision, 16 products also keep the manual's error bound only up to a depth of 20.
+constexpr int max_shallow_depth(int sum_bytes) { return 128 / sum_bytes; }
+
+constexpr int max_deep_run(int sum_bytes) { return 512 / sum_bytes; }
+
 /// A kernel prefetches this much from each address that it is given.
 inline constexpr int prefetch_bytes = 256;
 

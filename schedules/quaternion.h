@@ -2,6 +2,8 @@
 
 #include <Halide.h>
 
+#include <algorithm>
+
 #include "generators/quaternion.h"
 #include "generators/quaternion_layout.h"
 #include "schedules/tunable.h"
@@ -32,12 +34,58 @@ struct MultiplyCases {
   Halide::ImageParam upcoming;
 };
 
+inline int quaternions_per_vector(Halide::Type type, const Halide::Target& target) {
+  return std::max(target.natural_vector_size(type) / 4, 1);
+}
+
+/// The sums that are in registers together. The stack has no room for more columns of the factor.
+struct ShallowParameters {
+  Tunable<int> tile_columns{"tile_columns", 4, {1, 2, 3, 4, 6, 8}};
+  Tunable<int> tile_rows{"tile_rows", 2, {1, 2, 3, 4, 6, 8}};
+};
+
+/// The same, but here a vector holds one half of the terms of as many rows as it can.
+struct DeepParameters {
+  Tunable<int> tile_columns{"tile_columns", 4, {1, 2, 3, 4}};
+  Tunable<int> tile_vectors{"tile_vectors", 1, {1, 2, 3, 4}};
+
+  [[nodiscard]] int tile_rows(Halide::Type type, const Halide::Target& target) const {
+    return tile_vectors * quaternions_per_vector(type, target);
+  }
+};
+
+struct InPlaceStages {
+  Halide::Func pixels{"pixels"};    ///< (c, row, k)
+  Halide::Func factors{"factors"};  ///< (c, column, k)
+  QuaternionMap lifted_factor;
+  int max_depth = 0;
+  Halide::RDom depth;
+  Halide::Func sums{"sums"};
+  Halide::RDom stores;  ///< (column, row) of a tile, and then (down, across).
+};
+
+/// The sums are (c, column, row), and the depth is (j, k).
+struct ShallowStages : InPlaceStages {
+  Halide::Func widened{"widened"};  ///< The pixels in the type of the sums.
+};
+
+/// The sums are (c, half, row, column).
+struct DeepStages : InPlaceStages {
+  QuaternionMap lifted_image, lowered;
+};
+
 void schedule_lift_cpu(QuaternionMap& map, const Halide::ImageParam& quaternions,
                        const Halide::Expr& factor_on_left, const Halide::Target& target);
 
 void schedule_cpu(MultiplyStages& stages, const Halide::Pipeline& pipeline,
                   const MultiplyCases& cases, const QuaternionParameters& parameters,
                   const Halide::Target& target);
+
+void schedule_cpu(ShallowStages& stages, const Halide::Func& out,
+                  const ShallowParameters& parameters, const Halide::Target& target);
+
+void schedule_cpu(DeepStages& stages, const Halide::Func& out, const Halide::Expr& factor_on_left,
+                  const DeepParameters& parameters, const Halide::Target& target);
 
 void schedule_round_cpu(Halide::Func out);
 

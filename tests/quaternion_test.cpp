@@ -40,30 +40,50 @@ INSTANTIATE_TEST_SUITE_P(, QuaternionTiles,
                          testing::PrintToStringParamName());
 
 TEST_P(QuaternionTiles, MatchAroundEveryEdge) {
-  for (int64_t size = 1; size <= 10; ++size) {
-    check({.width = size, .in_channels = 11 - size, .out_channels = size});
-    check({.width = 19 - size, .in_channels = size + 8, .out_channels = 1 + size % 3});
+  // Without padding these are read in place, and with it they are lifted.
+  for (const Padding padding : {Padding{0}, Padding{0, 1, 0, 0}}) {
+    for (int64_t size = 1; size <= 10; ++size) {
+      check({1, 1, size, 11 - size, size, 1, {.padding = padding}});
+      check({1, 1, 19 - size, size + 8, 1 + size % 3, 1, {.padding = padding}});
+    }
   }
 }
 
-class Quaternion : public OnEveryForm {};
+class Quaternion : public OnEveryForm {
+ protected:
+  /// Any 96 in a row take each operator, side, precision and placement together once.
+  static void check_variation(QuaternionSpec spec, uint64_t index) {
+    spec.op = all_quaternion_operators.at(index % 6);
+    spec.options.weight_side = index / 6 % 2 == 0 ? WeightSide::right : WeightSide::left;
+    spec.options.precision = precisions.at(index / 12 % 2);
+    spec.placement = cases::all_placements.at(index / 24 % 4);
+    EXPECT_TRUE(passes(QuaternionCase(spec)));
+  }
+};
 INSTANTIATE_TEST_SUITE_P(, Quaternion, testing::ValuesIn(paths()),
                          testing::PrintToStringParamName());
 
 TEST_P(Quaternion, EveryOperatorMatchesOnRandomLayers) {
   cases::Random random(6);
   for (uint64_t seed = 0; seed < 192; ++seed) {
-    QuaternionSpec spec = cases::random_quaternion_layer(random, 7, 3);
-    spec.op = all_quaternion_operators.at(seed % 6);
-    spec.options.weight_side = seed / 6 % 2 == 0 ? WeightSide::right : WeightSide::left;
-    spec.options.precision = precisions.at(seed / 12 % 2);
-    spec.placement = cases::all_placements.at(seed / 24 % 4);
-    EXPECT_TRUE(passes(QuaternionCase(spec)));
+    check_variation(cases::random_quaternion_layer(random, 7, 3), seed);
+  }
+}
+
+TEST_P(Quaternion, EveryOperatorMatchesOnPointwiseLayers) {
+  cases::Random random(11);
+  for (uint64_t seed = 0; seed < 96; ++seed) {
+    QuaternionSpec spec = cases::random_quaternion_layer(random, 5, 5);
+    spec.kernel = 1;
+    spec.options.padding = 0;
+    spec.in_channels += seed % 5 == 0 ? 32 : 0;
+    spec.out_channels += seed % 7 == 0 ? 32 : 0;
+    check_variation(spec, seed);
   }
 }
 
 TEST_P(Quaternion, CutsChannelsIntoBlocks) {
-  check({.height = 2, .width = 2, .in_channels = 67, .out_channels = 35});
+  check({.height = 3, .width = 2, .in_channels = 67, .out_channels = 35});
   check({.height = 4, .width = 5, .in_channels = 29, .out_channels = 2, .kernel = 4});
 }
 
@@ -80,11 +100,12 @@ TEST_P(Quaternion, TransposesImagesSmallerThanTheKernel) {
 }
 
 TEST_P(Quaternion, TransposesNonFiniteValuesOnlyOntoThePixelsThatTheyReach) {
-  // A y of many pixels, and one with fewer than a phase has taps.
+  // A y of many pixels, one with fewer than a phase has taps, and 1x1 windows.
   for (QuaternionSpec spec :
        {QuaternionSpec{2, 7, 6, 2, 3, 3, {.padding = {1, 0, 0, 1}}},
         QuaternionSpec{2, 8, 9, 5, 2, 3, {.stride = 2}}, QuaternionSpec{2, 6, 7, 2, 2, 6},
-        QuaternionSpec{2, 9, 8, 2, 2, {7, 6}, {.stride = 2}}}) {
+        QuaternionSpec{2, 9, 8, 2, 2, {7, 6}, {.stride = 2}},
+        QuaternionSpec{2, 3, 4, 5, 2, 1, {.stride = 2}}, QuaternionSpec{1, 1, 7, 3, 35}}) {
     spec.op = Op::conv_input_grad;
     spec.data = QuaternionData::one_infinity;
     for (spec.seed = 0; spec.seed < 4; ++spec.seed) {
@@ -124,6 +145,16 @@ TEST_P(QuaternionLarge, MatchesAcrossTilesOfPixels) {
   check({1, 20, 23, 45, 37, 3, {.padding = 1}});
 }
 
+TEST_P(QuaternionLarge, MatchesAcrossBlocksOfPointwiseLayers) {
+  for (const cases::Placement placement : cases::all_placements) {
+    for (QuaternionSpec spec : {QuaternionSpec{3, 41, 43, 2, 3}, QuaternionSpec{2, 9, 23, 261, 5},
+                                QuaternionSpec{5, 19, 17, 3, 131, 1, {.stride = 2}}}) {
+      spec.placement = placement;
+      check(spec);
+    }
+  }
+}
+
 TEST_P(QuaternionLarge, MatchesOnArraysThatArePrefetched) {
   check({1, 250, 260, 7, 6, 3, {.stride = 2, .padding = 1}});
 }
@@ -140,15 +171,19 @@ TEST_P(QuaternionLarge, MatchesWithLargeWindows) {
 }
 
 TEST_P(QuaternionLarge, SingleSumsKeepTheirBoundOverAMillionPixels) {
-  EXPECT_TRUE(passes(QuaternionCase({.height = 1000,
-                                     .width = 1000,
-                                     .options = {.precision = Precision::float32},
-                                     .data = QuaternionData::ramps})));
+  for (const int64_t padding : {0, 1}) {
+    EXPECT_TRUE(
+        passes(QuaternionCase({.height = 1000,
+                               .width = 1000,
+                               .options = {.padding = padding, .precision = Precision::float32},
+                               .data = QuaternionData::ramps})));
+  }
 }
 
 TEST_P(QuaternionLarge, ThreadsChangeNoBit) {
-  for (QuaternionSpec spec : {QuaternionSpec{3, 90, 80, 4, 5, 3, {.stride = 2, .padding = 1}},
-                              QuaternionSpec{2, 12, 12, 70, 70, 3}}) {
+  for (QuaternionSpec spec :
+       {QuaternionSpec{3, 90, 80, 4, 5, 3, {.stride = 2, .padding = 1}},
+        QuaternionSpec{2, 12, 12, 70, 70, 3}, QuaternionSpec{3, 40, 50, 70, 3}}) {
     spec.options.precision = Precision::float32;
     for (const Op op : {Op::conv, Op::conv_input_grad, Op::weight_grad}) {
       spec.op = op;

@@ -29,18 +29,6 @@ Matrix<T> factor_matrix(Arena& arena, int64_t rows, const Blocks& columns) {
   return matrix;
 }
 
-inline void fill_with_zeros(const MutableQuaternions& out) {
-  for (int64_t i = 0; i < out.extent(0); ++i) {
-    for (int64_t j = 0; j < out.extent(1); ++j) {
-      for (int64_t k = 0; k < out.extent(2); ++k) {
-        for (int64_t l = 0; l < out.extent(3); ++l) {
-          std::fill_n(&out(i, j, k, l, 0), 4, 0.0F);
-        }
-      }
-    }
-  }
-}
-
 /// out[n][oy][ox][co] = the sum over a window of image[...][ci] * weights[ky][kx][co][ci].
 struct Convolution {
   Quaternions weights;
@@ -166,9 +154,11 @@ class Convolver {
                                   factor,
                                   part.extent(3),
                                   all_->form};
-      block + 1 < channels.count
-          ? multiply(call, product, sums_, block > 0, sums_.scattered(), lookahead_)
-          : multiply(call, product, sums_, block > 0, out_offsets_.of(part), lookahead_);
+      if (block + 1 < channels.count) {
+        multiply(call, product, sums_, block > 0, sums_.scattered(), lookahead_);
+      } else {
+        multiply(call, product, sums_, block > 0, out_offsets_.of(part), lookahead_);
+      }
     }
   }
 
@@ -188,9 +178,8 @@ template <class T>
 void convolve_all(Call& call, const Convolutions& all) {
   const Tiling tiling = all.tiling<T>();
   const int64_t pieces = tiling.tiles() * Convolver<T>::pieces_per_tile(all, tiling);
-  const int64_t tasks = call.threads() == 1 ? 1 : std::min<int64_t>(pieces, 4 * call.threads());
-  call.for_each_task(tasks, [&](int64_t task, Call& inner) {
-    Convolver<T>(all, tiling).run(inner, pieces * task / tasks, pieces * (task + 1) / tasks);
+  for_each_share(call, pieces, [&](int64_t first, int64_t end, Call& inner) {
+    Convolver<T>(all, tiling).run(inner, first, end);
   });
 }
 
@@ -209,7 +198,7 @@ void correlate(Call& call, const Quaternions& image, const Quaternions& factor,
   const Blocks &channels = tiling.channel_blocks, &columns = tiling.column_blocks;
   const int64_t blocks = channels.count * columns.count;
   // Where blocks of weights are too few to occupy the threads, the pixels are shared out as well.
-  constexpr int64_t enough_tasks = 32, least_tiles = 4;
+  constexpr int64_t least_tiles = 4;
   const int64_t parts =
       std::max<int64_t>(std::min(enough_tasks / blocks, tiling.tiles() / least_tiles), 1);
 

@@ -8,6 +8,7 @@
 #include "runtime/call.h"
 #include "wrappers/checks.h"
 #include "wrappers/quaternion/cpu.h"
+#include "wrappers/quaternion/pointwise.h"
 #include "wrappers/quaternion/transposed.h"
 #include "wrappers/window.h"
 
@@ -85,6 +86,9 @@ void compute_on_cpu(runtime::Call& call, const Problem& problem) {
   if (is_empty(image) || is_empty(factor)) {
     return quaternion::fill_with_zeros(out);
   }
+  if (quaternion::is_narrow_and_pointwise(problem)) {
+    return quaternion::compute_pointwise<T>(call, problem);
+  }
   switch (result) {
     case Result::y:
       return quaternion::convolve<T>(call, image, factor, out, slides, form);
@@ -104,14 +108,15 @@ void run(runtime::Call& call, const Problem& problem, Precision precision, const
       return quaternion::compute_on_gpu(call, problem, precision, context);
     }
   }
-  precision == Precision::float32 ? compute_on_cpu<float>(call, problem)
-                                  : compute_on_cpu<double>(call, problem);
+  if (precision == Precision::float32) {
+    return compute_on_cpu<float>(call, problem);
+  }
+  compute_on_cpu<double>(call, problem);
 }
 
 /// The kernels take every tap at every pixel, with zeros around y. This spares them what they can.
 void run_transposed(runtime::Call& call, Problem problem, Precision precision,
                     const Context& context) {
-  bool has_unit_strides = true;
   for (const auto& [axis, slide] : {std::pair(1, problem.slides.y), {2, problem.slides.x}}) {
     // Pixels past the last window must be 0 even if a weight is not finite.
     const int64_t windows = problem.image.extent(axis), extent = problem.out.extent(axis);
@@ -122,12 +127,32 @@ void run_transposed(runtime::Call& call, Problem problem, Precision precision,
           precision, context);
       problem.out = problem.out.slice(axis, 0, covered);
     }
-    has_unit_strides = has_unit_strides && (slide.stride == 1 || windows == 1);
   }
-  const bool is_small =
-      2 * problem.image.extent(1) * problem.image.extent(2) <= problem.slides.taps();
-  run(call, has_unit_strides && is_small ? quaternion::with_roles_exchanged(problem) : problem,
-      precision, context);
+  Problem unstrided = problem;
+  auto& [y, x] = unstrided.slides;
+  y.stride = problem.image.extent(1) == 1 ? 1 : y.stride;  // A lone window never moves.
+  x.stride = problem.image.extent(2) == 1 ? 1 : x.stride;
+  const bool exchanges =
+      y.stride == 1 && x.stride == 1 && quaternion::has_fewer_pixels_than_taps(unstrided);
+  run(call, exchanges ? quaternion::with_roles_exchanged(problem) : problem, precision, context);
+}
+
+/// At best, in single precision, a product takes a sixth of a nanosecond, and the reading or the
+/// writing of a quaternion half of one.
+double least_nanoseconds(const Problem& problem, Precision precision) {
+  const auto count = [](const Quaternions& array) {
+    double quaternions = 1;  // The extents of an empty array could overflow an integer.
+    for (int axis = 0; axis < 4; ++axis) {
+      quaternions *= static_cast<double>(array.extent(axis));
+    }
+    return quaternions;
+  };
+  const Quaternions w = problem.w();
+  const double products =
+      count(problem.y()) * static_cast<double>(problem.slides.taps() * w.extent(3));
+  const double moved = count(problem.image) + count(problem.factor) + count(problem.out);
+  return (products / 6 + std::min(moved, 2 * products) / 2) *
+         (precision == Precision::float64 ? 2 : 1);
 }
 
 void compute(const Operator& op, const Quaternions& first, const Quaternions& second,
@@ -149,28 +174,24 @@ void compute(const Operator& op, const Quaternions& first, const Quaternions& se
                      .conjugate_factor = op.conjugates_second,
                      .conjugate_result = is_weight && !transpose};
 
-  // At best, eight products of quaternions take a nanosecond.
-  const Quaternions y =
-      std::array<Quaternions, 3>{out, first, second}.at(static_cast<size_t>(op.result));
-  auto products = static_cast<double>(slides.taps() * (is_weight ? first : second).extent(3));
-  for (int axis = 0; axis < 4; ++axis) {
-    products *= static_cast<double>(y.extent(axis));
-  }
-  runtime::Call call(context, products / 8);
+  const Problem problem = {op.result, first, second, out, slides, form};
+  runtime::Call call(context, least_nanoseconds(problem, options.precision));
   if (is_empty(out)) {
     return;
   }
-  for (const auto& [name, array] :
-       {std::pair(op.first, first), {op.second, second}, {"out", out}}) {
-    if (context.memory() == Memory::cuda && !is_empty(array) &&
-        quaternion::quaternions_in(array) > max_gpu_quaternions) {
-      checks.fail(ErrorCode::too_large, name, " has shape ", to_string(Shape(array.extents())),
-                  " but on a GPU must have at most ", max_gpu_quaternions, " quaternions");
+  if (context.memory() == Memory::cuda) {
+    for (const auto& [name, array] :
+         {std::pair(op.first, first), {op.second, second}, {"out", out}}) {
+      if (!is_empty(array) && quaternion::quaternions_in(array) > max_gpu_quaternions) {
+        checks.fail(ErrorCode::too_large, name, " has shape ", to_string(Shape(array.extents())),
+                    " but on a GPU must have at most ", max_gpu_quaternions, " quaternions");
+      }
     }
   }
-  const Problem problem = {op.result, first, second, out, slides, form};
-  op.result == Result::x ? run_transposed(call, problem, options.precision, context)
-                         : run(call, problem, options.precision, context);
+  if (op.result == Result::x) {
+    return run_transposed(call, problem, options.precision, context);
+  }
+  run(call, problem, options.precision, context);
 }
 
 }  // namespace

@@ -36,6 +36,14 @@ struct Problem {
   MutableQuaternions out;
   Slides slides;
   Form form;
+
+  [[nodiscard]] Quaternions y() const {
+    if (result == Result::y) {
+      return out;
+    }
+    return result == Result::x ? image : factor;
+  }
+  [[nodiscard]] Quaternions w() const { return result == Result::w ? out : factor; }
 };
 
 /// `out` is not empty, and no array is beyond max_gpu_quaternions.

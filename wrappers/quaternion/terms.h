@@ -232,6 +232,13 @@ constexpr ShapeClass class_of(int64_t columns) {
   return columns == 2 ? ShapeClass::few_columns : ShapeClass::general;
 }
 
+/// The first and the count of each, which may be 0. One or two columns past the last whole tile are
+/// quicker in narrow tiles of their own.
+constexpr std::array<std::pair<int64_t, int64_t>, 2> column_ranges(int64_t columns) {
+  const int64_t rest = columns % column_multiple <= 2 ? columns % column_multiple : 0;
+  return {{{0, columns - rest}, {columns - rest, rest}}};
+}
+
 /// Its quaternion [i][j] is the sum over k of image[rows[i] + depth[k]] * factor[k][j].
 template <class T>
 struct Product {
@@ -255,7 +262,7 @@ void multiply(Call& call, const Product<T>& product, const Sums<Sum>& sums, bool
   const auto run = [&]<class To>(int64_t unit, int64_t first, int64_t left, int64_t width,
                                  const Scattered<To>& to) {
     const int64_t count = std::min(step, length - first);
-    const int64_t padded = ceil_div(width, column_multiple) * column_multiple;
+    const int64_t padded = round_up(width, column_multiple);
     const T* factor =
         product.factor.data() + unit * product.factor.unit_stride() + first * pitch + left * lanes;
     call.run(
@@ -274,18 +281,14 @@ void multiply(Call& call, const Product<T>& product, const Sums<Sum>& sums, bool
                     {1, to.column_stride, 1}));
   };
 
-  // One or two columns past the last whole tile are quicker in narrow tiles of their own.
-  const int64_t columns = product.columns;
-  const int64_t rest = columns % column_multiple <= 2 ? columns % column_multiple : 0;
-  const std::array ranges = {std::pair(int64_t{0}, columns - rest),
-                             std::pair(columns - rest, rest)};
   for (int64_t unit = 0; unit < Terms<T>::units; ++unit) {
     for (int64_t first = 0; first < length; first += step, accumulate = true) {
       const bool is_last = unit + 1 == Terms<T>::units && first + step >= length;
-      for (const auto& [left, width] : ranges) {
-        if (width > 0) {
-          is_last ? run(unit, first, left, width, out)
-                  : run(unit, first, left, width, sums.scattered());
+      for (const auto& [left, width] : column_ranges(product.columns)) {
+        if (width > 0 && is_last) {
+          run(unit, first, left, width, out);
+        } else if (width > 0) {
+          run(unit, first, left, width, sums.scattered());
         }
       }
     }

@@ -1,0 +1,246 @@
+// A 1x1 window makes each operator a matrix product of the caller's own arrays. Where a side of it
+// is short, lifting them into working memory would cost more than the products, so these kernels
+// read them in place. As elsewhere, the order of every sum follows from the shapes alone.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "wrappers/quaternion/tiles.h"
+
+namespace sylvite::quaternion {
+
+/// [row][column][c]
+template <class T>
+using QuaternionMatrix = View<T, 3>;
+
+/// One thread's access to blocks of an array as [pixel][channel][c]. They pass through a copy if
+/// the pixels are not evenly spaced.
+template <class T>
+class PixelMatrix {
+ public:
+  PixelMatrix(const View<T, 5>& array, const Blocks& pixels, const Blocks& channels)
+      : array_(array), pixels_(pixels), channels_(channels) {
+    const Pixels extents = pixels_of(array), steps = steps_of(array);
+    bool is_even = true;
+    for (int64_t axis = 2, inside = 1; axis >= 0; inside *= extents[axis--]) {
+      step_ = inside == 1 ? steps[axis] : step_;
+      is_even = is_even && std::in_range<int32_t>(step_) &&
+                (extents[axis] == 1 || (inside <= max_extent && steps[axis] == step_ * inside));
+    }
+    if (!is_even) {
+      copy_.resize(4 * pixels.size * channels.size);
+    }
+  }
+
+  /// Where a block lies, or its copy.
+  [[nodiscard]] QuaternionMatrix<T> place(int64_t pixel_block, int64_t channel_block) {
+    const View<T, 5> some = channels_.of(array_, 3, channel_block);
+    const QuaternionMatrix<T> block =
+        pixels_.of(QuaternionMatrix<T>(some.data(), {pixels_.total, some.extent(3), 4},
+                                       {copy_.empty() ? step_ : 0, some.stride(3), 1}),
+                   0, pixel_block);
+    return copy_.empty() ? block : QuaternionMatrix<T>(copy_.data(), block.extents());
+  }
+
+  [[nodiscard]] QuaternionMatrix<T> load(int64_t pixel_block, int64_t channel_block) {
+    visit_copy(pixel_block, channel_block,
+               [](T* quaternion, float* copy) { std::memcpy(copy, quaternion, quaternion_bytes); });
+    return place(pixel_block, channel_block);
+  }
+
+  /// After its place has been written.
+  void store(int64_t pixel_block, int64_t channel_block) {
+    visit_copy(pixel_block, channel_block,
+               [](T* quaternion, float* copy) { std::memcpy(quaternion, copy, quaternion_bytes); });
+  }
+
+ private:
+  void visit_copy(int64_t pixel_block, int64_t channel_block, const auto& visit) {
+    if (copy_.empty()) {
+      return;
+    }
+    const View<T, 5> some = channels_.of(array_, 3, channel_block);
+    const int64_t height = some.extent(1), width = some.extent(2);
+    const int64_t first = pixel_block * pixels_.size;
+    const int64_t end = std::min(first + pixels_.size, pixels_.total);
+    float* copy = copy_.data();
+    for (int64_t line = first / width; line * width < end; ++line) {
+      const int64_t image = line / height, y = line % height;
+      for (int64_t x = std::max<int64_t>(first - line * width, 0);
+           x < std::min(end - line * width, width); ++x) {
+        for (int64_t channel = 0; channel < some.extent(3); ++channel, copy += 4) {
+          visit(&some(image, y, x, channel, 0), copy);
+        }
+      }
+    }
+  }
+
+  View<T, 5> array_;
+  Blocks pixels_, channels_;
+  int64_t step_ = 0;
+  std::vector<float> copy_;
+};
+
+/// Runs a kernel on image[row][k] and factor[k][column].
+template <class Out>
+void multiply_in_place(Call& call, const auto& kernel, const QuaternionMatrix<const float>& image,
+                       const QuaternionMatrix<const float>& factor, Form form,
+                       const QuaternionMatrix<Out>& out) {
+  for (const auto& [first, count] : column_ranges(out.extent(1))) {
+    if (count > 0) {
+      call.run(kernel, class_of(count), image, factor.slice(1, first, count), form.factor_on_left,
+               form.conjugate_factor, form.conjugate_result, out.slice(1, first, count));
+    }
+  }
+}
+
+template <class T>
+constexpr auto shallow_kernel =
+    by_type<T>(kernels::quaternion_shallow_32, kernels::quaternion_shallow_64);
+
+template <class T>
+constexpr auto deep_kernel = by_type<T>(kernels::quaternion_deep_32, kernels::quaternion_deep_64);
+
+template <class T>
+constexpr bool is_shallow(int64_t depth) {
+  return depth <= max_shallow_depth(sizeof(T));
+}
+
+inline void round_matrix(Call& call, const QuaternionMatrix<double>& sums,
+                         const QuaternionMatrix<float>& out) {
+  const auto widened = []<class T>(const QuaternionMatrix<T>& matrix) {
+    return View<T, 5>(matrix.data(), {1, 1, matrix.extent(0), matrix.extent(1), 4},
+                      {0, 0, matrix.stride(0), matrix.stride(1), 1});
+  };
+  round_sums(call, widened(sums), widened(out));
+}
+
+/// out[pixel][column] = the sum over k of image[pixel][k] * weights[k][column].
+template <class T>
+void convolve_pointwise(Call& call, const Quaternions& image,
+                        const QuaternionMatrix<const float>& weights, const MutableQuaternions& out,
+                        Form form) {
+  const Blocks depth(image.extent(3), max_deep_run(sizeof(T)), 1);
+  const Blocks columns(out.extent(3), 2 * max_block_columns, column_multiple);
+  // Each tile of columns passes over the same rows, so they should fit in the L1 cache. But they
+  // must also repay the preparation of those columns.
+  const int64_t cached_rows = 24 * 1024 / quaternion_bytes / (depth.size + columns.size);
+  const Blocks rows(count_of(pixels_of(out)), std::max<int64_t>(cached_rows, 96), 8);
+
+  for_each_share(call, rows.count * columns.count, [&](int64_t first, int64_t end, Call& inner) {
+    PixelMatrix pixels(image, rows, depth);
+    PixelMatrix results(out, rows, columns);
+    std::vector<double> memory(is_shallow<T>(depth.total) ? 0 : 4 * rows.size * columns.size);
+    for (int64_t piece = first; piece < end; ++piece) {
+      const int64_t row = piece / columns.count, column = piece % columns.count;
+      const QuaternionMatrix<const float> factor = columns.of(weights, 1, column);
+      const QuaternionMatrix<float> part = results.place(row, column);
+      if (is_shallow<T>(depth.total)) {
+        multiply_in_place(inner, shallow_kernel<T>, pixels.load(row, 0), factor, form, part);
+      } else {
+        const QuaternionMatrix<double> sums(memory.data(), part.extents());
+        std::ranges::fill(memory, 0.0);
+        for (int64_t run = 0; run < depth.count; ++run) {
+          multiply_in_place(inner, deep_kernel<T>, pixels.load(row, run), depth.of(factor, 0, run),
+                            form, sums);
+        }
+        round_matrix(inner, sums, part);
+      }
+      results.store(row, column);
+    }
+  });
+}
+
+/// out[row][column] = the sum over the pixels of image[pixel][row] * factor[pixel][column].
+template <class T>
+void correlate_pointwise(Call& call, const Quaternions& image, const Quaternions& factor,
+                         const QuaternionMatrix<float>& out, Form form) {
+  const Blocks depth(count_of(pixels_of(image)), max_deep_run(sizeof(T)), 1);
+  const Blocks rows(out.extent(0), 64, 4), columns(out.extent(1), out.extent(1), 1);
+  // Where blocks of rows are too few to occupy the threads, the pixels are shared out as well.
+  constexpr int64_t products_per_part = 1 << 14;
+  const int64_t least_runs = ceil_div(products_per_part, depth.size * rows.size * columns.size);
+  const int64_t parts =
+      std::max<int64_t>(std::min(enough_tasks / rows.count, depth.count / least_runs), 1);
+  const int64_t part_size = 4 * rows.total * columns.total;
+  std::vector<double> memory(parts * part_size);
+  const auto sums_of = [&](int64_t part) {
+    return QuaternionMatrix<double>(&memory[part * part_size], out.extents());
+  };
+
+  call.for_each_task(rows.count * parts, [&](int64_t task, Call& inner) {
+    const int64_t row = task % rows.count, part = task / rows.count;
+    PixelMatrix pixels(image, depth, rows), factors(factor, depth, columns);
+    for (int64_t run = depth.count * part / parts; run < depth.count * (part + 1) / parts; ++run) {
+      multiply_in_place(inner, deep_kernel<T>, swapped(pixels.load(run, row), 0, 1),
+                        factors.load(run, 0), form, rows.of(sums_of(part), 0, row));
+    }
+  });
+  const std::span total(memory.data(), part_size);
+  for (int64_t part = 1; part < parts; ++part) {
+    std::transform(total.begin(), total.end(), sums_of(part).data(), total.begin(), std::plus());
+  }
+  round_matrix(call, sums_of(0), out);
+}
+
+/// The pixels of x that 1x1 windows cover.
+template <class T>
+View<T, 5> covered(const View<T, 5>& x, const Pixels& windows, const Slides& slides) {
+  return stepped(stepped(x, 1, 0, windows[1], slides.y.stride), 2, 0, windows[2], slides.x.stride);
+}
+
+/// As [CO][CI][c].
+template <class T>
+QuaternionMatrix<T> only_tap(const View<T, 5>& w) {
+  return {w.data(), {w.extent(2), w.extent(3), 4}, {w.stride(2), w.stride(3), 1}};
+}
+
+/// Whether the windows are single pixels of x, and the product is too narrow to repay lifting.
+inline bool is_narrow_and_pointwise(const Problem& problem) {
+  const auto& [result, image, factor, out, slides, form] = problem;
+  const Pixels x = result == Result::x ? pixels_of(out) : pixels_of(image);
+  const Pixels y = pixels_of(problem.y());
+  for (const auto& [axis, slide] : {std::pair(1, slides.y), {2, slides.x}}) {
+    if (slide.taps > 1 || slide.before != 0 || (y[axis] - 1) * slide.stride >= x[axis]) {
+      return false;
+    }
+  }
+  // Lifted terms save about half a cycle in each product. They cost this many such savings for
+  // each quaternion of x or y, and for starting. Measured on a Zen 3.
+  const double lift = result == Result::w ? 8 : 5, start = 5000;
+  const auto co = static_cast<double>(problem.w().extent(2));
+  const auto ci = static_cast<double>(problem.w().extent(3));
+  return static_cast<double>(count_of(y)) * (ci * co - lift * (ci + co)) <= start;
+}
+
+template <class T>
+void compute_pointwise(Call& call, const Problem& problem) {
+  const auto& [result, image, factor, out, slides, form] = problem;
+  const Pixels windows = pixels_of(problem.y());
+  if (result == Result::y) {
+    return convolve_pointwise<T>(call, covered(image, windows, slides),
+                                 swapped(only_tap(factor), 0, 1), out, form);
+  }
+  if (result == Result::x) {
+    if (windows != pixels_of(out)) {
+      fill_with_zeros(out);
+    }
+    return convolve_pointwise<T>(call, image, only_tap(factor), covered(out, windows, slides),
+                                 form);
+  }
+  // The fewer channels make the better columns. X * conj(Y) = conj(Y * conj(X)).
+  const Quaternions x = covered(image, windows, slides);
+  if (factor.extent(3) <= x.extent(3)) {
+    return correlate_pointwise<T>(call, x, factor, swapped(only_tap(out), 0, 1), form);
+  }
+  correlate_pointwise<T>(call, factor, x, only_tap(out),
+                         {form.factor_on_left, form.conjugate_factor, !form.conjugate_result});
+}
+
+}  // namespace sylvite::quaternion
