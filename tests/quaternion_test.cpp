@@ -165,6 +165,18 @@ TEST_P(QuaternionLarge, TransposesBatchesOfSmallImagesInZones) {
   }
 }
 
+TEST_P(QuaternionLarge, TransposesThinImagesInZonesAlongOneAxis) {
+  for (QuaternionSpec spec : {QuaternionSpec{1, 2, 19, 55, 6, 4, {.padding = 1}},
+                              QuaternionSpec{1, 19, 2, 55, 6, 4, {.padding = 1}}}) {
+    spec.op = Op::conv_input_grad;
+    EXPECT_TRUE(passes(QuaternionCase(spec)));
+    spec.data = QuaternionData::one_infinity;
+    for (spec.seed = 0; spec.seed < 16; ++spec.seed) {
+      EXPECT_TRUE(passes(QuaternionCase(spec)));
+    }
+  }
+}
+
 TEST_P(QuaternionLarge, MatchesWithLargeWindows) {
   check({1, 40, 40, 2, 5, 33, {.padding = 1}});
   check({1, 48, 64, 1, 9, 16, {.stride = 16}});
@@ -183,7 +195,8 @@ TEST_P(QuaternionLarge, SingleSumsKeepTheirBoundOverAMillionPixels) {
 TEST_P(QuaternionLarge, ThreadsChangeNoBit) {
   for (QuaternionSpec spec :
        {QuaternionSpec{3, 90, 80, 4, 5, 3, {.stride = 2, .padding = 1}},
-        QuaternionSpec{2, 12, 12, 70, 70, 3}, QuaternionSpec{3, 40, 50, 70, 3}}) {
+        QuaternionSpec{2, 12, 12, 70, 70, 3}, QuaternionSpec{3, 40, 50, 70, 3},
+        QuaternionSpec{5, 7, 14, 6, 109, 3, {.stride = 2, .padding = 1}}}) {
     spec.options.precision = Precision::float32;
     for (const Op op : {Op::conv, Op::conv_input_grad, Op::weight_grad}) {
       spec.op = op;

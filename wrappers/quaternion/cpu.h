@@ -19,12 +19,16 @@ Axes axes_of(const View<T, 5>& array) {
   return {array.extent(0), array.extent(1), array.extent(2), array.extent(3)};
 }
 
-/// A factor's tiles overhang its columns. What they read there is unused, but must not be slow.
+/// The last tile may overhang the columns by one. What it reads there is unused, but must not be
+/// slow.
 template <class T>
 Matrix<T> factor_matrix(Arena& arena, int64_t rows, const Blocks& columns) {
   Matrix<T> matrix(arena, rows, columns.size);
-  if (columns.total % column_multiple != 0) {
-    matrix.clear(0, matrix_cells(rows, columns.size));
+  const int64_t last_block = columns.total - (columns.count - 1) * columns.size;
+  if (last_block % column_multiple == column_multiple - 1) {
+    for (int64_t row = 0; row < rows; ++row) {
+      matrix.clear(row * matrix.pitch + last_block, 1);
+    }
   }
   return matrix;
 }
@@ -176,9 +180,12 @@ class Convolver {
 
 template <class T>
 void convolve_all(Call& call, const Convolutions& all) {
-  const Tiling tiling = all.tiling<T>();
-  const int64_t pieces = tiling.tiles() * Convolver<T>::pieces_per_tile(all, tiling);
-  for_each_share(call, pieces, [&](int64_t first, int64_t end, Call& inner) {
+  Tiling tiling = all.tiling<T>();
+  const int64_t per_tile = Convolver<T>::pieces_per_tile(all, tiling);
+  while (tiling.tiles() * per_tile < call.threads() && count_of(tiling.tile) > max_tile_rows) {
+    tiling.halve();
+  }
+  for_each_share(call, tiling.tiles() * per_tile, [&](int64_t first, int64_t end, Call& inner) {
     Convolver<T>(all, tiling).run(inner, first, end);
   });
 }
@@ -198,9 +205,10 @@ void correlate(Call& call, const Quaternions& image, const Quaternions& factor,
   const Blocks &channels = tiling.channel_blocks, &columns = tiling.column_blocks;
   const int64_t blocks = channels.count * columns.count;
   // Where blocks of weights are too few to occupy the threads, the pixels are shared out as well.
-  constexpr int64_t least_tiles = 4;
-  const int64_t parts =
-      std::max<int64_t>(std::min(enough_tasks / blocks, tiling.tiles() / least_tiles), 1);
+  // A part should repay its own sums with several tiles, unless that leaves too few tasks.
+  constexpr int64_t least_tiles = 4, least_tasks = 2;
+  const int64_t parts = std::max(std::min(enough_tasks / blocks, tiling.tiles() / least_tiles),
+                                 std::min(ceil_div(least_tasks, blocks), tiling.tiles()));
 
   const size_t sum_bytes = Sums<double>::bytes(tiling.window_cells(), columns.size);
   const size_t term_bytes = Patches<T>::bytes(tiling) +

@@ -202,7 +202,7 @@ QuaternionMatrix<T> only_tap(const View<T, 5>& w) {
 }
 
 /// Whether the windows are single pixels of x, and the product is too narrow to repay lifting.
-inline bool is_narrow_and_pointwise(const Problem& problem) {
+inline bool is_narrow_and_pointwise(const Problem& problem, Isa isa) {
   const auto& [result, image, factor, out, slides, form] = problem;
   const Pixels x = result == Result::x ? pixels_of(out) : pixels_of(image);
   const Pixels y = pixels_of(problem.y());
@@ -211,9 +211,10 @@ inline bool is_narrow_and_pointwise(const Problem& problem) {
       return false;
     }
   }
-  // Lifted terms save about half a cycle in each product. They cost this many such savings for
-  // each quaternion of x or y, and for starting. Measured on a Zen 3.
-  const double lift = result == Result::w ? 8 : 5, start = 5000;
+  // Lifting first makes each product a little quicker. On a Zen 3 it costs this many such savings
+  // for each quaternion of x or y, and for starting. With SSE2 each saving is greater.
+  const double lift = (result == Result::w ? 8 : 5) * (isa == Isa::baseline ? 0.6 : 1),
+               start = 5000;
   const auto co = static_cast<double>(problem.w().extent(2));
   const auto ci = static_cast<double>(problem.w().extent(3));
   return static_cast<double>(count_of(y)) * (ci * co - lift * (ci + co)) <= start;

@@ -86,7 +86,7 @@ void compute_on_cpu(runtime::Call& call, const Problem& problem) {
   if (is_empty(image) || is_empty(factor)) {
     return quaternion::fill_with_zeros(out);
   }
-  if (quaternion::is_narrow_and_pointwise(problem)) {
+  if (quaternion::is_narrow_and_pointwise(problem, call.isa())) {
     return quaternion::compute_pointwise<T>(call, problem);
   }
   switch (result) {

@@ -1,5 +1,5 @@
-// How the CPU cuts a quaternion operator into pieces that stay in the cache. The cuts follow from
-// the shapes alone, so that the number of threads cannot change the order of a sum.
+// How the CPU cuts a quaternion operator into pieces that stay in the cache. The cuts across a sum
+// follow from the shapes alone, so that the number of threads cannot change its order.
 #pragma once
 
 #include <algorithm>
@@ -166,6 +166,7 @@ struct Tiling {
     constexpr int64_t most_cells = 1 << 18;  // Under large windows; it keeps offsets in 32 bits.
     for (int axis = 0; axis < 3; ++axis) {
       tile[axis] = ceil_div(positions[axis], ceil_div(positions[axis], 4096));
+      grid[axis] = ceil_div(positions[axis], tile[axis]);
     }
     const auto is_too_large = [&] {
       const int64_t pixels = count_of(tile);
@@ -174,14 +175,17 @@ struct Tiling {
                                  : pixels > 1 && cells > most_cells + 4 * slides.taps();
     };
     while (is_too_large() || !is_within_reach(tile, out_steps)) {
-      // Long rows read memory faster, and square tiles share fewer pixels with their neighbours.
-      const int side = tile[1] > 1 && 16 * tile[1] > tile[2] ? 1 : 2;
-      const int axis = tile[0] > 1 ? 0 : side;
-      tile[axis] = ceil_div(tile[axis], 2);
+      halve();
     }
-    for (int axis = 0; axis < 3; ++axis) {
-      grid[axis] = ceil_div(positions[axis], tile[axis]);
-    }
+  }
+
+  /// Halves the tile, which has several pixels.
+  void halve() {
+    // Long rows read memory faster, and square tiles share fewer pixels with their neighbours.
+    const int side = tile[1] > 1 && 16 * tile[1] > tile[2] ? 1 : 2;
+    const int axis = tile[0] > 1 ? 0 : side;
+    tile[axis] = ceil_div(tile[axis], 2);
+    grid[axis] = ceil_div(positions[axis], tile[axis]);
   }
 
   [[nodiscard]] int64_t tiles() const { return count_of(grid); }

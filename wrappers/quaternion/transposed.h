@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "wrappers/quaternion/cpu.h"
@@ -61,113 +62,151 @@ constexpr Slide enclosing(const Slide& a, const Slide& b) {
   return {before + std::max(a.taps - a.before, b.taps - b.before), a.stride, before};
 }
 
-/// Positions along one axis at which the same taps lie in the image.
+/// Positions along one axis that take the same taps.
 struct Zone {
   int64_t first, count, first_tap;
   Slide slide;  ///< Of those taps alone.
 };
 
-/// For stride 1. Every position has such a tap, as x ends with its last window.
-inline std::vector<Zone> zones_of(const Slide& slide, int64_t positions, int64_t extent) {
-  std::vector<Zone> zones;
-  for (int64_t at = 0; at < positions; at += zones.back().count) {
-    const int64_t origin = at - slide.before, first_tap = std::max<int64_t>(-origin, 0);
-    const int64_t taps = std::min(slide.taps, extent - origin) - first_tap;
-    const int64_t count =
-        taps < slide.taps ? 1 : std::min(extent - taps + 1 - origin, positions - at);
-    zones.push_back({at, count, first_tap, {taps, 1, -origin - first_tap}});
-  }
-  return zones;
-}
+/// What the zones along one axis add up to.
+struct Totals {
+  double zones = 0, taps = 0, products = 0, pixels = 0;
 
-/// A convolution of stride 1 in parts that leave out the zeros around the image.
+  void add(const Zone& zone) {
+    zones += 1;
+    taps += static_cast<double>(zone.slide.taps);
+    products += static_cast<double>(zone.count * zone.slide.taps);
+    pixels += static_cast<double>(zone.count + zone.slide.taps - 1);
+  }
+};
+
+/// The axes that are cut into zones, each with only the taps that lie in the image.
+struct Cuts {
+  bool y = false, x = false;
+
+  [[nodiscard]] bool any() const { return y || x; }
+};
+
+/// A convolution of stride 1, in parts that leave out the zeros around the image. Every position
+/// has a tap in the image, as x ends with its last window.
 class Zones {
  public:
-  Zones(const Quaternions& image, const Convolution& whole)
-      : image_(image),
-        whole_(whole),
-        rows_(zones_of(whole.window.y, whole.out.extent(1), image.extent(1))),
-        columns_(zones_of(whole.window.x, whole.out.extent(2), image.extent(2))) {}
+  Zones(const Quaternions& image, const Convolution& whole) : image_(image), whole_(whole) {}
 
-  /// The share of all the taps that lie in the image.
-  [[nodiscard]] double useful_share() const {
-    return share(rows_, whole_.window.y, whole_.out.extent(1)) *
-           share(columns_, whole_.window.x, whole_.out.extent(2));
-  }
-
-  /// Each zone lifts its own weights and pixels, and takes a while to start.
-  [[nodiscard]] bool are_quicker() const {
-    constexpr double products_per_lift = 8, products_per_start = 10'000;
+  /// Each zone saves products, but lifts its own weights and pixels and takes a while to start.
+  /// Uncut, it would share its lifted pixels with all the `phases`.
+  [[nodiscard]] Cuts quickest_cuts(int64_t phases) const {
+    constexpr double products_per_lift = 8, products_per_start = 5000;
     const auto images = static_cast<double>(whole_.out.extent(0));
     const auto columns = static_cast<double>(whole_.out.extent(3));
-    const double products = static_cast<double>(quaternions_in(whole_.out)) *
-                            static_cast<double>(whole_.window.taps() * image_.extent(3));
-    return useful_share() * (1 + products_per_lift / images + products_per_lift / columns) +
-               static_cast<double>(count()) * products_per_start / products <
-           1;
+    const auto channels = static_cast<double>(image_.extent(3));
+    const auto cost = [&](Cuts cuts) {
+      Totals y, x;
+      for_each_zone(1, cuts.y, [&](const Zone& zone) { y.add(zone); });
+      for_each_zone(2, cuts.x, [&](const Zone& zone) { x.add(zone); });
+      const double sharers = cuts.any() ? 1 : static_cast<double>(phases);
+      const double lifts = y.taps * x.taps * columns + y.pixels * x.pixels * images / sharers;
+      return channels * (y.products * x.products * images * columns + lifts * products_per_lift) +
+             y.zones * x.zones * products_per_start;
+    };
+    if (cost({}) < 2 * products_per_start) {
+      return {};
+    }
+    return std::ranges::min({Cuts{}, {true, false}, {false, true}, {true, true}}, {}, cost);
   }
 
   template <class T>
-  void convolve_each(Call& call, Form form) const {
-    call.for_each(count(), [&](int64_t index, Call& inner) {
-      const Zone &y = rows_[index / columns_.size()], &x = columns_[index % columns_.size()];
+  void convolve_each(Call& call, Cuts cuts, Form form) const {
+    const auto convolve_zone = [&](Call& threads, const Zone& y, const Zone& x) {
       convolve<T>(
-          inner, image_,
+          threads, image_,
           whole_.weights.slice(0, y.first_tap, y.slide.taps).slice(1, x.first_tap, x.slide.taps),
           whole_.out.slice(1, y.first, y.count).slice(2, x.first, x.count), {y.slide, x.slide},
           form);
+    };
+    // Small zones are shared out, but one that would keep the other threads waiting gets them all.
+    const int64_t most_positions =
+        whole_.out.extent(1) * whole_.out.extent(2) / (2 * call.threads());
+    std::vector<std::pair<Zone, Zone>> small;
+    for_each_zone(1, cuts.y, [&](const Zone& y) {
+      for_each_zone(2, cuts.x, [&](const Zone& x) {
+        if (call.threads() == 1 || y.count * x.count > most_positions) {
+          convolve_zone(call, y, x);
+        } else {
+          small.emplace_back(y, x);
+        }
+      });
+    });
+    call.for_each_task(std::ssize(small), [&](int64_t index, Call& inner) {
+      convolve_zone(inner, small[index].first, small[index].second);
     });
   }
 
  private:
-  static double share(std::span<const Zone> zones, const Slide& slide, int64_t positions) {
-    int64_t taps = 0;
-    for (const Zone& zone : zones) {
-      taps += zone.count * zone.slide.taps;
+  void for_each_zone(int axis, bool is_cut, const auto& visit) const {
+    const Slide& slide = axis == 1 ? whole_.window.y : whole_.window.x;
+    const int64_t positions = whole_.out.extent(axis), extent = image_.extent(axis);
+    if (!is_cut) {
+      return visit(Zone{0, positions, 0, slide});
     }
-    return static_cast<double>(taps) / static_cast<double>(positions * slide.taps);
+    for (int64_t at = 0, count = 0; at < positions; at += count) {
+      const int64_t origin = at - slide.before, first_tap = std::max<int64_t>(-origin, 0);
+      const int64_t taps = std::min(slide.taps, extent - origin) - first_tap;
+      count = taps < slide.taps ? 1 : std::min(extent - taps + 1 - origin, positions - at);
+      visit(Zone{at, count, first_tap, {taps, 1, -origin - first_tap}});
+    }
   }
-
-  [[nodiscard]] int64_t count() const { return std::ssize(rows_) * std::ssize(columns_); }
 
   Quaternions image_;
   Convolution whole_;
-  std::vector<Zone> rows_, columns_;
 };
 
-inline bool first_pixel_is_finite(const MutableQuaternions& out) {
-  for (int64_t channel = 0; channel < out.extent(3); ++channel) {
-    if (!std::isfinite(out(0, 0, 0, channel, 0))) {
-      return false;
+/// Through the zeros, a weight that is not finite spoils its channel at every pixel of its zone. In
+/// the first image, this looks at a pixel of each, unless the zones have no zeros.
+inline bool may_be_spoiled(const MutableQuaternions& out, Cuts cuts) {
+  if (cuts.y && cuts.x) {
+    return false;
+  }
+  for (int64_t y = 0; y < (cuts.y ? out.extent(1) : 1); ++y) {
+    for (int64_t x = 0; x < (cuts.x ? out.extent(2) : 1); ++x) {
+      for (int64_t channel = 0; channel < out.extent(3); ++channel) {
+        if (!std::isfinite(out(0, y, x, channel, 0))) {
+          return true;
+        }
+      }
     }
   }
-  return true;
+  return false;
 }
 
 /// A problem of stride 1 is its own only phase.
 template <class T>
 void convolve_phases(Call& call, const Problem& problem, std::span<const Problem> phases) {
-  std::vector<Convolution> padded;
+  const auto repair = [&](const Convolution& convolution, Cuts cuts) {
+    if (may_be_spoiled(convolution.out, cuts)) {
+      Zones(problem.image, convolution).convolve_each<T>(call, {true, true}, problem.form);
+    }
+  };
+  std::vector<Convolution> uncut;
   Slides slides{};
   for (const Problem& phase : phases) {
     const Convolution convolution = as_convolution(phase);
-    if (const Zones zones(problem.image, convolution); zones.are_quicker()) {
-      zones.convolve_each<T>(call, problem.form);
+    const Zones zones(problem.image, convolution);
+    if (const Cuts cuts = zones.quickest_cuts(std::ssize(phases)); cuts.any()) {
+      zones.convolve_each<T>(call, cuts, problem.form);
+      repair(convolution, cuts);
       continue;
     }
     const auto [y, x] = convolution.window;
-    slides = padded.empty() ? Slides{y, x} : Slides{enclosing(slides.y, y), enclosing(slides.x, x)};
-    padded.push_back(convolution);
+    slides = uncut.empty() ? Slides{y, x} : Slides{enclosing(slides.y, y), enclosing(slides.x, x)};
+    uncut.push_back(convolution);
   }
-  if (!padded.empty()) {
+  if (!uncut.empty()) {
     const Size2d spacing = {problem.slides.y.stride, problem.slides.x.stride};
-    convolve_all<T>(call, {problem.image, padded, problem.out, spacing, slides, problem.form});
+    convolve_all<T>(call, {problem.image, uncut, problem.out, spacing, slides, problem.form});
   }
-  // Through the zeros, a weight that is not finite spoils its channel at every pixel of its phase.
-  for (const Convolution& convolution : padded) {
-    if (!first_pixel_is_finite(convolution.out)) {
-      Zones(problem.image, convolution).convolve_each<T>(call, problem.form);
-    }
+  for (const Convolution& convolution : uncut) {
+    repair(convolution, {});
   }
 }
 
