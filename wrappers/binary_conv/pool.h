@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 
 #include "generators/cache_layout.h"
@@ -44,7 +45,11 @@ class BitPooling {
   /// A tile is some rows of one image, or several whole images.
   void run(runtime::Call& call) const {
     const int64_t room = std::max<int64_t>(tile_words / row_words_, 1);
-    const int64_t rows = std::min(room, out_.extent(1)), images = room / rows;
+    int64_t rows = std::min(room, out_.extent(1)), images = room / rows;
+    if (by_rows_ && closes_gaps()) {
+      rows = std::min(rows, (room - window_.size.y) / window_.stride.y + 1);
+      images = rows < out_.extent(1) ? 1 : std::min(images, room / rows_under(rows));
+    }
     const int64_t down = ceil_div(out_.extent(1), rows);
     const int64_t tiles = ceil_div(out_.extent(0), images) * down;
     call.for_each_task(tiles, [&](int64_t tile, runtime::Call& serial) {
@@ -64,26 +69,35 @@ class BitPooling {
   }
 
  private:
-  static constexpr int64_t tile_words = 4096;
+  static constexpr int64_t tile_words = 4096, vector_words = 8;
   using Tile = std::array<uint32_t, tile_words>;
 
   [[nodiscard]] bool suits_rows() const {
-    constexpr int64_t vector_words = 8, step_words = 32;
-    if (row_words_ > tile_words || row_words_ < 2 * vector_words) {
+    if (row_words_ > tile_words) {
       return false;
     }
     // In steps of the kernel. Rows are pooled at every pixel, so a stride wastes work.
+    constexpr int64_t step_words = 32;
     const int64_t down = std::min(window_.size.y, x_.extent(1)), across = window_.size.x;
-    const int64_t pixels = out_.extent(2);
-    const int64_t by_pixels =
-        pixels * down * std::min(across, x_.extent(2)) * ceil_div(words_, step_words);
+    const int64_t pixels = out_.extent(2), pixel = ceil_div(words_, step_words);
     const int64_t row = ceil_div(row_words_, step_words);
-    const int64_t input_row = has_dense_rows() ? row : x_.extent(2) * ceil_div(words_, step_words);
-    const int64_t picking = pixels * ceil_div(words_, vector_words) / 2;
-    return down * input_row + across * row + picking < by_pixels;
+    const int64_t input_row = has_dense_rows() || closes_gaps() ? row : x_.extent(2) * pixel;
+    const int64_t copied = pixels + (closes_gaps() ? window_.stride.y * x_.extent(2) / 2 : 0);
+    return down * input_row + across * row + copied * ceil_div(words_, vector_words) / 2 <
+           pixels * down * std::min(across, x_.extent(2)) * pixel;
   }
 
   [[nodiscard]] bool has_dense_rows() const { return x_.stride(2) == words_; }
+
+  /// Whether pixels that are narrow and apart are first copied side by side.
+  [[nodiscard]] bool closes_gaps() const {
+    return !has_dense_rows() && words_ < vector_words && window_.size.y <= tile_words / row_words_;
+  }
+
+  /// The rows, padding included, that this many rows of windows span.
+  [[nodiscard]] int64_t rows_under(int64_t rows) const {
+    return (rows - 1) * window_.stride.y + window_.size.y;
+  }
 
   /// Only the top and the left of the window's padding count, and the top may be negative.
   static void pool(runtime::Call& call, const BitImages& x, const Output& out, const Window& window,
@@ -96,8 +110,7 @@ class BitPooling {
              narrow(window.padding.top), narrow(window.padding.left), out);
   }
 
-  void pool_by_rows(runtime::Call& call, const BitImages& x, const Output& out,
-                    const Window& window) const {
+  void pool_by_rows(runtime::Call& call, BitImages x, const Output& out, Window window) const {
     // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only what is written is read.
     alignas(line_bytes) Tile flips, columns, windows;
     const int64_t images = out.extent(0), rows = out.extent(1), all = images * rows * row_words_;
@@ -118,7 +131,15 @@ class BitPooling {
       std::fill_n(columns.data(), all, 0);
     }
 
-    const int64_t pixels = has_dense_rows() ? 1 : x.extent(2), lanes = length / pixels;
+    if (closes_gaps()) {
+      const int64_t first = std::max<int64_t>(-window.padding.top, 0);
+      const int64_t end = std::min(rows_under(rows) - window.padding.top, x.extent(1));
+      const Output dense(windows.data(), {images, end - first, x.extent(2), words_});
+      copy_pixels(x.slice(1, first, end - first), dense);
+      x = dense;
+      window.padding.top += first;
+    }
+    const int64_t pixels = x.stride(2) == words_ ? 1 : x.extent(2), lanes = length / pixels;
     pool(call,
          {x.data(),
           {images, x.extent(1), pixels, lanes},
@@ -135,25 +156,35 @@ class BitPooling {
     const int64_t starts = all - (window.size.x - 1) * words_;
     pool(call, {columns.data(), {1, 1, window.size.x, starts}, {0, 0, words_, 1}},
          {windows.data(), {1, 1, 1, starts}}, {.size = {1, window.size.x}}, flips_of(starts));
-    pick(windows.data(), out);
+    copy_pixels({windows.data(),
+                 out.extents(),
+                 {rows * row_words_, row_words_, window.stride.x * words_, 1}},
+                out);
   }
 
-  /// Copies the pixels at which windows start.
-  void pick(const uint32_t* windows, const Output& out) const {
-    const int64_t pixels = out.extent(2), step = window_.stride.x * words_, gap = out.stride(2);
-    for (int64_t image = 0; image < out.extent(0); ++image) {
-      for (int64_t row = 0; row < out.extent(1); ++row, windows += row_words_) {
-        uint32_t* const to = &out(image, row, 0, 0);
-        if (step == words_ && gap == words_) {
-          std::copy_n(windows, pixels * words_, to);
-          continue;
-        }
-        Channels{0, words_ * word_bits}.for_each_move([=](const auto move) {
+  static void copy_pixels(const BitImages& from, const Output& to) {
+    const auto [images, rows, width, words] = to.extents();
+    const int64_t step = from.stride(2), gap = to.stride(2);
+    // A dense row is one pixel, which moves of a constant size copy faster only while it is short.
+    const int64_t pixels = step == words && gap == words ? 1 : width;
+    const int64_t length = width / pixels * words;
+    for (int64_t image = 0; image < images; ++image) {
+      const auto for_each_pixel = [&, rows = rows](const auto move) {
+        for (int64_t row = 0; row < rows; ++row) {
+          const uint32_t* const source = &from(image, row, 0, 0);
+          uint32_t* const target = &to(image, row, 0, 0);
 #pragma GCC unroll 4
           for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-            move(windows + pixel * step, reinterpret_cast<uint8_t*>(to + pixel * gap));
+            move(source + pixel * step, reinterpret_cast<uint8_t*>(target + pixel * gap));
           }
+        }
+      };
+      if (length > 4 * vector_words) {
+        for_each_pixel([length](const uint32_t* source, uint8_t* target) {
+          std::memcpy(target, source, length * word_bytes);
         });
+      } else {
+        Channels{0, length * word_bits}.for_each_move(for_each_pixel);
       }
     }
   }
