@@ -122,10 +122,14 @@ def swept_product(s: Sizes) -> Contestants:
 def swept_packing(s: Sizes) -> Contestants:
     rows, flip = random_words(s.n, s.depth, seed=2), s.weights == "transposed"
     b = placed(rows if flip else rows.T, is_strided(s))
-    pack = partial(sylvite.PackedWeights, b, s.depth, transpose_b=flip)
-    expected = sylvite.binary_gemm(rows[:1], b, s.depth, transpose_b=flip)
-    check(sylvite.binary_gemm(rows[:1], pack(), s.depth), expected)
-    return {"sylvite": pack, "numkong": partial(numkong.hammings_pack, numkong_rows(rows, s.depth))}
+    depth, theirs = s.depth, numkong_rows(rows, s.depth)
+
+    def pack() -> sylvite.PackedWeights:  # A partial would copy its keywords on every call.
+        return sylvite.PackedWeights(b, depth, transpose_b=flip)
+
+    expected = sylvite.binary_gemm(rows[:1], b, depth, transpose_b=flip)
+    check(sylvite.binary_gemm(rows[:1], pack(), depth), expected)
+    return {"sylvite": pack, "numkong": lambda: numkong.hammings_pack(theirs)}
 
 
 def tiny(form: str, m: int, n: int, depth: int) -> Entry:

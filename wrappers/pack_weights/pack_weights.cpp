@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <memory>
 #include <new>
 
 #include "generators/cache_layout.h"
@@ -20,24 +21,39 @@ constexpr size_t huge_page = size_t{2} << 20;
 /// The words that one thread lays out in a nanosecond, at best.
 constexpr double words_per_nanosecond = 4;
 
+/// Copies columns of unpacked `b`, from `first` on, to `out`, which is [column][word] with any
+/// strides. It is for columns so few that no kernel would be faster.
+void copy_columns(const Weights& b, int64_t first, const View<uint32_t, 2>& out) {
+  const Words& from = b.words();
+  const int64_t column_stride = from.stride(b.is_transposed() ? 0 : 1);
+  const int64_t word_stride = from.stride(b.is_transposed() ? 1 : 0);
+  for (int64_t word = 0; word < out.extent(1); ++word) {
+    for (int64_t n = 0; n < out.extent(0); ++n) {
+      out(n, word) = from.data()[(first + n) * column_stride + word * word_stride];
+    }
+  }
+}
+
 }  // namespace
 
-void AlignedDelete::operator()(const uint32_t* words) const {
-  std::free(const_cast<uint32_t*>(words));
-}
+void AlignedDelete::operator()(const uint32_t* /*words*/) const { std::free(allocation); }
 
 AlignedWords allocate_words(int64_t count) {
   // Large weights stream from memory, which huge pages make faster.
   const size_t bytes = count * word_bytes;
   const size_t alignment = bytes >= 4 * huge_page ? huge_page : line_bytes;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, alignment, bytes) != 0) {
+  // posix_memalign takes several times as long as malloc, which a tiny call would notice.
+  size_t room = bytes + alignment;
+  void* const allocation = std::malloc(room);
+  if (allocation == nullptr) {
     throw std::bad_alloc();
   }
+  void* memory = allocation;
+  std::align(alignment, bytes, memory, room);
   if (alignment == huge_page) {
     madvise(memory, bytes, MADV_HUGEPAGE);  // Only a hint, so a refusal does not matter.
   }
-  return AlignedWords(static_cast<uint32_t*>(memory));
+  return {static_cast<uint32_t*>(memory), {allocation}};
 }
 
 void check_weights_shape(const Checks& checks, const Weights& b, int64_t depth) {
@@ -87,7 +103,12 @@ Panels fill_panels(runtime::Call& call, const Weights& b, int64_t first, int64_t
   if (const int64_t rest = count % panel_columns; rest > 0) {
     const View<uint32_t, 3> last = panels.slice(0, whole, 1);
     std::fill_n(last.data(), words * panel_columns, 0);
-    fill(whole * panel_columns, last.slice(2, 0, rest));
+    constexpr int64_t few_words = 64;
+    if (rest * words <= few_words) {
+      copy_columns(b, first + count - rest, {last.data(), {rest, words}, {1, panel_columns}});
+    } else {
+      fill(count - rest, last.slice(2, 0, rest));
+    }
   }
   return panels;
 }
@@ -122,12 +143,7 @@ PackedWeights::PackedWeights(const Weights& b, int64_t depth, const Context& con
   AlignedWords storage =
       allocate_words((in_rows ? columns_ : panel_count(columns_) * panel_columns) * words);
   if (in_rows) {
-    const View<uint32_t, 2> rows(storage.get(), {columns_, words});
-    for (int64_t word = 0; word < words; ++word) {
-      for (int64_t n = 0; n < columns_; ++n) {
-        rows(n, word) = b.is_transposed() ? b.words()(n, word) : b.words()(word, n);
-      }
-    }
+    copy_columns(b, 0, {storage.get(), {columns_, words}});
   } else {
     fill_panels(call, b, 0, columns_, storage.get());
   }

@@ -49,6 +49,12 @@ struct Parameter<RightOperand> {
 
 namespace {
 
+/// For each word of `rows` rows and of each column, and for each result.
+double operations(int64_t rows, const Weights& b, int64_t depth) {
+  return static_cast<double>(rows) * static_cast<double>(b.columns()) *
+         (static_cast<double>(depth) / 32 + 1);
+}
+
 constexpr const char* gemm_doc = R"(The exact product of two matrices of +1 and -1, held as bits.
 
 `a` is [M, L] words from pack_bits, where L = ceil(depth / 32). `b` is [L, N] words,
@@ -77,6 +83,7 @@ nb::object gemm(Call& call, const Words& a, const RightOperand& b, int64_t depth
   }
   const Weights weights = b.weights(transpose_b);
   const Words::Extents shape = binary_gemm_shape(a, weights, depth);
+  call.expect_operations(operations(shape[0], weights, depth));
   if (row_scale || column_scale || bias || accumulate) {
     const FloatOutput options{row_scale, column_scale, bias, accumulate};
     const View<float, 2> result = call.output<float>(out, shape);
@@ -101,6 +108,7 @@ nb::object gemm_q8_8(Call& call, const Words& a, const RightOperand& b, int64_t 
   const Weights weights = b.weights(transpose_b);
   const View<int16_t, 2> result =
       call.output<int16_t>(out, binary_gemm_q8_8_shape(a, weights, depth));
+  call.expect_operations(operations(a.extent(0), weights, depth));
   return call.run([&] { binary_gemm_q8_8(a, weights, depth, row_scale, result, call.context()); });
 }
 
@@ -125,6 +133,7 @@ void construct(PackedWeights* self, nb::handle b, nb::handle depth, nb::handle t
   const auto bits = convert<int64_t>(call, {weights_name, "depth", depth});
   const Weights weights = operand.weights(to_bool({weights_name, "transpose_b", transpose_b}));
   std::optional<PackedWeights> packed;
+  call.expect_operations(operations(1, weights, bits));
   call.perform([&] { packed.emplace(weights, bits, call.context()); });
   new (self) PackedWeights(*packed);  // NOLINT(*-unchecked-optional-access)
 }

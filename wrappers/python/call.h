@@ -59,13 +59,19 @@ class Call {
   /// Where the inputs are, for the operator to run there. It needs no GIL.
   [[nodiscard]] const Context& context() const { return context_; }
 
+  /// Tells how many simple operations the work takes. So few on the CPU that releasing the GIL
+  /// would be a good part of their time are done with it held.
+  void expect_operations(double count) { keeps_gil_ = count <= 1024 && device_ == host_device; }
+
   /// Runs `work`, which must not touch Python objects, without the GIL.
   template <class Work>
   void perform(const Work& work) {
     if (has_other_streams_) {
       order_streams(Side::before);
     }
-    {
+    if (keeps_gil_) {
+      work();
+    } else {
       const WithoutGil unlocked;
       work();
     }
@@ -112,7 +118,7 @@ class Call {
   nb::handle first_, out_;
   const char* first_name_ = nullptr;
   int device_ = host_device;
-  bool has_other_streams_ = false;
+  bool has_other_streams_ = false, keeps_gil_ = false;
   Context context_ = host_context();
 };
 

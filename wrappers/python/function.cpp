@@ -59,7 +59,7 @@ void Function::publish(nb::module_& module, Entry entry, const char* result_anno
 
 size_t Function::index_of(nb::handle keyword) const {
   // Keywords in source code are interned, so their addresses almost always decide.
-  auto found = std::ranges::find(keywords_, keyword.ptr(), &nb::handle::ptr);
+  auto found = std::ranges::find_if(keywords_, [&](nb::handle name) { return name.is(keyword); });
   if (found == keywords_.end()) {
     found = std::ranges::find_if(keywords_, [&](nb::handle name) { return name.equal(keyword); });
   }
