@@ -13,31 +13,41 @@
 
 namespace sylvite {
 
-struct DepthwiseStages {
-  Halide::Var bit{"bit"}, m{"m"}, chunk{"chunk"};
-  Halide::RDom tap, total;
+/// The bit of its byte that holds each channel of a word.
+inline Halide::Func channel_masks() {
+  const Halide::Var channel{"channel"};
   Halide::Func masks{"masks"};
-  Halide::Func matches{"matches"};        ///< (bit, m, chunk), in a byte.
-  Halide::Func mismatches{"mismatches"};  ///< (bit, m)
+  masks(channel) = Halide::cast<uint8_t>(1 << channel % 8);
+  return masks;
+}
+
+struct DepthwiseStages {
+  Halide::Var channel{"channel"}, m{"m"}, tap{"tap"};
+  Halide::RDom taps;
+  Halide::Func masks = channel_masks();
+  Halide::Func weights{"weights"};  ///< (channel, tap): all ones for +1, and 0 for -1.
+  Halide::Func start{"start"};      ///< (channel)
+  Halide::Func counts{"counts"};    ///< (channel, m), in a byte.
 };
 
-/// For each bit of a word, at how many taps `patches`, which is (byte, tap, m), differs from
-/// `filters`, which is (byte, tap).
-inline DepthwiseStages count_each_bit(const Halide::Func& patches, const Halide::Func& filters,
-                                      const Halide::Expr& taps) {
+/// The taps less the dot product, for channels that each have a filter of their own. That is twice
+/// the mismatches, where padding of 0 is half of one. `sign(channel, tap, m)` is a byte of -1, 0 or
+/// 1, and `filters` is (byte, tap).
+///
+/// With w as in `weights`, a tap adds 1 - sign * weight = (sign ^ w) + (1 - w), of which only the
+/// first term depends on the image.
+template <class Sign>
+DepthwiseStages count_depthwise(const Sign& sign, const Halide::Func& filters,
+                                const Halide::Expr& taps) {
   using namespace Halide;
-  constexpr int chunk_taps = UINT8_MAX;
   DepthwiseStages s;
-  s.masks(s.bit) = cast<uint8_t>(1 << s.bit % 8);
-  const Expr mask = s.masks(s.bit), byte = s.bit / 8;
-  s.tap = RDom(0, chunk_taps, "tap");
-  s.tap.where(s.tap < taps - s.chunk * chunk_taps);
-  const Expr tap = unsafe_promise_clamped(s.chunk * chunk_taps + s.tap, 0, taps - 1);
-  s.matches(s.bit, s.m, s.chunk) +=
-      cast<uint8_t>((patches(byte, tap, s.m) & mask) == (filters(byte, tap) & mask));
-  s.total = RDom(0, ceil_div(taps, chunk_taps), "total");
-  s.mismatches(s.bit, s.m) = cast<uint16_t>(taps);
-  s.mismatches(s.bit, s.m) -= cast<uint16_t>(s.matches(s.bit, s.m, s.total));
+  s.weights(s.channel, s.tap) = cast<uint8_t>(
+      select((filters(s.channel / 8, s.tap) & s.masks(s.channel)) == 0, 0, UINT8_MAX));
+  s.taps = RDom(0, taps, "taps");
+  s.start(s.channel) += 1 - s.weights(s.channel, s.taps);
+  s.counts(s.channel, s.m) = s.start(s.channel);
+  s.counts(s.channel, s.m) +=
+      cast<uint8_t>(sign(s.channel, s.taps, s.m)) ^ s.weights(s.channel, s.taps);
   return s;
 }
 
@@ -54,8 +64,7 @@ inline void define_dots(ConvStages& s, const Halide::Func& counts, const Halide:
                         const Halide::Expr& depth, const Halide::Expr& twice) {
   using namespace Halide;
   const auto term = [&](const Expr& layer) {
-    const Expr count = cast<int32_t>(counts(s.n, s.m, layer));
-    return select(layers > 1 && twice, count, 2 * count);
+    return cast<int32_t>(counts(s.n, s.m, layer)) << cast<uint32_t>(!twice);
   };
   s.dots(s.n, s.m) = depth - term(0);
   s.layer = RDom(1, layers - 1, "layer");
@@ -64,11 +73,12 @@ inline void define_dots(ConvStages& s, const Halide::Func& counts, const Halide:
 
 /// Turns padding of -1 into padding of 0, by adding the weights that lie on it: those of the whole
 /// window, which the last entry of `tap_sums` holds, less those of the rectangle in the image.
+/// There is nothing to correct if the only entry is the empty sum.
 inline void correct_padding(ConvStages& s, const Halide::Func& tap_sums,
                             const Halide::Expr& last_entry, const Halide::Func& corners) {
   using namespace Halide;
   s.border = RDom(0, 1, "border");
-  s.border.where(corners(s.border, s.m) != no_corner);
+  s.border.where(last_entry > 0 && corners(s.border, s.m) != no_corner);
   const auto sum = [&](int corner) {
     return tap_sums(s.n, unsafe_promise_clamped(corners(s.border + corner, s.m), 0, last_entry));
   };

@@ -17,6 +17,8 @@ using namespace Halide;
 /// The memory of the output must have room for one more patch if their number is odd.
 class ConvCounts : public Generator<ConvCounts> {
  public:
+  /// Counts only the first columns of a panel, any multiple of narrow_filters.
+  GeneratorParam<bool> narrow{"narrow", false};
   Tunable<int> counter_bits{"counter_bits", 8, {8, 16, 32}};
   ConvCountParameters parameters;
 
@@ -28,10 +30,12 @@ class ConvCounts : public Generator<ConvCounts> {
   void generate() {
     start_at_zero(patches, filters, out);
     filters.dim(0).set_extent(panel_filters * word_bytes);
-    out.dim(0).set_extent(panel_filters).dim(1).set_stride(panel_filters);
+    out.dim(0).set_extent(narrow ? out.width() / narrow_filters * narrow_filters : panel_filters);
+    out.dim(1).set_stride(panel_filters);
     if (parameters.lookup_tile) {
-      _halide_user_assert(get_target().arch == Target::X86 && natural_vector_size<uint8_t>() >= 32)
-          << "lookup_tile needs a target with AVX2.\n";
+      _halide_user_assert(get_target().arch == Target::X86 &&
+                          natural_vector_size<uint8_t>() >= 32 && !narrow)
+          << "lookup_tile needs a target with AVX2, and whole panels.\n";
       out = count_tile_by_lookup(patches, filters, depth);
       return;
     }
@@ -53,7 +57,8 @@ class ConvCounts : public Generator<ConvCounts> {
 
   void schedule() {
     if (!parameters.lookup_tile) {
-      schedule_counts_cpu(s_, out, parameters, get_target());
+      schedule_counts_cpu(s_, out, narrow ? narrow_filters : panel_filters, parameters,
+                          get_target());
     }
   }
 
@@ -61,21 +66,42 @@ class ConvCounts : public Generator<ConvCounts> {
   MismatchStages s_;
 };
 
-/// The same for 32 channels that each have a filter of their own. A tap is a word.
-class DepthwiseCounts : public Generator<DepthwiseCounts> {
+/// Gives the first 16 or 32 channels of each pixel a byte each, of +1 or -1.
+class DepthwiseSigns : public Generator<DepthwiseSigns> {
  public:
-  Input<Buffer<uint8_t, 3>> patches{"patches"};  // (byte, tap, m)
-  Input<Buffer<uint8_t, 2>> filters{"filters"};  // (byte, tap)
-  Output<Buffer<uint16_t, 2>> out{"out"};        // (bit, m)
+  Input<Buffer<uint8_t, 4>> image{"image"};  // (byte, x, y, n)
+  Output<Buffer<int8_t, 4>> out{"out"};      // (channel, x, y, n)
 
   void generate() {
-    start_at_zero(patches, filters, out);
-    patches.dim(1).set_stride(word_bytes);
-    filters.dim(1).set_stride(word_bytes);
-    out.dim(0).set_extent(word_bits);
-    DepthwiseStages s = count_each_bit(patches, filters, filters.dim(1).extent());
-    out(s.bit, s.m) = s.mismatches(s.bit, s.m);
-    schedule_depthwise_cpu(s, out);
+    start_at_zero(image, out);
+    const Var channel{"channel"}, x{"x"}, y{"y"}, n{"n"};
+    const Func masks = channel_masks();
+    out(channel, x, y, n) =
+        cast<int8_t>(select((image(channel / 8, x, y, n) & masks(channel)) == 0, -1, 1));
+    schedule_signs_cpu(masks, out);
+  }
+};
+
+/// The counts of 16 or 32 channels that each have a filter of their own, of at most
+/// max_depthwise_taps taps. Tap t of window m reads the pixel origins(m) + offsets(t) of the signs.
+class DepthwiseCounts : public Generator<DepthwiseCounts> {
+ public:
+  // Two axes of the same stride, so that the inner loop need not add them.
+  Input<Buffer<int8_t, 3>> signs{"signs"};  // (channel, offset, origin)
+  Input<Buffer<int32_t, 1>> offsets{"offsets"}, origins{"origins"};
+  Input<Buffer<uint8_t, 2>> filters{"filters"};  // (byte, tap)
+  Output<Buffer<uint16_t, 2>> out{"out"};        // (channel, m)
+
+  void generate() {
+    start_at_zero(signs, offsets, origins, filters, out);
+    out.dim(1).set_extent(out.height() / depthwise_windows * depthwise_windows);
+    const auto sign = [&](const Expr& channel, const Expr& tap, const Expr& m) {
+      return signs(channel, unsafe_promise_clamped(offsets(tap), 0, signs.dim(1).max()),
+                   unsafe_promise_clamped(origins(m), 0, signs.dim(2).max()));
+    };
+    DepthwiseStages s = count_depthwise(sign, filters, offsets.width());
+    out(s.channel, s.m) = cast<uint16_t>(s.counts(s.channel, s.m));
+    schedule_depthwise_cpu(s, out, get_target());
   }
 };
 
@@ -99,6 +125,7 @@ class OutputStep : public Generator<Step> {
   }
 
   Expr layers() { return counts.dim(2).extent(); }
+  CommonCases common_cases() { return {layers() == 1, tap_sums.height() == 1}; }
 
  private:
   ConvStages s_;
@@ -112,7 +139,7 @@ class ConvIntegers : public OutputStep<ConvIntegers> {
     start_at_zero(out);
     ConvStages& s = define_tile_dots();
     out(s.n, s.m) = s.dots(s.n, s.m);
-    schedule_values_cpu(s, out, layers() == 1, Expr(), get_target());
+    schedule_values_cpu(s, out, common_cases(), Expr());
   }
 };
 
@@ -128,7 +155,7 @@ class ConvFloats : public OutputStep<ConvFloats> {
     ConvStages& s = define_tile_dots();
     out(s.n, s.m) = scaled_with_residual(s.dots(s.n, s.m), scale(s.n), bias(s.n), has_residual,
                                          residual(s.n, s.m));
-    schedule_values_cpu(s, out, layers() == 1, has_residual, get_target());
+    schedule_values_cpu(s, out, common_cases(), has_residual);
   }
 };
 
@@ -147,7 +174,7 @@ class ConvBits : public OutputStep<ConvBits> {
     out(word, s.m) = flip(word) ^ threshold_word(
                                       word, [&](const Expr& n) { return s.pooled(n, s.m); },
                                       [&](const Expr& n) { return thresholds(n); });
-    schedule_bits_cpu(s, out, layers() == 1, cells == 1, get_target());
+    schedule_bits_cpu(s, out, common_cases(), cells == 1, get_target());
   }
 };
 
@@ -175,6 +202,7 @@ class MaxPoolBits : public Generator<MaxPoolBits> {
 }  // namespace sylvite
 
 HALIDE_REGISTER_GENERATOR(sylvite::ConvCounts, binary_conv_counts)
+HALIDE_REGISTER_GENERATOR(sylvite::DepthwiseSigns, binary_conv_depthwise_signs)
 HALIDE_REGISTER_GENERATOR(sylvite::DepthwiseCounts, binary_conv_depthwise)
 HALIDE_REGISTER_GENERATOR(sylvite::ConvIntegers, binary_conv_i32)
 HALIDE_REGISTER_GENERATOR(sylvite::ConvFloats, binary_conv_f32)

@@ -1,5 +1,6 @@
 #include <Halide.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 
@@ -44,9 +45,11 @@ class BinaryGemm : public Generator<BinaryGemm> {
     check_parameters();
     // The look-up tile reads panels but writes its counts in plain column order.
     const bool counts_in_panels = weights == WeightLayout::panels && !parameters.lookup_tile;
+    // A tile that is narrower than a panel takes its part for a panel, so that an edge costs less.
+    const int panel_part = std::clamp<int>(parameters.tile_n, 2, panel_columns);
     format_ = {.counter_bits = counter_bits,
                .step_words = step_words,
-               .panel_width = counts_in_panels ? panel_columns : 1};
+               .panel_width = counts_in_panels ? panel_part : 1};
     start_at_zero(a, b, out);
     const Expr words = a.dim(0).extent() / word_bytes;
     if (parameters.lookup_tile) {
@@ -72,8 +75,8 @@ class BinaryGemm : public Generator<BinaryGemm> {
         << "tile_n must be a power of two.\n";
     _halide_user_assert(counter_bits < 64 || step_words > 1)
         << "counter_bits=64 needs step_words of 2 or more.\n";
-    _halide_user_assert(!panels || (step_words == 1 && parameters.prefetch_bytes == 0))
-        << "step_words and prefetch_bytes are for the kernels that read B by rows.\n";
+    _halide_user_assert(!panels || step_words == 1)
+        << "step_words is for the kernels that read B by rows.\n";
     _halide_user_assert(!parameters.lookup_tile ||
                         (panels && counter_bits == 16 && parameters.tile_n >= 32 &&
                          parameters.tile_n <= 128 && natural_vector_size<uint8_t>() >= 32 &&
@@ -93,7 +96,9 @@ class BinaryGemm : public Generator<BinaryGemm> {
   BitString panel_column() {
     b.dim(0).set_extent(panel_columns * word_bytes);
     return [this](const Expr& word, const Expr& byte) {
-      return b(s_.column * word_bytes + byte, word, at_most(s_.panel, b.dim(2).max()));
+      const int parts = panel_columns / format_.panel_width;
+      const Expr column = s_.panel % parts * format_.panel_width + s_.column;
+      return b(column * word_bytes + byte, word, at_most(s_.panel / parts, b.dim(2).max()));
     };
   }
 

@@ -23,16 +23,24 @@ Halide::Func count_tile_by_lookup(const Halide::ExternFuncArgument& patches,
                                   const Halide::ExternFuncArgument& filters,
                                   const Halide::Expr& depth);
 
-void schedule_counts_cpu(MismatchStages& s, Halide::Func out, const ConvCountParameters& parameters,
-                         const Halide::Target& target);
+/// The columns of `out` are a multiple of `column_unit`.
+void schedule_counts_cpu(MismatchStages& s, Halide::Func out, int column_unit,
+                         const ConvCountParameters& parameters, const Halide::Target& target);
 
-void schedule_depthwise_cpu(DepthwiseStages& s, Halide::Func out);
+void schedule_signs_cpu(Halide::Func masks, Halide::Func out);
+
+void schedule_depthwise_cpu(DepthwiseStages& s, Halide::Func out, const Halide::Target& target);
+
+/// The conditions under which an output step has less to do.
+struct CommonCases {
+  Halide::Expr one_layer, no_correction;
+};
 
 /// For int32 and float outputs. `has_residual` is undefined if there never is one.
-void schedule_values_cpu(ConvStages& s, Halide::Func out, const Halide::Expr& one_layer,
-                         const Halide::Expr& has_residual, const Halide::Target& target);
+void schedule_values_cpu(ConvStages& s, Halide::Func out, const CommonCases& common,
+                         const Halide::Expr& has_residual);
 
-void schedule_bits_cpu(ConvStages& s, Halide::Func out, const Halide::Expr& one_layer,
+void schedule_bits_cpu(ConvStages& s, Halide::Func out, const CommonCases& common,
                        const Halide::Expr& one_cell, const Halide::Target& target);
 
 void schedule_pool_bits_cpu(BitPoolStages& s, Halide::Func out);

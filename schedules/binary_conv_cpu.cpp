@@ -27,10 +27,15 @@ void keep_panel_in_registers(Func& values, const ConvStages& s, const LoopLevel&
   }
 }
 
-void schedule_dots(ConvStages& s, const LoopLevel& level, const Target& target) {
+void order_dots(ConvStages& s) {
   s.dots.update(0).reorder(s.n, s.layer);
   s.dots.update(1).reorder(s.n, s.border);
-  keep_panel_in_registers(s.dots, s, level, target);
+}
+
+/// Inlined in a vector loop, the masks crash Halide 21.
+void schedule_masks(Func& masks) {
+  const Var channel = masks.args()[0];
+  masks.compute_root().bound(channel, 0, word_bits).unroll(channel);
 }
 
 }  // namespace
@@ -43,9 +48,9 @@ Func count_tile_by_lookup(const ExternFuncArgument& patches, const ExternFuncArg
   return counts;
 }
 
-void schedule_counts_cpu(MismatchStages& s, Func out, const ConvCountParameters& parameters,
-                         const Target& target) {
-  const int tile_n = parameters.tile_n, tile_m = parameters.tile_m;
+void schedule_counts_cpu(MismatchStages& s, Func out, int column_unit,
+                         const ConvCountParameters& parameters, const Target& target) {
+  const int tile_n = std::min<int>(parameters.tile_n, column_unit), tile_m = parameters.tile_m;
   const int lanes = std::min(target.natural_vector_size<int32_t>(), tile_n);
   tune_only_if(tile_n * tile_m <= 16 * lanes, "too many counters");
   const Var tile{"tile"}, row{"row"};
@@ -74,51 +79,80 @@ void schedule_counts_cpu(MismatchStages& s, Func out, const ConvCountParameters&
   }
 }
 
-void schedule_depthwise_cpu(DepthwiseStages& s, Func out) {
-  // The patches that share each load of the filters.
-  constexpr int tile_m = 4;
-  const Var row{"row"};
-  s.masks.compute_root().unroll(s.bit);  // Inlined in the loop over taps, it crashes Halide 21.
-  s.mismatches.compute_at(out, s.m).store_in(MemoryType::Register);
-  s.mismatches.update().reorder(s.bit, s.m, s.total);
-  s.matches.compute_at(s.mismatches, s.total).store_in(MemoryType::Register);
-  s.matches.update().reorder(s.bit, s.m, s.tap);
-  for (Stage stage :
-       {Stage(s.mismatches), s.mismatches.update(), Stage(s.matches), s.matches.update()}) {
-    stage.vectorize(s.bit).unroll(s.m);
+void schedule_signs_cpu(Func masks, Func out) {
+  const Var channel = out.args()[0];
+  schedule_masks(masks);
+  out.never_partition_all();
+  for (const int channels : {word_bits, word_bits / 2}) {
+    out.specialize(out.output_buffer().width() == channels).vectorize(channel);
   }
-  out.vectorize(s.bit)
-      .specialize(out.output_buffer().height() >= tile_m)
-      .split(s.m, s.m, row, tile_m, TailStrategy::ShiftInwards)
-      .unroll(row)
-      .never_partition_all();
+  out.specialize_fail("the signs must have 16 or 32 channels");
 }
 
-void schedule_values_cpu(ConvStages& s, Func out, const Expr& one_layer, const Expr& has_residual,
-                         const Target& target) {
-  const int lanes = target.natural_vector_size<int32_t>();
-  const Var panel{"panel"};
-  // Shifting the last vector inwards would add a residual twice where it is the output itself.
-  out.vectorize(s.n, lanes, TailStrategy::GuardWithIf)
-      .split(s.n, panel, s.n, panel_filters / lanes, TailStrategy::GuardWithIf)
-      .unroll(s.n)
-      .never_partition(s.m);
-  schedule_dots(s, {out, panel}, target);
+void schedule_depthwise_cpu(DepthwiseStages& s, Func out, const Target& target) {
+  const Var vector{"vector"}, row{"row"};
+  schedule_masks(s.masks);
+  out.split(s.m, s.m, row, depthwise_windows, TailStrategy::RoundUp).never_partition_all();
+  for (const int channels : {word_bits, word_bits / 2}) {
+    const int lanes = std::min(target.natural_vector_size<uint8_t>(), channels);
+    out.specialize(out.output_buffer().width() == channels)
+        .split(s.channel, vector, s.channel, lanes, TailStrategy::GuardWithIf)
+        .reorder(s.channel, row, s.m, vector)
+        .vectorize(s.channel)
+        .unroll(row)
+        .unroll(vector);
+  }
+  out.specialize_fail("the counts must have 16 or 32 channels");
+
+  s.weights.compute_at(out, vector).bound_storage(s.tap, max_depthwise_taps).vectorize(s.channel);
+  s.start.compute_at(out, vector).store_in(MemoryType::Register).vectorize(s.channel);
+  s.start.update().reorder(s.channel, s.taps).vectorize(s.channel);
+  s.counts.compute_at(out, s.m).store_in(MemoryType::Register).vectorize(s.channel).unroll(s.m);
+  s.counts.update().reorder(s.channel, s.m, s.taps).vectorize(s.channel).unroll(s.m);
+}
+
+void schedule_values_cpu(ConvStages& s, Func out, const CommonCases& common,
+                         const Expr& has_residual) {
+  const Var step{"step"}, lane{"lane"};
+  const Expr width = out.output_buffer().width();
+  out.never_partition_all();
+  std::vector<Stage> cases = {out};
   if (has_residual.defined()) {
-    out.specialize(has_residual).specialize(one_layer);
+    cases.push_back(out.specialize(has_residual));
   }
-  out.specialize(one_layer);
+  // Masked stores, or a loop along each row, would take most of the time of a layer with few
+  // filters. So its one or two vectors each go down the pixels.
+  for (Stage stage : cases) {
+    stage.specialize(width > widest_store)
+        .split(s.n, step, lane, widest_store, TailStrategy::ShiftInwards)
+        .vectorize(lane)
+        .specialize(common.one_layer);
+    stage.reorder(s.m, s.n).rename(s.m, step);
+    for (int lanes = widest_store; lanes > 1; lanes /= 2) {
+      stage.specialize(width >= lanes)
+          .split(s.n, s.n, lane, lanes, TailStrategy::ShiftInwards)
+          .reorder(lane, step)
+          .vectorize(lane)
+          .specialize(common.one_layer && common.no_correction);
+    }
+  }
+  order_dots(s);
+  s.dots.compute_at(out, step).store_in(MemoryType::Register);
+  for (Stage stage : {Stage(s.dots), s.dots.update(0), s.dots.update(1)}) {
+    stage.vectorize(s.n).never_partition_all();
+  }
 }
 
-void schedule_bits_cpu(ConvStages& s, Func out, const Expr& one_layer, const Expr& one_cell,
+void schedule_bits_cpu(ConvStages& s, Func out, const CommonCases& common, const Expr& one_cell,
                        const Target& target) {
   const Var word = out.args()[0];
   // Going down the pixels keeps a word's thresholds in registers.
   out.reorder(s.m, word).never_partition_all();
   s.pooled.update().reorder(s.n, s.cell);
   keep_panel_in_registers(s.pooled, s, {out, s.m}, target);
-  schedule_dots(s, {s.pooled, s.cell}, target);
-  out.specialize(one_layer).specialize(one_cell);
+  order_dots(s);
+  keep_panel_in_registers(s.dots, s, {s.pooled, s.cell}, target);
+  out.specialize(common.one_layer).specialize(one_cell).specialize(common.no_correction);
 }
 
 void schedule_pool_bits_cpu(BitPoolStages& s, Func out) {

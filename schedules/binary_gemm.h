@@ -12,10 +12,10 @@ struct BinaryGemmParameters {
   /// The outputs whose counters are live together. tile_n is a power of two.
   Tunable<int> tile_n{"tile_n", 16, {1, 2, 4, 8, 16, 32, 64, 128, 256}, {1, 256}};
   Tunable<int> tile_m{"tile_m", 2, {1, 2, 4, 8, 16, 32, 64, 128}, {1, 256}};
-  /// The outputs of one parallel task, rounded up to whole tiles and panels.
+  /// The outputs of one parallel task, rounded up to whole tiles.
   Tunable<int> block_n{"block_n", 256, {64, 128, 256, 1024, 4096}, {1, 65536}};
   Tunable<int> block_m{"block_m", 64, {1, 16, 64, 256, 1024}, {1, 65536}};
-  /// How far ahead to prefetch short rows of the operand that has many. 0 leaves it to the CPU.
+  /// How far ahead to prefetch short rows or panels, where they are many. 0 leaves it to the CPU.
   Tunable<int> prefetch_bytes{"prefetch_bytes", 0, {0, 1024, 2048, 4096, 8192}, {0, 65536}};
   /// Count with the AVX2 look-up tile in place of Halide's loop. Needs counter_bits=16.
   Tunable<bool> lookup_tile{"lookup_tile", false};

@@ -8,8 +8,7 @@ using namespace Halide;
 
 namespace {
 
-/// A strip is the part of the output that is counted before any of it is stored: tile_m rows of one
-/// tile or one panel, whichever is wider.
+/// A strip is the part of the output that is counted before any of it is stored: one tile.
 struct Strip {
   int panels;
   int rows;
@@ -19,12 +18,10 @@ struct Strip {
 };
 
 /// Counts tile by tile, with one tile's counters in registers while the steps of a chunk run.
-void count_in_registers(MismatchStages& s, const BitFormat& format, const Strip& strip,
-                        int tile_n) {
+void count_in_registers(MismatchStages& s, const BitFormat& format, const Strip& strip) {
   // A vector of counters holds one word of many columns, or many words of one column.
   const bool in_panels = format.panel_width > 1;
   const Var& n = in_panels ? s.column : s.panel;
-  const Var tile{"tile"};
 
   s.mismatches.compute_at(strip.level)
       .bound(s.column, 0, format.panel_width)
@@ -35,9 +32,7 @@ void count_in_registers(MismatchStages& s, const BitFormat& format, const Strip&
       .unroll(s.panel)
       .unroll(s.m);
   s.mismatches.update()
-      .split(n, tile, n, in_panels ? std::min(tile_n, panel_columns) : tile_n,
-             TailStrategy::RoundUp)
-      .reorder(s.total.x, s.column, s.panel, s.m, s.total.y, tile)
+      .reorder(s.total.x, s.column, s.panel, s.m, s.total.y)
       .atomic()
       .vectorize(s.total.x)
       .vectorize(n, strip.vector_columns, TailStrategy::GuardWithIf)
@@ -135,16 +130,18 @@ void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const ImageParam&
   if (parameters.lookup_tile) {
     count_by_lookup(s, strip);
   } else {
-    count_in_registers(s, format, strip, tile_n);
+    count_in_registers(s, format, strip);
   }
   if (parameters.prefetch_bytes > 0) {
-    // A tile reads its short rows in turn, an order that hardware prefetchers do not follow.
-    const bool many_columns = tile_n > tile_m;
+    // A tile reads its short rows in turn, an order that hardware prefetchers do not follow. They
+    // do follow short panels, but as one stream, which leaves memory idle.
+    const bool many_columns = tile_n > tile_m, in_panels = many_columns && b.dimensions() == 3;
     const Var& loop = many_columns ? across : down;
     const Expr tile_bytes = a.width() * std::max(tile_n, tile_m);
     // Small operands are in the cache, and prefetching past their end costs page walks.
     const ImageParam& rows = many_columns ? b : a;
-    out.specialize(tile_bytes <= 4 * parameters.prefetch_bytes && rows.height() >= 4096)
+    out.specialize(tile_bytes <= (in_panels ? 1 : 4) * parameters.prefetch_bytes &&
+                   (in_panels ? b.channels() >= 16384 : rows.height() >= 4096))
         .prefetch(rows, loop, loop, ceil_div(parameters.prefetch_bytes, tile_bytes),
                   PrefetchBoundStrategy::NonFaulting);
   }

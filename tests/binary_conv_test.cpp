@@ -1,5 +1,7 @@
 #include "tests/cases/binary_conv.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <vector>
@@ -40,7 +42,7 @@ INSTANTIATE_TEST_SUITE_P(, BinaryConvClasses,
 TEST_P(BinaryConvClasses, CountsAnyNumberOfPatchesChannelsAndFilters) {
   int64_t turn = 0;
   for (const int64_t channels : {1, 31, 32, 48, 480, 481, 993}) {
-    for (const int64_t outputs : {1, 33, 96, 161}) {
+    for (const int64_t outputs : {1, 17, 33, 96, 161}) {
       EXPECT_TRUE(passes(BinaryConvCase({.images = 1 + turn++ % 5,
                                          .channels = channels,
                                          .outputs = outputs,
@@ -127,16 +129,67 @@ TEST_P(BinaryConv, ReadsOnlyPaddingWhereTheWindowMissesTheImage) {
   }
 }
 
-/// Padding of -1 matches every weight of the opposite filters, which fills the byte counters.
+/// Padding of 1 differs from every weight of the opposite filters, which fills the byte counters.
 TEST_P(BinaryConv, CountsDepthwiseFiltersOfManyTaps) {
   for (const bool opposite : {false, true}) {
     EXPECT_TRUE(passes(BinaryConvCase({.image = {1, opposite ? 2 : 5},
                                        .channels = 3,
                                        .outputs = 3,
                                        .kernel = 23,
-                                       .options = {.padding = 11, .pad_value = -1, .groups = 3},
+                                       .options = {.padding = 11, .pad_value = 1, .groups = 3},
                                        .opposite = opposite})));
   }
+}
+
+TEST_P(BinaryConv, MatchesTheReferenceOnRandomDepthwiseLayers) {
+  for (uint64_t seed = 0; seed < 45; ++seed) {
+    BinaryConvSpec spec = cases::random_binary_conv_spec(seed);
+    spec.channels = spec.outputs = spec.options.groups = 2 + static_cast<int64_t>(seed * 7 % 45);
+    EXPECT_TRUE(passes(BinaryConvCase(spec)));
+  }
+}
+
+/// Parts of rows, whole rows and whole images; then windows that are far apart, and one whose
+/// signs pass the stack.
+TEST_P(BinaryConv, CutsLargeDepthwiseLayersIntoTiles) {
+  size_t turn = 0;
+  for (const auto& [images, height, width, channels, kernel, stride, dilation] :
+       {std::array<int64_t, 7>{2, 5, 1101, 9, 3, 1, 1},
+        {2, 61, 47, 70, 3, 2, 1},
+        {203, 4, 5, 33, 2, 1, 1},
+        {1, 9, 9, 999, 5, 1, 1},
+        {1, 90, 300, 17, 2, 3, 40},
+        {1, 36, 36, 20, 35, 1, 1}}) {
+    for (const int threads : {1, 3}) {
+      expect_every_output(
+          {.images = images,
+           .image = {height, width},
+           .channels = channels,
+           .outputs = channels,
+           .kernel = kernel,
+           .options = {.stride = stride, .dilation = dilation, .padding = 1, .groups = channels},
+           .pool = threads,
+           .residual = ConvResidual::in_place,
+           .placement = all_placements[turn++ % all_placements.size()]},
+          threads);
+    }
+  }
+}
+
+TEST_P(BinaryConv, TakesDepthwisePixelsThatAreALargeDistanceApart) {
+  constexpr int64_t gap = (int64_t{1} << 29) + 1, bytes = (gap + 1) * 4;
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  ASSERT_NE(pages, MAP_FAILED);
+  const View<uint32_t, 4> image(static_cast<uint32_t*>(pages), {1, 2, 1, 1}, {0, gap, 0, 1});
+  image(0, 0, 0, 0) = 0b01;
+  image(0, 1, 0, 0) = 0b10;
+  const std::array<uint32_t, 2> ones = {1, 1};
+  std::array<int32_t, 4> dots{};
+  binary_conv2d(image, BinaryFilters({ones.data(), {2, 1, 1, 1}}, 2, {.groups = 2}),
+                {dots.data(), {1, 2, 1, 2}}, context());
+  EXPECT_THAT(dots, testing::ElementsAre(1, -1, -1, 1));
+  munmap(pages, bytes);
 }
 
 TEST_P(BinaryConv, PoolsWindowsUpToTheLimit) {
@@ -214,6 +267,16 @@ TEST_P(BinaryConv, PoolsBitsOfWideRowsAndAcrossTiles) {
         EXPECT_TRUE(passes(BitPoolCase({images, {height, width}, words, window, flip, placement})));
       }
       flip = !flip;
+    }
+  }
+}
+
+TEST_P(BinaryConv, PoolsBitsOfNarrowPixelsWithGapsAcrossTiles) {
+  for (const Window& window : {Window{.size = 2, .stride = 2}, {.size = 5, .padding = 4}}) {
+    for (const int threads : {1, 3}) {
+      const bool flip = threads > 1;
+      EXPECT_TRUE(passes(BitPoolCase({2, {201, 46}, 1, window, flip, Placement::padded}), threads));
+      EXPECT_TRUE(passes(BitPoolCase({45, {7, 9}, 3, window, flip, Placement::reversed}), threads));
     }
   }
 }

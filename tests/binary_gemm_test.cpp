@@ -32,7 +32,7 @@ class BinaryGemm : public OnEveryPath {
   cases::Random random_{1};
 };
 
-// The panel kernels have the first three classes, and the row kernels the last two.
+// The panel kernels have all these classes, and the row kernels the last two.
 INSTANTIATE_TEST_SUITE_P(, BinaryGemm,
                          testing::ValuesIn(paths({ShapeClass::general, ShapeClass::streaming,
                                                   ShapeClass::few_rows, ShapeClass::few_columns})),
@@ -41,6 +41,7 @@ INSTANTIATE_TEST_SUITE_P(, BinaryGemm,
 TEST_P(BinaryGemm, MatchesAroundEveryRowEdge) {
   for (const int64_t m : {1, 2, 3, 4, 5, 7, 8, 9, 31, 32, 33, 63, 64, 65, 127, 128, 129, 257}) {
     check_shape(m, 3, 300);
+    check_shape(m, 13, 40);
     check_shape(m, 33, 70);
   }
 }
@@ -73,6 +74,11 @@ TEST_P(BinaryGemm, MatchesOnRandomShapes) {
     const int64_t n = random_.between(1, 150);
     check_shape(m, n, random_.between(1, 1300));
   }
+}
+
+TEST_P(BinaryGemm, PrefetchesALargeNumberOfShortPanels) {
+  EXPECT_TRUE(passes(
+      BinaryGemmCase({.m = 1, .n = (1 << 20) + 3, .depth = 20, .placement = Placement::at_end})));
 }
 
 TEST_P(BinaryGemm, CountersDoNotOverflow) {

@@ -41,6 +41,9 @@ TuningSuite suite_for(const TunedVariant& variant) {
   } else if (variant.has("depthwise")) {
     suite.search = {"1x28x28x128x128,k=3,pad=1,groups=128", "1x7x7x512x512,k=3,pad=1,groups=512"};
     suite.held_out = {"1x56x56x48x48,k=3,stride=2,groups=48", "1x14x14x96x96,k=5,groups=96"};
+  } else if (variant.has("narrow")) {
+    suite.search = {"1x56x56x64x8,k=3,pad=1", "1x112x112x32x2"};
+    suite.held_out = {"1x28x28x200x5", "4x30x30x16x4,k=3,stride=2"};
   } else if (variant.shape_class == "few_rows") {
     suite.limit = {Limit::popcount};
     suite.search = {"1x1x1x1024x1024", "1x27x27x32x43,k=27", "1x1x1x256x512"};
@@ -58,6 +61,7 @@ TuningSuite suite_for(const TunedVariant& variant) {
                  "3x5x9x20x33,k=3,pad=1,pool=2",
                  "1x7x5x99x51,k=2,pad=1,stride=2,groups=3",
                  "1x3x7x37x37,k=3,pad=1,groups=37",
+                 "2x9x9x40x7,k=3,pad=1",
                  "67x1x1x33x65"};
   suite.make_case = [output = output_of(variant)](ShapeText& shape, Placement placement) {
     const Shape sizes = shape.sizes(5);

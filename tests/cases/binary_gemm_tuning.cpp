@@ -29,7 +29,11 @@ void add_gpu_shapes(TuningSuite& suite, const TunedVariant& variant) {
 
 void add_timed_shapes(TuningSuite& suite, const TunedVariant& variant) {
   suite.limit = {Limit::read, 1.0 / 8};
-  if (variant.shape_class == "few_columns") {
+  if (variant.shape_class == "few_columns" && !variant.has("by_rows")) {
+    suite.limit = {Limit::popcount};
+    suite.search = {"4000x10x256", "1000x16x2048", "20000x4x96", "4x16x128"};
+    suite.held_out = {"3001x13x700", "500x9x5000", "7x5x160"};
+  } else if (variant.shape_class == "few_columns") {
     suite.search = {"1000000x1x256", "300000x1x1024", "20000x1x2048"};
     suite.held_out = {"700001x1x512", "100000x1x3000", "5000x1x800"};
   } else if (variant.has("by_rows")) {
@@ -64,8 +68,8 @@ TuningSuite suite_for(const TunedVariant& variant) {
                    "4100x1x256",
                    "1x4100x256,b=transposed"};
   } else {
-    suite.edges = {"1x64x1",    "3x65x31",   "17x127x993,accumulate=1", "67x257x64",
-                   "259x33x33", "2x4133x32", "5x40x70001,bits=opposite"};
+    suite.edges = {"1x64x1",    "3x65x31",   "17x127x993,accumulate=1", "67x257x64", "259x33x33",
+                   "263x13x70", "2x4133x32", "5x40x70001,bits=opposite"};
   }
   if (variant.on_gpu) {
     add_gpu_shapes(suite, variant);

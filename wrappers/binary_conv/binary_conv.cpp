@@ -7,6 +7,7 @@
 
 #include "kernel_table.h"
 #include "runtime/call.h"
+#include "wrappers/binary_conv/depthwise.h"
 #include "wrappers/binary_conv/filters.h"
 #include "wrappers/binary_conv/gpu.h"
 #include "wrappers/binary_conv/outputs.h"
@@ -149,6 +150,17 @@ bool ran_on_gpu(const BitImages& x, const FilterLayout& filters, const Context& 
   return false;
 }
 
+/// `shape` is that of the pooled output, and `in_order` is as for TiledConvolution.
+template <class Step>
+void convolve(const BitImages& x, const FilterLayout& filters, const Extents& shape, Size2d pool,
+              bool in_order, const Context& context, const Step& step) {
+  if (filters.is_depthwise()) {
+    DepthwiseConvolution(x, filters, shape, pool, context).run(step);
+  } else {
+    TiledConvolution(x, filters, shape, pool, in_order, context).run(step);
+  }
+}
+
 }  // namespace
 
 BinaryFilters::BinaryFilters(const View<const uint32_t, 4>& filters, int64_t channels,
@@ -213,7 +225,7 @@ void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<
   if (is_empty(out) || ran_on_gpu(x, layout, context, out)) {
     return;
   }
-  TiledConvolution(x, layout, out.extents(), 1, false, context).run(IntegerStep{PixelRuns(out)});
+  convolve(x, layout, out.extents(), 1, false, context, IntegerStep{PixelRuns(out)});
 }
 
 void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<float, 4>& out,
@@ -230,8 +242,8 @@ void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<
     return;
   }
   const View<const float, 4> residual = output.residual.value_or(out);
-  TiledConvolution(x, layout, out.extents(), 1, false, context)
-      .run(FloatStep{PixelRuns(out), PixelRuns(residual), output});
+  convolve(x, layout, out.extents(), 1, false, context,
+           FloatStep{PixelRuns(out), PixelRuns(residual), output});
 }
 
 void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<uint32_t, 4>& out,
@@ -246,8 +258,8 @@ void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<
     return;
   }
   const bool shares_words = layout.bundles > 1 && layout.bundle_outputs % word_bits != 0;
-  TiledConvolution(x, layout, out.extents(), output.pool, shares_words, context)
-      .run(ThresholdStep{PixelRuns(out), output});
+  convolve(x, layout, out.extents(), output.pool, shares_words, context,
+           ThresholdStep{PixelRuns(out), output});
 }
 
 Extents max_pool_bits_shape(const BitImages& x, const Window& window) {

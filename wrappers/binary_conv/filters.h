@@ -8,7 +8,7 @@
 // weights on other groups' channels -1 and then +1, which cancel in the sum.
 //
 // A depthwise layer, with one channel and one filter in each group, needs no such copies. A bundle
-// is a word of a pixel, its filters share a word for each tap, and every bit is counted on its own.
+// is a word of a pixel, and its filters share a word for each tap.
 #pragma once
 
 #include <algorithm>
@@ -50,6 +50,7 @@ struct FilterLayout {
 
   // The rest is for the CPU.
   int64_t bundles = 1, bundle_outputs = 0, bundle_channels = 0, copies = 1;
+  // Depthwise layers need neither of the next two.
   /// Only for padding with 0: [bundle][entry][filter], the sums of the weights above and to the
   /// left of each corner of a tap. Entry 0 is the empty sum.
   std::vector<int32_t> tap_sums;
@@ -66,6 +67,8 @@ struct FilterLayout {
   [[nodiscard]] int64_t counted_bits() const {
     return taps() * (is_depthwise() ? 1 : bundle_channels);
   }
+  /// Whether a mismatch adds 2 to the counts.
+  [[nodiscard]] bool counts_twice() const { return copies > 1 || is_depthwise(); }
   /// How far apart the words of a filter are.
   [[nodiscard]] int64_t word_stride() const { return is_depthwise() ? 1 : panel_filters; }
   [[nodiscard]] bool has_padding() const { return window.padding != Padding(0); }
@@ -123,7 +126,7 @@ class FilterPacker {
         [](uint32_t* words) { ::operator delete(words, alignment); });
     std::fill_n(weights.get(), f.weight_words, 0);
     f.weights = weights;
-    if (f.has_padding()) {
+    if (f.has_padding() && !f.is_depthwise()) {
       f.padding_pixel.assign(packed_words(f.channels), f.options.pad_value > 0 ? UINT32_MAX : 0);
       f.tap_sums.resize(f.options.pad_value == 0 ? f.sum_offset(f.bundles, 0) : 0);
     }

@@ -3,13 +3,15 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <optional>
 
 #include "kernel_table.h"
 #include "runtime/call.h"
 #include "sylvite/binary_conv.h"
-#include "wrappers/binary_conv/tiles.h"
+#include "wrappers/binary_conv/block.h"
+#include "wrappers/binary_conv/patches.h"
 
 namespace sylvite {
 
@@ -28,6 +30,8 @@ class PixelRuns {
     }
     is_one_run_ = true;
   }
+
+  [[nodiscard]] T* data() const { return images_.data(); }
 
   /// How many pixels there are from `pixel` to the end of its run.
   [[nodiscard]] int64_t rest_of_run(int64_t pixel) const {
@@ -86,18 +90,31 @@ struct FloatStep {
     };
     // Adding -0 changes no float, whereas adding +0 would turn -0 into +0.
     static constexpr Constants no_scale = all(1), no_bias = all(-0.0F);
-    const auto of_block = [&](const std::optional<Floats>& values, const Constants& absent) {
-      return Floats(values.has_value() ? values->data() + block.first_filter : absent.data(),
-                    {block.filter_count});
-    };
     const auto finish = [&](int64_t first, int64_t count) {
       const int64_t pixel = block.first_pixel + first;
-      block.finish(call, kernels::binary_conv_f32, first, count, of_block(options.scale, no_scale),
-                   of_block(options.bias, no_bias), options.residual.has_value(),
-                   residual.part(pixel, count, block.first_filter, block.filter_count),
-                   out.part(pixel, count, block.first_filter, block.filter_count));
+      for (int64_t done = 0, width = 0; done < block.filter_count; done += width) {
+        width = next_width(block.filter_count - done);
+        const int64_t column = block.first_filter + done;
+        const auto part = [&](const std::optional<Floats>& values, const Constants& absent) {
+          return Floats(values.has_value() ? values->data() + column : absent.data(), {width});
+        };
+        block.after(done).finish(
+            call, kernels::binary_conv_f32, first, count, part(options.scale, no_scale),
+            part(options.bias, no_bias), options.residual.has_value(),
+            residual.part(pixel, count, column, width), out.part(pixel, count, column, width));
+      }
     };
     for_each_run(block, finish, out, residual);
+  }
+
+ private:
+  /// Stores that overlap would add a residual twice where it is the output itself.
+  [[nodiscard]] int64_t next_width(int64_t filters) const {
+    if (!options.residual.has_value() || options.residual->data() != out.data()) {
+      return filters;
+    }
+    return filters >= widest_store ? filters / widest_store * widest_store
+                                   : static_cast<int64_t>(std::bit_floor<uint64_t>(filters));
   }
 };
 

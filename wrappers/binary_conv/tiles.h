@@ -4,55 +4,20 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <utility>
-#include <vector>
 
 #include "generators/binary_conv_layout.h"
-#include "generators/cache_layout.h"
 #include "kernel_table.h"
 #include "runtime/call.h"
+#include "wrappers/binary_conv/block.h"
 #include "wrappers/binary_conv/filters.h"
 #include "wrappers/binary_conv/patches.h"
 
 namespace sylvite {
 
-inline constexpr int64_t max_block_filters = 1024;
-inline constexpr int64_t max_tile_counts = max_tile_patches * 128;
 inline constexpr int64_t max_tile_words = max_stack_depth / word_bits + 2 * max_fused_pool_cells;
 static_assert(max_fused_pool_cells <= max_tile_patches);
-
-/// Uninitialised elements, on the stack unless there are more than `Capacity`.
-template <class T, int64_t Capacity>
-class TileMemory {
- public:
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only what is written is read.
-  explicit TileMemory(int64_t count) : heap_(count > Capacity ? count : 0) {}
-
-  T* data() { return heap_.empty() ? stack_.data() : heap_.data(); }
-
- private:
-  alignas(line_bytes) std::array<T, Capacity> stack_;
-  std::vector<T> heap_;
-};
-
-/// The counts of a tile of pixels with a block of filters.
-struct CountedBlock {
-  const FilterLayout& filters;
-  View<const uint16_t, 3> counts;  ///< [layer][patch][filter]
-  View<const int32_t, 2> tap_sums, corners;
-  int64_t cells, first_pixel, pixels, first_filter, filter_count;
-
-  /// Runs an output step on `count` of the pixels, from the tile's pixel `first` on.
-  template <class Kernel, class... Rest>
-  void finish(runtime::Call& call, Kernel kernel, int64_t first, int64_t count,
-              const Rest&... rest) const {
-    call.run(kernel, runtime::ShapeClass::general, counts.slice(1, first * cells, count * cells),
-             static_cast<int32_t>(filters.counted_bits()), filters.copies > 1, tap_sums,
-             corners.slice(0, first * cells, count * cells), rest...);
-  }
-};
 
 class TiledConvolution {
  public:
@@ -70,7 +35,7 @@ class TiledConvolution {
         pitch_(filters.patch_pitch()),
         chunks_(ceil_div(words_, max_counted_words)),
         layers_(chunks_ * filters.copies),
-        call_(context, estimated_nanoseconds()) {
+        call_(context, estimated_nanoseconds(context.isa())) {
     choose_tiles(in_order);
   }
 
@@ -82,11 +47,13 @@ class TiledConvolution {
   }
 
  private:
-  [[nodiscard]] double estimated_nanoseconds() const {
-    // At best 32 words of products, or 12 words of weights read, in a nanosecond.
+  [[nodiscard]] double estimated_nanoseconds(Isa isa) const {
+    // At best 32 words of products, or 12 words of weights read, in a nanosecond. However short a
+    // patch is, finding it and storing its results take a few more.
     const double patches = static_cast<double>(pixels_) * static_cast<double>(cells_);
-    const double per_patch = filters_.is_depthwise() ? 1 : 1.0 / 32;
-    return static_cast<double>(filters_.weight_words) * (patches * per_patch + 1.0 / 12);
+    const double products = patches / (isa == Isa::baseline ? 8 : 32);
+    return static_cast<double>(filters_.weight_words) * (products + 1.0 / 12) +
+           patches * static_cast<double>(filters_.bundles * (filters_.panels() + 2));
   }
 
   /// The counting kernel may write a spare row after an odd number.
@@ -111,8 +78,9 @@ class TiledConvolution {
     parts_ = split ? std::min<int64_t>(call_.threads(), filters_.bundles * blocks_) : 1;
   }
 
+  /// Inlined, its memory would lie on the stack of depthwise layers too.
   template <class Step>
-  void run_task(runtime::Call& call, int64_t task, const Step& step) const {
+  [[gnu::noinline]] void run_task(runtime::Call& call, int64_t task, const Step& step) const {
     const int64_t first_pixel = task / parts_ * tile_pixels_;
     const PatchTile tile{x_,    filters_,    size_,
                          pool_, first_pixel, std::min(tile_pixels_, pixels_ - first_pixel)};
@@ -141,17 +109,18 @@ class TiledConvolution {
                              : &filters_.tap_sums[filters_.sum_offset(bundle, 0) + column];
       const int64_t first_filter = bundle * filters_.bundle_outputs + column;
       step(call,
-           CountedBlock{
-               .filters = filters_,
-               .counts = layers,
-               .tap_sums = {sums, {filters_.taps() + 1, width}, {filters_.sum_offset(0, 1), 1}},
-               .corners = {corners.data()->data(), {rows, rectangle_corners}},
-               .cells = cells_,
-               .first_pixel = first_pixel,
-               .pixels = tile.count,
-               .first_filter = first_filter,
-               .filter_count = std::min(
-                   {width, filters_.bundle_outputs - column, filters_.outputs - first_filter})});
+           CountedBlock{.filters = filters_,
+                        .counts = layers,
+                        .tap_sums = {sums,
+                                     {filters_.tap_sums.empty() ? 1 : filters_.taps() + 1, width},
+                                     {filters_.sum_offset(0, 1), 1}},
+                        .corners = {corners.data()->data(), {rows, rectangle_corners}},
+                        .cells = cells_,
+                        .first_pixel = first_pixel,
+                        .pixels = tile.count,
+                        .first_filter = first_filter,
+                        .filter_count = std::min({width, filters_.bundle_outputs - column,
+                                                  filters_.outputs - first_filter})});
     }
   }
 
@@ -162,7 +131,7 @@ class TiledConvolution {
       const uint32_t* weights = filters_.weights.get() + filters_.panel_offset(bundle, copy, panel);
       for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
         const int64_t first = chunk * max_counted_words;
-        count_chunk(call, patches + first, weights + first * filters_.word_stride(),
+        count_chunk(call, patches + first, weights + first * panel_filters,
                     std::min<int64_t>(filters_.patch_bits() - first * word_bits,
                                       int64_t{max_counted_words} * word_bits),
                     {&layers(copy * chunks_ + chunk, 0, 0), {layers.extent(1), layers.extent(2)}});
@@ -174,25 +143,22 @@ class TiledConvolution {
                    int64_t depth, const View<uint16_t, 2>& counts) const {
     using runtime::ShapeClass;
     const int64_t rows = counts.extent(0), words = packed_words(depth);
-    if (filters_.is_depthwise()) {
-      call.run(
-          kernels::binary_conv_depthwise, ShapeClass::general,
-          View<const uint8_t, 3>(reinterpret_cast<const uint8_t*>(patches),
-                                 {rows, words, word_bytes}, {pitch_ * word_bytes, word_bytes, 1}),
-          View<const uint8_t, 2>(reinterpret_cast<const uint8_t*>(weights), {words, word_bytes}),
-          counts);
-      return;
-    }
     constexpr int64_t panel_bytes = int64_t{panel_filters} * word_bytes;
     const int64_t panels = counts.extent(1) / panel_filters;
-    call.run(kernels::binary_conv_counts, rows > 1 ? ShapeClass::general : ShapeClass::few_rows,
+    // With AVX2 or more, a whole panel is counted about as fast as two narrow parts of it.
+    const bool wide_vectors = call.isa() == Isa::avx2 || call.isa() == Isa::avx512;
+    const int64_t filled = round_up(filters_.bundle_outputs, narrow_filters);
+    const bool narrow = wide_vectors ? filled == narrow_filters : filled < panel_filters;
+    call.run(narrow ? kernels::binary_conv_narrow_counts : kernels::binary_conv_counts,
+             rows > 1 ? ShapeClass::general : ShapeClass::few_rows,
              View<const uint8_t, 2>(reinterpret_cast<const uint8_t*>(patches),
                                     {rows, words * word_bytes}, {pitch_ * word_bytes, 1}),
              View<const uint8_t, 3>(reinterpret_cast<const uint8_t*>(weights),
                                     {panels, words, panel_bytes},
                                     {words_ * panel_bytes, panel_bytes, 1}),
              static_cast<int32_t>(depth),
-             View<uint16_t, 3>(counts.data(), {rows, panels, panel_filters}));
+             View<uint16_t, 3>(counts.data(), {rows, panels, narrow ? filled : panel_filters},
+                               {counts.stride(0), panel_filters, 1}));
   }
 
   const BitImages& x_;

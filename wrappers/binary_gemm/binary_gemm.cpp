@@ -26,14 +26,20 @@ constexpr int64_t few_rows = 2;
 /// Unpacked weights are laid out about this many words at a time, which stay in the L2 cache.
 constexpr int64_t block_words = int64_t{32} * 1024;
 
-double estimated_nanoseconds(int64_t rows, int64_t columns, int64_t words) {
+/// Up to this many columns, most of a general tile would be empty.
+constexpr int64_t few_columns = 16;
+
+double estimated_nanoseconds(int64_t rows, int64_t columns, int64_t words, Isa isa) {
   // At best 32 words of products, or 12 words of weights read, in a nanosecond. Storing a result
-  // costs about as much as four words of products.
-  return static_cast<double>(columns) *
-         (static_cast<double>(rows * (words + 4)) / 32 + static_cast<double>(words) / 12);
+  // costs about as much as four words of products, and starting a row as much as eight columns.
+  const double products = static_cast<double>(rows * (words + 4)) / (isa == Isa::baseline ? 8 : 32);
+  return static_cast<double>(columns + 8) * products + static_cast<double>(columns * words) / 12;
 }
 
 ShapeClass panel_class(int64_t rows, int64_t columns, int64_t words) {
+  if (columns <= few_columns) {
+    return ShapeClass::few_columns;
+  }
   if (rows > few_rows) {
     // A product this small is over before the general schedule has earned back its set-up.
     constexpr int64_t few_steps = 48;
@@ -44,6 +50,13 @@ ShapeClass panel_class(int64_t rows, int64_t columns, int64_t words) {
   constexpr int64_t long_panel_words = 64, uncached_words = 1 << 20;
   return words >= long_panel_words && columns * words >= uncached_words ? ShapeClass::streaming
                                                                         : ShapeClass::few_rows;
+}
+
+/// Whether a transposed B is read as it lies, since a copy in panels would not be repaid.
+bool reads_in_rows(int64_t rows, int64_t columns, int64_t words) {
+  constexpr int64_t few_results = 64;
+  return words >= max_step_words &&
+         (rows <= few_rows || rows * columns <= few_results || prefers_rows(columns, words));
 }
 
 /// The kernels read words as bytes.
@@ -117,7 +130,7 @@ struct Product {
   template <class Launch>
   void compute(const Weights& b, const Context& context, const Launch& launch) const {
     const int64_t rows = a.extent(0), columns = b.columns(), words = a.extent(1);
-    Call call(context, estimated_nanoseconds(rows, columns, words));
+    Call call(context, estimated_nanoseconds(rows, columns, words, context.isa()));
     if (rows == 0 || columns == 0) {
       return;
     }
@@ -127,16 +140,12 @@ struct Product {
         return Words(zeros.data(), {count, max_step_words}, {0, 1});
       };
       with_rows(call, unread(rows), unread(columns), launch);
+    } else if (b.packed() == nullptr && b.is_transposed() && reads_in_rows(rows, columns, words)) {
+      with_rows(call, a, b.words(), launch);
     } else if (prefers_rows(columns, words)) {
-      if (b.packed() == nullptr && b.is_transposed()) {
-        with_rows(call, a, b.words(), launch);
-      } else {
-        with_rows(call, a, PackedLayout::rows(PackedWeights(b, depth, context)), launch);
-      }
+      with_rows(call, a, PackedLayout::rows(PackedWeights(b, depth, context)), launch);
     } else if (b.packed() != nullptr) {
       with_panels(call, PackedLayout::panels(*b.packed()), 0, columns, launch);
-    } else if (b.is_transposed() && rows <= few_rows && words >= max_step_words) {
-      with_rows(call, a, b.words(), launch);
     } else {
       // With few rows, each weight is read too seldom to repay a copy. Whole panels of a plain B
       // can be read in place, if it has no more rows than the CPU can prefetch streams.
