@@ -66,7 +66,7 @@ class ConvCounts : public Generator<ConvCounts> {
   MismatchStages s_;
 };
 
-/// Gives the first 16 or 32 channels of each pixel a byte each, of +1 or -1.
+/// Gives the first 8, 16 or 32 channels of each pixel a byte each, of +1 or -1.
 class DepthwiseSigns : public Generator<DepthwiseSigns> {
  public:
   Input<Buffer<uint8_t, 4>> image{"image"};  // (byte, x, y, n)

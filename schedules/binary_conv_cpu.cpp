@@ -83,10 +83,10 @@ void schedule_signs_cpu(Func masks, Func out) {
   const Var channel = out.args()[0];
   schedule_masks(masks);
   out.never_partition_all();
-  for (const int channels : {word_bits, word_bits / 2}) {
+  for (const int channels : {word_bits, word_bits / 2, word_bits / 4}) {
     out.specialize(out.output_buffer().width() == channels).vectorize(channel);
   }
-  out.specialize_fail("the signs must have 16 or 32 channels");
+  out.specialize_fail("the signs must have 8, 16 or 32 channels");
 }
 
 void schedule_depthwise_cpu(DepthwiseStages& s, Func out, const Target& target) {

@@ -60,7 +60,8 @@ struct Block {
 
   /// Rounded up to whole groups. Spare nibbles are 0 in both operands and count nothing.
   [[nodiscard]] int nibbles() const {
-    return (words * word_nibbles + group_nibbles - 1) / group_nibbles * group_nibbles;
+    const int used = words * word_nibbles - std::countl_zero(last_word_mask | 1) / 4;
+    return (used + group_nibbles - 1) / group_nibbles * group_nibbles;
   }
 };
 

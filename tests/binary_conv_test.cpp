@@ -149,12 +149,31 @@ TEST_P(BinaryConv, MatchesTheReferenceOnRandomDepthwiseLayers) {
   }
 }
 
+TEST_P(BinaryConv, CountsNeighbouringWindowsOfNarrowPixelsTogether) {
+  for (const auto& [channels, width, kernel] : {std::array<int64_t, 3>{2, 8, 3},
+                                                {8, 9, 3},
+                                                {7, 11, 3},
+                                                {9, 9, 3},
+                                                {16, 10, 3},
+                                                {3, 18, 12}}) {
+    expect_every_output({.images = 2,
+                         .image = {kernel, width},
+                         .channels = channels,
+                         .outputs = channels,
+                         .kernel = kernel,
+                         .options = {.padding = 1, .groups = channels},
+                         .placement = Placement::at_end});
+  }
+}
+
 /// Parts of rows, whole rows and whole images; then windows that are far apart, and one whose
 /// signs pass the stack.
 TEST_P(BinaryConv, CutsLargeDepthwiseLayersIntoTiles) {
   size_t turn = 0;
   for (const auto& [images, height, width, channels, kernel, stride, dilation] :
        {std::array<int64_t, 7>{2, 5, 1101, 9, 3, 1, 1},
+        {1, 3, 4503, 8, 3, 1, 1},
+        {3, 190, 31, 5, 3, 1, 2},
         {2, 61, 47, 70, 3, 2, 1},
         {203, 4, 5, 33, 2, 1, 1},
         {1, 9, 9, 999, 5, 1, 1},

@@ -61,6 +61,7 @@ TuningSuite suite_for(const TunedVariant& variant) {
                  "3x5x9x20x33,k=3,pad=1,pool=2",
                  "1x7x5x99x51,k=2,pad=1,stride=2,groups=3",
                  "1x3x7x37x37,k=3,pad=1,groups=37",
+                 "1x5x11x8x8,k=3,pad=1,groups=8",
                  "2x9x9x40x7,k=3,pad=1",
                  "67x1x1x33x65"};
   suite.make_case = [output = output_of(variant)](ShapeText& shape, Placement placement) {

@@ -1,12 +1,14 @@
 // A depthwise binary convolution on the CPU. It gathers no patches. The pixels under a tile of
 // windows are spread to a byte for each channel, a word of channels at a time, so that a tap costs
-// one load and two operations, and padding can hold a true 0.
+// one load and two operations, and padding can hold a true 0. Where pixels are narrow and windows
+// one pixel apart, a few neighbouring windows are counted as one of 32 channels.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 
 #include "generators/binary_conv_layout.h"
 #include "kernel_table.h"
@@ -63,7 +65,9 @@ class DepthwiseConvolution {
         all_{shape[0], shape[1], shape[2]},
         pool_(pool),
         cells_(pool.y * pool.x),
-        lanes_(filters.channels <= word_bits / 2 ? word_bits / 2 : word_bits),
+        group_(choose_group()),
+        lanes_(filters.channels > word_bits / 2 ? word_bits
+                                                : word_bits / std::max<int64_t>(group_, 2)),
         layers_(ceil_div(filters.taps(), max_depthwise_taps)),
         tile_(choose_tile()),
         down_(down(tile_)),
@@ -119,7 +123,17 @@ class DepthwiseConvolution {
     return tile.n * down(tile).extent() * across(tile).extent();
   }
   [[nodiscard]] int64_t counted_windows(const Box& tile) const {
-    return round_up(tile.volume() * cells_, depthwise_windows);
+    return round_up(tile.n * tile.y * ceil_div(tile.x, group_) * cells_, depthwise_windows);
+  }
+
+  [[nodiscard]] int64_t choose_group() const {
+    // Shorter rows would not repay closing the gaps that their last groups leave.
+    constexpr int64_t long_row = 8;
+    if (filters_.channels > word_bits / 2 || cells_ > 1 || window_.stride.x > 1 ||
+        all_.x < long_row) {
+      return 1;
+    }
+    return filters_.channels > word_bits / 4 ? 2 : 4;
   }
 
   [[nodiscard]] Box choose_tile() const {
@@ -130,7 +144,7 @@ class DepthwiseConvolution {
     };
     for (const auto axis : {&Box::x, &Box::y, &Box::n}) {
       int64_t& size = tile.*axis;
-      size = std::min(all_.*axis, std::max<int64_t>(max_tile_windows / tile.volume(), 1));
+      size = std::min(all_.*axis, std::max<int64_t>(max_tile_windows * group_ / tile.volume(), 1));
       while (size > 1 && !fits()) {
         size -= ceil_div(size, 8);
       }
@@ -155,13 +169,13 @@ class DepthwiseConvolution {
   /// The windows of a pool are consecutive.
   void list_origins() {
     int32_t* const origins = origins_.data();
-    std::fill(origins + tile_.volume() * cells_, origins + counted_windows(tile_), 0);
+    std::fill_n(origins + counted_windows(tile_) - depthwise_windows, depthwise_windows, 0);
     for (int64_t cell = 0; cell < cells_; ++cell) {
       const int64_t cell_y = cell / pool_.x, cell_x = cell % pool_.x;
       for (int64_t n = 0, m = cell; n < tile_.n; ++n) {
         for (int64_t y = 0; y < tile_.y; ++y) {
           const int64_t row = n * down_.extent() + (y * pool_.y + cell_y) * down_.window_step;
-          for (int64_t x = 0; x < tile_.x; ++x, m += cells_) {
+          for (int64_t x = 0; x < tile_.x; x += group_, m += cells_) {
             origins[m] = static_cast<int32_t>(row * across_.extent() +
                                               (x * pool_.x + cell_x) * across_.window_step);
           }
@@ -179,9 +193,12 @@ class DepthwiseConvolution {
     const Box tile{std::min(tile_.n, all_.n - first.n), std::min(tile_.y, all_.y - first.y),
                    std::min(tile_.x, all_.x - first.x)};
     const int64_t sign_count = spread_pixels(tile_) * lanes_, windows = counted_windows(tile);
-    TileMemory<int8_t, max_tile_signs> signs(sign_count);
-    TileMemory<uint16_t, max_tile_counts> memory(layers_ * windows * word_bits);
-    const View<uint16_t, 3> counts(memory.data(), {layers_, windows, word_bits});
+    // A last group of windows, and a thresholded narrow pixel, read a word of channels.
+    TileMemory<int8_t, max_tile_signs + word_bits> signs(sign_count + word_bits);
+    const int64_t layer = windows * group_ * lanes_;
+    TileMemory<uint16_t, max_tile_counts + word_bits> memory(layers_ * layer + word_bits);
+    const View<uint16_t, 3> counts(memory.data(), {layers_, windows * group_, word_bits},
+                                   {layer, lanes_, 1});
     if (filters_.has_padding()) {
       std::fill_n(signs.data(), sign_count, static_cast<int8_t>(filters_.options.pad_value));
     }
@@ -189,12 +206,13 @@ class DepthwiseConvolution {
       spread(call, first, bundle,
              {signs.data(), {tile.n, down_.extent(), across_.extent(), lanes_}});
       count(call, signs.data(), bundle, counts);
+      close_gaps(tile, counts);
       const int64_t channel = bundle * word_bits;
       step(call,
            CountedBlock{.filters = filters_,
                         .counts = counts,
                         .tap_sums = {unread.data(), {1, word_bits}},
-                        .corners = {unread.data(), {windows, rectangle_corners}, {0, 1}},
+                        .corners = {unread.data(), {counts.extent(1), rectangle_corners}, {0, 1}},
                         .cells = cells_,
                         .first_pixel = (first.n * all_.y + first.y) * all_.x + first.x,
                         .pixels = tile.volume(),
@@ -248,20 +266,39 @@ class DepthwiseConvolution {
   /// Each chunk of the taps gives a layer of counts.
   void count(runtime::Call& call, const int8_t* signs, int64_t bundle,
              const View<uint16_t, 3>& counts) {
-    const int64_t taps = filters_.taps(), windows = counts.extent(1);
+    const int64_t taps = filters_.taps(), windows = counts.extent(1) / group_,
+                  width = group_ * lanes_;
     const int64_t last_offset = offsets_.data()[taps - 1];
     const View<const int8_t, 3> pixels(
-        signs, {spread_pixels(tile_) - last_offset, last_offset + 1, lanes_}, {lanes_, lanes_, 1});
+        signs, {spread_pixels(tile_) - last_offset, last_offset + 1, width}, {lanes_, lanes_, 1});
     for (int64_t layer = 0; layer < layers_; ++layer) {
       const int64_t first = layer * max_depthwise_taps;
       const int64_t chunk = std::min<int64_t>(taps - first, max_depthwise_taps);
       const uint32_t* weights = filters_.weights.get() + bundle * taps + first;
+      std::array<uint32_t, max_depthwise_taps> repeated;  // NOLINT(*-member-init): written first.
+      if (group_ > 1) {
+        const uint32_t copies = UINT32_MAX / low_bits(lanes_);
+        std::transform(weights, weights + chunk, repeated.begin(),
+                       [copies](uint32_t word) { return word * copies; });
+        weights = repeated.data();
+      }
       call.run(
           kernels::binary_conv_depthwise, runtime::ShapeClass::general, pixels,
           View<const int32_t, 1>(offsets_.data() + first, {chunk}),
           View<const int32_t, 1>(origins_.data(), {windows}),
           View<const uint8_t, 2>(reinterpret_cast<const uint8_t*>(weights), {chunk, word_bytes}),
-          View<uint16_t, 2>(&counts(layer, 0, 0), {windows, lanes_}, {word_bits, 1}));
+          View<uint16_t, 2>(&counts(layer, 0, 0), {windows, width}));
+    }
+  }
+
+  /// Drops the counts that each row's last group has past its end.
+  void close_gaps(const Box& tile, const View<uint16_t, 3>& counts) const {
+    const int64_t counted = round_up(tile.x, group_);
+    for (int64_t layer = 0; layer < layers_ && counted > tile.x; ++layer) {
+      for (int64_t row = 1; row < tile.n * tile.y; ++row) {
+        std::memmove(&counts(layer, row * tile.x, 0), &counts(layer, row * counted, 0),
+                     tile.x * lanes_ * sizeof(uint16_t));
+      }
     }
   }
 
@@ -271,6 +308,7 @@ class DepthwiseConvolution {
   Box all_;
   Size2d pool_;
   int64_t cells_;
+  int64_t group_;  ///< The windows that are counted as one.
   int64_t lanes_;  ///< The bytes of a spread pixel.
   int64_t layers_;
   Box tile_;

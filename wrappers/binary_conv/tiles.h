@@ -35,6 +35,7 @@ class TiledConvolution {
         pitch_(filters.patch_pitch()),
         chunks_(ceil_div(words_, max_counted_words)),
         layers_(chunks_ * filters.copies),
+        columns_(counted_columns(context)),
         call_(context, estimated_nanoseconds(context.isa())) {
     choose_tiles(in_order);
   }
@@ -54,6 +55,16 @@ class TiledConvolution {
     const double products = patches / (isa == Isa::baseline ? 8 : 32);
     return static_cast<double>(filters_.weight_words) * (products + 1.0 / 12) +
            patches * static_cast<double>(filters_.bundles * (filters_.panels() + 2));
+  }
+
+  [[nodiscard]] int64_t counted_columns(const Context& context) const {
+    // With AVX2 or more, a whole panel is counted about as fast as two narrow parts of it.
+    const bool wide_vectors = context.isa() == Isa::avx2 || context.isa() == Isa::avx512;
+    const int64_t filled = round_up(filters_.bundle_outputs, narrow_filters);
+    // A custom kernel for whole panels must serve every layer.
+    const bool narrow =
+        filled < (wide_vectors ? 2 * narrow_filters : panel_filters) && context.kernel() == nullptr;
+    return narrow ? filled : panel_filters;
   }
 
   /// The counting kernel may write a spare row after an odd number.
@@ -145,26 +156,24 @@ class TiledConvolution {
     const int64_t rows = counts.extent(0), words = packed_words(depth);
     constexpr int64_t panel_bytes = int64_t{panel_filters} * word_bytes;
     const int64_t panels = counts.extent(1) / panel_filters;
-    // With AVX2 or more, a whole panel is counted about as fast as two narrow parts of it.
-    const bool wide_vectors = call.isa() == Isa::avx2 || call.isa() == Isa::avx512;
-    const int64_t filled = round_up(filters_.bundle_outputs, narrow_filters);
-    const bool narrow = wide_vectors ? filled == narrow_filters : filled < panel_filters;
-    call.run(narrow ? kernels::binary_conv_narrow_counts : kernels::binary_conv_counts,
-             rows > 1 ? ShapeClass::general : ShapeClass::few_rows,
-             View<const uint8_t, 2>(reinterpret_cast<const uint8_t*>(patches),
-                                    {rows, words * word_bytes}, {pitch_ * word_bytes, 1}),
-             View<const uint8_t, 3>(reinterpret_cast<const uint8_t*>(weights),
-                                    {panels, words, panel_bytes},
-                                    {words_ * panel_bytes, panel_bytes, 1}),
-             static_cast<int32_t>(depth),
-             View<uint16_t, 3>(counts.data(), {rows, panels, narrow ? filled : panel_filters},
-                               {counts.stride(0), panel_filters, 1}));
+    call.run(
+        columns_ < panel_filters ? kernels::binary_conv_narrow_counts : kernels::binary_conv_counts,
+        rows > 1 ? ShapeClass::general : ShapeClass::few_rows,
+        View<const uint8_t, 2>(reinterpret_cast<const uint8_t*>(patches),
+                               {rows, words * word_bytes}, {pitch_ * word_bytes, 1}),
+        View<const uint8_t, 3>(reinterpret_cast<const uint8_t*>(weights),
+                               {panels, words, panel_bytes},
+                               {words_ * panel_bytes, panel_bytes, 1}),
+        static_cast<int32_t>(depth),
+        View<uint16_t, 3>(counts.data(), {rows, panels, columns_},
+                          {counts.stride(0), panel_filters, 1}));
   }
 
   const BitImages& x_;
   const FilterLayout& filters_;
   Size2d size_, pool_;
   int64_t cells_, pixels_, words_, pitch_, chunks_, layers_;
+  int64_t columns_;  ///< Those of each panel that are counted.
   runtime::Call call_;
   int64_t tiles_ = 0, tile_pixels_ = 0, block_panels_ = 0, blocks_ = 0;
   int64_t parts_ = 1;  ///< The tasks that share a tile, each with some of its blocks.

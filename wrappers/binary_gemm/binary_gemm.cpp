@@ -52,13 +52,6 @@ ShapeClass panel_class(int64_t rows, int64_t columns, int64_t words) {
                                                                         : ShapeClass::few_rows;
 }
 
-/// Whether a transposed B is read as it lies, since a copy in panels would not be repaid.
-bool reads_in_rows(int64_t rows, int64_t columns, int64_t words) {
-  constexpr int64_t few_results = 64;
-  return words >= max_step_words &&
-         (rows <= few_rows || rows * columns <= few_results || prefers_rows(columns, words));
-}
-
 /// The kernels read words as bytes.
 template <int Rank>
 View<const uint8_t, Rank> as_bytes(const View<const uint32_t, Rank>& words) {
@@ -140,12 +133,16 @@ struct Product {
         return Words(zeros.data(), {count, max_step_words}, {0, 1});
       };
       with_rows(call, unread(rows), unread(columns), launch);
-    } else if (b.packed() == nullptr && b.is_transposed() && reads_in_rows(rows, columns, words)) {
-      with_rows(call, a, b.words(), launch);
     } else if (prefers_rows(columns, words)) {
-      with_rows(call, a, PackedLayout::rows(PackedWeights(b, depth, context)), launch);
+      if (b.packed() == nullptr && b.is_transposed()) {
+        with_rows(call, a, b.words(), launch);
+      } else {
+        with_rows(call, a, PackedLayout::rows(PackedWeights(b, depth, context)), launch);
+      }
     } else if (b.packed() != nullptr) {
       with_panels(call, PackedLayout::panels(*b.packed()), 0, columns, launch);
+    } else if (b.is_transposed() && rows <= few_rows && words >= max_step_words) {
+      with_rows(call, a, b.words(), launch);
     } else {
       // With few rows, each weight is read too seldom to repay a copy. Whole panels of a plain B
       // can be read in place, if it has no more rows than the CPU can prefetch streams.

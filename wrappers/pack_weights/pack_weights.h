@@ -19,10 +19,9 @@ constexpr int64_t panel_count(int64_t columns) {
   return (columns + panel_columns - 1) / panel_columns;
 }
 
-/// So few columns would leave a tile mostly empty, and are better read as [N, L] rows. Each product
-/// of two rows ends in a sum across lanes, so short columns must be fewer still.
+/// So few columns would leave a panel mostly empty, and are better read as [N, L] rows.
 constexpr bool prefers_rows(int64_t columns, int64_t words) {
-  return words >= max_step_words && columns <= (words < 16 ? 6 : 8);
+  return words >= max_step_words && columns <= 8;
 }
 
 struct AlignedDelete {
