@@ -30,6 +30,18 @@ struct SignRule {
     return Halide::select(zero_is_positive, encode(zero_or_above), encode(above_zero));
   }
 
+  /// A 64-bit pattern as a 32-bit one, to which the narrowed() rule gives the same sign. Its lower
+  /// half matters only in whether it is 0.
+  static Halide::Expr narrow(const Halide::Expr& pattern) {
+    using namespace Halide;
+    const Type half = pattern.type().with_bits(32);
+    return cast(half, pattern >> 32) | cast(half, cast(half, pattern) != 0);
+  }
+
+  [[nodiscard]] SignRule narrowed() const {
+    return {narrow(largest_positive), narrow(negative_zero), zero_is_positive};
+  }
+
   /// The test for one pattern, zero-extended to the type of the rule, with no choice of code. The
   /// pattern 1 is above zero in every type.
   [[nodiscard]] Halide::Expr accepts(const Halide::Expr& v) const {
@@ -80,10 +92,11 @@ inline Halide::Expr without_spare_bits(const Halide::Expr& bits, int width,
   return bits & (Expr(UINT32_MAX >> (word_bits - width)) >> spare_bits);
 }
 
-/// Word `word` of the signs of x(0, row) to x(count - 1, row).
+/// Word `word` of the signs of x(0, row) to x(count - 1, row). If it `narrows`, 64-bit patterns are
+/// tested as 32-bit ones.
 inline Halide::Expr row_word(const Halide::Func& x, const Halide::Expr& count,
                              const Halide::Expr& word, const Halide::Expr& row,
-                             const SignRule& rule) {
+                             const SignRule& rule, bool narrows) {
   using namespace Halide;
   // A partial word reads the last 32 elements and shifts out those that the previous word holds.
   // A row below 32 elements repeats its first element in front.
@@ -93,8 +106,9 @@ inline Halide::Expr row_word(const Halide::Func& x, const Halide::Expr& count,
     const Expr position = select(count >= word_bits, first + i, max(first + i, 0));
     return x(unsafe_promise_clamped(position, 0, count - 1), row);
   });
-  const Expr signs = rule.apply(
-      [&](const auto& is_positive) { return reinterpret<uint32_t>(is_positive(elements)); });
+  const Expr signs = (narrows ? rule.narrowed() : rule).apply([&](const auto& is_positive) {
+    return reinterpret<uint32_t>(is_positive(narrows ? SignRule::narrow(elements) : elements));
+  });
   return signs >> cast<uint32_t>(overhang);
 }
 

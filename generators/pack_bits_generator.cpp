@@ -37,7 +37,10 @@ class PackBits : public Generator<PackBits> {
                         zero_is_positive};
     if (along == Along::rows) {
       const Var word{"word"}, row{"row"};
-      out(word, row) = row_word(x, x.width(), word, row, rule);
+      // SSE2 cannot compare 64-bit integers.
+      const bool narrows = x.type().bits() == 64 && get_target().arch == Target::X86 &&
+                           natural_vector_size<uint8_t>() == 16;
+      out(word, row) = row_word(x, x.width(), word, row, rule, narrows);
     } else {
       columns_ = column_words(x, x.height(), rule);
       out(columns_.n, columns_.word) = columns_.words(columns_.n, columns_.word);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "generators/pack_bits_layout.h"
 #include "schedules/pack_bits.h"
 
 namespace sylvite {
@@ -39,7 +40,7 @@ TaskLoops split_into_tasks(Func& out, int width, int area, int lanes, int bands 
 void take_whole_rows(Func& out, const Expr& condition, int area) {
   const TaskLoops loops;
   const Expr width = out.output_buffer().width();
-  for (int lanes = word_bits; lanes >= 4; lanes /= 2) {
+  for (int lanes = word_bits; lanes >= 2; lanes /= 2) {
     out.specialize(condition && width >= lanes)
         .vectorize(out.args()[0], lanes, TailStrategy::ShiftInwards)
         .split(out.args()[1], loops.task, loops.band, max(area / max(width, 1), 1),
@@ -91,24 +92,23 @@ void schedule_pack_columns_cpu(ColumnStages& s, Func out, const ImageParam& x,
 }
 
 void schedule_unpack_rows_cpu(RowSigns& s, Func out, const PackBitsParameters& parameters) {
-  // A ragged row is decoded in whole words and then copied, unless it is too long to mind a mask.
-  constexpr int longest_copied = 16384;
   const Expr width = out.output_buffer().width();
   const int task_bytes = parameters.task_bytes / word_bits * word_bits;
-  take_whole_rows(out, width % word_bits != 0 && width <= longest_copied, task_bytes);
+  take_whole_rows(out, width % word_bits != 0 && width <= longest_copied_row, task_bytes);
   const TaskLoops loops =
       split_into_tasks(out, task_bytes, task_bytes, word_bits, parameters.streams);
   s.signs.compute_at(out, loops.band)
       .store_in(MemoryType::Stack)
       .align_bounds(s.x, word_bits)
-      .bound_storage(s.x, longest_copied)
+      .bound_storage(s.x, longest_copied_row)
       .bound_storage(s.y, 1)
       .vectorize(s.x, word_bits, TailStrategy::RoundUp);
+  // LLVM sees that four scalar bytes are the word, but shifts a vector of them lane by lane.
   s.octets.compute_at(s.signs, s.x)
       .store_in(MemoryType::Register)
       .align_bounds(s.byte, word_bytes)
       .bound_extent(s.byte, word_bytes)
-      .vectorize(s.byte);
+      .unroll(s.byte);
 }
 
 void schedule_unpack_columns_cpu(Func out, const PackBitsParameters& parameters) {

@@ -46,7 +46,17 @@ TEST_P(PackBits, RowsMatchAtEveryLength) {
   for (int64_t count = 0; count <= 100; ++count) {
     check_shape({3, count}, -1);
   }
-  check_shape({2, 65'537}, 1);
+  for (const int64_t count : {511, 512, 513, 575, 65'537}) {
+    check_shape({2, count}, 1);
+  }
+}
+
+TEST_P(PackBits, ShortRowsWithNoGapsMatch) {
+  for (const Type type : cases::one_real_type_of_each_size) {
+    for (const Shape& shape : {Shape{32, 2}, {33, 3}, {40, 16}, {35, 31}, {2100, 2}}) {
+      EXPECT_TRUE(passes(PackBitsCase({shape, type, {}, Placement::at_end, random_()})));
+    }
+  }
 }
 
 TEST_P(PackBits, ColumnsMatchAroundEveryEdge) {
@@ -122,6 +132,7 @@ TEST_P(PackBits, SubnormalsKeepTheirSignUnderFlushToZero) {
 #endif
 
 TEST_P(PackBits, LargeArraysMatchOnSeveralThreads) {
+  EXPECT_TRUE(passes(PackBitsCase({{100'001, 7}, type_of<float>, {}, Placement::at_end}), 3));
   check_shape({2001, 1301}, 0, /*threads=*/3);
   check_shape({2001, 1301}, 1, /*threads=*/3);
   check_shape({4100, 50}, 0);

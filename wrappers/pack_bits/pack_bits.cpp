@@ -1,13 +1,17 @@
 #include "sylvite/pack_bits.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
 
+#include "generators/bit_layout.h"
+#include "generators/pack_bits_layout.h"
 #include "kernel_table.h"
 #include "runtime/call.h"
 #include "wrappers/checks.h"
 #include "wrappers/pack_bits/pack_bits.h"
+#include "wrappers/rounding.h"
 
 namespace sylvite {
 namespace {
@@ -96,6 +100,40 @@ class Matrices {
   bool along_rows_;
 };
 
+/// Calls `encode(values, words, call)` on parts of a matrix that is packed along its rows. A row
+/// below one word would be read an element at a time. So one that others follow without a gap is
+/// encoded together with them, and their bits are cleared while its word is in the cache.
+template <class Pattern, class Encode>
+void encode_rows(Call& call, const View<const Pattern, 2>& values, const View<uint32_t, 2>& words,
+                 const Encode& encode) {
+  const int64_t length = values.extent(1);
+  if (length >= word_bits || values.extent(0) < word_bits || values.stride(0) != length) {
+    return encode(values, words, call);
+  }
+  constexpr int64_t part_rows = 2048;
+  const int64_t last_rows = (word_bits - 1) / length, rows = values.extent(0) - last_rows;
+  const View<const Pattern, 2> lengthened(values.data(), {rows, word_bits}, values.strides());
+  call.for_each_task(ceil_div(rows, part_rows), [&](int64_t part, Call& inner) {
+    const int64_t first = part * part_rows, count = std::min(part_rows, rows - first);
+    const View<uint32_t, 2> encoded = words.slice(0, first, count);
+    encode(lengthened.slice(0, first, count), encoded, inner);
+    for (int64_t row = 0; row < count; ++row) {
+      encoded(row, 0) &= (1U << length) - 1;
+    }
+  });
+  encode(values.slice(0, rows, last_rows), words.slice(0, rows, last_rows), call);
+}
+
+void decode_rows(Call& call, const View<const uint32_t, 2>& words, const View<int8_t, 2>& values) {
+  const int64_t length = values.extent(1), whole_words = length / word_bits;
+  const int64_t rest = length > longest_copied_row ? length % word_bits : 0;
+  call.run(kernels::unpack_rows, ShapeClass::general, words, values.slice(1, 0, length - rest));
+  if (rest > 0) {
+    call.run(kernels::unpack_rows, ShapeClass::general, words.slice(1, whole_words, 1),
+             values.slice(1, length - rest, rest));
+  }
+}
+
 SignPatterns sign_patterns(const Checks& checks, Type type) {
   if (type == type_of<Float16>) {
     return {0x7C00, 0x8000};
@@ -159,12 +197,15 @@ void pack_bits(const AnyConstView& x, const AnyView& out, const PackOptions& opt
   }
   const Matrices matrices(x, out, axis);
   const auto pack = [&]<class Pattern>(Pattern /*type*/, auto rows, auto columns) {
+    const auto encode = [&](const auto& values, const auto& words, Call& inner) {
+      inner.run(matrices.along_rows() ? rows : columns, ShapeClass::general, values,
+                patterns.largest_positive, patterns.negative_zero, options.zero_is_positive, words);
+    };
     matrices.for_each(call, static_cast<const Pattern*>(x.data()),
                       static_cast<uint32_t*>(out.data()),
                       [&](const auto& values, const auto& words, Call& inner) {
-                        inner.run(matrices.along_rows() ? rows : columns, ShapeClass::general,
-                                  values, patterns.largest_positive, patterns.negative_zero,
-                                  options.zero_is_positive, words);
+                        matrices.along_rows() ? encode_rows(inner, values, words, encode)
+                                              : encode(values, words, inner);
                       });
   };
   switch (x.type().bytes) {
@@ -221,12 +262,13 @@ void unpack_bits(const AnyConstView& bits, const AnyView& out, int axis, const C
     }
   }
   const Matrices matrices(out, bits, axis);
-  matrices.for_each(
-      call, static_cast<int8_t*>(out.data()), static_cast<const uint32_t*>(bits.data()),
-      [&](const auto& values, const auto& words, Call& inner) {
-        inner.run(matrices.along_rows() ? kernels::unpack_rows : kernels::unpack_columns,
-                  ShapeClass::general, words, values);
-      });
+  matrices.for_each(call, static_cast<int8_t*>(out.data()),
+                    static_cast<const uint32_t*>(bits.data()),
+                    [&](const auto& values, const auto& words, Call& inner) {
+                      matrices.along_rows()
+                          ? decode_rows(inner, words, values)
+                          : inner.run(kernels::unpack_columns, ShapeClass::general, words, values);
+                    });
 }
 
 }  // namespace sylvite
