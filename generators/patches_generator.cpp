@@ -6,6 +6,7 @@
 #include "generators/patches.h"
 #include "generators/patches_layout.h"
 #include "schedules/patches.h"
+#include "schedules/runs.h"
 
 namespace sylvite {
 namespace {
@@ -22,7 +23,7 @@ void same_extents(const OutputImageParam& like, OutputImageParam buffer) {
 /// their length is a power of two, and are then written in the order of the dimensions.
 class GatherPatches : public Generator<GatherPatches> {
  public:
-  GatherParameters parameters;
+  RunParameters parameters;
 
   Input<Buffer<uint8_t, block_rank>> windows{"windows"};
   Output<Buffer<uint8_t, block_rank>> out{"out"};
@@ -33,7 +34,7 @@ class GatherPatches : public Generator<GatherPatches> {
     define_gather(out, windows);
   }
 
-  void schedule() { schedule_gather_cpu(out, parameters, get_target()); }
+  void schedule() { schedule_runs_cpu(out, parameters, get_target()); }
 };
 
 /// Adds one block to a tile of sums. Its runs may overlap, except along dimension 1, and each sum

@@ -4,10 +4,13 @@
 #include <Halide.h>
 
 #include <cstdint>
+#include <vector>
 
 #include "generators/common.h"
 #include "generators/reorder.h"
+#include "generators/reorder_lists.h"
 #include "schedules/reorder.h"
+#include "schedules/runs.h"
 
 namespace sylvite {
 namespace {
@@ -56,9 +59,31 @@ class Transpose : public Generator<Transpose> {
   }
 };
 
+class TransposeListed : public Generator<TransposeListed> {
+ public:
+  Input<Buffer<void, 2>> in{"in"};  // in.type names the unsigned type of the elements' size.
+  Input<Buffer<int32_t, 2>> offsets{"offsets"};
+  Input<int32_t> width{"width"}, height{"height"}, count{"count"};
+  Output<Buffer<void, 2>> out{"out"};
+
+  void generate() {
+    start_at_zero(in, offsets, out);
+    in.dim(1).set_stride(1);
+    out.dim(1).set_stride(1);
+    offsets.dim(1).set_stride(max_listed);
+    stages_ = define_listed_transposition(in, out, {offsets, width, height, count},
+                                          listed_tiles(in.type(), get_target()));
+  }
+
+  void schedule() { schedule_listed_cpu(get_pipeline(), stages_); }
+
+ private:
+  std::vector<ListedStages> stages_;
+};
+
 class CopyRuns : public Generator<CopyRuns> {
  public:
-  CopyRunsParameters parameters;
+  RunParameters parameters{/*usually_unrolled=*/4};
 
   Input<Buffer<uint8_t, 4>> in{"in"};
   Output<Buffer<uint8_t, 4>> out{"out"};
@@ -68,14 +93,14 @@ class CopyRuns : public Generator<CopyRuns> {
     start_at_zero(in, out);
   }
 
-  void schedule() { schedule_copy_runs_cpu(out, parameters, get_target()); }
+  void schedule() { schedule_runs_cpu(out, parameters, get_target()); }
 };
 
 /// As CopyRuns, for runs of 1, 2, 3, 4 or 8 bytes that are side by side along x in the output and
 /// along y in the input. With AVX2, the output bypasses the caches, except for runs of 3.
 class TransposeRuns : public Generator<TransposeRuns> {
  public:
-  CopyRunsParameters parameters;
+  RunParameters parameters;
 
   Input<Buffer<uint8_t, 4>> in{"in"};
   Output<Buffer<uint8_t, 4>> out{"out"};
@@ -87,7 +112,7 @@ class TransposeRuns : public Generator<TransposeRuns> {
 
   void schedule() {
     if (!has_avx2(get_target())) {
-      schedule_copy_runs_cpu(out, parameters, get_target());
+      schedule_runs_cpu(out, parameters, get_target());
     }
   }
 };
@@ -96,5 +121,6 @@ class TransposeRuns : public Generator<TransposeRuns> {
 }  // namespace sylvite
 
 HALIDE_REGISTER_GENERATOR(sylvite::Transpose, transpose)
+HALIDE_REGISTER_GENERATOR(sylvite::TransposeListed, transpose_listed)
 HALIDE_REGISTER_GENERATOR(sylvite::CopyRuns, copy_runs)
 HALIDE_REGISTER_GENERATOR(sylvite::TransposeRuns, transpose_runs)

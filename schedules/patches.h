@@ -7,13 +7,6 @@
 
 namespace sylvite {
 
-struct GatherParameters {
-  /// The vectors of one step along a long run.
-  Tunable<int> step_vectors{"step_vectors", 2, {1, 2, 4}};
-  /// How many runs of at most a vector are copied in one step.
-  Tunable<int> unrolled_runs{"unrolled_runs", 1, {1, 2, 4}};
-};
-
 struct ScatterParameters {
   /// A ragged run of this many vectors is added from end to end, and shorter ones a column at a
   /// time.
@@ -21,9 +14,6 @@ struct ScatterParameters {
   /// How many runs of a column are added in one step.
   Tunable<int> unrolled_runs{"unrolled_runs", 1, {1, 2, 4}};
 };
-
-void schedule_gather_cpu(Halide::Func out, const GatherParameters& parameters,
-                         const Halide::Target& target);
 
 void schedule_scatter_cpu(Halide::Func sums, const Halide::Expr& lengthened,
                           const ScatterParameters& parameters, const Halide::Target& target);

@@ -2,6 +2,9 @@
 
 #include <Halide.h>
 
+#include <vector>
+
+#include "generators/reorder_lists.h"
 #include "schedules/tunable.h"
 
 namespace sylvite {
@@ -16,11 +19,6 @@ struct TransposeParameters {
   /// Scales the strips that the wrapper asks for.
   Tunable<int> strip_percent{"strip_percent", 100, {25, 50, 100, 200, 400}, {1, 1600}};
   /// For pixels of a few channels: the vectors of each channel in one step.
-  Tunable<int> step_vectors{"step_vectors", 1, {1, 2, 4}};
-};
-
-struct CopyRunsParameters {
-  /// The vectors of one step along a long run.
   Tunable<int> step_vectors{"step_vectors", 1, {1, 2, 4}};
 };
 
@@ -46,7 +44,9 @@ void schedule_to_pixels_cpu(const Halide::Pipeline& pipeline, const TransposePar
 void schedule_to_planes_cpu(const Halide::Pipeline& pipeline, Halide::ImageParam in,
                             const TransposeParameters& parameters, const Halide::Target& target);
 
-void schedule_copy_runs_cpu(Halide::Func out, const CopyRunsParameters& parameters,
-                            const Halide::Target& target);
+/// The tiles of a listed transposition, from the fastest down to one element.
+std::vector<Tile> listed_tiles(const Halide::Type& type, const Halide::Target& target);
+
+void schedule_listed_cpu(const Halide::Pipeline& pipeline, const std::vector<ListedStages>& stages);
 
 }  // namespace sylvite

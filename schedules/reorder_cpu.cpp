@@ -14,21 +14,20 @@ using namespace Halide;
 
 namespace {
 
-/// A tile of the output. Each of its rows is one or a few vectors, and each row of the input one
-/// load.
-struct Tile {
+/// Each row of such a tile is one or a few vectors, and each row of the input one load.
+struct TileChoice {
   int width, height;
   int least_across = 1;  ///< It is used where a row of the output holds this many.
 };
 
 /// From the fastest down to one that fits the smallest matrix.
-std::vector<Tile> tiles_for(const Type& type, const TransposeParameters& parameters,
-                            const Target& target) {
+std::vector<TileChoice> tiles_for(const Type& type, const TransposeParameters& parameters,
+                                  const Target& target) {
   const int side = shuffle_group_bytes / type.bytes();
   const int line = line_bytes / type.bytes(), chosen = parameters.tile_bytes / type.bytes();
   const int natural = target.natural_vector_size(type);
   const int lanes = chosen > 0 ? std::min(chosen, natural) : natural;
-  std::vector<Tile> tiles;
+  std::vector<TileChoice> tiles;
   // A whole cache line of each row, where the registers allow it and the overlap is small. An input
   // that is being followed may have all its rows in one set of the cache, which holds eight.
   if (chosen == 0 && lanes < line && line <= (parameters.along_input ? 8 : 16)) {
@@ -81,7 +80,7 @@ void schedule_transpose_cpu(const Pipeline& pipeline, ImageParam in, const Expr&
   const Var x = out.args()[0], y = out.args()[1];
   const Var xi{"xi"}, yi{"yi"}, strip{"strip"};
   const Var across = parameters.along_input ? y : x, down = parameters.along_input ? x : y;
-  for (const Tile& tile : tiles_for(out.type(), parameters, target)) {
+  for (const TileChoice& tile : tiles_for(out.type(), parameters, target)) {
     const int tile_bytes = (parameters.along_input ? tile.height : tile.width) * out.type().bytes();
     const Expr strip_tiles = max(strip_bytes * parameters.strip_percent / 100 / tile_bytes, 1);
     out.specialize(out.output_buffer().width() >= tile.width * tile.least_across &&
@@ -131,30 +130,38 @@ void schedule_to_planes_cpu(const Pipeline& pipeline, ImageParam in,
   }
 }
 
-void schedule_copy_runs_cpu(Func out, const CopyRunsParameters& parameters, const Target& target) {
-  const Var byte = out.args()[0];
-  const Expr run = out.output_buffer().width();
-  const int widest = target.natural_vector_size<uint8_t>();
-  out.never_partition_all();
-  for (int vectors = parameters.step_vectors; vectors >= 1; vectors /= 2) {
-    out.specialize(run > 2 * vectors * widest)
-        .vectorize(byte, vectors * widest, TailStrategy::ShiftInwards);
+std::vector<Tile> listed_tiles(const Type& type, const Target& target) {
+  const int side = shuffle_group_bytes / type.bytes();
+  std::vector<Tile> tiles;
+  // Two groups of bytes side by side would need twice the registers that AVX2 has.
+  if (target.natural_vector_size(type) > side && type.bytes() > 1) {
+    tiles.push_back({2 * side, side});
   }
-  const auto one_move = [&](int lanes) {
-    const Var x = out.args()[1];
-    Stage stage = out.specialize(run == lanes).vectorize(byte, lanes, TailStrategy::GuardWithIf);
-    stage.specialize(out.output_buffer().height() >= 16)
-        .unroll(x, 4, TailStrategy::GuardWithIf)
-        .partition(x, Partition::Auto);
-  };
-  // A shorter run is one move, or two that overlap, with no loop.
-  for (int lanes = widest; lanes > 1; lanes /= 2) {
-    out.specialize(run > lanes && run <= 2 * lanes)
-        .vectorize(byte, lanes, TailStrategy::ShiftInwards)
-        .unroll(byte, 2, TailStrategy::GuardWithIf);
-    one_move(lanes);
+  for (int width = side; width >= std::min(side, min_transpose_side); width /= 2) {
+    tiles.push_back({width, width});
   }
-  one_move(1);
+  if (side > 2) {
+    tiles.insert(tiles.end(), {{thin_tile_length, 2}, {2, thin_tile_length}});
+  }
+  tiles.insert(tiles.end(), {{min_transpose_side, 1}, {1, 1}});
+  return tiles;
+}
+
+void schedule_listed_cpu(const Pipeline& pipeline, const std::vector<ListedStages>& stages) {
+  Func out = pipeline.outputs()[0];
+  for (int update = 0; update < std::ssize(stages); ++update) {
+    auto [rows, stores] = stages[update];
+    out.update(update)
+        .allow_race_conditions()
+        .vectorize(stores[0])
+        .unroll(stores[1])
+        .never_partition_all();
+    rows.compute_at(out, stores[2])
+        .store_in(MemoryType::Register)
+        .vectorize(rows.args()[0])
+        .unroll(rows.args()[1]);
+  }
+  LaneShuffles::add_to(pipeline);
 }
 
 }  // namespace sylvite

@@ -7,13 +7,11 @@
 #include <complex>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 #include <limits>
-#include <nlohmann/json.hpp>
 #include <numeric>
-#include <tuple>
 #include <vector>
 
+#include "tests/support/patch_arrays.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {
@@ -25,26 +23,9 @@ using cases::PatchSpec;
 using cases::Placement;
 using cases::summable_types;
 using cases::UnfoldCase;
-using nlohmann::json;
 using testing::ElementsAre;
 
-using Complex64 = std::complex<float>;
-using Complex128 = std::complex<double>;
-
-template <class T>
-struct Array {
-  explicit Array(const Shape& extents, std::vector<T> elements = {})
-      : shape(extents), values(std::move(elements)) {
-    values.resize(std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies()));
-  }
-
-  AnyView view() { return {values.data(), type_of<T>, shape, dense_strides(shape)}; }
-
-  Shape shape;
-  std::vector<T> values;
-};
-
-class Patches : public OnEveryPath {
+class Patches : public OnPatchArrays {
  protected:
   /// Both directions, with a random placement and reduction.
   void check(PatchSpec spec, int threads = 1) {
@@ -60,28 +41,6 @@ class Patches : public OnEveryPath {
     for (const PatchForm form : cases::all_patch_forms) {
       check({image, window, form, type}, threads);
     }
-  }
-
-  template <class T>
-  static Array<T> unfolded(Array<T> x, const Window& window, const UnfoldOptions& options = {}) {
-    Array<T> out(unfold_shape(x.shape, window, options.layout));
-    unfold(x.view(), out.view(), window, options, context());
-    return out;
-  }
-
-  template <class T>
-  static Array<T> unwrapped(Array<T> x, const Window& window, bool is_column = true) {
-    Array<T> out(unwrap_shape(x.shape, window, is_column));
-    unwrap(x.view(), out.view(), window, {.is_column = is_column}, context());
-    return out;
-  }
-
-  template <class T>
-  static Array<T> folded(Array<T> columns, Size2d size, const Window& window,
-                         Reduce reduce = Reduce::sum) {
-    Array<T> out(fold_shape(columns.shape, size, window));
-    fold(columns.view(), out.view(), window, {.reduce = reduce}, context());
-    return out;
   }
 
   /// The result for a cell on which all these values fall, in this order.
@@ -136,6 +95,9 @@ TEST_P(Patches, MatchAtEveryLengthOfRun) {
                                    .type = type_of<uint8_t>,
                                    .placement = cases::all_placements[width % 4]})));
   }
+  for (const int64_t width : {511, 512, 2048, 2049}) {
+    check({.image = {1, 1, 2, width + 1}, .window = {.size = {1, 2}}, .type = type_of<uint8_t>});
+  }
   for (const int64_t width : {1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65}) {
     for (const Type type : {type_of<float>, type_of<double>, type_of<int8_t>, type_of<int16_t>,
                             type_of<int32_t>, type_of<int64_t>}) {
@@ -167,6 +129,21 @@ TEST_P(Patches, MatchWhereShortRunsAreLengthened) {
     }
   }
   check_forms({2, 5, 7, 7}, {.size = 3, .padding = 1});
+}
+
+TEST_P(Patches, MatchWhereRowsAreSplitAsTheyAreStaged) {
+  for (const int64_t stride : {2, 3, 5}) {
+    for (const int64_t padding : {0, 1, 3}) {
+      check({.image = {2, 1, 20, 17 * stride + padding % 2},
+             .window = {.size = {1, 3}, .stride = {1, stride}, .padding = {1, padding}},
+             .type = padding == 1 ? type_of<uint8_t> : type_of<float>});
+    }
+  }
+  // The last tile has fewer planes, so its phases lie closer together.
+  check({{1, 7, 20, 36},
+         {.size = 2, .stride = 2, .padding = 1},
+         PatchForm::nchw,
+         type_of<Complex128>});
 }
 
 TEST_P(Patches, MatchWherePlanesAreAddedSideBySide) {
@@ -224,6 +201,8 @@ TEST_P(Patches, LargeImagesMatchOnSeveralThreads) {
     check(cases::random_patch_spec(random_, 200, 4), /*threads=*/3);
   }
   check_forms({2, 24, 28, 28}, {.size = 3, .padding = 1}, type_of<float>, /*threads=*/3);
+  check_forms({3, 40, 150, 9}, {.size = 4, .stride = 2, .padding = 1}, type_of<float>,
+              /*threads=*/3);
   check_forms({1, 2, 100, 100}, {.size = 7, .stride = 2, .padding = 3}, type_of<float>,
               /*threads=*/3);
   check_forms({1, 1, 1, 50'000}, {.size = {1, 1024}, .stride = {1, 256}}, type_of<float>,
@@ -311,93 +290,6 @@ TEST_P(Patches, ConvertTheFillValue) {
   EXPECT_EQ(filled<uint8_t>(128.0), 128);
   EXPECT_EQ(filled<int64_t>(INT64_MIN + 1), INT64_MIN + 1);
   EXPECT_EQ(filled<uint64_t>(UINT64_MAX), UINT64_MAX);
-}
-
-/// A tensor of the test vectors, all of which hold whole numbers.
-Array<int> tensor(const json& vector, const char* name) {
-  return Array<int>(Shape(vector.at(name).at("shape").get<std::vector<int64_t>>()),
-                    vector.at(name).at("data").get<std::vector<int>>());
-}
-
-/// Calls `check(vector, window)` on each case in a file.
-void for_each_vector(const std::filesystem::path& path,
-                     const std::function<void(const json&, const Window&)>& check) {
-  const json vectors = json::parse(std::ifstream(path));
-  ASSERT_FALSE(vectors.empty());
-  for (const json& vector : vectors) {
-    SCOPED_TRACE(vector.at("name").get<std::string>());
-    const auto pair = [&](const char* key) {
-      const json values = vector.value(key, json{1, 1});
-      return Size2d(values[0], values[1]);
-    };
-    const json& pads = vector.at("pads");
-    check(vector, {pair("kernel"), pair("stride"), pair("dilation"),
-                   Padding(pads[0], pads[1], pads[2], pads[3])});
-  }
-}
-
-/// Whether `operation` turns `input` into `expected`, with both converted to each type in turn.
-template <class Operation>
-void expect_in_every_type(const Array<int>& input, const Array<int>& expected,
-                          const Operation& operation) {
-  const auto expect = [&]<class T>(T /*type*/) {
-    const auto converted = [](const Array<int>& array) {
-      return Array<T>(array.shape, {array.values.begin(), array.values.end()});
-    };
-    const Array<T> actual = operation(converted(input));
-    EXPECT_EQ(actual.shape, expected.shape);
-    EXPECT_EQ(actual.values, converted(expected).values) << to_string(type_of<T>);
-  };
-  std::apply([&](auto... zero) { (expect(zero), ...); },
-             std::tuple<int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, int64_t, uint64_t,
-                        float, double, Complex64, Complex128>());
-}
-
-TEST_P(Patches, AgreeWithTheLargeSetFromArrayFire) {
-  const auto path = outside_data("vectors/arrayfire_unwrap.json");
-  SYLVITE_REQUIRE_FILE(path);
-  for_each_vector(path, [&](const json& vector, const Window& window) {
-    const Array<int> x = tensor(vector, "x"), columns = tensor(vector, "y");
-    expect_in_every_type(x, columns, [&](const auto& image) { return unwrapped(image, window); });
-
-    const int64_t windows = columns.shape[2], taps = columns.shape[3];
-    Array<int> rows({x.shape[0], x.shape[1], taps, windows});
-    for (int64_t i = 0; i < std::ssize(rows.values); ++i) {
-      const int64_t within = i % (taps * windows);
-      rows.values[i - within + within % taps * windows + within / taps] = columns.values[i];
-    }
-    expect_in_every_type(
-        x, rows, [&](const auto& image) { return unwrapped(image, window, /*is_column=*/false); });
-  });
-}
-
-TEST_P(Patches, AgreeWithPyTorch) {
-  const auto path = outside_data("vectors/torch_unfold_fold.json");
-  SYLVITE_REQUIRE_FILE(path);
-  for_each_vector(path, [&](const json& vector, const Window& window) {
-    const Array<int> x = tensor(vector, "x");
-    expect_in_every_type(x, tensor(vector, "unfolded"),
-                         [&](const auto& image) { return unfolded(image, window); });
-    expect_in_every_type(
-        tensor(vector, "columns"), tensor(vector, "folded"),
-        [&](const auto& columns) { return folded(columns, {x.shape[2], x.shape[3]}, window); });
-  });
-}
-
-TEST_P(Patches, AgreeWithOnnxCol2Im) {
-  const auto path = outside_data("vectors/onnx_node.json");
-  SYLVITE_REQUIRE_FILE(path);
-  int compared = 0;
-  for_each_vector(path, [&](const json& vector, const Window& window) {
-    if (vector.at("op") == "Col2Im") {
-      const Array<int> y = tensor(vector, "y");
-      expect_in_every_type(tensor(vector, "x"), y, [&](const auto& columns) {
-        return folded(columns, {y.shape[2], y.shape[3]}, window);
-      });
-      ++compared;
-    }
-  });
-  EXPECT_GT(compared, 0);
 }
 
 TEST_P(Patches, LargeStridesReachPastTwoToThe32Elements) {

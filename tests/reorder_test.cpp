@@ -168,6 +168,26 @@ TEST_P(Reorder, TakesAnyPermutationOfAnyStrides) {
   }
 }
 
+TEST_P(Reorder, ShortAxesMatchAroundEveryTile) {
+  // Neither side of these matrices has an axis that continues it.
+  for (const int64_t rows : {2, 3, 5, 8, 15}) {
+    for (const int64_t columns : {2, 3, 4, 9, 15}) {
+      check_sizes({.shape = {3, 5, rows, columns},
+                   .axes = {1, 0, 3, 2},
+                   .in_placement = any_placement(),
+                   .out_placement = any_placement()});
+    }
+  }
+  // Sides and a batch of several axes, and ones that are longer than a list.
+  for (const auto& [shape, axes] : {std::array<Shape, 2>{{{7, 3, 11, 2}, {3, 2, 1, 0}}},
+                                    {{{131, 2, 3, 3}, {3, 2, 0, 1}}},
+                                    {{{2, 3, 87, 3}, {3, 2, 1, 0}}},
+                                    {{{29, 10, 2, 3}, {1, 0, 3, 2}}},
+                                    {{{2, 3, 2, 3, 2, 3, 2, 3}, {7, 1, 5, 3, 0, 2, 6, 4}}}}) {
+    check_sizes({.shape = shape, .axes = axes, .in_placement = Placement::at_end});
+  }
+}
+
 TEST_P(Reorder, LayoutsRoundTrip) {
   for (const auto& [source, target] :
        {std::array{"NCHW", "NHWC"}, {"OIHW", "HWIO"}, {"NCHW", "CHWN"}, {"goiI", "Iogi"}}) {
@@ -212,6 +232,8 @@ TEST_P(Reorder, LargeArraysMatchOnSeveralThreads) {
                                   {{450, 451, 3}, {1, 0, 2}},
                                   {{3, 200'001}, {0, 1}},
                                   {{1024, 512}, {1, 0}},
+                                  {{201, 3, 400, 3}, {3, 2, 0, 1}},
+                                  {{300, 270, 2, 3}, {1, 0, 3, 2}},
                                   {{4096, 301}, {1, 0}, type_of<int8_t>},
                                   {{301, 4096}, {1, 0}, type_of<int8_t>},
                                   {{300, 301, 3, 3}, {2, 3, 1, 0}},

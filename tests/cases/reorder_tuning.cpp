@@ -48,6 +48,10 @@ TuningSuite suite_for(const TunedVariant& variant) {
     suite.held_out = both_ways("", {{89'401, 3}, {409'600, 3}, {65'536, 4}});
     suite.edges =
         both_ways("2x", {{16, 3}, {17, 2}, {33, 4}, {63, 3}, {129, 3}, {260, 2}, {257, 4}});
+  } else if (variant.has("listed")) {
+    suite.search = {"7x11x247x2,axes=2031", "17x37x83x3,axes=3210"};
+    suite.held_out = {"31x44x35x3,axes=3120"};
+    suite.edges = {"7x3x11x2,axes=3210", "3x5x15x9,axes=1032", "131x2x3x3,axes=3201"};
   } else if (variant.has("copy_strided")) {
     add_strided_copies(suite, variant.has("128") ? 16 : variant.sized_type().bytes);
   } else if (variant.has("transpose_runs")) {

@@ -2,46 +2,18 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstdint>
-#include <cstring>
 #include <functional>
 #include <numeric>
 #include <optional>
-#include <span>
 
 #include "runtime/call.h"
 #include "wrappers/patches/geometry.h"
 #include "wrappers/patches/loops.h"
+#include "wrappers/patches/stage.h"
 
 namespace sylvite::patches {
-
-/// Copies of the fill value, side by side.
-class Filler {
- public:
-  explicit Filler(std::span<const uint8_t, 16> repeated_value) {
-    for (size_t i = 0; i < pattern_.size(); i += repeated_value.size()) {
-      std::memcpy(&pattern_[i], repeated_value.data(), repeated_value.size());
-    }
-  }
-
-  /// Fills what `loops` covers of b.
-  void fill(runtime::Call& call, const Loops& loops, uint8_t* b) const {
-    const int64_t whole = loops.run() / pattern_bytes, rest = loops.run() % pattern_bytes;
-    if (whole > 0) {
-      copy(call, loops.with_fixed_a({0, pattern_bytes}).add({whole, 0, pattern_bytes}),
-           pattern_.data(), b);
-    }
-    if (rest > 0) {
-      copy(call, loops.with_fixed_a({whole * pattern_bytes, rest}), pattern_.data(), b);
-    }
-  }
-
- private:
-  static constexpr int64_t pattern_bytes = 512;
-  alignas(line_bytes) std::array<uint8_t, pattern_bytes> pattern_;
-};
 
 /// Writes tiles of the patches. A tile is copied straight from the image, block by block, or else
 /// staged: first copied with its padding to scratch memory, where it is one block.
@@ -50,7 +22,7 @@ class Gather {
   enum Axis : uint8_t { images, planes, oy, ox, ky, kx, cell, rank };
 
   struct Job {
-    Geometry geometry;
+    const Geometry& geometry;
     Type type;
     const uint8_t* image;
     uint8_t* patches;
@@ -59,10 +31,14 @@ class Gather {
 
   static void run(runtime::Call& call, const Job& job) {
     const Geometry& g = job.geometry;
-    const std::optional<Tiling<rank>> staged = staged_tiling(g);
-    const int64_t bytes = staged ? staged_bytes(g, staged->tile()) : 0;
+    if (is_tiny(g) && !g.meets_padding()) {
+      return copy(call, nest(g, {g.y, g.y.whole()}, {g.x, g.x.whole()}), job.image, job.patches);
+    }
+    const Rows rows = rows_of(g);
+    const std::optional<Tiling<rank>> staged = staged_tiling(g, rows);
+    const int64_t bytes = staged ? staged_bytes(g, rows, staged->tile()) : 0;
     (staged ? *staged : direct_tiling(g)).for_each(call, [&](runtime::Call& inner) {
-      return Gather(inner, job, bytes);
+      return Gather(inner, job, rows, bytes);
     });
   }
 
@@ -77,8 +53,8 @@ class Gather {
     offset += g.x.crop_patches({tile[ox], tile[kx]});
     const uint8_t* image =
         job_.image + n * g.images.a_step + c * g.planes.a_step + tile[cell].first;
-    if (staged_bytes_ > 0) {
-      image = stage(g, image);
+    if (stage_) {
+      image = stage_->copy_tile(g, image);
     }
     write(g, image, job_.patches + offset);
   }
@@ -86,33 +62,53 @@ class Gather {
  private:
   using Extents = Tiling<rank>::Extents;
 
+  /// How a row of windows is written.
+  enum class Rows : uint8_t {
+    as_runs,
+    by_phases,   ///< As runs, from a staged tile that has a plane for each phase of the stride.
+    transposed,  ///< It is a matrix, of which the patches hold the transpose.
+  };
+
   /// Runs of this many bytes hide the cost of filling the padding beside them separately.
   static constexpr int64_t long_run = 256;
   /// A shorter run is one move if it may be lengthened to a power of two, and otherwise two.
-  static constexpr int64_t one_move = 32;
+  static constexpr int64_t one_move = Stage::spare_bytes;
   /// A staged tile must stay in the second cache. Smaller ones spend too long on their set-up.
-  static constexpr int64_t small_tile = 48 << 10, large_tile = 128 << 10;
+  static constexpr int64_t small_tile = 64 << 10, large_tile = 128 << 10;
 
-  Gather(runtime::Call& call, const Job& job, int64_t staged_bytes)
-      : call_(call),
-        job_(job),
-        staged_bytes_(round_up(staged_bytes, 64)),
-        scratch_(staged_bytes > 0 ? staged_bytes_ * (phases(job.geometry) > 1 ? 2 : 1) + one_move
-                                  : 0) {}
+  Gather(runtime::Call& call, const Job& job, Rows rows, int64_t staged_bytes)
+      : call_(call), job_(job), rows_(rows) {
+    if (staged_bytes > 0) {
+      stage_.emplace(call, job.type, job.filler, phases(job.geometry, rows), staged_bytes);
+    }
+  }
 
   static Extents extents(const Geometry& g) {
     return {g.images.extent, g.planes.extent, g.y.windows, g.x.windows, g.y.taps, g.x.taps, g.cell};
   }
 
-  /// Splitting into phases reads every cell, which is too many if the taps are sparse.
-  static int64_t phases(const Geometry& g) {
-    return g.planar && g.x.windows > 1 && g.x.stride <= 8 * g.x.taps ? g.x.stride : 1;
+  /// Whether its cells are sooner copied one by one than arranged into runs.
+  static bool is_tiny(const Geometry& g) {
+    return written_bytes(extents(g)) <= 256 * g.cell && g.cell <= long_run;
   }
 
-  /// Whether each row of windows is a matrix, of which the patches hold the transpose.
-  static bool transposes(const Geometry& g) {
-    return g.planar && g.x.dilation == 1 && g.x.taps == g.x.stride && g.x.taps >= 4 &&
-           !g.x.meets_padding();
+  static Rows rows_of(const Geometry& g) {
+    const SlidingAxis& x = g.x;
+    if (!g.planar || (x.stride == 1 && x.windows > 1) || is_tiny(g)) {
+      return Rows::as_runs;
+    }
+    // Vectors along a short row would be mostly empty. Three taps fill no tile of a transposition.
+    const bool is_short = x.taps != 3 && x.windows < (x.taps == 2 ? 16 : 8);
+    const bool tile_the_row = x.taps == x.stride && x.taps >= 4 && !x.meets_padding();
+    if (x.dilation == 1 && (is_short || tile_the_row)) {
+      return Rows::transposed;
+    }
+    // Splitting into phases reads every cell, which is too many if the taps are sparse.
+    return x.windows > 1 && x.stride <= 8 * x.taps ? Rows::by_phases : Rows::as_runs;
+  }
+
+  static int64_t phases(const Geometry& g, Rows rows) {
+    return rows == Rows::by_phases ? g.x.stride : 1;
   }
 
   static bool is_worth_lengthening(int64_t run) {
@@ -124,25 +120,32 @@ class Gather {
   }
 
   /// Anything above large_tile if it is that large.
-  static int64_t staged_bytes(const Geometry& g, const Extents& tile) {
+  static int64_t staged_bytes(const Geometry& g, Rows rows, const Extents& tile) {
     const double bytes = static_cast<double>(tile[images] * tile[planes] * g.cell) *
                          static_cast<double>(g.y.span(tile[oy])) *
-                         static_cast<double>(round_up(g.x.span(tile[ox]), phases(g)));
+                         static_cast<double>(round_up(g.x.span(tile[ox]), phases(g, rows)));
     return static_cast<int64_t>(std::min<double>(bytes, 2 * large_tile));
   }
 
-  /// Staging is worth its cost where it makes runs out of strided cells, where the padding would
-  /// cut runs that are already short, and where runs gain from reading past their ends.
-  static std::optional<Tiling<rank>> staged_tiling(const Geometry& g) {
-    const bool padded = g.y.meets_padding() || g.x.meets_padding();
-    const bool short_runs = g.planar ? g.x.stride == 1 && g.cell * g.x.windows < long_run
-                                     : 2 * g.cell * g.x.taps < long_run;
-    const bool lengthened = !g.planar && g.x.overlaps() && is_worth_lengthening(g.cell * g.x.taps);
-    if (transposes(g) || (phases(g) == 1 && !(padded && short_runs) && !lengthened)) {
+  /// Staging is worth its cost where it makes runs out of cells that lie apart, where the padding
+  /// would cut runs that are already short, and where runs gain from reading past their ends.
+  static bool gains_from_staging(const Geometry& g, Rows rows) {
+    if (g.planar) {
+      return rows == Rows::by_phases || (g.meets_padding() && g.cell * g.x.windows < long_run);
+    }
+    const int64_t run = g.cell * g.x.taps;
+    const bool has_gaps = g.x.image_step != g.cell && 2 * g.cell < long_run;
+    return (g.meets_padding() && 2 * run < long_run) ||
+           (g.x.overlaps() && (has_gaps || is_worth_lengthening(run)));
+  }
+
+  static std::optional<Tiling<rank>> staged_tiling(const Geometry& g, Rows rows) {
+    if (!gains_from_staging(g, rows)) {
       return std::nullopt;
     }
     const auto within = [&](int64_t limit) {
-      return [&g, limit](const Extents& tile) { return staged_bytes(g, tile) <= limit; };
+      return
+          [&g, rows, limit](const Extents& tile) { return staged_bytes(g, rows, tile) <= limit; };
     };
     // Neighbouring tiles share the cells that windows overlap by, so they must be a few times that.
     const auto worthwhile = [](const SlidingAxis& axis) {
@@ -173,55 +176,6 @@ class Gather {
     return tiling;
   }
 
-  /// Copies what the tile reads to scratch memory, and makes `g` describe that copy.
-  const uint8_t* stage(Geometry& g, const uint8_t* image) {
-    const int64_t split = phases(job_.geometry);
-    const int64_t height = g.y.span(g.y.windows), width = round_up(g.x.span(g.x.windows), split);
-    const int64_t row = width * g.cell, plane = height * row, volume = g.planes.extent * plane;
-    const int64_t bytes = g.images.extent * volume;
-    const auto inside = [](const SlidingAxis& axis, int64_t extent) {
-      const int64_t first = std::clamp<int64_t>(-axis.origin, 0, extent);
-      return Range{first, std::clamp(axis.size - axis.origin, first, extent) - first};
-    };
-    const Range ys = inside(g.y, height), xs = inside(g.x, width);
-
-    // The padding of the last tile is still in place, and most tiles have the same.
-    uint8_t* padded = scratch_.data();
-    const std::array frame = {ys, xs, Range{height, width}};
-    if ((ys.count < height || xs.count < width) && (frame != frame_ || bytes > framed_bytes_)) {
-      job_.filler.fill(call_, Loops(bytes), padded);
-      framed_bytes_ = bytes;
-    }
-    frame_ = frame;
-    if (ys.count > 0 && xs.count > 0) {
-      copy(
-          call_,
-          Loops(g.cell,
-                (g.y.origin + ys.first) * g.y.image_step + (g.x.origin + xs.first) * g.x.image_step,
-                ys.first * row + xs.first * g.cell)
-              .add({xs.count, g.x.image_step, g.cell})
-              .add({ys.count, g.y.image_step, row})
-              .add({g.planes.extent, g.planes.a_step, plane})
-              .add({g.images.extent, g.images.a_step, volume}),
-          image, padded);
-    }
-
-    g.images.a_step = volume / split;
-    g.planes.a_step = plane / split;
-    g.y.origin = g.x.origin = 0;
-    g.y.size = height;
-    g.x.size = width;
-    g.y.image_step = row / split;
-    g.x.image_step = g.cell;
-    if (split == 1) {
-      return padded;
-    }
-    g.x.phases = split;
-    g.x.phase_step = bytes / split;
-    transpose(call_, job_.type, g.x.phase_step / g.cell, split, padded, padded + staged_bytes_);
-    return padded + staged_bytes_;
-  }
-
   /// In the order of the patches, so that writes are in sequence.
   static Loops nest(const Geometry& g, const BlockLoops& y, const BlockLoops& x) {
     Loops loops(g.cell, y.image_offset + x.image_offset, y.patches_offset + x.patches_offset);
@@ -235,15 +189,14 @@ class Gather {
 
   void copy_block(const Geometry& g, const BlockLoops& y, const BlockLoops& x, const uint8_t* image,
                   uint8_t* patches) {
-    if (transposes(job_.geometry) &&
-        try_permute(call_, job_.type, {g.images, g.planes, y.taps, x.taps, y.windows, x.windows},
-                    image + y.image_offset + x.image_offset,
-                    patches + y.patches_offset + x.patches_offset)) {
-      return;
+    if (rows_ == Rows::transposed) {
+      return permute(call_, job_.type, {g.images, g.planes, y.taps, x.taps, y.windows, x.windows},
+                     image + y.image_offset + x.image_offset,
+                     patches + y.patches_offset + x.patches_offset);
     }
     Loops loops = nest(g, y, x);
     const auto run = [&](const Loops& part) { copy(call_, part, image, patches); };
-    if (staged_bytes_ > 0 && is_worth_lengthening(loops.run()) && loops.runs() >= 256) {
+    if (stage_ && is_worth_lengthening(loops.run()) && loops.runs() >= 256) {
       loops.for_each_lengthened(
           static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(loops.run()))), run);
       return;
@@ -282,10 +235,8 @@ class Gather {
 
   runtime::Call& call_;
   const Job& job_;
-  int64_t staged_bytes_;
-  Scratch scratch_;
-  std::array<Range, 3> frame_;  ///< Where the image lies in the staged planes, and their size.
-  int64_t framed_bytes_ = 0;
+  Rows rows_;
+  std::optional<Stage> stage_;
 };
 
 }  // namespace sylvite::patches

@@ -157,6 +157,8 @@ struct Geometry {
   SlidingAxis y, x;
   int64_t cell;  ///< One element, or all the channels of a pixel if they come last.
   bool planar;   ///< Whether the patches have the windows inside the taps.
+
+  [[nodiscard]] bool meets_padding() const { return y.meets_padding() || x.meets_padding(); }
 };
 
 }  // namespace sylvite::patches

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -14,6 +15,7 @@
 #include "runtime/call.h"
 #include "sylvite/view.h"
 #include "wrappers/reorder/reorder.h"
+#include "wrappers/reorder/runs.h"
 #include "wrappers/rounding.h"
 
 namespace sylvite::patches {
@@ -162,7 +164,7 @@ class Loops {
 inline void copy(runtime::Call& call, const Loops& loops, const void* a, void* b) {
   loops.for_each_block(static_cast<const uint8_t*>(a), static_cast<uint8_t*>(b),
                        [&](const auto& from, const auto& to) {
-                         call.run(kernels::gather_patches, runtime::ShapeClass::general, from, to);
+                         reordering::copy_runs(call, kernels::gather_patches, from, to);
                        });
 }
 
@@ -173,22 +175,18 @@ inline void transpose(runtime::Call& call, Type type, int64_t rows, int64_t colu
                     {to, type, {columns, rows}, {rows, 1}}, {1, 0});
 }
 
-/// Copies elements from a to b, over loops that count bytes and start with the outermost. Returns
-/// false, having done nothing, if a step is too long for a view.
-inline bool try_permute(runtime::Call& call, Type type, std::initializer_list<Loop> loops,
-                        const void* a, void* b) {
+/// Copies elements from a to b in the order that suits them. The loops count bytes.
+inline void permute(runtime::Call& call, Type type, std::initializer_list<Loop> loops,
+                    const void* a, void* b) {
+  const int shift = std::countr_zero(type.bytes);
   Shape extents, a_strides, b_strides, axes;
   for (const Loop& loop : loops) {
-    if (std::max(std::abs(loop.a_step), std::abs(loop.b_step)) > max_extent) {
-      return false;
-    }
     axes.push_back(extents.size());
     extents.push_back(loop.extent);
-    a_strides.push_back(loop.a_step / type.bytes);
-    b_strides.push_back(loop.b_step / type.bytes);
+    a_strides.push_back(loop.a_step >> shift);
+    b_strides.push_back(loop.b_step >> shift);
   }
   permute_unchecked(call, {a, type, extents, a_strides}, {b, type, extents, b_strides}, axes);
-  return true;
 }
 
 /// Uninitialised memory that starts on a cache line. Aligning by hand is several times quicker than

@@ -2,31 +2,19 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
-#include <span>
+#include <optional>
 
 #include "generators/cache_layout.h"
 #include "generators/reorder_layout.h"
 #include "sylvite/view.h"
+#include "wrappers/reorder/axes.h"
+#include "wrappers/reorder/groups.h"
 
 namespace sylvite::reordering {
-
-/// An axis of both arrays. Its strides count bytes.
-struct Axis {
-  int64_t extent = 1, in = 0, out = 0;
-};
-
-/// A batch of matrices, whose elements are runs of bytes that both arrays hold in one piece.
-struct Block {
-  const std::byte* in;
-  std::byte* out;
-  int64_t run;
-  Axis x, y, z;
-};
 
 enum class Method : uint8_t {
   long_runs,  ///< x counts bytes, and the block is one piece of memory.
@@ -35,6 +23,7 @@ enum class Method : uint8_t {
   to_planes,  ///< As transpose, where y counts the channels of dense pixels.
   /// Any of those three, with an output that bypasses the caches or runs of three bytes.
   transpose_runs,
+  listed,     ///< Each of x, y and z is the outermost axis of a group.
   copy_runs,  ///< Any strides.
 };
 
@@ -48,13 +37,6 @@ enum class Staging : uint8_t {
 
 /// A staged block has at most this many rows and bytes in each, on the staged side.
 inline constexpr int64_t max_staged_rows = 128, max_staged_row_bytes = 256;
-
-/// How many rows at this stride have room for a line each in a cache of 8 ways and 32 KiB.
-inline int64_t rows_in_cache(int64_t stride) {
-  constexpr int64_t ways = 8, way_bytes = 4096;
-  const int64_t period = int64_t{1} << std::countr_zero(static_cast<uint64_t>(stride | way_bytes));
-  return ways * way_bytes / std::max<int64_t>(period, line_bytes);
-}
 
 class Plan {
  public:
@@ -74,10 +56,7 @@ class Plan {
       }
     }
     merge_axes();
-    choose_method();
-    if (may_stream && suits_streaming()) {
-      method_ = Method::transpose_runs;
-    }
+    choose_method(may_stream);
     if (method_ == Method::transpose) {
       choose_staging();
     }
@@ -91,12 +70,20 @@ class Plan {
   [[nodiscard]] Method method() const { return method_; }
   [[nodiscard]] Staging staging() const { return staging_; }
 
+  /// For the listed method: the axes inside those of a block.
+  [[nodiscard]] const Groups& inner() const { return *inner_; }
+
+  /// No block has a longer axis than this one.
+  [[nodiscard]] Block largest_block() const {
+    Block block = whole_;
+    block.x.extent = x_cut_.longest(block.x);
+    block.y.extent = y_cut_.longest(block.y);
+    block.z.extent = z_cut_.longest(block.z);
+    return block;
+  }
+
   [[nodiscard]] int64_t block_count() const {
-    int64_t count = x_cut_.parts * y_cut_.parts * z_cut_.parts;
-    for (int i = 0; i < outer_count_; ++i) {
-      count *= outer_[i].extent;
-    }
-    return count;
+    return x_cut_.parts * y_cut_.parts * z_cut_.parts * outer_.positions();
   }
 
   [[nodiscard]] Block block(int64_t index) const {
@@ -116,34 +103,16 @@ class Plan {
     narrow(block.x, x_cut_);
     narrow(block.y, y_cut_);
     narrow(block.z, z_cut_);
-    for (int i = 0; i < outer_count_; index /= outer_[i++].extent) {
+    for (int i = 0; i < outer_.size(); index /= outer_[i++].extent) {
       advance(outer_[i], index % outer_[i].extent);
     }
     return block;
   }
 
  private:
-  /// Divides an axis into parts of at most `step` positions.
-  struct Cut {
-    int64_t step = 0, parts = 1;
-
-    void at_most(int64_t new_step, const Axis& axis) {
-      if (new_step < (parts == 1 ? axis.extent : step)) {
-        *this = {new_step, (axis.extent - 1) / new_step + 1};
-      }
-    }
-
-    /// A last part that would be too thin for vectors takes half of the one before it.
-    [[nodiscard]] int64_t start(int64_t part, const Axis& axis) const {
-      const int64_t left = axis.extent - part * step;
-      return left <= 0 ? axis.extent : part * step - (left < step / 2 ? step / 2 : 0);
-    }
-  };
-
-  /// From this length on, memcpy beats a loop of vectors.
+  /// A run of this length is worth a block of its own, which threads can share.
   static constexpr int64_t long_run_bytes = 4096;
 
-  /// Keeps the axes in the order of their output strides, smallest first.
   void add_axis(Axis axis) {
     // Walked from its other end, a reversed axis of the input may be dense.
     if (axis.in < 0 && axis.out != whole_.run) {
@@ -151,49 +120,97 @@ class Plan {
       whole_.out += (axis.extent - 1) * axis.out;
       axis = {axis.extent, -axis.in, -axis.out};
     }
-    int place = outer_count_++;
-    for (; place > 0 && std::abs(outer_[place - 1].out) > std::abs(axis.out); --place) {
-      outer_[place] = outer_[place - 1];
-    }
-    outer_[place] = axis;
-  }
-
-  Axis remove_axis(int index) {
-    const Axis axis = outer_[index];
-    for (--outer_count_; index < outer_count_; ++index) {
-      outer_[index] = outer_[index + 1];
-    }
-    return axis;
+    outer_.insert(axis);
   }
 
   /// Joins the axes that continue the run, or each other, in both arrays.
   void merge_axes() {
-    while (outer_count_ > 0 && outer_[0].in == whole_.run && outer_[0].out == whole_.run) {
-      whole_.run *= remove_axis(0).extent;
+    while (outer_.size() > 0 && outer_[0].in == whole_.run && outer_[0].out == whole_.run) {
+      whole_.run *= outer_.remove(0).extent;
     }
-    for (int i = outer_count_ - 1; i > 0; --i) {
+    for (int i = outer_.size() - 1; i > 0; --i) {
       Axis& inner = outer_[i - 1];
       if (outer_[i].in == inner.extent * inner.in && outer_[i].out == inner.extent * inner.out &&
           outer_[i].extent * inner.extent <= max_extent) {
-        inner.extent *= remove_axis(i).extent;
+        inner.extent *= outer_.remove(i).extent;
       }
     }
   }
 
-  void choose_method() {
+  void choose_method(bool may_stream) {
     const int64_t run = whole_.run;
-    if (run >= long_run_bytes || outer_count_ == 0) {
+    if (run >= long_run_bytes || outer_.size() == 0) {
       method_ = Method::long_runs;
       whole_.x = {run, 1, 1};
-      return;
+    } else if (!runs_are_words()) {
+      choose_copy();
+    } else {
+      const int dense_in = outer_.find(&Axis::in, run);
+      method_ = plain_transposition(dense_in);
+      if (gains_from_lists(dense_in) && fit_in_lists(outer_, run)) {
+        choose_groups();
+      } else if (method_ == Method::copy_runs) {
+        choose_copy();
+      } else {
+        take_matrices(dense_in);
+        method_ = may_stream && suits_streaming() ? Method::transpose_runs : method_;
+      }
     }
-    if (choose_transposition()) {
-      // The shorter rows go on along z, so that their lines are used up at once.
-      whole_.z = take_axis(whole_.y.extent < whole_.x.extent ? &Axis::in : &Axis::out, run);
-      return;
+  }
+
+  /// Whether runs are aligned words, dense in the output. So pixels of four bytes move as one.
+  [[nodiscard]] bool runs_are_words() const {
+    const int64_t run = whole_.run;
+    auto bits = reinterpret_cast<uintptr_t>(whole_.in) | reinterpret_cast<uintptr_t>(whole_.out);
+    for (const Axis& axis : outer_) {
+      bits |= static_cast<uintptr_t>(axis.in | axis.out);
     }
+    return run <= 8 && std::has_single_bit(static_cast<uint64_t>(run)) && (bits & (run - 1)) == 0 &&
+           outer_[0].out == run;
+  }
+
+  /// Whether lists are faster than the plain method, which is in method_.
+  [[nodiscard]] bool gains_from_lists(int dense_in) const {
+    // They take longer to make than so few elements do to move in one block.
+    if (outer_.size() <= 3 && outer_.positions() < (method_ == Method::copy_runs ? 512 : 2048)) {
+      return false;
+    }
+    if (method_ == Method::copy_runs) {
+      // The tiles of such large elements are too small to beat a long loop.
+      return whole_.run < 8 || outer_[0].extent < max_listed;
+    }
+    // A short side gets wider tiles and longer loops if another axis continues it. Rows that evict
+    // each other need staging instead.
+    constexpr int64_t short_side = 16;
+    const int64_t run = whole_.run;
+    const Axis x = outer_[0], y = outer_[dense_in];
+    const bool x_grows = dense_in > 1 && outer_[1].out == x.extent * run;
+    const int after_y = outer_.find(&Axis::in, y.extent * run);
+    const bool y_grows = after_y > 0 && after_y < outer_.size();
+    if (method_ != Method::transpose) {
+      return std::max(x.extent, y.extent) < short_side && outer_.size() > 3 && (x_grows || y_grows);
+    }
+    return std::max(x.extent, y.extent) < short_side ||
+           (run < 8 && std::min(rows_in_cache(x.in), rows_in_cache(y.out)) >= 64 &&
+            ((x.extent < short_side && x_grows) ||
+             (y.extent < short_side && (y_grows || x.extent <= max_listed))));
+  }
+
+  void choose_groups() {
+    method_ = Method::listed;
+    Groups& inner = inner_.emplace(outer_, whole_.run);
+    const auto take_outermost = [](Axes& group, Axis& axis, Cut& cut) {
+      axis = group.size() > 0 ? group.remove(group.size() - 1) : Axis{};
+      cut.at_most(max_listed / group.positions(), axis);
+    };
+    take_outermost(inner.x, whole_.x, x_cut_);
+    take_outermost(inner.y, whole_.y, y_cut_);
+    take_outermost(inner.z, whole_.z, z_cut_);
+  }
+
+  void choose_copy() {
     method_ = Method::copy_runs;
-    auto& [in, out, bytes, x, y, z] = whole_;
+    auto& [in, out, run, x, y, z] = whole_;
     x = take_axis(&Axis::out, 1);
     y = take_axis(&Axis::in, 1);
     z = take_axis(&Axis::out, 1);
@@ -205,54 +222,45 @@ class Plan {
     }
   }
 
-  /// Takes x and y if a transposing kernel suits them. Its elements are whole runs, so pixels of
-  /// four bytes move as one word.
-  bool choose_transposition() {
+  /// The method for matrices of the first axis and the one that is dense in the input, if any.
+  [[nodiscard]] Method plain_transposition(int dense_in) const {
     const int64_t run = whole_.run;
-    auto bits = reinterpret_cast<uintptr_t>(whole_.in) | reinterpret_cast<uintptr_t>(whole_.out);
-    int dense_in = 0;
-    for (int i = 0; i < outer_count_; ++i) {
-      bits |= static_cast<uintptr_t>(outer_[i].in | outer_[i].out);
-      dense_in = outer_[i].in == run ? i : dense_in;
+    if (dense_in == 0 || dense_in == outer_.size()) {
+      return Method::copy_runs;
     }
     const Axis x = outer_[0], y = outer_[dense_in];
-    if (run > 8 || !std::has_single_bit(static_cast<uint64_t>(run)) || (bits & (run - 1)) != 0 ||
-        x.out != run || dense_in == 0 || !fits_kernel(x, run) || !fits_kernel(y, run)) {
-      return false;
+    if (!x.fits_kernel(run) || !y.fits_kernel(run)) {
+      return Method::copy_runs;
     }
     const auto are_pixels = [&](const Axis& channels, const Axis& pixels, int64_t stride) {
       return channels.extent <= max_pixel_channels && stride == channels.extent * run &&
              pixels.extent * run >= min_pixel_bytes;
     };
     if (are_pixels(x, y, y.out)) {
-      method_ = Method::to_pixels;
-    } else if (are_pixels(y, x, x.in)) {
-      method_ = Method::to_planes;
-    } else if (std::min(x.extent, y.extent) >= min_transpose_side) {
-      method_ = Method::transpose;
-    } else {
-      return false;
+      return Method::to_pixels;
     }
-    whole_.y = remove_axis(dense_in);
-    whole_.x = remove_axis(0);
-    return true;
+    if (are_pixels(y, x, x.in)) {
+      return Method::to_planes;
+    }
+    return std::min(x.extent, y.extent) >= min_transpose_side ? Method::transpose
+                                                              : Method::copy_runs;
   }
 
-  /// A kernel's strides are 32-bit, and count units of this many bytes.
-  static bool fits_kernel(const Axis& axis, int64_t unit) {
-    return std::max(std::abs(axis.in), std::abs(axis.out)) <= max_extent * unit;
+  void take_matrices(int dense_in) {
+    auto& [in, out, run, x, y, z] = whole_;
+    y = outer_.remove(dense_in);
+    x = outer_.remove(0);
+    // The shorter rows go on along z, so that their lines are used up at once.
+    z = take_axis(y.extent < x.extent ? &Axis::in : &Axis::out, run);
   }
 
-  /// The axis with the smallest such stride that a kernel can take, or else an axis of extent 1.
   Axis take_axis(int64_t Axis::* stride, int64_t unit) {
-    int best = -1;
-    for (int i = 0; i < outer_count_; ++i) {
-      if (fits_kernel(outer_[i], unit) &&
-          (best < 0 || std::abs(outer_[i].*stride) < std::abs(outer_[best].*stride))) {
-        best = i;
-      }
-    }
-    return best < 0 ? Axis{} : remove_axis(best);
+    return outer_.take_nearest(unit, [&](const Axis& axis) { return std::abs(axis.*stride); });
+  }
+
+  /// Whether the block's strides fit a kernel that counts bytes.
+  [[nodiscard]] bool fits_as_bytes() const {
+    return whole_.x.fits_kernel(1) && whole_.y.fits_kernel(1) && whole_.z.fits_kernel(1);
   }
 
   /// As in an RGB image that is turned on its side.
@@ -265,13 +273,12 @@ class Plan {
   /// Only whole lines can bypass the caches, and the rest is copied an element at a time.
   [[nodiscard]] bool suits_streaming() const {
     const auto& [in, out, run, x, y, z] = whole_;
-    // Streamed blocks count bytes, so their strides must fit a kernel as such.
-    if (!fits_kernel(x, 1) || !fits_kernel(y, 1) || !fits_kernel(z, 1)) {
+    if (!fits_as_bytes()) {
       return false;
     }
     auto starts = static_cast<int64_t>(reinterpret_cast<uintptr_t>(out) % line_bytes) | z.out;
-    for (int i = 0; i < outer_count_; ++i) {
-      starts |= outer_[i].out;
+    for (const Axis& axis : outer_) {
+      starts |= axis.out;
     }
     constexpr int64_t long_row = 32 * line_bytes;
     const int64_t row = x.extent * run;
@@ -291,8 +298,7 @@ class Plan {
 
   void choose_staging() {
     const auto& [in, out, run, x, y, z] = whole_;
-    // Rows are staged as bytes, so their strides must fit a kernel as such.
-    if (!fits_kernel(x, 1) || !fits_kernel(y, 1) || !fits_kernel(z, 1)) {
+    if (!fits_as_bytes()) {
       return;
     }
     const int64_t in_rows = rows_in_cache(x.in), out_rows = rows_in_cache(y.out);
@@ -367,8 +373,8 @@ class Plan {
   Method method_ = Method::copy_runs;
   Staging staging_ = Staging::none;
   Cut x_cut_, y_cut_, z_cut_;
-  std::array<Axis, max_rank> outer_;  ///< The axes that are no part of a block.
-  int outer_count_ = 0;
+  Axes outer_;  ///< The axes that are no part of a block.
+  std::optional<Groups> inner_;
 };
 
 }  // namespace sylvite::reordering

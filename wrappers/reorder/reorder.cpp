@@ -13,6 +13,7 @@
 #include "wrappers/checks.h"
 #include "wrappers/reorder/plan.h"
 #include "wrappers/reorder/reorder.h"
+#include "wrappers/reorder/runs.h"
 
 namespace sylvite {
 namespace {
@@ -37,8 +38,8 @@ void copy_runs(Call& call, const Block& block,
                decltype(kernels::copy_runs) kernel = kernels::copy_runs) {
   const auto& [in, out, run, x, y, z] = block;
   const std::array extents = {z.extent, y.extent, x.extent, run};
-  call.run(
-      kernel, ShapeClass::general,
+  reordering::copy_runs(
+      call, kernel,
       View<const uint8_t, 4>(reinterpret_cast<const uint8_t*>(in), extents, {z.in, y.in, x.in, 1}),
       View<uint8_t, 4>(reinterpret_cast<uint8_t*>(out), extents, {z.out, y.out, x.out, 1}));
 }
@@ -141,6 +142,42 @@ void transpose_staged(Call& call, Staging staging, const Block& block) {
   }
 }
 
+template <class Word, class Kernel>
+void transpose_listed_words(Call& call, Kernel kernel, const reordering::Plan& plan) {
+  const reordering::Groups& inner = plan.inner();
+  const reordering::OffsetLists lists(inner, plan.largest_block());
+  call.for_each(plan.block_count(), [&](int64_t index, Call& task) {
+    const Block block = plan.block(index);
+    const int64_t width = inner.x.positions() * block.x.extent;
+    const int64_t height = inner.y.positions() * block.y.extent;
+    const int64_t count = inner.z.positions() * block.z.extent;
+    using enum OffsetList;
+    task.run(
+        kernel, ShapeClass::general,
+        View<const Word, 2>(
+            reinterpret_cast<const Word*>(block.in),
+            {lists.last(in_rows, width) + 1, lists.last(in_matrices, count) + height}, {1, 1}),
+        lists.view(), static_cast<int32_t>(width), static_cast<int32_t>(height),
+        static_cast<int32_t>(count),
+        View<Word, 2>(reinterpret_cast<Word*>(block.out),
+                      {lists.last(out_rows, height) + 1, lists.last(out_matrices, count) + width},
+                      {1, 1}));
+  });
+}
+
+void transpose_listed(Call& call, const reordering::Plan& plan) {
+  switch (plan.largest_block().run) {
+    case 1:
+      return transpose_listed_words<uint8_t>(call, kernels::transpose_listed_8, plan);
+    case 2:
+      return transpose_listed_words<uint16_t>(call, kernels::transpose_listed_16, plan);
+    case 4:
+      return transpose_listed_words<uint32_t>(call, kernels::transpose_listed_32, plan);
+    default:
+      return transpose_listed_words<uint64_t>(call, kernels::transpose_listed_64, plan);
+  }
+}
+
 /// Each axis counted from the start.
 Shape checked_axes(const Checks& checks, const Shape& x, const Shape& axes) {
   const int rank = x.size();
@@ -227,6 +264,9 @@ void permute_unchecked(Call& call, const AnyConstView& x, const AnyView& out, co
   }
   const bool beyond_cache = bytes > cache_bytes;
   const reordering::Plan plan(x, out, axes, call.threads(), beyond_cache && can_stream(call.isa()));
+  if (plan.method() == Method::listed) {
+    return transpose_listed(call, plan);
+  }
   call.for_each(plan.block_count(), [&](int64_t index, Call& inner) {
     const Block block = plan.block(index);
     if (plan.method() == Method::long_runs) {

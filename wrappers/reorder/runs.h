@@ -1,0 +1,41 @@
+// Copies runs of bytes inside a few loops.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "runtime/call.h"
+#include "sylvite/view.h"
+
+namespace sylvite::reordering {
+
+/// memcpy aligns its stores, and has the widest vectors that the CPU does. From 2 KiB on, glibc's
+/// may be a string instruction, which on Zen 3 beats only the baseline's loop.
+inline bool suits_memcpy(int64_t run, Isa isa) {
+  return isa == Isa::baseline ? run >= 256 : run >= 512 && run <= 2048;
+}
+
+template <int Axis, int Rank>
+void memcpy_each_run(const View<const uint8_t, Rank>& in, const View<uint8_t, Rank>& out,
+                     const uint8_t* from, uint8_t* to) {
+  if constexpr (Axis == Rank - 1) {
+    std::memcpy(to, from, static_cast<size_t>(out.extent(Axis)));
+  } else {
+    for (int64_t i = 0; i < out.extent(Axis); ++i) {
+      memcpy_each_run<Axis + 1>(in, out, from + i * in.stride(Axis), to + i * out.stride(Axis));
+    }
+  }
+}
+
+/// The last axis counts the bytes of a run. `kernel` does the same copy.
+template <class Kernel, int Rank>
+void copy_runs(runtime::Call& call, Kernel kernel, const View<const uint8_t, Rank>& in,
+               const View<uint8_t, Rank>& out) {
+  if (suits_memcpy(out.extent(Rank - 1), call.isa())) {
+    memcpy_each_run<0>(in, out, in.data(), out.data());
+  } else {
+    call.run(kernel, runtime::ShapeClass::general, in, out);
+  }
+}
+
+}  // namespace sylvite::reordering
