@@ -1,12 +1,10 @@
-#include <algorithm>
-#include <oneapi/dnnl/dnnl.hpp>
-#include <span>
-#include <stdexcept>
+#include <array>
 #include <string>
-#include <unordered_map>
+#include <utility>
 
 #include "benchmarks/contest.h"
 #include "benchmarks/limits.h"
+#include "benchmarks/onednn.h"
 #include "benchmarks/sweep.h"
 #include "tests/cases/quaternion.h"
 
@@ -52,39 +50,20 @@ Work onednn(const QuaternionSpec& spec) {
       describe({4 * spec.out_channels, 4 * spec.in_channels, spec.kernel.y, spec.kernel.x});
   const memory::dims stride(2, spec.options.stride.y), padding(2, spec.options.padding.top);
   const auto direct = dnnl::algorithm::convolution_direct;
-  const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
+  const dnnl::engine& engine = onednn_cpu();
   const dnnl::convolution_forward::primitive_desc forward(
       engine, dnnl::prop_kind::forward_training, direct, x, w, y, stride, padding, padding);
-
-  dnnl::primitive_desc plan = forward;
-  std::array roles = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
   if (spec.op == Op::conv_input_grad || spec.op == Op::transposed) {
-    plan = dnnl::convolution_backward_data::primitive_desc(engine, direct, x, w, y, stride, padding,
-                                                           padding, forward);
-    roles = {DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_SRC};
-  } else if (spec.op == Op::weight_grad) {
-    plan = dnnl::convolution_backward_weights::primitive_desc(engine, direct, x, w, y, stride,
-                                                              padding, padding, forward);
-    roles = {DNNL_ARG_SRC, DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_WEIGHTS};
+    const dnnl::convolution_backward_data::primitive_desc plan(engine, direct, x, w, y, stride,
+                                                               padding, padding, forward);
+    return onednn_work(plan, {DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS}, DNNL_ARG_DIFF_SRC);
   }
-  std::unordered_map<int, memory> arguments;
-  for (const int role : roles) {
-    const memory array(plan.query_md(dnnl::query::exec_arg_md, role), engine);
-    std::fill_n(static_cast<float*>(array.get_data_handle()),
-                array.get_desc().get_size() / sizeof(float), role == roles.back() ? 0.0F : 0.5F);
-    arguments.emplace(role, array);
+  if (spec.op == Op::weight_grad) {
+    const dnnl::convolution_backward_weights::primitive_desc plan(engine, direct, x, w, y, stride,
+                                                                  padding, padding, forward);
+    return onednn_work(plan, {DNNL_ARG_SRC, DNNL_ARG_DIFF_DST}, DNNL_ARG_DIFF_WEIGHTS);
   }
-  const Work work = [primitive = dnnl::primitive(plan), stream = dnnl::stream(engine), arguments] {
-    primitive.execute(stream, arguments);
-  };
-  work();
-  const memory& result = arguments.at(roles.back());
-  const std::span values(static_cast<float*>(result.get_data_handle()),
-                         result.get_desc().get_size() / sizeof(float));
-  if (std::ranges::max(values) == 0) {
-    throw std::logic_error("oneDNN wrote no result");
-  }
-  return work;
+  return onednn_work(forward, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS});
 }
 
 /// A vector holds half as many doubles.

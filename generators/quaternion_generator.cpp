@@ -156,7 +156,7 @@ class InPlaceProduct : public Generator<Derived> {
   GeneratorOutput<Buffer<void, 3>> out{"out"};
 
  protected:
-  /// `true_row` gives the row of the arrays that stands in for each row of a tile.
+  /// Where tiles overhang, they repeat the last column, and the `true_row` of each `row`.
   void define_operands(InPlaceStages& stages, int max_depth, int tile_columns, int tile_rows,
                        const Expr& true_row) {
     start_at_zero(image, factor, out);
@@ -234,6 +234,7 @@ class MultiplyDeep : public InPlaceProduct<MultiplyDeep> {
     stages_.sums(c, half, row, column) += stages_.lifted_image.result(c, half, row, k) *
                                           stages_.lifted_factor.result(c, half, column, k);
     stages_.lowered = lower_sums(stages_.sums, Float(64), factor_on_left, conjugate_result);
+    // What overhangs must not be added twice.
     stages_.stores.where(stored_column < columns() && stored_row < rows());
     out(stored_at) += stages_.lowered.result(c, stored_row, stored_column);
   }

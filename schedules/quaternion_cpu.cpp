@@ -19,6 +19,11 @@ int vector_registers(const Target& target) {
   return target.arch == Target::ARM || target.natural_vector_size<float>() == 16 ? 32 : 16;
 }
 
+/// The most quaternions that fit in a vector and divide a tile.
+int vector_width(int tile, Type type, const Target& target) {
+  return std::gcd(tile, quaternions_per_vector(type, target));
+}
+
 /// Four registers are left for the operands.
 bool fits_registers(int sums, Type type, const Target& target) {
   return sums <= (vector_registers(target) - 4) * target.natural_vector_size(type);
@@ -100,7 +105,7 @@ void schedule_stores(Func out, const RDom& stores) {
 }
 
 /// One tile's columns of the factor wait on the stack while all the rows pass by.
-void stage_factor(InPlaceStages& stages, const Func& out, int tile_columns, int together) {
+void stage_factor(InPlaceStages& stages, const Func& out, int tile_columns, const Target& target) {
   Func& lifted = stages.lifted_factor.result;
   const std::vector<Var> args = lifted.args();
   const Var &c = args[0], &part = args[1], &column = args[2], &k = args[3];
@@ -109,7 +114,8 @@ void stage_factor(InPlaceStages& stages, const Func& out, int tile_columns, int 
       .reorder_storage(c, column, part, k)
       .bound_extent(column, tile_columns)
       .bound_storage(k, stages.max_depth)
-      .split(column, column, pair, together, TailStrategy::RoundUp)
+      .split(column, column, pair, vector_width(tile_columns, lifted.type(), target),
+             TailStrategy::RoundUp)
       .reorder(c, pair, part, column)
       .vectorize(c)
       .vectorize(pair)
@@ -118,11 +124,6 @@ void stage_factor(InPlaceStages& stages, const Func& out, int tile_columns, int 
       .never_partition_all();
   vectorize_steps(stages.lifted_factor, lifted, column);
   load_singly(stages.factors, LoopLevel(lifted, column));
-}
-
-/// The most quaternions that fit in a vector and divide a tile.
-int vector_width(int tile, Type type, const Target& target) {
-  return std::gcd(tile, quaternions_per_vector(type, target));
 }
 
 }  // namespace
@@ -150,10 +151,9 @@ void schedule_cpu(MultiplyStages& stages, const Pipeline& pipeline, const Multip
                   const QuaternionParameters& parameters, const Target& target) {
   Func out = pipeline.outputs()[0];
   auto& [product, halves, lowered, totals, stores] = stages;
-  const Var c = out.args()[0], &column = product.column, &row = product.row;
+  const Var c = out.args()[0], column = product.column, row = product.row;
   const LoopLevel tile(out, stores.z);
-  const int together =
-      std::min<int>(quaternions_per_vector(product.sums.type(), target), parameters.tile_columns);
+  const int together = vector_width(parameters.tile_columns, product.sums.type(), target);
 
   schedule_stores(out, stores);
   schedule_sums(product, tile, cases.upcoming.width() > 0, parameters, target);
@@ -194,7 +194,7 @@ void schedule_cpu(ShallowStages& stages, const Func& out, const ShallowParameter
       fits_registers(4 * parameters.tile_rows * parameters.tile_columns, sums.type(), target),
       "the tile exceeds the register file");
   schedule_stores(out, stages.stores);
-  stage_factor(stages, out, parameters.tile_columns, together);
+  stage_factor(stages, out, parameters.tile_columns, target);
 
   sums.compute_at(tile)
       .store_in(MemoryType::Register)
@@ -235,8 +235,7 @@ void schedule_cpu(DeepStages& stages, const Func& out, const Expr& factor_on_lef
   tune_only_if(fits_registers(8 * tile_rows * parameters.tile_columns, sums.type(), target),
                "the tile exceeds the register file");
   schedule_stores(out, stages.stores);
-  stage_factor(stages, out, parameters.tile_columns,
-               vector_width(parameters.tile_columns, sums.type(), target));
+  stage_factor(stages, out, parameters.tile_columns, target);
   stages.lifted_factor.result.specialize(factor_on_left);
 
   sums.compute_at(tile)

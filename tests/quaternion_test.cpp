@@ -196,6 +196,7 @@ TEST_P(QuaternionLarge, ThreadsChangeNoBit) {
   for (QuaternionSpec spec :
        {QuaternionSpec{3, 90, 80, 4, 5, 3, {.stride = 2, .padding = 1}},
         QuaternionSpec{2, 12, 12, 70, 70, 3}, QuaternionSpec{3, 40, 50, 70, 3},
+        QuaternionSpec{1, 12, 12, 16, 16, 3, {.padding = 1}},
         QuaternionSpec{5, 7, 14, 6, 109, 3, {.stride = 2, .padding = 1}}}) {
     spec.options.precision = Precision::float32;
     for (const Op op : {Op::conv, Op::conv_input_grad, Op::weight_grad}) {

@@ -24,7 +24,7 @@ Axes axes_of(const View<T, 5>& array) {
 template <class T>
 Matrix<T> factor_matrix(Arena& arena, int64_t rows, const Blocks& columns) {
   Matrix<T> matrix(arena, rows, columns.size);
-  const int64_t last_block = columns.total - (columns.count - 1) * columns.size;
+  const int64_t last_block = columns.size_of(columns.count - 1);
   if (last_block % column_multiple == column_multiple - 1) {
     for (int64_t row = 0; row < rows; ++row) {
       matrix.clear(row * matrix.pitch + last_block, 1);
@@ -182,7 +182,10 @@ template <class T>
 void convolve_all(Call& call, const Convolutions& all) {
   Tiling tiling = all.tiling<T>();
   const int64_t per_tile = Convolver<T>::pieces_per_tile(all, tiling);
-  while (tiling.tiles() * per_tile < call.threads() && count_of(tiling.tile) > max_tile_rows) {
+  // A second thread needs a second piece, where each half would still repay lifting the weights.
+  const int64_t pixels = count_of(tiling.tile);
+  if (tiling.tiles() * per_tile == 1 && pixels >= 128 &&
+      pixels * tiling.window_cells() * tiling.column_blocks.size >= 1 << 16) {
     tiling.halve();
   }
   for_each_share(call, tiling.tiles() * per_tile, [&](int64_t first, int64_t end, Call& inner) {

@@ -5,87 +5,13 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstring>
 #include <functional>
 #include <span>
-#include <utility>
 #include <vector>
 
-#include "wrappers/quaternion/tiles.h"
+#include "wrappers/quaternion/pixel_matrix.h"
 
 namespace sylvite::quaternion {
-
-/// [row][column][c]
-template <class T>
-using QuaternionMatrix = View<T, 3>;
-
-/// One thread's access to blocks of an array as [pixel][channel][c]. They pass through a copy if
-/// the pixels are not evenly spaced.
-template <class T>
-class PixelMatrix {
- public:
-  PixelMatrix(const View<T, 5>& array, const Blocks& pixels, const Blocks& channels)
-      : array_(array), pixels_(pixels), channels_(channels) {
-    const Pixels extents = pixels_of(array), steps = steps_of(array);
-    bool is_even = true;
-    for (int64_t axis = 2, inside = 1; axis >= 0; inside *= extents[axis--]) {
-      step_ = inside == 1 ? steps[axis] : step_;
-      is_even = is_even && std::in_range<int32_t>(step_) &&
-                (extents[axis] == 1 || (inside <= max_extent && steps[axis] == step_ * inside));
-    }
-    if (!is_even) {
-      copy_.resize(4 * pixels.size * channels.size);
-    }
-  }
-
-  /// Where a block lies, or its copy.
-  [[nodiscard]] QuaternionMatrix<T> place(int64_t pixel_block, int64_t channel_block) {
-    const View<T, 5> some = channels_.of(array_, 3, channel_block);
-    const QuaternionMatrix<T> block =
-        pixels_.of(QuaternionMatrix<T>(some.data(), {pixels_.total, some.extent(3), 4},
-                                       {copy_.empty() ? step_ : 0, some.stride(3), 1}),
-                   0, pixel_block);
-    return copy_.empty() ? block : QuaternionMatrix<T>(copy_.data(), block.extents());
-  }
-
-  [[nodiscard]] QuaternionMatrix<T> load(int64_t pixel_block, int64_t channel_block) {
-    visit_copy(pixel_block, channel_block,
-               [](T* quaternion, float* copy) { std::memcpy(copy, quaternion, quaternion_bytes); });
-    return place(pixel_block, channel_block);
-  }
-
-  /// After its place has been written.
-  void store(int64_t pixel_block, int64_t channel_block) {
-    visit_copy(pixel_block, channel_block,
-               [](T* quaternion, float* copy) { std::memcpy(quaternion, copy, quaternion_bytes); });
-  }
-
- private:
-  void visit_copy(int64_t pixel_block, int64_t channel_block, const auto& visit) {
-    if (copy_.empty()) {
-      return;
-    }
-    const View<T, 5> some = channels_.of(array_, 3, channel_block);
-    const int64_t height = some.extent(1), width = some.extent(2);
-    const int64_t first = pixel_block * pixels_.size;
-    const int64_t end = std::min(first + pixels_.size, pixels_.total);
-    float* copy = copy_.data();
-    for (int64_t line = first / width; line * width < end; ++line) {
-      const int64_t image = line / height, y = line % height;
-      for (int64_t x = std::max<int64_t>(first - line * width, 0);
-           x < std::min(end - line * width, width); ++x) {
-        for (int64_t channel = 0; channel < some.extent(3); ++channel, copy += 4) {
-          visit(&some(image, y, x, channel, 0), copy);
-        }
-      }
-    }
-  }
-
-  View<T, 5> array_;
-  Blocks pixels_, channels_;
-  int64_t step_ = 0;
-  std::vector<float> copy_;
-};
 
 /// Runs a kernel on image[row][k] and factor[k][column].
 template <class Out>
@@ -201,23 +127,30 @@ QuaternionMatrix<T> only_tap(const View<T, 5>& w) {
   return {w.data(), {w.extent(2), w.extent(3), 4}, {w.stride(2), w.stride(3), 1}};
 }
 
-/// Whether the windows are single pixels of x, and the product is too narrow to repay lifting.
-inline bool is_narrow_and_pointwise(const Problem& problem, Isa isa) {
-  const auto& [result, image, factor, out, slides, form] = problem;
-  const Pixels x = result == Result::x ? pixels_of(out) : pixels_of(image);
-  const Pixels y = pixels_of(problem.y());
-  for (const auto& [axis, slide] : {std::pair(1, slides.y), {2, slides.x}}) {
-    if (slide.taps > 1 || slide.before != 0 || (y[axis] - 1) * slide.stride >= x[axis]) {
-      return false;
-    }
-  }
-  // Lifting first makes each product a little quicker. On a Zen 3 it costs this many such savings
-  // for each quaternion of x or y, and for starting. With SSE2 each saving is greater.
-  const double lift = (result == Result::w ? 8 : 5) * (isa == Isa::baseline ? 0.6 : 1),
-               start = 5000;
-  const auto co = static_cast<double>(problem.w().extent(2));
-  const auto ci = static_cast<double>(problem.w().extent(3));
-  return static_cast<double>(count_of(y)) * (ci * co - lift * (ci + co)) <= start;
+/// Whether each window is one pixel of x.
+inline bool is_pointwise(const Problem& problem) {
+  const Pixels x = pixels_of(problem.x()), y = pixels_of(problem.y());
+  const auto is_inside = [&](int axis, const Slide& slide) {
+    return slide.taps == 1 && slide.before == 0 && (y[axis] - 1) * slide.stride < x[axis];
+  };
+  return is_inside(1, problem.slides.y) && is_inside(2, problem.slides.x);
+}
+
+/// Lifting a pointwise problem first makes each product a little quicker. Its costs here are in
+/// such savings, as measured on a Zen 3.
+template <class T>
+bool repays_lifting(const Problem& problem, Isa isa) {
+  const bool is_weight = problem.result == Result::w;
+  const bool is_deep = is_weight || !is_shallow<T>(problem.image.extent(3));
+  // It gains more with SSE2, where pixels must be copied anyway, and where it would prefetch.
+  const bool gains_more = isa == Isa::baseline ||
+                          pixels_of(problem.x()) != pixels_of(problem.y()) ||
+                          (is_deep && are_beyond_cache(problem.x(), problem.y()));
+  const double per_quaternion = (is_weight ? 8 : 5) * (gains_more ? 0.6 : 1), start = 5000;
+  const auto ci = static_cast<double>(problem.x().extent(3));
+  const auto co = static_cast<double>(problem.y().extent(3));
+  const auto pixels = static_cast<double>(count_of(pixels_of(problem.y())));
+  return pixels * (ci * co - per_quaternion * (ci + co)) > start;
 }
 
 template <class T>

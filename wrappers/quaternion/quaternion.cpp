@@ -86,7 +86,7 @@ void compute_on_cpu(runtime::Call& call, const Problem& problem) {
   if (is_empty(image) || is_empty(factor)) {
     return quaternion::fill_with_zeros(out);
   }
-  if (quaternion::is_narrow_and_pointwise(problem, call.isa())) {
+  if (quaternion::is_pointwise(problem) && !quaternion::repays_lifting<T>(problem, call.isa())) {
     return quaternion::compute_pointwise<T>(call, problem);
   }
   switch (result) {
@@ -137,8 +137,8 @@ void run_transposed(runtime::Call& call, Problem problem, Precision precision,
   run(call, exchanges ? quaternion::with_roles_exchanged(problem) : problem, precision, context);
 }
 
-/// At best, in single precision, a product takes a sixth of a nanosecond, and the reading or the
-/// writing of a quaternion half of one.
+/// In single precision a product takes a sixth of a nanosecond, and a quaternion that it reads or
+/// writes a whole one.
 double least_nanoseconds(const Problem& problem, Precision precision) {
   const auto count = [](const Quaternions& array) {
     double quaternions = 1;  // The extents of an empty array could overflow an integer.
@@ -151,8 +151,7 @@ double least_nanoseconds(const Problem& problem, Precision precision) {
   const double products =
       count(problem.y()) * static_cast<double>(problem.slides.taps() * w.extent(3));
   const double moved = count(problem.image) + count(problem.factor) + count(problem.out);
-  return (products / 6 + std::min(moved, 2 * products) / 2) *
-         (precision == Precision::float64 ? 2 : 1);
+  return (products / 6 + std::min(moved, products)) * (precision == Precision::float64 ? 2 : 1);
 }
 
 void compute(const Operator& op, const Quaternions& first, const Quaternions& second,

@@ -37,6 +37,7 @@ struct Problem {
   Slides slides;
   Form form;
 
+  [[nodiscard]] Quaternions x() const { return result == Result::x ? out : image; }
   [[nodiscard]] Quaternions y() const {
     if (result == Result::y) {
       return out;

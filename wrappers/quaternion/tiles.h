@@ -1,5 +1,5 @@
-// How the CPU cuts a quaternion operator into pieces that stay in the cache. The cuts across a sum
-// follow from the shapes alone, so that the number of threads cannot change its order.
+// How the CPU cuts a quaternion operator into pieces that stay in the cache. The cuts follow from
+// the shapes alone, so that the number of threads cannot change the order of a sum.
 #pragma once
 
 #include <algorithm>
@@ -114,18 +114,22 @@ struct Tile {
   }
 };
 
-/// Equal blocks of channels, but for the last.
+/// Equal blocks of channels or pixels, but for the last.
 struct Blocks {
-  Blocks(int64_t channels, int64_t most, int64_t multiple)
-      : total(channels),
+  Blocks(int64_t all, int64_t most, int64_t multiple)
+      : total(all),
         size(total <= most
                  ? total
                  : std::min(round_up(ceil_div(total, ceil_div(total, most)), multiple), total)),
         count(size == total ? 1 : ceil_div(total, size)) {}
 
+  [[nodiscard]] int64_t size_of(int64_t block) const {
+    return std::min(size, total - block * size);
+  }
+
   template <class T, int Rank>
   [[nodiscard]] View<T, Rank> of(const View<T, Rank>& array, int axis, int64_t block) const {
-    return array.slice(axis, block * size, std::min(size, total - block * size));
+    return array.slice(axis, block * size, size_of(block));
   }
 
   int64_t total, size, count;
