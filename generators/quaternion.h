@@ -159,15 +159,13 @@ inline QuaternionMap expand_factor(const Halide::Func& factor, Halide::Type type
   QuaternionMap map("blocks");
   const Halide::Var &c = map.c, j("j");
   const Halide::Func w = add_factor(map, factor, type, conjugate);
-  std::vector<Halide::Expr> terms_of_u;
-  for (int i = 0; i < 4; ++i) {
-    terms_of_u.push_back(
-        add_step(map, "term", w(Halide::mux(c, {i, i ^ 1, i ^ 2, i ^ 3}), _))(c, _));
-  }
+  const auto term = [&](int i) -> Halide::Expr {
+    return add_step(map, "term", w(Halide::mux(c, {i, i ^ 1, i ^ 2, i ^ 3}), _))(c, _);
+  };
+  const Halide::Expr term_of_u = Halide::mux(j, {term(0), term(1), term(2), term(3)});
   const Halide::Expr is_repaired =
       j == Halide::select(on_left, partner_index(c, true), partner_index(c, false));
-  map.result(c, j, _) =
-      Halide::mux(j, terms_of_u) * negated_if(is_repaired, sign_of_u(map, type, conjugate_result));
+  map.result(c, j, _) = term_of_u * negated_if(is_repaired, sign_of_u(map, type, conjugate_result));
   return map;
 }
 

@@ -187,6 +187,10 @@ class InPlaceProduct : public Generator<Derived> {
   Var c{"c"}, column{"column"}, row{"row"};
   Expr stored_column, stored_row;
   std::vector<Expr> stored_at;
+
+ private:
+  friend Derived;
+  InPlaceProduct() = default;
 };
 
 /// out(c, column, row) = the product, in 16 multiplications each, so that nothing is lowered.
