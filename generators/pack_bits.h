@@ -142,10 +142,28 @@ inline ColumnStages column_words(const Halide::Func& x, const Halide::Expr& coun
   return s;
 }
 
+/// Byte `byte` of a sequence of words, from the word that holds it.
+inline Halide::Expr octet_of(const Halide::Expr& word, const Halide::Expr& byte) {
+  return Halide::cast<uint8_t>(word >> Halide::cast<uint32_t>(byte % word_bytes * 8));
+}
+
+/// +1 or -1 for bit `bit` of a sequence of bytes, from the byte that holds it.
+inline Halide::Expr sign_in_octet(const Halide::Expr& octet, const Halide::Expr& bit) {
+  using namespace Halide;
+  const Expr mask = cast<uint8_t>(1) << cast<uint8_t>(bit % 8);
+  return select((octet & mask) == 0, cast<int8_t>(-1), cast<int8_t>(1));
+}
+
 /// +1 or -1 for one bit of a word.
 inline Halide::Expr unpacked_sign(const Halide::Expr& word, const Halide::Expr& bit) {
   using namespace Halide;
   return cast<int8_t>((word >> cast<uint32_t>(bit)) & 1) * 2 - 1;
+}
+
+/// The same for bit `y` of column `x`. Eight rows share the narrowing of a vector of words.
+inline Halide::Expr column_sign(const Halide::Func& words, const Halide::Var& x,
+                                const Halide::Var& y) {
+  return sign_in_octet(octet_of(words(x, y / word_bits), y / 8), y);
 }
 
 struct RowSigns {
@@ -161,10 +179,8 @@ inline RowSigns row_signs(const Halide::Func& words, const Halide::Expr& count) 
   RowSigns s;
   // Halide's bounds on the words of a rounded-up row are twice too wide.
   const Expr word = words(clamp(s.byte / word_bytes, 0, (count - 1) / word_bits), s.y);
-  s.octets(s.byte, s.y) = cast<uint8_t>(word >> cast<uint32_t>(s.byte % word_bytes * 8));
-  const Expr mask = cast<uint8_t>(1) << cast<uint8_t>(s.x % 8);
-  s.signs(s.x, s.y) =
-      select((s.octets(s.x / 8, s.y) & mask) == 0, cast<int8_t>(-1), cast<int8_t>(1));
+  s.octets(s.byte, s.y) = octet_of(word, s.byte);
+  s.signs(s.x, s.y) = sign_in_octet(s.octets(s.x / 8, s.y), s.x);
   return s;
 }
 

@@ -74,7 +74,7 @@ class UnpackBits : public Generator<UnpackBits> {
       rows_ = row_signs(bits, out.width());
       out(x, y) = rows_.signs(x, y);
     } else {
-      out(x, y) = unpacked_sign(bits(x, y / word_bits), y % word_bits);
+      out(x, y) = column_sign(bits, x, y);
     }
   }
 

@@ -46,7 +46,7 @@ void take_whole_rows(Func& out, const Expr& condition, int area) {
         .split(out.args()[1], loops.task, loops.band, max(area / max(width, 1), 1),
                TailStrategy::GuardWithIf)
         .parallel(loops.task)
-        .never_partition_all();
+        .never_partition(loops.task, out.args()[0]);
   }
 }
 
@@ -113,8 +113,12 @@ void schedule_unpack_rows_cpu(RowSigns& s, Func out, const PackBitsParameters& p
 
 void schedule_unpack_columns_cpu(Func out, const PackBitsParameters& parameters) {
   const int task_bytes = parameters.task_bytes / word_bits * word_bits;
-  take_whole_rows(out, out.output_buffer().width() <= task_bytes, task_bytes);
-  split_into_tasks(out, task_bytes, task_bytes, word_bits);
+  const Var x = out.args()[0], y = out.args()[1], bit{"bit"};
+  // The eight rows of a byte are written side by side.
+  out.split(y, y, bit, 8, TailStrategy::GuardWithIf).reorder(bit, x).unroll(bit);
+  const int task_width = task_bytes / 8 / word_bits * word_bits;
+  take_whole_rows(out, out.output_buffer().width() <= task_bytes, task_width);
+  split_into_tasks(out, task_width, task_width, word_bits);
 }
 
 }  // namespace sylvite

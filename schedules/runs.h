@@ -51,9 +51,11 @@ inline void schedule_runs_cpu(Halide::Func out, const RunParameters& parameters,
   for (int width = 1; width <= widest; width *= 2) {
     Stage one_move = out.specialize(bytes == width);
     in_moves(one_move, width, 1);
-    // The rows of the most common window.
-    if (width >= 4) {
-      one_move.specialize(out.output_buffer().height() == 3).unroll(index[1], 3);
+    // The rows of a square window of floats, and of the most common window of anything.
+    for (int rows = 2; rows <= 7; ++rows) {
+      if (rows == 3 ? width >= 4 : width / 2 < 4 * rows && 4 * rows <= width) {
+        one_move.specialize(out.output_buffer().height() == rows).unroll(index[1], rows);
+      }
     }
     if (parameters.unrolled_runs > 1) {
       unroll_runs(one_move.specialize(out.output_buffer().height() >= 16), index[1],

@@ -68,6 +68,8 @@ TEST_P(PackBits, ColumnsMatchAroundEveryEdge) {
   for (const int64_t columns : {513, 1025, 2049, 4097}) {
     check_shape({34, columns}, 0);
   }
+  EXPECT_TRUE(
+      passes(UnpackBitsCase({{9, 65'601}, type_of<int8_t>, {.axis = 0}, Placement::at_end})));
 }
 
 TEST_P(PackBits, TakesAnyAxisOfAnyRank) {

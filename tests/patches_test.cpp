@@ -90,13 +90,13 @@ TEST_P(Patches, MatchForEveryTypeAndReduction) {
 
 TEST_P(Patches, MatchAtEveryLengthOfRun) {
   for (int64_t width = 1; width <= 270; ++width) {
-    EXPECT_TRUE(passes(UnfoldCase({.image = {1, 1, 2, width + 1},
+    EXPECT_TRUE(passes(UnfoldCase({.image = {1, 1, 5, width + 1},
                                    .window = {.size = {1, 2}},
                                    .type = type_of<uint8_t>,
                                    .placement = cases::all_placements[width % 4]})));
   }
   for (const int64_t width : {511, 512, 2048, 2049}) {
-    check({.image = {1, 1, 2, width + 1}, .window = {.size = {1, 2}}, .type = type_of<uint8_t>});
+    check({.image = {1, 1, 5, width + 1}, .window = {.size = {1, 2}}, .type = type_of<uint8_t>});
   }
   for (const int64_t width : {1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65}) {
     for (const Type type : {type_of<float>, type_of<double>, type_of<int8_t>, type_of<int16_t>,
@@ -173,6 +173,7 @@ TEST_P(Patches, MatchWhereWindowsTileTheImage) {
   for (const Type type :
        {type_of<uint8_t>, type_of<float>, type_of<Complex64>, type_of<Complex128>}) {
     check_forms({2, 2, 9, 37}, {.size = 4, .stride = 4}, type);
+    check({{1, 2, 8, 59}, {.size = 2, .stride = 3}, PatchForm::nchw, type});
     check_forms({1, 2, 6, 45}, {.size = {3, 9}, .stride = {2, 9}, .padding = {2, 0}}, type);
   }
 }

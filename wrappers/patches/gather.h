@@ -99,8 +99,10 @@ class Gather {
     }
     // Vectors along a short row would be mostly empty. Three taps fill no tile of a transposition.
     const bool is_short = x.taps != 3 && x.windows < (x.taps == 2 ? 16 : 8);
-    const bool tile_the_row = x.taps == x.stride && x.taps >= 4 && !x.meets_padding();
-    if (x.dilation == 1 && (is_short || tile_the_row)) {
+    // Where no cell is in two windows, phases would be a second pass over as much as the patches.
+    const bool lie_apart =
+        !x.meets_padding() && x.stride >= x.taps && (x.taps >= 4 || (x.taps == 2 && x.stride > 2));
+    if (x.dilation == 1 && (is_short || lie_apart)) {
       return Rows::transposed;
     }
     // Splitting into phases reads every cell, which is too many if the taps are sparse.

@@ -31,7 +31,13 @@ void memcpy_each_run(const View<const uint8_t, Rank>& in, const View<uint8_t, Ra
 template <class Kernel, int Rank>
 void copy_runs(runtime::Call& call, Kernel kernel, const View<const uint8_t, Rank>& in,
                const View<uint8_t, Rank>& out) {
-  if (suits_memcpy(out.extent(Rank - 1), call.isa())) {
+  int64_t runs = 1;
+  for (int axis = 0; axis < Rank - 1; ++axis) {
+    runs *= out.extent(axis);
+  }
+  // A kernel takes as long to check its arguments as memcpy does to copy this many short runs.
+  constexpr int64_t few_runs = 8;
+  if (runs <= few_runs || suits_memcpy(out.extent(Rank - 1), call.isa())) {
     memcpy_each_run<0>(in, out, in.data(), out.data());
   } else {
     call.run(kernel, runtime::ShapeClass::general, in, out);
