@@ -6,8 +6,6 @@
 
 #include <bit>
 #include <cstdint>
-#include <limits>
-#include <numbers>
 
 #include "generators/bit_layout.h"
 #include "generators/common.h"
@@ -27,6 +25,14 @@ inline Halide::Expr bits_above(const Halide::Expr& values, const Halide::Expr& l
                                                      {above, Internal::const_false(bits - lanes)}));
 }
 
+/// Position `i` of the eight from `first`, which is at most `count` - 8. If `count` is below 8, the
+/// positions before 0 repeat that one.
+inline Halide::Expr one_of_eight(const Halide::Expr& first, const Halide::Expr& i,
+                                 const Halide::Expr& count) {
+  using namespace Halide;
+  return unsafe_promise_clamped(select(count >= 8, first + i, max(first + i, 0)), 0, count - 1);
+}
+
 /// Word `word` of the bits x(c, row) > levels(c), for c below `count`. Spare bits are 0.
 inline Halide::Expr threshold_word(const Halide::Func& x, const Halide::Func& levels,
                                    const Halide::Expr& count, const Halide::Expr& word,
@@ -37,9 +43,7 @@ inline Halide::Expr threshold_word(const Halide::Func& x, const Halide::Func& le
     // A partial octet reads the last 8 elements, and shifts out those that it does not own.
     const Expr start = word * word_bits + 8 * octet;
     const Expr first = min(likely(start), count - 8);
-    const auto position = [&](int i) {
-      return unsafe_promise_clamped(select(count >= 8, first + i, max(first + i, 0)), 0, count - 1);
-    };
+    const auto position = [&](int i) { return one_of_eight(first, i, count); };
     const Expr above = bits_above(side_by_side(8, [&](int i) { return x(position(i), row); }),
                                   side_by_side(8, [&](int i) { return levels(position(i)); }));
     const Expr overhang = cast<uint32_t>(min(start - first, 8));
@@ -148,111 +152,6 @@ inline Halide::Expr pointwise(const Halide::Expr& x, const OptionalOperand& scal
   // These two let a NaN through.
   t = select(t < lowest, lowest, t);
   return strict_float(select(t > highest, highest, t));
-}
-
-/// One axis of a pooling window. An average counts the cells from `counted_first` up to
-/// `counted_end`, which include the padding or not.
-struct PoolAxis {
-  Halide::Expr extent, size, stride, before, counted_first, counted_end;
-
-  [[nodiscard]] Halide::Expr start(const Halide::Expr& position) const {
-    return position * stride - before;
-  }
-  [[nodiscard]] Halide::Expr counted(const Halide::Expr& position) const {
-    return Halide::min(start(position) + size, counted_end) -
-           Halide::max(start(position), counted_first);
-  }
-};
-
-struct FloatPoolStages {
-  Halide::Var c{"c"}, x{"x"}, y{"y"}, n{"n"};
-  Halide::RDom cell;
-  Halide::Func reduced{"reduced"}, result{"pooled"};
-};
-
-/// With `is_inside`, a row has at least pooled_together windows, and none reaches past a side.
-inline FloatPoolStages float_pool(const Halide::Func& image, const PoolAxis& across,
-                                  const PoolAxis& down, const Halide::Expr& is_inside,
-                                  bool average) {
-  using namespace Halide;
-  FloatPoolStages s;
-  const auto& [c, x, y, n, cell, reduced, result] = s;
-  s.cell = RDom(0, across.size, 0, down.size, "cell");
-  const Expr column = across.start(x) + cell.x, row = down.start(y) + cell.y;
-  s.cell.where(row >= 0 && row < down.extent);
-  s.cell.where(is_inside || (column >= 0 && column < across.extent));
-  const Expr value = image(c, unsafe_promise_clamped(column, 0, across.extent - 1),
-                           unsafe_promise_clamped(row, 0, down.extent - 1), n);
-  reduced(c, x, y, n) = average ? 0.0F : -std::numeric_limits<float>::infinity();
-  const Expr so_far = reduced(c, x, y, n);
-  reduced(c, x, y, n) =
-      strict_float(average ? so_far + value : select(value > so_far, value, so_far));
-  const Expr divisor = cast<float>(across.counted(x) * down.counted(y));
-  result(c, x, y, n) = average ? strict_float(so_far / divisor) : so_far;
-  return s;
-}
-
-/// e^x for x <= 0, to two last places and the same on every target. It is 0 below -88, and a NaN
-/// passes. Halide's takes twice as long, as it also covers positive x.
-inline Halide::Expr exp_of_negative(const Halide::Expr& x) {
-  using namespace Halide;
-  // e^x = 2^k * e^r, where k is the integer nearest x / ln 2. `biased` ends in the exponent of 2^k.
-  constexpr float shifter = integer_shifter + 127, lowest = -88;
-  constexpr float ln2_high = 0x1.63p-1F;  // So short that its product with k is exact.
-  constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - ln2_high);
-  const Expr bounded = select(x < lowest, lowest, x);
-  const Expr biased = bounded * std::numbers::log2e_v<float> + shifter;
-  const Expr k = biased - shifter;
-  const Expr r = (bounded - k * ln2_high) - k * ln2_low;
-  // The quintic through (0, 1) with the least relative error, 9e-8, for |r| up to ln 2 / 2.
-  const Expr square = r * r;
-  const Expr upper = (0.49999148F + r * 0.16667637F) + square * (0.04189812F + r * 0.008290293F);
-  const Expr e_r = 1 + (r * 0.9999997F + square * upper);
-  return strict_float(e_r * reinterpret<float>(reinterpret<uint32_t>(biased) << 23));
-}
-
-struct SoftmaxStages {
-  /// Reductions run in this many interleaved parts on every target.
-  static constexpr int parts = 8;
-
-  Halide::Var c{"c"}, row{"row"};
-  Halide::Func peaks{"peaks"}, totals{"totals"};  ///< (part, row)
-  Halide::Func peak{"peak"}, total{"total"};      ///< (row)
-  Halide::Func normalizer{"normalizer"};          ///< (row): the total's logarithm or reciprocal
-  Halide::Func result{"softmax"};
-};
-
-inline SoftmaxStages softmax(const Halide::Func& x, const Halide::Expr& count,
-                             const Halide::Expr& logarithm) {
-  using namespace Halide;
-  SoftmaxStages s;
-  constexpr int parts = SoftmaxStages::parts;
-  const auto& [c, row, peaks, totals, peak, total, normalizer, result] = s;
-  // A partial last step reads the last elements, and owns only those that are new.
-  const RDom step(0, ceil_div(count, parts), "step");
-  const Expr start = step * parts, index = min(likely(start), count - parts) + c;
-  const Expr element =
-      x(unsafe_promise_clamped(select(count >= parts, index, max(index, 0)), 0, count - 1), row);
-  const auto greater = [](const Expr& a, const Expr& b) { return select(a > b, a, b); };
-  const auto over_parts = [&](const Func& f, const auto& combine) {
-    const auto pair = [&](int part) { return combine(f(part, s.row), f(part + 1, s.row)); };
-    return strict_float(combine(combine(pair(0), pair(2)), combine(pair(4), pair(6))));
-  };
-  const auto power = [&](const Expr& value) { return exp_of_negative(value - s.peak(s.row)); };
-
-  peaks(c, row) = x(0, row);
-  peaks(c, row) = strict_float(greater(element, peaks(c, row)));
-  peak(row) = over_parts(peaks, greater);
-
-  totals(c, row) = 0.0F;
-  totals(c, row) = strict_float(totals(c, row) + select(index >= start, power(element), 0.0F));
-  total(row) = over_parts(totals, [](const Expr& a, const Expr& b) { return a + b; });
-  const Expr log_total = select(total(row) > 0, Internal::halide_log(total(row)), total(row));
-  normalizer(row) = strict_float(select(logarithm, log_total, 1 / total(row)));
-
-  result(c, row) = strict_float(select(logarithm, (x(c, row) - peak(row)) - normalizer(row),
-                                       power(x(c, row)) * normalizer(row)));
-  return s;
 }
 
 }  // namespace sylvite

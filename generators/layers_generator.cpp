@@ -7,6 +7,8 @@
 #include "generators/common.h"
 #include "generators/layers.h"
 #include "generators/layers_layout.h"
+#include "generators/layers_pool.h"
+#include "generators/layers_softmax.h"
 #include "schedules/layers.h"
 
 namespace sylvite {
@@ -268,13 +270,13 @@ class FloatPool : public Generator<FloatPool> {
   Output<Buffer<float, 4>> out{"out"};
 
   void generate() {
-    start_at_zero(x, out);
     const auto axis = [&](int dimension, const auto& fields) {
       return PoolAxis{
           x.dim(dimension).extent(), fields[0], fields[1], fields[2], fields[3], fields[4]};
     };
     stages_ = float_pool(x, axis(1, across), axis(2, down), is_inside, average);
     out = stages_.result;
+    start_at_zero(x, out);
   }
 
   void schedule() { schedule_cpu(stages_, is_inside, parameters, get_target()); }
@@ -292,12 +294,13 @@ class Softmax : public Generator<Softmax> {
   Output<Buffer<float, 2>> out{"out"};
 
   void generate() {
-    start_at_zero(x, out);
     stages_ = softmax(x, x.width(), logarithm);
     out = stages_.result;
+    start_at_zero(x, out);
+    out.dim(0).set_extent(x.width());
   }
 
-  void schedule() { schedule_cpu(stages_, logarithm, parameters); }
+  void schedule() { schedule_cpu(stages_, x.width(), logarithm, parameters); }
 
  private:
   SoftmaxStages stages_;

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "generators/layers.h"
+#include "generators/layers_pool.h"
+#include "generators/layers_softmax.h"
 #include "schedules/tunable.h"
 
 namespace sylvite {
@@ -52,7 +54,7 @@ void schedule_threshold_cpu(Halide::Func out, const Halide::Expr& count,
 void schedule_cpu(FloatPoolStages& s, const Halide::Expr& is_inside,
                   const FloatPoolParameters& parameters, const Halide::Target& target);
 
-void schedule_cpu(SoftmaxStages& s, const Halide::Expr& logarithm,
+void schedule_cpu(SoftmaxStages& s, const Halide::Expr& width, const Halide::Expr& logarithm,
                   const TaskParameters& parameters);
 
 }  // namespace sylvite

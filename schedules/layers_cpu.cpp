@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <functional>
+#include <set>
 #include <utility>
 
 #include "schedules/layers.h"
@@ -22,7 +24,7 @@ void split_rows(Func& out, const Expr& width, const TaskParameters& parameters) 
 /// Gives each width of vector its own code, down to scalars, so that none needs a mask.
 void vectorize_by_width(Stage stage, const Var& column, const Expr& width,
                         std::initializer_list<int> widths) {
-  for (const int lanes : widths) {
+  for (const int lanes : std::set<int, std::greater<>>(widths)) {
     stage.specialize(width >= lanes).vectorize(column, lanes, TailStrategy::ShiftInwards);
   }
 }
@@ -113,7 +115,7 @@ void schedule_cpu(FloatPoolStages& s, const Expr& is_inside, const FloatPoolPara
   const Expr channels = s.result.output_buffer().width();
   const Var task{"task"}, pixel{"pixel"};
   s.result.fuse(s.y, s.n, task).parallel(task).never_partition_all();
-  // Where channels are few, neighbouring windows share the walk instead.
+  // Many channels share one walk over a window. Where they are few, neighbouring windows share it.
   Stage inside = s.result.specialize(is_inside)
                      .split(s.x, s.x, pixel, pooled_together, TailStrategy::ShiftInwards)
                      .reorder(pixel, s.c)
@@ -127,23 +129,28 @@ void schedule_cpu(FloatPoolStages& s, const Expr& is_inside, const FloatPoolPara
   }
 }
 
-void schedule_cpu(SoftmaxStages& s, const Expr& logarithm, const TaskParameters& parameters) {
+void schedule_cpu(SoftmaxStages& s, const Expr& width, const Expr& logarithm,
+                  const TaskParameters& parameters) {
   constexpr int parts = SoftmaxStages::parts;
-  const Expr width = s.result.output_buffer().width();
   split_rows(s.result, width, parameters);
   // Each stage waits for the last, so short rows take the stages together.
+  constexpr int block_rows = 8;
   const Var block{"block"};
-  s.result.split(s.row, block, s.row, 8, TailStrategy::GuardWithIf).never_partition(block, s.row);
+  s.result.split(s.row, block, s.row, block_rows, TailStrategy::GuardWithIf)
+      .never_partition(block, s.row);
   vectorize_by_width(s.result.specialize(logarithm), s.c, width, {parts});
   // An exponential is a long chain of steps, so several run side by side.
   vectorize_by_width(s.result, s.c, width, {4 * parts, parts});
   for (Func stage : {s.peak, s.total, s.normalizer}) {
-    stage.compute_at(s.result, block).bound_storage(s.row, 8).never_partition_all();
+    stage.compute_at(s.result, block).bound_storage(s.row, block_rows).never_partition_all();
   }
   for (auto [stage, consumer] : {std::pair{s.peaks, s.peak}, {s.totals, s.total}}) {
     stage.compute_at(consumer, s.row).vectorize(s.c);
-    stage.update().reorder(s.c, stage.rvars()[0]).vectorize(s.c);
+    for (int i = 0; i < stage.num_update_definitions(); ++i) {
+      stage.update(i).reorder(s.c, stage.rvars(i)[0]).vectorize(s.c);
+    }
   }
+  s.powers.compute_at(s.totals, s.totals.rvars()[0]).vectorize(s.c);
 }
 
 }  // namespace sylvite

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "tests/support/support.h"
 
@@ -149,7 +150,7 @@ TEST_P(FloatLayers, Pools) {
   for (const int64_t channels : {1, 3, 6, 19, 70}) {
     for (size_t i = 0; i < 2 * windows.size(); ++i) {
       SCOPED_TRACE(cases::shape_name({channels, static_cast<int64_t>(i)}));
-      EXPECT_TRUE(passes(FloatPoolCase({{2, 5, channels % 2 == 0 ? 4 : 23, channels},
+      EXPECT_TRUE(passes(FloatPoolCase({{2, 5, channels == 70 ? 4 : 23, channels},
                                         i % 2 == 0,
                                         windows[i / 2],
                                         cases::all_placements[(i + channels) % 4]})));
@@ -169,6 +170,14 @@ TEST_P(FloatLayers, SoftmaxIsAccurateForEveryDifference) {
     const double power = std::exp(double{x[2 * row]}), wanted = power / (1 + power);
     ASSERT_NEAR(out[2 * row], wanted, 4e-7 * wanted) << x[2 * row];
   }
+}
+
+TEST_P(FloatLayers, SoftmaxOfALargeRowSumsToOne) {
+  constexpr int64_t classes = 1 << 20;
+  std::vector<float> x(classes, -9), out(classes);
+  x[0] = 0;
+  softmax({x.data(), {1, classes}}, {out.data(), {1, classes}}, context());
+  EXPECT_NEAR(std::accumulate(out.begin(), out.end(), 0.0), 1, 3e-7);
 }
 
 TEST_P(FloatLayers, NansReachTheOutput) {

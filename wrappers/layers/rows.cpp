@@ -13,7 +13,7 @@ namespace {
 using runtime::ShapeClass;
 
 constexpr double nanoseconds_per_element = 0.1;
-constexpr double nanoseconds_per_exponential = 0.4;
+constexpr double nanoseconds_per_exponential = 0.6;
 
 template <class T, class U>
 Checks check_rows(const char* name, const View<T, 2>& x, const View<U, 2>& out, int64_t out_width,

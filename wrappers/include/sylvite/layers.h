@@ -103,7 +103,8 @@ void to_floats(const View<const uint8_t, 2>& x, const View<float, 2>& out,
 void to_floats(const View<const int8_t, 2>& x, const View<float, 2>& out,
                const Context& context = {});
 
-/// Along each row, to a few last places.
+/// Along each row. Each element less the row's greatest is rounded to float, and the rest is right
+/// to a few last places.
 void softmax(const FloatRows& x, const View<float, 2>& out, const Context& context = {});
 void log_softmax(const FloatRows& x, const View<float, 2>& out, const Context& context = {});
 
