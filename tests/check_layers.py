@@ -17,7 +17,7 @@ INCLUDE_RULES = [
         r"schedules/tuner/trial(_device|_kernel)?\..*",
         [PUBLIC, r"(schedules/tuner|runtime|tests/cases)/.*", r"benchmarks/limits\.h"],
     ),
-    (r"schedules/tuner/.*", [r"schedules/tuner/.*"]),
+    (r"schedules/tuner/.*", [r"schedules/tuner/.*", r"runtime/thread_limits\.h"]),
     (r"generators/\w+_generator\.cpp", [r"Halide\.h", r"generators/.*", r"schedules/.*"]),
     (r"generators/.*", [r"Halide\.h", r"generators/.*"]),
     (r"schedules/.*", [r"Halide(Runtime)?\.h", r"generators/.*", r"schedules/.*"]),
@@ -37,7 +37,7 @@ INCLUDE_RULES = [
         [
             PUBLIC,
             r"wrappers/network/.*",
-            r"wrappers/(checks|rounding)\.h",
+            r"wrappers/(checks|layers/checks|rounding)\.h",
             r"runtime/thread_limits\.h",
         ],
     ),

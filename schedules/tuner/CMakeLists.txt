@@ -14,8 +14,10 @@ add_link_options(-s -static-libstdc++ -static-libgcc)
 add_library(sylvite_tuner_system OBJECT system.cpp)
 target_include_directories(sylvite_tuner_system PUBLIC ${PROJECT_SOURCE_DIR})
 
-add_executable(sylvite_tuner builder.cpp main.cpp options.cpp plan.cpp proposals.cpp race.cpp
-                             report.cpp search.cpp trial_client.cpp tuning_file.cpp verdict.cpp)
+add_executable(sylvite_tuner baselines.cpp builder.cpp main.cpp options.cpp plan.cpp proposals.cpp
+                             race.cpp report.cpp search.cpp trial_client.cpp tuning_file.cpp
+                             verdict.cpp ${PROJECT_SOURCE_DIR}/runtime/thread_limits.cpp)
+target_include_directories(sylvite_tuner PRIVATE ${PROJECT_SOURCE_DIR}/wrappers/include)
 target_link_libraries(sylvite_tuner PRIVATE sylvite_tuner_system nlohmann_json::nlohmann_json -pthread)
 target_precompile_headers(sylvite_tuner PRIVATE <filesystem> <map> ${SYLVITE_STANDARD_HEADERS})
 

@@ -5,6 +5,7 @@
 #include <climits>
 #include <iostream>
 
+#include "schedules/tuner/baselines.h"
 #include "schedules/tuner/builder.h"
 #include "schedules/tuner/options.h"
 #include "schedules/tuner/plan.h"

@@ -7,7 +7,8 @@
 #include <iostream>
 #include <map>
 #include <string_view>
-#include <thread>
+
+#include "runtime/thread_limits.h"
 
 namespace sylvite::tuner {
 namespace {
@@ -103,7 +104,7 @@ std::optional<Options> parse_options(int argc, char** argv) {
                             option{"help", no_argument, {}, 'h'},
                             option{}};
   Options options;
-  options.jobs = std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
+  options.jobs = runtime::available_cpus();
   options.table = std::filesystem::read_symlink("/proc/self/exe").replace_filename("kernels.json");
   int index = 0;
   for (int code = getopt_long(argc, argv, "h", known.data(), &index); code != -1;

@@ -63,7 +63,7 @@ Context Device::context(int threads) const {
 void Device::wait() const {
   if (is_gpu()) {
     const cuda::CurrentContext current(0);
-    cuda::Function<>("cuCtxSynchronize")();
+    cuda::driver().wait_for_context();
   }
 }
 

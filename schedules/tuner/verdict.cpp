@@ -4,8 +4,8 @@
 #include <array>
 #include <ctime>
 #include <iostream>
-#include <thread>
 
+#include "runtime/thread_limits.h"
 #include "schedules/tuner/race.h"
 #include "schedules/tuner/report.h"
 
@@ -143,7 +143,7 @@ class Final {
   /// A search on one thread cannot see that tasks have grown too large to share out.
   [[nodiscard]] Courses held_out_courses() const {
     Courses courses = courses_of(trial_.held_out_shapes(), search_.threads);
-    const int cores = std::min(static_cast<int>(std::thread::hardware_concurrency()), 8);
+    const int cores = std::min(runtime::available_cpus(), 8);
     if (search_.threads == 1 && cores > 1 && search_.shapes.empty() &&
         !search_.variant.is_on_gpu()) {
       courses.push_back({courses.front().shape, cores});
@@ -168,25 +168,6 @@ class Final {
   Race race_;
 };
 
-/// The cached baseline, or else a new one.
-Candidate& baseline(const std::string& autoscheduler, const std::string& shape, Search& search,
-                    Trial& trial, const Builder& builder) {
-  const Settings name = {{"autoscheduler", autoscheduler}, {"shape", shape}};
-  const auto known = std::ranges::find(search.baselines, name, &Candidate::settings);
-  if (known != search.baselines.end()) {
-    return *known;
-  }
-  Candidate& made = search.baselines.emplace_back(builder.autoschedule(
-      autoscheduler, trial.kernel_arguments(*search.find(search.incumbent), shape)));
-  made.settings = name;
-  if (!made.failure.empty()) {
-    search.drop(made, made.failure);
-  }
-  // Only on its own shape: an autoscheduler's code need not take small ones.
-  trial.check(made, {shape});
-  return made;
-}
-
 }  // namespace
 
 void run_final(Search& search, Trial& trial, const Path& folder, const Budget& budget) {
@@ -208,46 +189,6 @@ void run_final(Search& search, Trial& trial, const Path& folder, const Budget& b
     search.incumbent = best.settings;
   }
   search.save(folder);
-}
-
-std::vector<double> race_baselines(Search& search, Trial& trial, const Builder& builder,
-                                   const Path& folder) {
-  const Words autoschedulers = {"Adams2019", "Mullapudi2016"};
-  Candidate& ours = *search.find(search.incumbent);
-  std::vector<Words> rows = {
-      {"microseconds", "sylvite", autoschedulers[0], autoschedulers[1], "speed-up"}};
-  std::vector<double> speedups;
-  for (const Course& course : courses_of(trial.search_shapes(), search.threads)) {
-    std::vector<Candidate*> columns = {&ours};
-    for (const std::string& autoscheduler : autoschedulers) {
-      columns.push_back(&baseline(autoscheduler, course.shape, search, trial, builder));
-      search.save(folder);
-    }
-    std::vector<Candidate*> runners = columns;
-    Race race(trial, {course});
-    const Budget enough(1);
-    while (race.laps() < (enough.is_over() ? 3 : most_laps)) {
-      race.run_lap(runners);
-    }
-    if (!ours.failure.empty()) {
-      throw std::runtime_error("the current parameters fail: " + ours.failure);
-    }
-
-    Words& row = rows.emplace_back(Words{course.shape});
-    std::vector<double> leads;
-    for (const Candidate* runner : columns) {
-      row.push_back(runner->failure.empty() ? format_time(race.seconds(*runner, {course})) : "-");
-      if (runner->failure.empty() && runner != &ours) {
-        leads.push_back(race.speedup(ours, *runner, {course}));
-      }
-    }
-    if (!leads.empty()) {
-      speedups.push_back(std::ranges::min(leads));
-      row.push_back(format_ratio(speedups.back()));
-    }
-  }
-  print_table(rows);
-  return speedups;
 }
 
 }  // namespace sylvite::tuner

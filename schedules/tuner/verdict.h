@@ -1,7 +1,6 @@
-// The races whose results are reported.
+// The race that decides whether a search has found better parameters.
 #pragma once
 
-#include "schedules/tuner/builder.h"
 #include "schedules/tuner/search.h"
 #include "schedules/tuner/trial_client.h"
 
@@ -10,10 +9,5 @@ namespace sylvite::tuner {
 /// Races the leaders against the incumbent afresh, also on shapes that the search never saw.
 /// Prints the times, and writes a winner into the tuning file.
 void run_final(Search& search, Trial& trial, const Path& folder, const Budget& budget);
-
-/// Races the incumbent against what Halide's autoschedulers make for each search shape. Returns
-/// its speed-up over the better of them, for each shape on which one worked.
-std::vector<double> race_baselines(Search& search, Trial& trial, const Builder& builder,
-                                   const Path& folder);
 
 }  // namespace sylvite::tuner
