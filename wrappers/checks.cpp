@@ -15,7 +15,7 @@ std::string text(std::span<const int64_t> values) { return to_string(Shape(value
 constexpr int64_t max_span_elements = int64_t{1} << 56;
 
 /// The elements of a view that is dense and has at most max_extent of them, and otherwise 0. Such
-/// a view breaks no rule of shapes or strides, which a tiny call would notice being checked.
+/// a view needs no other check of its shape or strides, which saves a tiny call time.
 int64_t plain_elements(const Argument& view) {
   int64_t elements = 1;
   for (size_t axis = view.extents.size(); axis-- > 0;) {

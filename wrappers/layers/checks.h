@@ -38,4 +38,9 @@ inline void check_thresholds(const Checks& checks, const Thresholds& thresholds,
   }
 }
 
+/// float_conv_shape and float_pool_shape, for errors that name another function.
+Shape conv_shape(const Checks& checks, const Shape& image, const Shape& weights,
+                 const ConvOptions& options);
+Shape pool_shape(const Checks& checks, const Shape& image, const PoolWindow& window);
+
 }  // namespace sylvite::layers

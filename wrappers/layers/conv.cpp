@@ -62,8 +62,8 @@ View<const T, 1> first_of(const std::vector<T>& values, int64_t count) {
 
 }  // namespace
 
-Shape float_conv_shape(const Shape& image, const Shape& weights, const ConvOptions& options) {
-  const Checks checks("conv");
+Shape layers::conv_shape(const Checks& checks, const Shape& image, const Shape& weights,
+                         const ConvOptions& options) {
   layers::check_size(checks, "the image", image, 3);
   layers::check_size(checks, "weights", weights, 4);
   const int64_t groups = options.groups;
@@ -87,6 +87,10 @@ Shape float_conv_shape(const Shape& image, const Shape& weights, const ConvOptio
   layers::check_size(checks, "the padded image", padded_shape(image, options.padding), 3);
   layers::check_size(checks, "the output", out, 3);
   return out;
+}
+
+Shape float_conv_shape(const Shape& image, const Shape& weights, const ConvOptions& options) {
+  return layers::conv_shape(Checks("conv"), image, weights, options);
 }
 
 struct [[gnu::visibility("hidden")]] FloatConv::State {
@@ -274,7 +278,7 @@ void FloatConv::State::run_bits(runtime::Call& call, const float* x, int64_t cou
             for_pixels->view(), View<const int16_t, 1>(for_pixels->start),
             View<const int16_t, 1>(for_pixels->levels[kind]));
       };
-      // A narrow tile takes two thirds of the time of a wide one.
+      // On a Zen 3, a narrow tile takes two thirds of the time of a wide one.
       return out[2] <= 16 ? run(kernels::pixel_conv_bits_16, uint16_t{})
                           : run(kernels::pixel_conv_bits_32, uint32_t{});
     }

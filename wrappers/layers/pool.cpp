@@ -27,29 +27,12 @@ Geometry check_geometry(const Checks& checks, const Shape& image, const PoolWind
   const Size2d extent(image[0], image[1]);
   const Size2d size = options.kernel_size.value_or(extent);
   const Window window{size, options.stride.value_or(size), 1, options.padding};
-  check_window(checks, window, extent);
-  const auto [top, left, bottom, right] = window.padding;
-  if (std::max(top, bottom) >= size.y || std::max(left, right) >= size.x) {
-    checks.fail(ErrorCode::bad_value, "padding is ", to_string(Shape{top, left, bottom, right}),
-                " but must be smaller than the kernel size, ", to_string(Shape{size.y, size.x}));
-  }
+  const Size2d outputs = pool_positions(checks, window, extent, options.ceil_mode);
   const Size2d travel = window_travel(window, extent);
   layers::check_size(checks, "the padded image", {size.y + travel.y, size.x + travel.x, image[2]},
                      3);
   layers::check_size(checks, "the kernel", {size.y, size.x}, 2);
-
-  const auto outputs = [&](int64_t Size2d::* axis, int64_t before) {
-    const int64_t stride = window.stride.*axis;
-    const int64_t reach = travel.*axis + (options.ceil_mode ? stride - 1 : 0);
-    if (reach < 0) {
-      checks.fail(ErrorCode::bad_shape, "kernel size is ", to_string(Shape{size.y, size.x}),
-                  " but must fit in the padded image of ",
-                  to_string(Shape{size.y + travel.y, size.x + travel.x}));
-    }
-    const int64_t last = reach / stride;
-    return last * stride < extent.*axis + before ? last + 1 : last;
-  };
-  return {window, {outputs(&Size2d::y, top), outputs(&Size2d::x, left), image[2]}};
+  return {window, {outputs.y, outputs.x, image[2]}};
 }
 
 template <class Kernel>
@@ -110,8 +93,12 @@ void pool(const char* name, Kernel kernel, const FloatImages& x, const View<floa
 
 }  // namespace
 
+Shape layers::pool_shape(const Checks& checks, const Shape& image, const PoolWindow& window) {
+  return check_geometry(checks, image, window).out;
+}
+
 Shape float_pool_shape(const Shape& image, const PoolWindow& window) {
-  return check_geometry(Checks("pool"), image, window).out;
+  return layers::pool_shape(Checks("pool"), image, window);
 }
 
 void float_max_pool(const FloatImages& x, const View<float, 4>& out, const PoolWindow& window,

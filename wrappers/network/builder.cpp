@@ -8,6 +8,7 @@
 #include "sylvite/network.h"
 #include "sylvite/pack_bits.h"
 #include "wrappers/checks.h"
+#include "wrappers/layers/checks.h"
 #include "wrappers/network/executor.h"
 #include "wrappers/network/float_mode.h"
 #include "wrappers/network/graph.h"
@@ -129,6 +130,7 @@ struct [[gnu::visibility("hidden")]] NetworkBuilder::State {
     const Checks checks(name);
     const Image image(shape(checks, x, Rank - 1));
     checks.input({"weights", weights});
+    layers::check_size(checks, "weights", Shape(weights.extents()), Rank);
     View<const T, 4> filters;
     if constexpr (is_dense) {
       filters = {weights.data(),
@@ -139,7 +141,7 @@ struct [[gnu::visibility("hidden")]] NetworkBuilder::State {
     }
 
     Shape weight_shape(filters.extents());
-    // float_conv_shape refuses groups that do not fit.
+    // conv_shape refuses groups that do not fit.
     if (options.groups >= 1 && image.channels % options.groups == 0) {
       weight_shape[3] = image.channels / options.groups;
       const int64_t width = is_binary ? packed_words(weight_shape[3]) : weight_shape[3];
@@ -149,7 +151,7 @@ struct [[gnu::visibility("hidden")]] NetworkBuilder::State {
                     is_binary ? " channels, packed 32 to a word" : " channels");
       }
     }
-    const Shape out = float_conv_shape(image.shape(), weight_shape, options);
+    const Shape out = layers::conv_shape(checks, image.shape(), weight_shape, options);
     Layer layer{is_binary ? Kind::binary_conv : Kind::conv, is_dense ? Shape{out[2]} : out,
                 x.index};
     layer.weight_shape = weight_shape;
@@ -164,7 +166,8 @@ struct [[gnu::visibility("hidden")]] NetworkBuilder::State {
   }
 
   Value pool(const char* name, Kind kind, Value x, const PoolWindow& window) {
-    Layer layer{kind, float_pool_shape(shape(Checks(name), x, 3), window), x.index};
+    const Checks checks(name);
+    Layer layer{kind, layers::pool_shape(checks, shape(checks, x, 3), window), x.index};
     layer.pool = window;
     return append(std::move(layer));
   }
@@ -244,6 +247,11 @@ Value NetworkBuilder::divide(Value x, PerChannel divisor) {
                 " but must not");
   }
   return state_->append(state_->per_channel(checks, Kind::divide, x, "divisor", divisor));
+}
+
+Value NetworkBuilder::relu(Value x) {
+  std::ignore = state_->layer(Checks("relu"), x);
+  return clip(x, 0);
 }
 
 Value NetworkBuilder::prelu(Value x, PerChannel slope) {

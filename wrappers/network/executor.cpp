@@ -226,11 +226,10 @@ std::vector<LayerInfo> Network::State::layers() const {
   return layers;
 }
 
-std::vector<LayerInfo> Network::State::profile(const Context& context) const {
+std::vector<LayerInfo> Network::State::profile(const Context& serial) const {
   using Clock = std::chrono::steady_clock;
   constexpr int least_passes = 3;
   const network::DefaultFloatMode mode;
-  const Context serial = Context::cpu(1).with_max_isa(context.isa());
   const std::vector<float> zeros(steps_.front().output_bytes / 4);
   const Shape shape = with_batch(1, input_shape_);
   const AnyConstView x(zeros.data(), type_of<float>, shape, dense_strides(shape));
@@ -261,7 +260,11 @@ std::vector<LayerInfo> Network::layers() const { return state_->layers(); }
 
 std::vector<LayerInfo> Network::profile(const Context& context) const {
   Checks("Network.profile", context).require_cpu();
-  return state_->profile(context);
+  std::vector<LayerInfo> timed;
+  parallel_for(
+      1, [&](int64_t /*index*/, const Context& serial) { timed = state_->profile(serial); },
+      context);
+  return timed;
 }
 
 Shape Network::run_shape(const Shape& x) const {

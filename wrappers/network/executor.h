@@ -22,7 +22,7 @@ class [[gnu::visibility("hidden")]] Network::State {
 
   /// The arguments have been checked, and are not empty.
   void run(const AnyConstView& x, const AnyView& out, const Context& context) const;
-  [[nodiscard]] std::vector<LayerInfo> profile(const Context& context) const;
+  [[nodiscard]] std::vector<LayerInfo> profile(const Context& serial) const;
 
  private:
   /// Sets the offsets for chunks of this many samples, and returns the bytes that they span.

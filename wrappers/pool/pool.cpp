@@ -48,32 +48,15 @@ Geometry check_geometry(const Checks& checks, const Shape& x, PoolLayout layout,
   const Size2d size = options.kernel_size.value_or(image);
   const Window window{
       .size = size, .stride = options.stride.value_or(size), .padding = options.padding};
-  check_window(checks, window, image);
+  const Size2d outputs = pool_positions(checks, window, image, options.ceil_mode);
   const auto [top, left, bottom, right] = window.padding;
   if (size.y * size.x > max_pool_cells) {
     checks.fail(ErrorCode::too_large, "kernel size is ", to_string(Shape{size.y, size.x}),
                 " but must have at most ", max_pool_cells, " cells");
   }
-  if (std::max(top, bottom) >= size.y || std::max(left, right) >= size.x) {
-    checks.fail(ErrorCode::bad_value, "padding is ", to_string(Shape{top, left, bottom, right}),
-                " but must be smaller than the kernel size ", to_string(Shape{size.y, size.x}));
-  }
-
-  const Size2d travel = window_travel(window, image);
-  const auto sweep = [&](int64_t Size2d::* axis, int64_t before, int64_t after) {
-    const int64_t stride = window.stride.*axis;
-    const int64_t reach = travel.*axis + (options.ceil_mode ? stride - 1 : 0);
-    if (reach < 0) {
-      checks.fail(ErrorCode::bad_shape, "kernel size is ", to_string(Shape{size.y, size.x}),
-                  " but must fit in the padded image of ",
-                  to_string(Shape{size.y + travel.y, size.x + travel.x}),
-                  options.ceil_mode ? ", or overhang it by less than the stride" : "");
-    }
-    const int64_t last = reach / stride;
-    const int64_t outputs = last * stride < image.*axis + before ? last + 1 : last;
-    return Sweep{image.*axis, size.*axis, stride, before, after, outputs};
-  };
-  Geometry geometry{sweep(&Size2d::y, top, bottom), sweep(&Size2d::x, left, right), x};
+  Geometry geometry{{image.y, size.y, window.stride.y, top, bottom, outputs.y},
+                    {image.x, size.x, window.stride.x, left, right, outputs.x},
+                    x};
   geometry.out[row_axis] = geometry.down.outputs;
   geometry.out[row_axis + 1] = geometry.across.outputs;
   return geometry;

@@ -89,14 +89,6 @@ nb::object to_tuple(std::span<const int64_t> values) {
   return tuple;
 }
 
-void check_rank(const Object& argument, size_t rank) {
-  if (rank > max_rank) {
-    argument.fail(
-        ErrorCode::too_large,
-        "has " + std::to_string(rank) + " axes but must have at most " + std::to_string(max_rank));
-  }
-}
-
 [[noreturn]] void refuse_read_only(const Object& argument) {
   argument.fail(ErrorCode::bad_value, "is read-only but must be writable");
 }
@@ -364,6 +356,14 @@ nb::object Array::like(nb::handle first) const {
   nb::ndarray<nb::array_api> tensor(result.data(), result.rank(), sizes.data(), numpy_, nullptr,
                                     {static_cast<uint8_t>(Code::Bfloat), 16, 1});
   return array_helpers("same_kind", first, tensor.cast());
+}
+
+void check_rank(const Object& argument, size_t rank) {
+  if (rank > max_rank) {
+    argument.fail(
+        ErrorCode::too_large,
+        "has " + std::to_string(rank) + " axes but must have at most " + std::to_string(max_rank));
+  }
 }
 
 }  // namespace sylvite::python

@@ -95,4 +95,7 @@ class Array {
   bool needs_grad_ = false, is_foreign_ = false;
 };
 
+/// Refuses more axes than a Shape holds.
+void check_rank(const Object& argument, size_t rank);
+
 }  // namespace sylvite::python

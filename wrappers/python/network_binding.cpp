@@ -11,6 +11,7 @@
 
 #include "sylvite/network.h"
 #include "wrappers/python/binding.h"
+#include "wrappers/python/gil.h"
 #include "wrappers/python/method.h"
 
 namespace sylvite::python {
@@ -62,6 +63,9 @@ struct Parameter<Numbers> {
     if (values.memory() != Memory::host) {
       argument.fail(ErrorCode::bad_value, "is on a CUDA device but must be on the CPU");
     }
+    if (values.extent(0) == 0) {
+      argument.fail(ErrorCode::bad_shape, "has 0 values but must have 1, or one for each channel");
+    }
     return {{values.data(), values.data() + values.extent(0)}};
   }
 };
@@ -70,7 +74,9 @@ template <>
 struct Parameter<Shape> {
   static std::string annotation() { return Parameter<std::vector<int64_t>>::annotation(); }
   static Shape convert(Call& call, const Object& argument) {
-    return Shape(Parameter<std::vector<int64_t>>::convert(call, argument));
+    const auto extents = Parameter<std::vector<int64_t>>::convert(call, argument);
+    check_rank(argument, extents.size());
+    return Shape(extents);
   }
 };
 
@@ -294,9 +300,17 @@ const Bindings bindings([](nb::module_& module) {
           "That of one sample.")
       .def("layers", &Network::layers, "The steps that run() takes.")
       .def(
-          "profile", [](const Network& self) { return self.profile(); },
+          "profile",
+          [](const Network& self) {
+            const WithoutGil released;
+            return self.profile();
+          },
           "layers(), with their times.")
-      .def("__str__", [](const Network& self) { return to_string(self); })
+      .def("__str__",
+           [](const Network& self) {
+             const WithoutGil released;
+             return to_string(self);
+           })
       .def("__repr__", [](const Network& self) {
         return nb::str("<sylvite.Network from {} to {}>")
             .format(to_tuple(self.input_shape()), to_tuple(self.output_shape()));

@@ -116,7 +116,7 @@ class NetworkBuilder {
   Value affine(Value x, PerChannel scale, PerChannel bias = {});
   /// x / divisor, where no divisor is 0.
   Value divide(Value x, PerChannel divisor);
-  Value relu(Value x) { return clip(x, 0); }
+  Value relu(Value x);
   /// x where it is positive, and x * slope elsewhere.
   Value prelu(Value x, PerChannel slope);
   Value clip(Value x, float lowest, float highest = std::numeric_limits<float>::infinity());
