@@ -23,8 +23,18 @@ inline bool fit_in_lists(const Axes& axes, int64_t run) {
   return span < max_extent * run;
 }
 
+/// Whether a tile of several rows fits such a matrix, without writing most of it twice.
+inline bool fills_tiles(int64_t width, int64_t height, int64_t run) {
+  const bool has_thin_tiles =
+      run == 8 || (std::max(width, height) >= thin_tile_length && width != 3);
+  return std::min(width, height) >= (has_thin_tiles ? 2 : min_transpose_side);
+}
+
 /// The axes of x follow each other in the output, and those of y in the input. Those of z are any.
 struct Groups {
+  /// A group that has this many positions takes no further axis.
+  static constexpr int64_t enough = max_listed / 4;
+
   Axes x, y, z;
 
   /// Takes them from `axes`, the first of which is dense in the output.
@@ -45,9 +55,8 @@ struct Groups {
     };
     while (grow_shorter()) {
     }
-    // Too short for a tile, so elements move one at a time, and all that matters is a long x.
-    const auto [shorter, longer] = std::minmax({x.positions(), y.positions()});
-    if (shorter < (run == 8 || longer >= thin_tile_length ? 2 : min_transpose_side)) {
+    // Elements then move one at a time, and all that matters is a long x.
+    if (!fills_tiles(x.positions(), y.positions(), run)) {
       while (y.size() > 0) {
         axes.insert(y.remove(y.size() - 1));
       }
@@ -58,9 +67,6 @@ struct Groups {
       z.push_back(axes.take_nearest(run, [](const Axis& a) { return std::min(a.in, a.out); }));
     }
   }
-
-  /// A group that has this many positions takes no further axis.
-  static constexpr int64_t enough = max_listed / 4;
 };
 
 /// Where each position of a block lies, in elements.
@@ -75,19 +81,16 @@ class OffsetLists {
       int32_t* const list = &offsets_[static_cast<size_t>(name) * max_listed];
       int64_t size = 1;
       list[0] = 0;
+      // What is there already doubles in each round, so that even a short axis fills vectors.
       const auto repeat = [&](const Axis& axis) {
-        const auto step = static_cast<int32_t>(axis.*stride >> shift);
-        if (size == 1) {
-          for (int32_t i = 1; i < axis.extent; ++i) {
-            list[i] = i * step;
-          }
-        } else {
-          for (int32_t i = 1; i < axis.extent; ++i) {
-            std::transform(list, list + size, list + i * size,
-                           [&](int32_t offset) { return offset + i * step; });
-          }
+        const int64_t end = size * axis.extent;
+        for (int64_t step = axis.*stride >> shift; size < end; step *= 2) {
+          const int64_t count = std::min(size, end - size);
+          std::transform(
+              list, list + count, list + size,
+              [step = static_cast<int32_t>(step)](int32_t offset) { return offset + step; });
+          size += count;
         }
-        size *= axis.extent;
       };
       std::ranges::for_each(axes, repeat);
       repeat(outermost);

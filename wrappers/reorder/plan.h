@@ -70,8 +70,8 @@ class Plan {
   [[nodiscard]] Method method() const { return method_; }
   [[nodiscard]] Staging staging() const { return staging_; }
 
-  /// For the listed method: the axes inside those of a block.
-  [[nodiscard]] const Groups& inner() const { return *inner_; }
+  /// The axes inside those of a block, which only the listed method has.
+  [[nodiscard]] const std::optional<Groups>& inner() const { return inner_; }
 
   /// No block has a longer axis than this one.
   [[nodiscard]] Block largest_block() const {
@@ -175,25 +175,25 @@ class Plan {
     if (outer_.size() <= 3 && outer_.positions() < (method_ == Method::copy_runs ? 512 : 2048)) {
       return false;
     }
-    if (method_ == Method::copy_runs) {
-      // The tiles of such large elements are too small to beat a long loop.
-      return whole_.run < 8 || outer_[0].extent < max_listed;
-    }
-    // A short side gets wider tiles and longer loops if another axis continues it. Rows that evict
-    // each other need staging instead.
-    constexpr int64_t short_side = 16;
     const int64_t run = whole_.run;
-    const Axis x = outer_[0], y = outer_[dense_in];
-    const bool x_grows = dense_in > 1 && outer_[1].out == x.extent * run;
+    const Axis x = outer_[0], y = dense_in < outer_.size() ? outer_[dense_in] : Axis{};
+    // A short side gets wider tiles and longer loops if another axis continues it.
     const int after_y = outer_.find(&Axis::in, y.extent * run);
+    const bool x_grows = dense_in > 1 && outer_[1].out == x.extent * run;
     const bool y_grows = after_y > 0 && after_y < outer_.size();
-    if (method_ != Method::transpose) {
-      return std::max(x.extent, y.extent) < short_side && outer_.size() > 3 && (x_grows || y_grows);
+    if (method_ == Method::copy_runs) {
+      // A long loop is as fast as a list of single elements, and as tiles that overlap by half.
+      return y_grows || x.extent < Groups::enough || (y.extent == 2 && run < 8);
     }
-    return std::max(x.extent, y.extent) < short_side ||
-           (run < 8 && std::min(rows_in_cache(x.in), rows_in_cache(y.out)) >= 64 &&
-            ((x.extent < short_side && x_grows) ||
-             (y.extent < short_side && (y_grows || x.extent <= max_listed))));
+    constexpr int64_t short_side = 16;
+    if (std::max(x.extent, y.extent) < short_side) {
+      return method_ == Method::transpose || (outer_.size() > 3 && (x_grows || y_grows));
+    }
+    // Rows that evict each other need staging instead.
+    return method_ == Method::transpose && run < 8 &&
+           std::min(rows_in_cache(x.in), rows_in_cache(y.out)) >= 64 &&
+           ((x.extent < short_side && x_grows) ||
+            (y.extent < short_side && (y_grows || x.extent <= max_listed)));
   }
 
   void choose_groups() {

@@ -143,8 +143,8 @@ void transpose_staged(Call& call, Staging staging, const Block& block) {
 }
 
 template <class Word, class Kernel>
-void transpose_listed_words(Call& call, Kernel kernel, const reordering::Plan& plan) {
-  const reordering::Groups& inner = plan.inner();
+void transpose_listed_words(Call& call, Kernel kernel, const reordering::Plan& plan,
+                            const reordering::Groups& inner) {
   const reordering::OffsetLists lists(inner, plan.largest_block());
   call.for_each(plan.block_count(), [&](int64_t index, Call& task) {
     const Block block = plan.block(index);
@@ -165,16 +165,16 @@ void transpose_listed_words(Call& call, Kernel kernel, const reordering::Plan& p
   });
 }
 
-void transpose_listed(Call& call, const reordering::Plan& plan) {
+void transpose_listed(Call& call, const reordering::Plan& plan, const reordering::Groups& inner) {
   switch (plan.largest_block().run) {
     case 1:
-      return transpose_listed_words<uint8_t>(call, kernels::transpose_listed_8, plan);
+      return transpose_listed_words<uint8_t>(call, kernels::transpose_listed_8, plan, inner);
     case 2:
-      return transpose_listed_words<uint16_t>(call, kernels::transpose_listed_16, plan);
+      return transpose_listed_words<uint16_t>(call, kernels::transpose_listed_16, plan, inner);
     case 4:
-      return transpose_listed_words<uint32_t>(call, kernels::transpose_listed_32, plan);
+      return transpose_listed_words<uint32_t>(call, kernels::transpose_listed_32, plan, inner);
     default:
-      return transpose_listed_words<uint64_t>(call, kernels::transpose_listed_64, plan);
+      return transpose_listed_words<uint64_t>(call, kernels::transpose_listed_64, plan, inner);
   }
 }
 
@@ -264,8 +264,8 @@ void permute_unchecked(Call& call, const AnyConstView& x, const AnyView& out, co
   }
   const bool beyond_cache = bytes > cache_bytes;
   const reordering::Plan plan(x, out, axes, call.threads(), beyond_cache && can_stream(call.isa()));
-  if (plan.method() == Method::listed) {
-    return transpose_listed(call, plan);
+  if (const auto& inner = plan.inner()) {
+    return transpose_listed(call, plan, *inner);
   }
   call.for_each(plan.block_count(), [&](int64_t index, Call& inner) {
     const Block block = plan.block(index);
