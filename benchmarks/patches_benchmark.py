@@ -109,16 +109,25 @@ def strided_copy(layer: Layer, x: Array, form: str, out: Array) -> Work:
 
 def cutting(layer: Layer, form: str) -> Contestants:
     x = layer.values()
+    # Unlike these functions, a partial with keywords copies a dictionary in every call.
+    size, stride, pad = layer.window["kernel_size"], layer.stride, layer.padding
     if form == "unfold_nhwc":
         pixels = placed(np.moveaxis(x, 1, 3), layer.strided)
         x = np.moveaxis(pixels, 3, 1)
-        cut = partial(sylvite.unfold, pixels, **layer.window, layout="NHWC")
+
+        def cut() -> Any:
+            return sylvite.unfold(pixels, size, padding=pad, stride=stride, layout="NHWC", out=out)
     else:
-        cut = partial(getattr(sylvite, form), x, **layer.window)
+        operator = getattr(sylvite, form)
+
+        def cut() -> Any:
+            return operator(x, size, padding=pad, stride=stride, out=out)
+
+    out: Any = None
     out = cut()
     expected = aligned(np.zeros_like(out))
     contestants: Contestants = {
-        "sylvite": partial(cut, out=out),
+        "sylvite": cut,
         "numpy": strided_copy(layer, x, form, expected),
         "copy_limit": copy_limit(out.nbytes),
     }

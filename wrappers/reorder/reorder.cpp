@@ -165,7 +165,9 @@ void transpose_listed_words(Call& call, Kernel kernel, const reordering::Plan& p
   });
 }
 
-void transpose_listed(Call& call, const reordering::Plan& plan, const reordering::Groups& inner) {
+/// Inlined, its lists would lie on the stack above the buffer of transpose_staged.
+[[gnu::noinline]] void transpose_listed(Call& call, const reordering::Plan& plan,
+                                        const reordering::Groups& inner) {
   switch (plan.largest_block().run) {
     case 1:
       return transpose_listed_words<uint8_t>(call, kernels::transpose_listed_8, plan, inner);
@@ -198,9 +200,13 @@ Shape checked_axes(const Checks& checks, const Shape& x, const Shape& axes) {
 
 Shape axes_of_layouts(const Checks& checks, const Shape& x, std::string_view source,
                       std::string_view target) {
-  for (size_t i = 0; i < source.size(); ++i) {
+  // A tiny call would notice the memchr of std::string_view::find.
+  const auto axis_of = [&](char letter) {
+    return std::ranges::find(source, letter) - source.begin();
+  };
+  for (int64_t i = 0; i < std::ssize(source); ++i) {
     const bool is_letter = (source[i] | ' ') >= 'a' && (source[i] | ' ') <= 'z';
-    if (!is_letter || source.find(source[i]) != i) {
+    if (!is_letter || axis_of(source[i]) != i) {
       checks.fail(ErrorCode::bad_value, "source is ", std::quoted(source),
                   " but must be letters, all different");
     }
@@ -215,7 +221,7 @@ Shape axes_of_layouts(const Checks& checks, const Shape& x, std::string_view sou
   }
   Shape axes;
   for (const char letter : target) {
-    axes.push_back(static_cast<int64_t>(source.find(letter)));
+    axes.push_back(axis_of(letter));
   }
   return axes;
 }
