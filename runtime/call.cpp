@@ -9,6 +9,13 @@
 #include "runtime/thread_pool.h"
 
 namespace sylvite::runtime {
+namespace {
+
+/// The share of min_nanoseconds_per_thread from which a second thread pays if it is awake. On a
+/// Zen 3, it then costs 2 microseconds.
+constexpr double awake_share = 0.4;
+
+}  // namespace
 
 Call::Call(const Context& context, double nanoseconds)
     : executor_(context.executor()),
@@ -16,10 +23,16 @@ Call::Call(const Context& context, double nanoseconds)
       queue_{context.device(), context.stream()},
       isa_(context.isa()) {
   // The limit is read for small calls too, so that a bad setting shows at once.
-  const double useful =
-      std::min<double>(nanoseconds / min_nanoseconds_per_thread, environment_thread_limit());
-  if (useful >= 2 && !on_gpu()) {
-    threads_ = std::min(context.threads(), static_cast<int>(useful));
+  const int limit = environment_thread_limit();
+  double useful = nanoseconds / min_nanoseconds_per_thread;
+  if (useful < awake_share || on_gpu()) {
+    return;
+  }
+  if (executor_ == nullptr && note_call_for_pool()) {
+    useful = std::max(useful, 2.0);
+  }
+  if (useful >= 2) {
+    threads_ = std::min(context.threads(), static_cast<int>(std::min<double>(useful, limit)));
   }
 }
 

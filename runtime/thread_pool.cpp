@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <cstdlib>
 #include <mutex>
@@ -70,7 +71,7 @@ constinit Workers workers;
 // the child never uses it. If it exits, as from a signal handler, the loop will never finish.
 std::mutex pool_mutex;  // Held while the pool is closed, and briefly to enter it.
 std::atomic<int> loops_in_pool{0};
-int pool_threads = 1;
+std::atomic<int> pool_threads{1};
 bool exiting = false, abandoned = false;
 thread_local bool in_pool = false;
 
@@ -132,6 +133,14 @@ bool enter_pool(int threads) {
 }
 
 }  // namespace
+
+bool note_call_for_pool() {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::chrono::microseconds recently(100);
+  static constinit thread_local Clock::time_point last;
+  const Clock::time_point now = Clock::now();
+  return now - std::exchange(last, now) < recently && pool_threads > 1;
+}
 
 void run_on_pool(int count, const std::function<void(int)>& task) {
   using Task = const std::function<void(int)>;

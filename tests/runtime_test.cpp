@@ -136,6 +136,22 @@ TEST(Threads, EachCallKeepsToItsOwnCount) {
   }
 }
 
+TEST(Threads, AShortCallTakesASecondOnlyRightAfterAnother) {
+  const auto threads = [](double nanoseconds) {
+    return runtime::Call(Context::cpu(4), nanoseconds).threads();
+  };
+  ASSERT_EQ(threads_used(Context::cpu(2), 2), 2);
+  std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  EXPECT_EQ(threads(20'000), 1);
+  // The system may hold this thread up between any two calls, but not between all.
+  int most = 1;
+  for (int call = 0; call < 100'000 && most == 1; ++call) {
+    most = threads(20'000);
+  }
+  EXPECT_EQ(most, 2);
+  EXPECT_EQ(threads(5000), 1);
+}
+
 TEST(Threads, TheDefaultCanBeSetAndRestored) {
   const int initial = get_num_threads();
   set_num_threads(3);

@@ -26,9 +26,10 @@ Checks check_rows(const char* name, const View<T, 2>& x, const View<U, 2>& out, 
   return checks;
 }
 
+/// Starting a row takes as long as 16 elements.
 template <class T>
 double elements(const View<T, 2>& x) {
-  return static_cast<double>(x.extent(0)) * static_cast<double>(x.extent(1));
+  return static_cast<double>(x.extent(0)) * static_cast<double>(x.extent(1) + 16);
 }
 
 void bytes_to_floats(const View<const uint8_t, 2>& x, uint8_t zero_point, const View<float, 2>& out,
