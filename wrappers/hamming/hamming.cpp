@@ -12,6 +12,7 @@
 #include "wrappers/checks.h"
 #include "wrappers/hamming/short.h"
 #include "wrappers/hamming/threads.h"
+#include "wrappers/pack_bits/pack_bits.h"
 
 namespace sylvite {
 namespace {
@@ -230,8 +231,7 @@ void pack_bytes(const AnyConstView& x, const AnyView& out, const PackBytesOption
   checks.output({"out", out});
   checks.input({"x", x});
 
-  // At best, one thread encodes 50 bytes in a nanosecond.
-  Call call(context, static_cast<double>(checks.extents("x", x.extents()) * x.type().bytes) / 50);
+  Call call(context, encoding_nanoseconds(x));
   if (is_empty(x)) {
     return;
   }

@@ -19,9 +19,6 @@ namespace {
 using runtime::Call;
 using runtime::ShapeClass;
 
-/// The bytes that one thread encodes in a nanosecond, at best.
-constexpr double bytes_per_nanosecond = 50;
-
 /// An array and its packed form, seen as a batch of matrices with the packed axis along their rows
 /// or columns. Axes are merged where the strides of both arrays allow.
 class Matrices {
@@ -184,8 +181,7 @@ void pack_bits(const AnyConstView& x, const AnyView& out, const PackOptions& opt
   checks.output({"out", out});
   checks.input({"x", x});
 
-  const auto bytes = static_cast<double>(checks.extents("x", x.extents()) * x.type().bytes);
-  Call call(context, bytes / bytes_per_nanosecond);
+  Call call(context, encoding_nanoseconds(x));
   if (is_empty(x)) {
     return;
   }
@@ -251,8 +247,7 @@ void unpack_bits(const AnyConstView& bits, const AnyView& out, int axis, const C
   checks.shape({"out", out}, unpack_bits_shape(bits.extents(), out.extent(axis), axis));
   checks.input({"bits", bits});
 
-  Call call(context,
-            static_cast<double>(checks.extents("out", out.extents())) / bytes_per_nanosecond);
+  Call call(context, encoding_nanoseconds(out));
   if (is_empty(out)) {
     return;
   }

@@ -1,4 +1,4 @@
-// The GPU's side of pack_bits and unpack_bits, on arrays that have been checked and are not empty.
+// What the encoders share. Their arrays have been checked.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,19 @@ struct SignPatterns {
   uint64_t largest_positive, negative_zero;
 };
 
-/// In both, `axis` counts from the start.
+/// A low estimate of the time to encode or decode `values`, which have at least one axis.
+inline double encoding_nanoseconds(const AnyConstView& values) {
+  constexpr double bytes_per_nanosecond = 50, nanoseconds_per_row = 1;
+  double rows = 1;
+  for (int axis = 0; axis + 1 < values.rank(); ++axis) {
+    rows *= static_cast<double>(values.extent(axis));
+  }
+  const auto row_bytes =
+      static_cast<double>(values.extent(values.rank() - 1) * values.type().bytes);
+  return rows * (nanoseconds_per_row + row_bytes / bytes_per_nanosecond);
+}
+
+/// In both, the arrays are not empty, and `axis` counts from the start.
 void pack_bits_on_gpu(runtime::Call& call, const AnyConstView& x, const AnyView& out, int axis,
                       const SignPatterns& patterns, bool zero_is_positive);
 void unpack_bits_on_gpu(runtime::Call& call, const AnyConstView& bits, const AnyView& out,
