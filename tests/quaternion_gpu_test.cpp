@@ -64,6 +64,16 @@ TEST_F(QuaternionGpu, TransposesImagesSmallerThanTheKernel) {
   }
 }
 
+TEST_F(QuaternionGpu, AnInfinityInAnImageReachesOnlyItsOwnWindows) {
+  for (QuaternionSpec spec : {QuaternionSpec{2, 7, 6, 2, 3, 3, {.padding = {1, 0, 0, 1}}},
+                              QuaternionSpec{2, 8, 9, 5, 2, 3, {.stride = 2}}}) {
+    spec.data = cases::QuaternionData::infinity_in_y;
+    for (spec.seed = 0; spec.seed < 4; ++spec.seed) {
+      check(spec);
+    }
+  }
+}
+
 TEST_F(QuaternionGpu, SumsOfNothingAreZero) {
   check({0, 3, 3, 2, 2, 2});
   check({1, 3, 3, 0, 2, 2});

@@ -136,8 +136,9 @@ QuaternionCase::QuaternionCase(const QuaternionSpec& spec)
       continue;
     }
     const int64_t last = 4 * quaternions_in(input->any().extents()) - 1;
-    const int64_t infinite =
-        spec.data == QuaternionData::one_infinity ? random.between(0, last) : -1;
+    const bool has_infinity = spec.data == QuaternionData::one_infinity ||
+                              (spec.data == QuaternionData::infinity_in_y && input == &y_);
+    const int64_t infinite = has_infinity ? random.between(0, last) : -1;
     input->fill<float>([&, next = int64_t{0}]() mutable {
       const int64_t index = next++;
       if (index == infinite) {

@@ -26,8 +26,8 @@ inline constexpr std::array all_quaternion_operators = {
     QuaternionOperator::weight_grad, QuaternionOperator::transposed_weight_grad};
 
 /// Ramps are TensorShader's test data: one input counts up in steps of 0.001, the other down.
-/// With `one_infinity`, each input is random but for one float.
-enum class QuaternionData : uint8_t { random, ramps, one_infinity };
+/// With `one_infinity`, each input is random but for one float; with the last, only y is.
+enum class QuaternionData : uint8_t { random, ramps, one_infinity, infinity_in_y };
 
 /// The sizes are those of x. Channels count quaternions.
 struct QuaternionSpec {
