@@ -178,7 +178,8 @@ TEST_P(BinaryConv, CutsLargeDepthwiseLayersIntoTiles) {
         {203, 4, 5, 33, 2, 1, 1},
         {1, 9, 9, 999, 5, 1, 1},
         {1, 90, 300, 17, 2, 3, 40},
-        {1, 36, 36, 20, 35, 1, 1}}) {
+        {1, 36, 36, 20, 35, 1, 1},
+        {2, 47, 50, 33, 21, 1, 2}}) {
     for (const int threads : {1, 3}) {
       expect_every_output(
           {.images = images,
@@ -187,7 +188,7 @@ TEST_P(BinaryConv, CutsLargeDepthwiseLayersIntoTiles) {
            .outputs = channels,
            .kernel = kernel,
            .options = {.stride = stride, .dilation = dilation, .padding = 1, .groups = channels},
-           .pool = threads,
+           .pool = turn % 4 == 1 || turn % 4 == 2 ? 3 : 1,
            .residual = ConvResidual::in_place,
            .placement = all_placements[turn++ % all_placements.size()]},
           threads);

@@ -3,11 +3,11 @@
 
 #include <array>
 #include <cstdint>
-#include <vector>
 
 #include "generators/cache_layout.h"
 #include "kernel_table.h"
 #include "runtime/call.h"
+#include "wrappers/aligned_bytes.h"
 #include "wrappers/binary_conv/filters.h"
 
 namespace sylvite {
@@ -20,13 +20,13 @@ template <class T, int64_t Capacity>
 class TileMemory {
  public:
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only what is written is read.
-  explicit TileMemory(int64_t count) : heap_(count > Capacity ? count : 0) {}
+  explicit TileMemory(int64_t count) : heap_(count > Capacity ? count * int64_t{sizeof(T)} : 0) {}
 
-  T* data() { return heap_.empty() ? stack_.data() : heap_.data(); }
+  T* data() { return heap_.is_empty() ? stack_.data() : heap_.data<T>(); }
 
  private:
   alignas(line_bytes) std::array<T, Capacity> stack_;
-  std::vector<T> heap_;
+  AlignedBytes heap_;
 };
 
 /// The counts of a tile of pixels with a block of filters.

@@ -136,11 +136,21 @@ class DepthwiseConvolution {
     return filters_.channels > word_bits / 4 ? 2 : 4;
   }
 
+  /// On the stack, so few large windows would fit that each would be spread and counted alone.
   [[nodiscard]] Box choose_tile() const {
+    constexpr int64_t most_taps_on_stack = max_tile_signs / word_bits / depthwise_windows;
+    const Box on_stack = largest_tile(1);
+    const bool is_cramped = on_stack.volume() * cells_ < 2 * depthwise_windows &&
+                            filters_.taps() * cells_ > most_taps_on_stack;
+    return is_cramped ? largest_tile(16) : on_stack;
+  }
+
+  /// With `room` times the memory that the stack has.
+  [[nodiscard]] Box largest_tile(int64_t room) const {
     Box tile{1, 1, 1};
     const auto fits = [&] {
-      return counted_windows(tile) * layers_ <= max_tile_windows &&
-             spread_pixels(tile) * lanes_ <= max_tile_signs;
+      return counted_windows(tile) * layers_ <= room * max_tile_windows &&
+             spread_pixels(tile) * lanes_ <= room * max_tile_signs;
     };
     for (const auto axis : {&Box::x, &Box::y, &Box::n}) {
       int64_t& size = tile.*axis;

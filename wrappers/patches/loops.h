@@ -189,26 +189,6 @@ inline void permute(runtime::Call& call, Type type, std::initializer_list<Loop> 
   permute_unchecked(call, {a, type, extents, a_strides}, {b, type, extents, b_strides}, axes);
 }
 
-/// Uninitialised memory that starts on a cache line. Aligning by hand is several times quicker than
-/// the C library's aligned allocation.
-class Scratch {
- public:
-  explicit Scratch(int64_t bytes)
-      : storage_(bytes > 0 ? ::operator new(static_cast<size_t>(bytes) + line_bytes) : nullptr) {}
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { ::operator delete(storage_); }
-
-  template <class T = uint8_t>
-  [[nodiscard]] T* data() const {
-    const size_t gap = -reinterpret_cast<uintptr_t>(storage_) % line_bytes;
-    return reinterpret_cast<T*>(static_cast<std::byte*>(storage_) + gap);
-  }
-
- private:
-  void* storage_;
-};
-
 /// Cuts a box into tiles. The first axis is the outermost.
 template <int Rank>
 class Tiling {

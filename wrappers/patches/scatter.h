@@ -12,6 +12,7 @@
 #include "generators/patches_layout.h"
 #include "kernel_table.h"
 #include "runtime/call.h"
+#include "wrappers/aligned_bytes.h"
 #include "wrappers/patches/geometry.h"
 #include "wrappers/patches/loops.h"
 
@@ -386,7 +387,7 @@ class Scatter {
   runtime::Call& call_;
   const Job& job_;
   int64_t row_;  ///< That of the largest tile serves them all.
-  Scratch sums_, upper_sums_, spare_, counts_;
+  AlignedBytes sums_, upper_sums_, spare_, counts_;
   std::vector<float> along_y_, along_x_;
   std::array<Range, 3> counted_;  ///< The part of a plane that counts_ describes.
 };

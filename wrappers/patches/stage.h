@@ -9,6 +9,7 @@
 #include <span>
 
 #include "runtime/call.h"
+#include "wrappers/aligned_bytes.h"
 #include "wrappers/patches/geometry.h"
 #include "wrappers/patches/loops.h"
 
@@ -142,7 +143,7 @@ class Stage {
   Type type_;
   const Filler& filler_;
   int64_t phases_, capacity_;
-  Scratch scratch_;
+  AlignedBytes scratch_;
   Frame frame_;  ///< Of the last tile.
   int64_t framed_bytes_ = 0;
 };

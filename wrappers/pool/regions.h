@@ -14,6 +14,7 @@
 #include "kernel_table.h"
 #include "runtime/call.h"
 #include "sylvite/view.h"
+#include "wrappers/aligned_bytes.h"
 #include "wrappers/pool/rounding.h"
 
 namespace sylvite::pooling {
@@ -49,22 +50,14 @@ struct Arithmetic {
 template <class T>
 class Scratch {
  public:
-  explicit Scratch(const std::array<int64_t, 4>& extents) {
-    const auto bytes = sizeof(T) * extents[0] * extents[1] * extents[2] * extents[3];
-    size_t space = bytes + line_bytes;
-    void* start = (storage_ = Storage(::operator new(space))).get();
-    view_ = {static_cast<T*>(std::align(line_bytes, bytes, start, space)), extents};
-  }
+  explicit Scratch(const std::array<int64_t, 4>& extents)
+      : bytes_(int64_t{sizeof(T)} * extents[0] * extents[1] * extents[2] * extents[3]),
+        view_(bytes_.data<T>(), extents) {}
 
   [[nodiscard]] const Images<T>& view() const { return view_; }
 
  private:
-  struct Delete {
-    void operator()(void* memory) const { ::operator delete(memory); }
-  };
-  using Storage = std::unique_ptr<void, Delete>;
-
-  Storage storage_;
+  AlignedBytes bytes_;
   Images<T> view_;
 };
 

@@ -9,7 +9,7 @@
 //
 // A dense layer is a 1x1 filter on 1x1 images, or a filter as large as the image. On the CPU a
 // call on one thread allocates nothing while a filter has at most max_stack_depth bits or, in
-// a depthwise layer, 1000 taps. Those too count once for each cell of a fused pool.
+// a depthwise layer, 128 taps. Those too count once for each cell of a fused pool.
 #pragma once
 
 #include <cstdint>
