@@ -71,7 +71,8 @@ constinit Workers workers;
 // the child never uses it. If it exits, as from a signal handler, the loop will never finish.
 std::mutex pool_mutex;  // Held while the pool is closed, and briefly to enter it.
 std::atomic<int> loops_in_pool{0};
-std::atomic<int> pool_threads{1};
+std::atomic<bool> has_run_a_loop{false};  // Since the pool was last closed.
+int pool_threads = 1;
 bool exiting = false, abandoned = false;
 thread_local bool in_pool = false;
 
@@ -84,6 +85,7 @@ void close_pool() {
     std::this_thread::yield();
   }
   halide_shutdown_thread_pool();
+  has_run_a_loop = false;
 }
 
 void reopen_pool() {
@@ -129,6 +131,7 @@ bool enter_pool(int threads) {
     halide_set_num_threads(threads);
   }
   workers.start_missing();
+  has_run_a_loop = true;
   return true;
 }
 
@@ -138,8 +141,10 @@ bool note_call_for_pool() {
   using Clock = std::chrono::steady_clock;
   constexpr std::chrono::microseconds recently(100);
   static constinit thread_local Clock::time_point last;
+  static constinit std::atomic<const void*> last_caller{nullptr};
   const Clock::time_point now = Clock::now();
-  return now - std::exchange(last, now) < recently && pool_threads > 1;
+  const bool is_alone = last_caller.exchange(&last, std::memory_order_relaxed) == &last;
+  return now - std::exchange(last, now) < recently && is_alone && has_run_a_loop;
 }
 
 void run_on_pool(int count, const std::function<void(int)>& task) {

@@ -150,6 +150,8 @@ TEST(Threads, AShortCallTakesASecondOnlyRightAfterAnother) {
   }
   EXPECT_EQ(most, 2);
   EXPECT_EQ(threads(5000), 1);
+  std::jthread([&] { EXPECT_EQ(threads(20'000), 1); }).join();
+  EXPECT_EQ(threads(20'000), 1);
 }
 
 TEST(Threads, TheDefaultCanBeSetAndRestored) {
