@@ -180,6 +180,8 @@ TEST_P(QuaternionLarge, TransposesThinImagesInZonesAlongOneAxis) {
 TEST_P(QuaternionLarge, MatchesWithLargeWindows) {
   check({1, 40, 40, 2, 5, 33, {.padding = 1}});
   check({1, 48, 64, 1, 9, 16, {.stride = 16}});
+  check({2, 70, 105, 1, 2, 35, {.stride = 35}});
+  check({1, 37, 70, 2, 1, 37, {.stride = 33}});
 }
 
 TEST_P(QuaternionLarge, SingleSumsKeepTheirBoundOverAMillionPixels) {

@@ -24,8 +24,10 @@ struct Phase {
   Slide slide;
 };
 
-/// A transposed convolution is one of stride 1 for each pair of phases.
-inline std::vector<Problem> phases_of(const Problem& problem) {
+/// A transposed convolution is one of stride 1 for each pair of phases. There may be as many as the
+/// kernel has taps, so `visit` gets them a batch at a time.
+void for_each_batch_of_phases(const Problem& problem, const auto& visit) {
+  constexpr size_t batch = 1024;
   const auto& [result, image, weights, out, slides, form] = problem;
   const auto [y, x] = slides;
   std::vector<Problem> phases;
@@ -42,9 +44,13 @@ inline std::vector<Problem> phases_of(const Problem& problem) {
                           {rows.slide, columns.slide},
                           form});
       }
+      if (phases.size() == batch) {
+        visit(phases);
+        phases.clear();
+      }
     }
   }
-  return phases;
+  visit(phases);
 }
 
 /// One of stride 1 is a plain convolution with its taps reversed.
@@ -218,13 +224,14 @@ void convolve_transposed(Call& call, const Problem& problem) {
   if (y.stride > y.taps || x.stride > x.taps) {
     fill_with_zeros(problem.out);
   }
-  const std::vector<Problem> phases = phases_of(problem);
-  if (!has_fewer_pixels_than_taps(problem)) {
-    return convolve_phases<T>(call, problem, phases);
-  }
-  call.for_each(std::ssize(phases), [&](int64_t index, Call& inner) {
-    const Problem exchanged = with_roles_exchanged(phases[index]);
-    convolve_phases<T>(inner, exchanged, {&exchanged, 1});
+  for_each_batch_of_phases(problem, [&](std::span<const Problem> phases) {
+    if (!has_fewer_pixels_than_taps(problem)) {
+      return convolve_phases<T>(call, problem, phases);
+    }
+    call.for_each(std::ssize(phases), [&](int64_t index, Call& inner) {
+      const Problem exchanged = with_roles_exchanged(phases[index]);
+      convolve_phases<T>(inner, exchanged, {&exchanged, 1});
+    });
   });
 }
 
