@@ -38,7 +38,18 @@ def assert_prints(code, expected, **environment):
     assert "nanobind" not in done.stderr
 
 
-@pytest.mark.parametrize("call", [multiply, partial(sylvite.PackedWeights, depth=512 * 32)])
+@pytest.mark.parametrize(
+    "call",
+    [
+        multiply,
+        partial(sylvite.PackedWeights, depth=512 * 32),
+        sylvite.pack_bits,
+        partial(sylvite.unpack_bits, count=DEPTH),
+        partial(sylvite.permute, axes=(1, 0)),
+        lambda a: sylvite.unfold(a[None], 3),
+        lambda a: sylvite.image_to_tensor(a.view(np.uint8).reshape(512, -1, 4)),
+    ],
+)
 def test_calls_release_the_gil(call):
     # With so long an interval, the main thread runs only when the worker lets go of the GIL.
     stopped = threading.Event()

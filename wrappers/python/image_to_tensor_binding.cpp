@@ -27,7 +27,7 @@ nb::object convert_image(Call& call, const Strided& image, double scale,
   }
   const ImageOptions options{scale, mean, deviation, swap_rb};
   const AnyView result = call.output(out, type_of<float>, image_to_tensor_shape(image.extents()));
-  expect_pass_over(call, result);
+  expect_pass_over(call, image, result);
   return call.run([&] { image_to_tensor(image, result, options, call.context()); });
 }
 

@@ -22,7 +22,7 @@ nb::object pack(Call& call, const AnyConstView& x, int axis, bool zero_is_positi
                 const Out& out) {
   const AnyView words =
       call.output(out, type_of<uint32_t>, pack_bits_shape(x.extents(), axis), type_of<int32_t>);
-  expect_pass_over(call, x);
+  expect_pass_over(call, x, words);
   return call.run([&] { pack_bits(x, words, {axis, zero_is_positive}, call.context()); });
 }
 
@@ -39,7 +39,7 @@ nb::object unpack(Call& call, const AnyConstView& bits, int64_t count, int axis,
   check_array({"unpack_bits", "bits", {}}, bits, type_of<uint32_t>, bits.rank());
   const AnyView values =
       call.output(out, type_of<int8_t>, unpack_bits_shape(bits.extents(), count, axis));
-  expect_pass_over(call, values);
+  expect_pass_over(call, bits, values);
   return call.run([&] { unpack_bits(bits, values, axis, call.context()); });
 }
 

@@ -97,7 +97,7 @@ nb::object bound_unfold(Call& call, const AnyConstView& x, Size2d kernel_size, S
   const UnfoldOptions options{to_layout(layout), to_fill(fill, x.type())};
   const AnyView result =
       call.output(out, x.type(), unfold_shape(x.extents(), window, options.layout));
-  expect_pass_over(call, result);
+  expect_pass_over(call, x, result);
   return call.run([&] { unfold(x, result, window, options, call.context()); });
 }
 
@@ -143,7 +143,7 @@ nb::object bound_unwrap(Call& call, const AnyConstView& x, Size2d kernel_size, S
   const Window window{kernel_size, stride, dilation, padding};
   const AnyView result = call.output(out, x.type(), unwrap_shape(x.extents(), window, is_column));
   const UnwrapOptions options{is_column, to_fill(fill, x.type())};
-  expect_pass_over(call, result);
+  expect_pass_over(call, x, result);
   return call.run([&] { unwrap(x, result, window, options, call.context()); });
 }
 

@@ -25,7 +25,7 @@ nb::object permute_axes(Call& call, const Strided& x, const std::vector<int64_t>
   }
   const Shape order(axes);
   const AnyView result = call.output(out, x.type(), permute_shape(x.extents(), order));
-  expect_pass_over(call, result);
+  expect_pass_over(call, x, result);
   return call.run([&] { permute(x, result, order, call.context()); });
 }
 
@@ -41,7 +41,7 @@ and "NHWC", or "OIHW" and "HWIO". Otherwise this is permute.
 nb::object reorder_layout(Call& call, const Strided& x, std::string_view source,
                           std::string_view target, const Out& out) {
   const AnyView result = call.output(out, x.type(), reorder_shape(x.extents(), source, target));
-  expect_pass_over(call, result);
+  expect_pass_over(call, x, result);
   return call.run([&] { reorder(x, result, source, target, call.context()); });
 }
 
