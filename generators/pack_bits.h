@@ -154,12 +154,6 @@ inline Halide::Expr sign_in_octet(const Halide::Expr& octet, const Halide::Expr&
   return select((octet & mask) == 0, cast<int8_t>(-1), cast<int8_t>(1));
 }
 
-/// +1 or -1 for one bit of a word.
-inline Halide::Expr unpacked_sign(const Halide::Expr& word, const Halide::Expr& bit) {
-  using namespace Halide;
-  return cast<int8_t>((word >> cast<uint32_t>(bit)) & 1) * 2 - 1;
-}
-
 /// The same for bit `y` of column `x`. Eight rows share the narrowing of a vector of words.
 inline Halide::Expr column_sign(const Halide::Func& words, const Halide::Var& x,
                                 const Halide::Var& y) {

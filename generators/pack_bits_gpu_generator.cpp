@@ -15,6 +15,11 @@ namespace {
 
 using namespace Halide;
 
+/// +1 or -1 for one bit of a word.
+Expr unpacked_sign(const Expr& word, const Expr& bit) {
+  return cast<int8_t>((word >> cast<uint32_t>(bit)) & 1) * 2 - 1;
+}
+
 /// Words suit columns. Rows are stored in parts of a word, so that the loads of neighbouring
 /// threads lie close together.
 class PackBitsOnGpu : public Generator<PackBitsOnGpu> {

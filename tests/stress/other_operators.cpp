@@ -274,7 +274,7 @@ Operation draw_float_conv(Draw& draw) {
             batched | dense | output}},
           [=](Arguments& a) {
             const FloatConv& conv = a.prepared([&] { return prepare(a); });
-            std::vector<std::byte> scratch(std::min<int64_t>(conv.scratch_bytes(), 1 << 24));
+            std::vector<std::byte> scratch(std::min<int64_t>(conv.scratch_bytes(), 1 << 28));
             conv.run(a.view<const float, 4>("x"), a["out"], scratch, a.context);
           },
           checked_by<cases::FloatConvCase>(spec)};

@@ -22,7 +22,7 @@ using runtime::ShapeClass;
 
 constexpr double nanoseconds_per_product = 0.02;
 /// The width of the narrowest tile.
-constexpr int64_t narrow_filters = 8;
+constexpr int64_t narrow_tile = 8;
 constexpr int64_t bundle_pixels = 240, bundle_elements = int64_t{1} << 18;
 /// A panel's stride must fit 32 bits.
 constexpr int64_t max_taps = int64_t{1} << 24;
@@ -232,7 +232,7 @@ void FloatConv::State::run_floats(runtime::Call& call, const float* x, int64_t c
   const int64_t channels = image[2] / std::ssize(groups), filters = out[2] / std::ssize(groups);
   const int64_t size = count * product(padded) + (is_depthwise ? filter_multiple : 0);
   const ShapeClass by_filters =
-      filters <= narrow_filters ? ShapeClass::few_columns : ShapeClass::general;
+      filters <= narrow_tile ? ShapeClass::few_columns : ShapeClass::general;
   call.for_each(std::ssize(groups), [&](int64_t group, runtime::Call& its_call) {
     its_call.run(is_depthwise ? kernels::float_conv_depthwise : kernels::float_conv,
                  rows <= 2 ? ShapeClass::few_rows : by_filters,
@@ -288,7 +288,7 @@ void FloatConv::State::run_bits(runtime::Call& call, const float* x, int64_t cou
                            View<const int32_t, 1>(depth_offsets), groups.front().view(),
                            View<const float, 1>(levels));
   };
-  if (out[2] <= narrow_filters) {
+  if (out[2] <= narrow_tile) {
     run(kernels::float_conv_bits_8, uint8_t{});
   } else if (out[2] > 16 && out[2] <= 24) {
     run(kernels::float_conv_bits_24, uint32_t{});
@@ -341,7 +341,7 @@ void FloatConv::run(const FloatImages& x, const AnyView& out, std::span<std::byt
   check_dense(checks, "out", out);
 
   const double products = static_cast<double>(std::min(batch, s.bundle) * s.pixels()) *
-                          static_cast<double>(round_up(s.out[2], narrow_filters)) *
+                          static_cast<double>(round_up(s.out[2], narrow_tile)) *
                           static_cast<double>(s.depth_offsets.size());
   runtime::Call call(context, nanoseconds_per_product * products / (has_pixel_kernel() ? 4 : 1));
   auto* pairs = reinterpret_cast<uint32_t*>(copy.data() + s.copy_floats());

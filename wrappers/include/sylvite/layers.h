@@ -104,7 +104,7 @@ void to_floats(const View<const int8_t, 2>& x, const View<float, 2>& out,
                const Context& context = {});
 
 /// Along each row. Each element less the row's greatest is rounded to float, and the rest is right
-/// to a few last places.
+/// to a few last places. In softmax, a difference below -87.7 gives 0.
 void softmax(const FloatRows& x, const View<float, 2>& out, const Context& context = {});
 void log_softmax(const FloatRows& x, const View<float, 2>& out, const Context& context = {});
 

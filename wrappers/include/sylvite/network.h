@@ -137,7 +137,7 @@ class NetworkBuilder {
   Value flatten(Value x, ImageLayout layout);
   /// The same elements, in the same channels-last order, as [C] or [H, W, C].
   Value reshape(Value x, const Shape& shape);
-  /// Over the channels. Unlike the other layers, these two are accurate only to a few last places.
+  /// Over the channels. Unlike the other layers, these two are not exact; see layers.h.
   Value softmax(Value x);
   Value log_softmax(Value x);
 
