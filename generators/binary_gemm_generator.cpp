@@ -49,7 +49,8 @@ class BinaryGemm : public Generator<BinaryGemm> {
     const int panel_part = std::clamp<int>(parameters.tile_n, 2, panel_columns);
     format_ = {.counter_bits = counter_bits,
                .step_words = step_words,
-               .panel_width = counts_in_panels ? panel_part : 1};
+               .panel_width = counts_in_panels ? panel_part : 1,
+               .max_chunk_steps = parameters.sweep_words};
     start_at_zero(a, b, out);
     const Expr words = a.dim(0).extent() / word_bytes;
     if (parameters.lookup_tile) {
@@ -77,6 +78,8 @@ class BinaryGemm : public Generator<BinaryGemm> {
         << "counter_bits=64 needs step_words of 2 or more.\n";
     _halide_user_assert(!panels || step_words == 1)
         << "step_words is for the kernels that read B by rows.\n";
+    _halide_user_assert(parameters.sweep_words == 0 || (panels && !parameters.lookup_tile))
+        << "sweep_words needs B in panels, and no lookup_tile.\n";
     _halide_user_assert(!parameters.lookup_tile ||
                         (panels && counter_bits == 16 && parameters.tile_n >= 32 &&
                          parameters.tile_n <= 128 && natural_vector_size<uint8_t>() >= 32 &&

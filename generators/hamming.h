@@ -11,11 +11,10 @@
 
 namespace sylvite {
 
-/// Bit i tells whether dots(32 * word + i, m) is above `floor`.
-inline Halide::Expr hit_word(const Halide::Func& dots, const Halide::Expr& floor,
-                             const Halide::Expr& word, const Halide::Expr& m) {
-  return Halide::reinterpret<uint32_t>(
-      side_by_side(word_bits, [&](int i) { return dots(word * word_bits + i, m); }) > floor);
+/// The scores of query m with the rows that make one word of hits.
+inline Halide::Expr scores_of_word(const Halide::Func& scores, const Halide::Expr& word,
+                                   const Halide::Expr& m) {
+  return side_by_side(word_bits, [&](int i) { return scores(word * word_bits + i, m); });
 }
 
 struct PlaceStages {

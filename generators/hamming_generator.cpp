@@ -84,7 +84,23 @@ class HammingHits : public Generator<HammingHits> {
   void generate() {
     start_at_zero(dots, floors, hits);
     const Var word{"word"}, m{"m"};
-    hits(word, m) = hit_word(dots, floors(m), word, m);
+    hits(word, m) = reinterpret<uint32_t>(scores_of_word(dots, word, m) > floors(m));
+  }
+};
+
+/// The same from the counts of mismatches. No floor is below -depth - 2.
+class HammingCountHits : public Generator<HammingCountHits> {
+ public:
+  Input<Buffer<uint16_t, 2>> counts{"counts"};  // (n, m)
+  Input<int32_t> depth{"depth"};
+  Input<Buffer<int32_t, 1>> floors{"floors"};
+  Output<Buffer<uint32_t, 2>> hits{"hits"};  // (word, m)
+
+  void generate() {
+    start_at_zero(counts, floors, hits);
+    const Var word{"word"}, m{"m"};
+    const Expr bound = cast<uint16_t>((depth - floors(m) + 1) / 2);
+    hits(word, m) = reinterpret<uint32_t>(scores_of_word(counts, word, m) < bound);
   }
 };
 
@@ -124,5 +140,6 @@ class ReverseBits : public Generator<ReverseBits> {
 
 HALIDE_REGISTER_GENERATOR(sylvite::HammingScan, hamming_scan)
 HALIDE_REGISTER_GENERATOR(sylvite::HammingHits, hamming_hits)
+HALIDE_REGISTER_GENERATOR(sylvite::HammingCountHits, hamming_count_hits)
 HALIDE_REGISTER_GENERATOR(sylvite::HammingPlaces, hamming_places)
 HALIDE_REGISTER_GENERATOR(sylvite::ReverseBits, reverse_bits)

@@ -30,7 +30,8 @@ sylvite_operator(binary_gemm NEEDS pack_weights)
 sylvite_extern_tile(avx2 schedules/binary_gemm_avx2.cpp)
 foreach(output i32 f32 q8_8)
   sylvite_kernel(binary_gemm_${output} GENERATOR binary_gemm POPCOUNT
-                 PARAMS output=${output} weights=panels CLASSES general few_rows streaming few_columns)
+                 PARAMS output=${output} weights=panels
+                 CLASSES general few_rows streaming few_columns plain)
   sylvite_kernel(binary_gemm_by_rows_${output} GENERATOR binary_gemm POPCOUNT
                  PARAMS output=${output} weights=rows CLASSES few_rows few_columns)
   set(on_gpu GENERATOR binary_gemm_gpu GPU PARAMS output=${output})
@@ -56,13 +57,14 @@ endforeach()
 sylvite_kernel(binary_filters_gpu GENERATOR binary_filters GPU)
 sylvite_kernel(max_pool_bits_gpu GENERATOR max_pool_bits GPU)
 
-sylvite_operator(hamming NEEDS pack_bits binary_gemm)
+sylvite_operator(hamming NEEDS pack_bits binary_gemm binary_conv)
 sylvite_extern_tile(avx2 schedules/hamming_avx2.cpp)
 sylvite_kernel(hamming_scan GENERATOR hamming_scan POPCOUNT)
 foreach(bits 64 128 256)
   sylvite_kernel(hamming_scan_${bits} GENERATOR hamming_scan POPCOUNT PARAMS row_bits=${bits})
 endforeach()
 sylvite_kernel(hamming_hits GENERATOR hamming_hits)
+sylvite_kernel(hamming_count_hits GENERATOR hamming_count_hits)
 sylvite_kernel(hamming_places GENERATOR hamming_places)
 sylvite_kernel(reverse_bits GENERATOR reverse_bits)
 

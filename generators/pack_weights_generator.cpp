@@ -21,7 +21,9 @@ class PackWeights : public Generator<PackWeights> {
 
   void generate() {
     start_at_zero(b, out);
-    out.dim(1).set_stride(panel_columns);
+    if (!transposed) {
+      out.dim(1).set_stride(panel_columns);
+    }
     s_ = weight_panels(b, transposed);
     out(s_.column, s_.word, s_.panel) = s_.source(s_.column, s_.word, s_.panel);
   }

@@ -17,6 +17,9 @@ struct BinaryGemmParameters {
   Tunable<int> block_m{"block_m", 64, {1, 16, 64, 256, 1024}, {1, 65536}};
   /// How far ahead to prefetch short rows or panels, where they are many. 0 leaves it to the CPU.
   Tunable<int> prefetch_bytes{"prefetch_bytes", 0, {0, 1024, 2048, 4096, 8192}, {0, 65536}};
+  /// If not 0, this many words of all a block's panels are counted before the next. That reads a
+  /// plain B along its rows.
+  Tunable<int> sweep_words{"sweep_words", 0, {0, 4, 8, 16}};
   /// Count with the AVX2 look-up tile in place of Halide's loop. Needs counter_bits=16.
   Tunable<bool> lookup_tile{"lookup_tile", false};
 };

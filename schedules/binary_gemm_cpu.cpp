@@ -51,6 +51,24 @@ void count_in_registers(MismatchStages& s, const BitFormat& format, const Strip&
   }
 }
 
+/// Counts chunk by chunk across a whole block, whose sums wait in the cache.
+void count_in_sweeps(MismatchStages& s, const BitFormat& format, const LoopLevel& block,
+                     int vector_columns) {
+  s.mismatches.compute_at(block).store_in(MemoryType::Heap).bound(s.column, 0, format.panel_width);
+  s.mismatches.update()
+      .reorder(s.total.x, s.column, s.m, s.panel, s.total.y)
+      .atomic()
+      .vectorize(s.total.x);
+  s.counts.compute_at(s.mismatches, s.m).store_in(MemoryType::Register).vectorize(s.lane);
+  s.counts.update().reorder(s.lane, s.column, s.panel, s.m, s.step).vectorize(s.lane);
+  for (Stage stage :
+       {Stage(s.mismatches), s.mismatches.update(), Stage(s.counts), s.counts.update()}) {
+    stage.vectorize(s.column, vector_columns, TailStrategy::RoundUp)
+        .unroll(s.column)
+        .never_partition_all();
+  }
+}
+
 /// The look-up tile counts a whole strip, two rows at a time; its chunks are summed on the way out.
 void count_by_lookup(MismatchStages& s, const Strip& strip) {
   s.counts.compute_at(strip.level)
@@ -129,10 +147,12 @@ void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const ImageParam&
   const Strip strip{strip_n / format.panel_width, tile_m, vector_columns, {out, down}, {out, ni}};
   if (parameters.lookup_tile) {
     count_by_lookup(s, strip);
+  } else if (parameters.sweep_words > 0) {
+    count_in_sweeps(s, format, {out, task}, vector_columns);
   } else {
     count_in_registers(s, format, strip);
   }
-  if (parameters.prefetch_bytes > 0) {
+  if (parameters.prefetch_bytes > 0 && parameters.sweep_words == 0) {
     // A tile reads its short rows in turn, an order that hardware prefetchers do not follow. They
     // do follow short panels, but as one stream, which leaves memory idle.
     const bool many_columns = tile_n > tile_m, in_panels = many_columns && b.dimensions() == 3;
@@ -150,7 +170,7 @@ void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const ImageParam&
     cases.push_back(out.specialize(output.accumulate));
   }
   for (Stage stage : cases) {
-    if (s.one_chunk.defined()) {
+    if (s.one_chunk.defined() && parameters.sweep_words == 0) {
       stage.specialize(s.one_chunk);
     }
   }

@@ -29,6 +29,9 @@ void schedule_cpu(PanelStages& s, Func out, bool transposed,
       .reorder(ci, wi, s.word, s.column)
       .vectorize(ci)
       .unroll(wi);
+  for (const int width : {panel_columns, panel_columns / 2}) {
+    out.specialize(whole_tiles).specialize(shape.dim(1).stride() == width);
+  }
   out.reorder(s.word, s.column).split(s.word, s.word, wi, 1, TailStrategy::RoundUp);
   s.source.compute_at(out, s.word)
       .store_in(MemoryType::Register)

@@ -35,7 +35,8 @@ class BinaryGemm : public OnEveryPath {
 // The panel kernels have all these classes, and the row kernels the last two.
 INSTANTIATE_TEST_SUITE_P(, BinaryGemm,
                          testing::ValuesIn(paths({ShapeClass::general, ShapeClass::streaming,
-                                                  ShapeClass::few_rows, ShapeClass::few_columns})),
+                                                  ShapeClass::plain, ShapeClass::few_rows,
+                                                  ShapeClass::few_columns})),
                          testing::PrintToStringParamName());
 
 TEST_P(BinaryGemm, MatchesAroundEveryRowEdge) {
@@ -173,6 +174,20 @@ TEST_P(BinaryGemmLarge, MatchesWhereManyShortRowsArePrefetched) {
                                          .weights = WeightForm::transposed,
                                          .output = output,
                                          .placement = Placement::at_end})));
+    }
+  }
+}
+
+TEST_P(BinaryGemmLarge, SweepsPlainWeightsInSeveralBlocks) {
+  for (const GemmOutput output : cases::all_gemm_outputs) {
+    for (const int threads : {1, 3}) {
+      EXPECT_TRUE(passes(BinaryGemmCase({.m = 2,
+                                         .n = 4200,
+                                         .depth = 3001,
+                                         .weights = WeightForm::plain,
+                                         .output = output,
+                                         .placement = Placement::at_end}),
+                         threads));
     }
   }
 }

@@ -56,6 +56,10 @@ TEST_P(Hamming, CountsLongRowsWithoutOverflow) {
   for (const int64_t queries : query_counts) {
     EXPECT_TRUE(passes(SearchCase({queries, 3, 8203, 2, type_of<uint8_t>, SearchRows::opposite})));
   }
+  // The longest rows whose distances are held in 16 bits, and the next.
+  for (const int64_t length : {8188, 8192}) {
+    EXPECT_TRUE(passes(SearchCase({9, 65, length, 65, type_of<uint8_t>, SearchRows::opposite})));
+  }
 }
 
 TEST_P(Hamming, SearchesOnlyAllowedRows) {

@@ -41,6 +41,9 @@ void add_timed_shapes(TuningSuite& suite, const TunedVariant& variant) {
                     "1x4096x4096,b=transposed"};
     suite.held_out = {"1x700001x512,b=transposed", "1x20000x16000,b=transposed",
                       "1x999x2001,b=transposed"};
+  } else if (variant.shape_class == "plain") {
+    suite.search = {"1x10000x32768,b=plain", "1x300000x1024,b=plain", "1x4096x4096,b=plain"};
+    suite.held_out = {"1x32000x8000,b=plain", "2x150001x2048,b=plain", "1x999x2001,b=plain"};
   } else if (variant.shape_class == "streaming") {
     suite.search = {"1x10000x32768", "1x80000x4096", "1x11008x4096"};
     suite.held_out = {"1x32000x8000", "1x150001x2048", "1x4096x14336"};
@@ -68,8 +71,15 @@ TuningSuite suite_for(const TunedVariant& variant) {
                    "4100x1x256",
                    "1x4100x256,b=transposed"};
   } else {
-    suite.edges = {"1x64x1",    "3x65x31",   "17x127x993,accumulate=1", "67x257x64", "259x33x33",
-                   "263x13x70", "2x4133x32", "5x40x70001,bits=opposite"};
+    suite.edges = {"1x64x1",
+                   "3x65x31",
+                   "17x127x993,accumulate=1",
+                   "67x257x64",
+                   "259x33x33",
+                   "263x13x70",
+                   "2x4133x32",
+                   "2x4133x300,b=plain",
+                   "5x40x70001,bits=opposite"};
   }
   if (variant.on_gpu) {
     add_gpu_shapes(suite, variant);

@@ -38,6 +38,11 @@ TuningSuite suite_for(const TunedVariant& variant) {
     suite.held_out = {"777x43x16"};
     suite.edges = {"3x1x8", "17x63x8"};
   }
+  if (variant.has("count_hits")) {
+    suite.search = {"128x10000x32", "64x5000x128"};
+    suite.held_out = {"77x7001x48"};
+    suite.edges = {"9x65x12", "131x700x33,k=700"};
+  }
   suite.limit = {Limit::read, 1.0 / 8};
   suite.make_case = [](ShapeText& shape, Placement placement) {
     const Shape sizes = shape.sizes(3);

@@ -52,6 +52,13 @@ ShapeClass panel_class(int64_t rows, int64_t columns, int64_t words) {
                                                                         : ShapeClass::few_rows;
 }
 
+/// Each row of a plain B is a stream. Beyond the L2 cache, the CPU can follow only a few at once.
+ShapeClass plain_class(int64_t columns, int64_t words) {
+  constexpr int64_t streams = 8, cached_words = block_words;
+  return words > streams && columns * words > cached_words ? ShapeClass::plain
+                                                           : ShapeClass::few_rows;
+}
+
 /// The kernels read words as bytes.
 template <int Rank>
 View<const uint8_t, Rank> as_bytes(const View<const uint32_t, Rank>& words) {
@@ -145,15 +152,13 @@ struct Product {
       with_rows(call, a, b.words(), launch);
     } else {
       // With few rows, each weight is read too seldom to repay a copy. Whole panels of a plain B
-      // can be read in place, if it has no more rows than the CPU can prefetch streams.
-      const bool in_place = !b.is_transposed() && rows <= few_rows && words <= 16;
+      // can be read in place.
+      const bool in_place = !b.is_transposed() && rows <= few_rows;
       const int64_t done = in_place ? columns / panel_columns * panel_columns : 0;
       if (done > 0) {
-        with_panels(call,
-                    {b.words().data(),
-                     {done / panel_columns, words, panel_columns},
-                     {panel_columns, b.words().stride(0), 1}},
-                    0, done, launch);
+        const Panels panels(b.words().data(), {done / panel_columns, words, panel_columns},
+                            {panel_columns, b.words().stride(0), 1});
+        launch(runner(call, from_panels, plain_class(done, words), a, panels), 0, done);
       }
       pack_and_multiply(call, b, done, launch);
     }

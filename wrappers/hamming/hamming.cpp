@@ -202,7 +202,8 @@ void hamming_topk(const AnyConstView& queries, const AnyConstView& database, int
   if (short_search.suits()) {
     short_search.run(call, options.checkpoint);
   } else {
-    hamming::Teams(search, query_rows, call).run(call, results, options.checkpoint);
+    hamming::Teams(search, query_rows, call, context.kernel() != nullptr)
+        .run(call, results, options.checkpoint);
   }
 }
 

@@ -22,6 +22,10 @@ struct Neighbour {
   auto operator<=>(const Neighbour&) const = default;
 };
 
+/// A row's score is a dot product in 32 bits, or a distance in 16.
+inline int32_t distance_of(int32_t dot, int32_t depth) { return (depth - dot) >> 1; }
+inline int32_t distance_of(uint16_t distance, int32_t /*depth*/) { return distance; }
+
 /// Distances are small integers, so counting how many rows have each one finds the k-th nearest
 /// and sorts the result. Unlike a heap, this takes constant time for a row, in whatever order the
 /// distances come. Rows must be offered in ascending order, which settles ties.
@@ -48,9 +52,9 @@ class Nearest {
   /// Only a row whose dot product is above this can still be among the nearest.
   [[nodiscard]] int32_t floor() const { return depth_ - 2 * bound_; }
 
-  /// Considers row_of(i), whose dot product with the query is dots[i], for each bit i of `hits`.
-  template <class RowOf>
-  void offer(uint64_t hits, const int32_t* dots, const RowOf& row_of) {
+  /// Considers row_of(i), which has scores[i] with the query, for each bit i of `hits`.
+  template <class Score, class RowOf>
+  void offer(uint64_t hits, const Score* scores, const RowOf& row_of) {
     if (size_ > room_) {
       drop_beaten();
     }
@@ -60,7 +64,7 @@ class Nearest {
     Neighbour* next = first;
     for (uint32_t* counts = counts_.data(); hits != 0; hits &= hits - 1) {
       const int i = std::countr_zero(hits);
-      const int32_t distance = (depth - dots[i]) >> 1;
+      const int32_t distance = distance_of(scores[i], depth);
       ++counts[distance];
       *next = {distance, row_of(i)};
       next += distance < bound ? 1 : 0;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
+#include <type_traits>
 #include <vector>
 
 #include "kernel_table.h"
@@ -47,7 +48,7 @@ class Searcher {
     }
     const int64_t tile = std::min(count, tile_queries) * tiles_.max_rows();
     if (tile > std::ssize(hits_) * word_bits) {
-      dots_ = allocate_words(tile);
+      scores_ = allocate_words(tile);
       hits_.resize(tile / word_bits);
     }
     allowed_.resize(search_.mask != nullptr ? tiles_.max_rows() / word_bits : 0);
@@ -76,7 +77,7 @@ class Searcher {
 
  private:
   /// The products of this many queries are stored at a time.
-  static constexpr int64_t tile_queries = 64;
+  static constexpr int64_t tile_queries = 128;
 
   /// A tile is compared with the floors as they were before it, which at first let most rows pass.
   [[nodiscard]] int64_t next_tile_rows() const {
@@ -125,18 +126,20 @@ class Searcher {
     return bits;
   }
 
-  /// A floor that at least k of the dots are above: the best of each of k parts is.
-  [[nodiscard]] int32_t first_floor(const int32_t* dots, int64_t count) const {
+  /// A floor that at least k of the rows are above: the nearest of each of k parts is.
+  template <class Score>
+  [[nodiscard]] int32_t first_floor(const Score* scores, int64_t count) const {
     const int64_t length = count / search_.k;
-    int32_t least = INT32_MAX;
-    for (int64_t part = 0; part < search_.k; ++part, dots += length) {
-      int32_t best = INT32_MIN;
+    const int32_t depth = search_.depth();
+    int32_t farthest = 0;
+    for (int64_t part = 0; part < search_.k; ++part, scores += length) {
+      int32_t nearest = depth;
       for (int64_t i = 0; i < length; ++i) {
-        best = std::max(best, dots[i]);
+        nearest = std::min(nearest, distance_of(scores[i], depth));
       }
-      least = std::min(least, best);
+      farthest = std::max(farthest, nearest);
     }
-    return least - 1;
+    return depth - 2 * farthest - 1;
   }
 
   /// Offers the first `count` rows of the tile to each query: those in `allowed`, or all if that is
@@ -144,42 +147,70 @@ class Searcher {
   template <class RowOf>
   void select(runtime::Call& call, int64_t count, std::span<const uint32_t> allowed,
               const RowOf& row_of) {
-    const int64_t groups = ceil_div(count, group_rows);
     for (int64_t first = 0; first < std::ssize(floors_); first += tile_queries) {
-      const int64_t queries = std::min(tile_queries, std::ssize(floors_) - first);
-      const View<int32_t, 2> dots(reinterpret_cast<int32_t*>(dots_.get()),
-                                  {queries, groups * group_rows});
-      const View<uint32_t, 2> hits(hits_.data(), {queries, dots.extent(1) / word_bits});
-      tiles_.multiply(call, first, dots);
-      if (selected_ == 0 && allowed.empty() && count >= 4 * search_.k) {
-        for (int64_t query = 0; query < queries; ++query) {
-          floors_[first + query] = first_floor(&dots(query, 0), count);
-        }
-      }
-      call.run(kernels::hamming_hits, runtime::ShapeClass::general, dots,
-               View<const int32_t, 1>(&floors_[first], {queries}), hits);
-
-      for (int64_t at = 0; at < queries * groups; ++at) {
-        uint64_t bits = group_bits(hits.data(), at);
-        if (bits == 0) [[likely]] {
-          continue;
-        }
-        const int64_t query = first + at / groups, group = at % groups, row = group * group_rows;
-        bits &= UINT64_MAX >> std::max<int64_t>(row + group_rows - count, 0);
-        bits &= allowed.empty() ? UINT64_MAX : group_bits(allowed.data(), group);
-        nearest_[query].offer(bits, dots.data() + at * group_rows,
-                              [row, row_of](int i) { return row_of(row + i); });
-        floors_[query] = nearest_[query].floor();
+      if (tiles_.method() == Method::counts) {
+        offer(find_hits<uint16_t>(call, first, count, allowed.empty()), first, count, allowed,
+              row_of);
+      } else {
+        offer(find_hits<int32_t>(call, first, count, allowed.empty()), first, count, allowed,
+              row_of);
       }
     }
     selected_ += count;
+  }
+
+  /// Scores `count` rows for the queries from `first` on, and fills `hits_`.
+  template <class Score>
+  View<Score, 2> find_hits(runtime::Call& call, int64_t first, int64_t count, bool all_allowed) {
+    constexpr bool are_dots = std::is_same_v<Score, int32_t>;
+    const int64_t queries = std::min(tile_queries, std::ssize(floors_) - first);
+    const View<Score, 2> scores(reinterpret_cast<Score*>(scores_.get()),
+                                {queries, round_up(count, group_rows)});
+    if constexpr (are_dots) {
+      tiles_.multiply(call, first, scores);
+    } else {
+      tiles_.count(call, first, scores);
+    }
+    if (selected_ == 0 && all_allowed && count >= 4 * search_.k) {
+      for (int64_t query = 0; query < queries; ++query) {
+        floors_[first + query] = first_floor(&scores(query, 0), count);
+      }
+    }
+    const View<const int32_t, 1> floors(&floors_[first], {queries});
+    const View<uint32_t, 2> hits(hits_.data(), {queries, scores.extent(1) / word_bits});
+    if constexpr (are_dots) {
+      call.run(kernels::hamming_hits, runtime::ShapeClass::general, scores, floors, hits);
+    } else {
+      call.run(kernels::hamming_count_hits, runtime::ShapeClass::general, scores, search_.depth(),
+               floors, hits);
+    }
+    return scores;
+  }
+
+  template <class Score, class RowOf>
+  void offer(const View<Score, 2>& scores, int64_t first, int64_t count,
+             std::span<const uint32_t> allowed, const RowOf& row_of) {
+    const int64_t groups = scores.extent(1) / group_rows, all = scores.extent(0) * groups;
+    const uint32_t* hits = hits_.data();
+    for (int64_t at = 0; at < all; ++at) {
+      uint64_t bits = group_bits(hits, at);
+      if (bits == 0) [[likely]] {
+        continue;
+      }
+      const int64_t query = first + at / groups, group = at % groups, row = group * group_rows;
+      bits &= UINT64_MAX >> std::max<int64_t>(row + group_rows - count, 0);
+      bits &= allowed.empty() ? UINT64_MAX : group_bits(allowed.data(), group);
+      nearest_[query].offer(bits, scores.data() + at * group_rows,
+                            [row, row_of](int i) { return row_of(row + i); });
+      floors_[query] = nearest_[query].floor();
+    }
   }
 
   Search search_;
   Tiles tiles_;
   std::vector<Nearest> nearest_;
   std::vector<int32_t> floors_;  ///< One for each query.
-  AlignedWords dots_;
+  AlignedWords scores_;  ///< As distances they fill half, which leaves room for a spare row.
   std::vector<uint32_t> hits_, allowed_;
   std::vector<int32_t> listed_;  ///< Allowed rows that wait for a tile to fill.
   int64_t selected_ = 0;         ///< How many rows the tiles have held since start().

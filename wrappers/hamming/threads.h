@@ -52,7 +52,8 @@ inline double estimated_nanoseconds(const Search& search, int64_t queries) {
 /// queries, since that needs no merging; otherwise a team of them shares the rows for one block.
 class Teams {
  public:
-  Teams(const Search& search, const Rows& queries, const runtime::Call& call)
+  /// A custom kernel for the XNOR GEMM serves a search too.
+  Teams(const Search& search, const Rows& queries, const runtime::Call& call, bool custom_kernel)
       : search_(search), queries_(queries) {
     const int64_t count = queries.extent(0), threads = call.threads();
     // As many teams as divide the threads evenly.
@@ -65,9 +66,14 @@ class Teams {
     const int64_t most = std::clamp<int64_t>(block_bytes / query_bytes, 1,
                                              std::clamp(search.rows(), short_block, max_block));
     block_ = ceil_div(count, round_up(ceil_div(count, most), teams_));
+    Method method = choose_method(block_, queries.extent(1), call.isa());
+    if (method == Method::panels && packed_words(search.depth()) <= max_counted_words &&
+        !custom_kernel) {
+      method = Method::counts;  // It stores half as much, and converts nothing.
+    }
     searchers_.reserve(teams_ * members_);
     for (int64_t i = 0; i < teams_ * members_; ++i) {
-      searchers_.emplace_back(search, choose_method(block_, queries.extent(1), call.isa()));
+      searchers_.emplace_back(search, method);
     }
   }
 

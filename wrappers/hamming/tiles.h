@@ -10,6 +10,7 @@
 #include <span>
 #include <vector>
 
+#include "generators/binary_conv_layout.h"
 #include "generators/bit_layout.h"
 #include "generators/hamming_layout.h"
 #include "kernel_table.h"
@@ -45,8 +46,8 @@ void copy_rows(Rows from, int64_t count, RowOf row_of, uint8_t* to, int64_t to_s
 }
 
 /// A few queries each scan the rows as they lie. More of them repay laying a tile out in panels,
-/// for the XNOR GEMM.
-enum class Method : uint8_t { scan, panels };
+/// for the XNOR GEMM, or for the kernel that counts in 16 bits, as a convolution does.
+enum class Method : uint8_t { scan, panels, counts };
 
 inline Method choose_method(int64_t queries, int64_t row_bytes, Isa isa) {
   // Panels avoid the scan's sums across lanes. Those weigh most beside a vector popcount, and a row
@@ -108,6 +109,19 @@ class Tiles {
     }
   }
 
+  /// Takes the place of multiply() in Method::counts, and gives the distances. After an odd number
+  /// of queries it may fill one more.
+  void count(runtime::Call& call, int64_t first, const View<uint16_t, 2>& counts) const {
+    const int64_t queries = counts.extent(0), panels = counts.extent(1) / panel_filters;
+    call.run(
+        kernels::binary_conv_counts, runtime::ShapeClass::general,
+        Rows(&queries_[first * padded_bytes_], {queries, padded_bytes_}),
+        View<const uint8_t, 3>(reinterpret_cast<const uint8_t*>(panels_.get()),
+                               {panels, padded_bytes_ / word_bytes, panel_filters * word_bytes}),
+        static_cast<int32_t>(8 * row_bytes_),
+        View<uint16_t, 3>(counts.data(), {queries, panels, panel_filters}));
+  }
+
  private:
   static constexpr int64_t step_bytes = int64_t{max_step_words} * word_bytes;
 
@@ -150,7 +164,7 @@ class Tiles {
     if (count % group_rows != 0 || stride < -max_extent || stride > max_extent) {
       return false;
     }
-    if (method_ == Method::panels) {
+    if (method_ != Method::scan) {
       return unpadded && stride % word_bytes == 0 &&
              reinterpret_cast<uintptr_t>(database_.data()) % word_bytes == 0;
     }
@@ -172,14 +186,26 @@ class Tiles {
 
   void adopt(runtime::Call& call, const Rows& rows) {
     rows_ = rows;
+    if (method_ == Method::scan) {
+      return;
+    }
+    const int64_t count = rows.extent(0), words = padded_bytes_ / word_bytes;
+    if (panels_ == nullptr) {
+      panels_ = allocate_words(max_rows_ * words);
+    }
+    const Words as_words(reinterpret_cast<const uint32_t*>(rows.data()), {count, words},
+                         {rows.stride(0) / word_bytes, 1});
     if (method_ == Method::panels) {
-      const int64_t words = padded_bytes_ / word_bytes;
-      if (panels_ == nullptr) {
-        panels_ = allocate_words(max_rows_ * words);
-      }
-      const Words as_words(reinterpret_cast<const uint32_t*>(rows.data()), {rows.extent(0), words},
-                           {rows.stride(0) / word_bytes, 1});
-      fill_panels(call, transposed(as_words), 0, rows.extent(0), panels_.get());
+      fill_panels(call, transposed(as_words), 0, count, panels_.get());
+      return;
+    }
+    // A convolution's panels are halves of the GEMM's.
+    for (int64_t first = 0; first < panel_columns; first += panel_filters) {
+      call.run(kernels::pack_weights_transposed, runtime::ShapeClass::general,
+               as_words.slice(0, first, count - first),
+               View<uint32_t, 3>(panels_.get() + first * words,
+                                 {panel_count(count), words, panel_filters},
+                                 {panel_columns * words, panel_filters, 1}));
     }
   }
 
