@@ -39,7 +39,9 @@ class ConvCounts : public Generator<ConvCounts> {
       out = count_tile_by_lookup(patches, filters, depth);
       return;
     }
-    const BitFormat format{.counter_bits = counter_bits, .panel_width = panel_filters};
+    const BitFormat format{.counter_bits = counter_bits,
+                           .panel_width = panel_filters,
+                           .signed_sums = get_target().has_feature(Target::SSE41)};
     const Expr words = patches.dim(0).extent() / word_bytes;
     define_counts(
         s_,

@@ -50,7 +50,8 @@ class BinaryGemm : public Generator<BinaryGemm> {
     format_ = {.counter_bits = counter_bits,
                .step_words = step_words,
                .panel_width = counts_in_panels ? panel_part : 1,
-               .max_chunk_steps = parameters.sweep_words};
+               .max_chunk_steps = parameters.sweep_words,
+               .signed_sums = get_target().has_feature(Target::SSE41)};
     start_at_zero(a, b, out);
     const Expr words = a.dim(0).extent() / word_bytes;
     if (parameters.lookup_tile) {

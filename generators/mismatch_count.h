@@ -23,6 +23,9 @@ struct BitFormat {
   int panel_width = panel_columns;
   /// Ends a chunk before its counters need it. 0 sets no limit.
   int max_chunk_steps = 0;
+  /// Sums a word's four byte counters as signed ones, which Halide does in two instructions with
+  /// SSE4.1.
+  bool signed_sums = false;
 
   [[nodiscard]] int lane_bytes() const {
     return counter_bits == 16 ? word_bytes : counter_bits / 8;
@@ -103,9 +106,13 @@ inline void define_mismatches(MismatchStages& s, const Halide::Expr& words,
     chunks = select(s.one_chunk, 1, ceil_div(words, static_cast<int>(chunk_words)));
   }
   s.total = RDom(0, format.lanes(), 0, chunks, "total");
-  s.mismatches(s.column, s.panel, s.m) +=
-      cast(Int(std::max(format.counter_bits, 32)),
-           s.counts(s.total.x, s.column, s.panel, s.m, s.total.y));
+  Expr count = s.counts(s.total.x, s.column, s.panel, s.m, s.total.y);
+  if (format.signed_sums && format.counter_bits == 8 && format.step_words == 1) {
+    constexpr int bias = 128;
+    s.mismatches(s.column, s.panel, s.m) = bias * format.lanes() * chunks;
+    count = reinterpret<int8_t>(count - bias);
+  }
+  s.mismatches(s.column, s.panel, s.m) += cast(Int(std::max(format.counter_bits, 32)), count);
 }
 
 }  // namespace sylvite

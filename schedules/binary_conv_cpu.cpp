@@ -57,16 +57,16 @@ void schedule_counts_cpu(MismatchStages& s, Func out, int column_unit,
   // Tiles go down the patches first, so a panel stays in the cache.
   out.split(s.column, tile, s.column, tile_n, TailStrategy::RoundUp)
       .split(s.m, s.m, row, tile_m, TailStrategy::GuardWithIf)
-      .reorder(s.column, row, tile, s.m, s.panel)
+      .reorder(s.column, row, s.m, tile, s.panel)
       .vectorize(s.column, lanes)
       .unroll(s.column)
       .unroll(row)
-      .never_partition_all();
+      .never_partition(tile, s.panel);
   if (s.one_chunk.defined()) {
     out.specialize(s.one_chunk);
   }
 
-  s.mismatches.compute_at(out, tile).bound_extent(s.column, tile_n).bound_extent(s.m, tile_m);
+  s.mismatches.compute_at(out, s.m).bound_extent(s.column, tile_n).bound_extent(s.m, tile_m);
   s.mismatches.update()
       .reorder(s.total.x, s.column, s.panel, s.m, s.total.y)
       .atomic()

@@ -92,6 +92,22 @@ TEST_P(BinaryConv, CutsImagesIntoTilesInAnyLayout) {
   }
 }
 
+TEST_P(BinaryConv, ReadsPointwiseLayersInPlace) {
+  for (const Placement placement : all_placements) {
+    for (const auto& [channels, outputs] : {std::pair{3, 5}, {15, 17}, {70, 33}}) {
+      expect_every_output({.images = 2,
+                           .image = {5, 13},
+                           .channels = channels,
+                           .outputs = outputs,
+                           .placement = placement});
+    }
+  }
+}
+
+TEST_P(BinaryConv, SharesLargePointwiseLayersAmongThreads) {
+  expect_every_output({.images = 3, .image = {67, 101}, .channels = 45, .outputs = 40}, 3);
+}
+
 TEST_P(BinaryConv, CutsManyFiltersIntoBlocks) {
   expect_every_output({.channels = 40, .outputs = 1100, .residual = ConvResidual::in_place});
   expect_every_output(

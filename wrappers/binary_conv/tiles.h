@@ -12,6 +12,7 @@
 #include "runtime/call.h"
 #include "wrappers/binary_conv/block.h"
 #include "wrappers/binary_conv/filters.h"
+#include "wrappers/binary_conv/outputs.h"
 #include "wrappers/binary_conv/patches.h"
 
 namespace sylvite {
@@ -36,6 +37,7 @@ class TiledConvolution {
         chunks_(ceil_div(words_, max_counted_words)),
         layers_(chunks_ * filters.copies),
         columns_(counted_columns(context)),
+        in_place_(pixels_are_patches()),
         call_(context, estimated_nanoseconds(context.isa())) {
     choose_tiles(in_order);
   }
@@ -48,6 +50,8 @@ class TiledConvolution {
   }
 
  private:
+  using Patches = View<const uint32_t, 2>;
+
   [[nodiscard]] double estimated_nanoseconds(Isa isa) const {
     // At best 32 words of products, or 12 words of weights read, in a nanosecond. However short a
     // patch is, finding it and storing its results take a few more.
@@ -57,13 +61,26 @@ class TiledConvolution {
            patches * static_cast<double>(filters_.bundles * (filters_.panels() + 2));
   }
 
+  /// Whether the images are a matrix of patches as they lie.
+  [[nodiscard]] bool pixels_are_patches() const {
+    if (filters_.taps() > 1 || filters_.has_padding() || filters_.window.stride != Size2d(1) ||
+        cells_ > 1 || filters_.bundles > 1) {
+      return false;
+    }
+    const PixelRuns runs(x_);
+    const int64_t stride = runs.part(0, 1, 0, words_).stride(0);
+    return runs.rest_of_run(0) == pixels_ && stride >= 0 && stride <= max_extent / word_bytes;
+  }
+
   [[nodiscard]] int64_t counted_columns(const Context& context) const {
-    // With AVX2 or more, a whole panel is counted about as fast as two narrow parts of it.
+    // With AVX2 or more, a whole panel is counted about as fast as two narrow parts of it, unless a
+    // patch is so short that setting out costs more than counting.
     const bool wide_vectors = context.isa() == Isa::avx2 || context.isa() == Isa::avx512;
     const int64_t filled = round_up(filters_.bundle_outputs, narrow_filters);
     // A custom kernel for whole panels must serve every layer.
     const bool narrow =
-        filled < (wide_vectors ? 2 * narrow_filters : panel_filters) && context.kernel() == nullptr;
+        filled < (wide_vectors && words_ > 1 ? 2 * narrow_filters : panel_filters) &&
+        context.kernel() == nullptr;
     return narrow ? filled : panel_filters;
   }
 
@@ -96,23 +113,26 @@ class TiledConvolution {
     const PatchTile tile{x_,    filters_,    size_,
                          pool_, first_pixel, std::min(tile_pixels_, pixels_ - first_pixel)};
     const int64_t rows = tile.count * cells_;
-    TileMemory<uint32_t, max_tile_words> patches(rows * pitch_);
+    TileMemory<uint32_t, max_tile_words> patches(in_place_ ? 0 : rows * pitch_);
     TileMemory<uint16_t, max_tile_counts> counts(layers_ * counted_rows() * block_panels_ *
                                                  panel_filters);
     TileMemory<Corners, max_tile_patches> corners(rows);
+    *corners.data() = {no_corner};  // It serves every patch that is read in place.
+    const Patches source = in_place_ ? PixelRuns(x_).part(first_pixel, rows, 0, words_)
+                                     : Patches(patches.data(), {rows, words_}, {pitch_, 1});
 
     const int64_t all = filters_.bundles * blocks_, part = task % parts_;
     int64_t gathered = -1;
     for (int64_t index = part * all / parts_; index < (part + 1) * all / parts_; ++index) {
       const int64_t bundle = index / blocks_, panel = index % blocks_ * block_panels_;
-      if (std::exchange(gathered, bundle) != bundle) {
+      if (!in_place_ && std::exchange(gathered, bundle) != bundle) {
         tile.gather(bundle, patches.data(), corners.data());
       }
       const int64_t panels = std::min(block_panels_, filters_.panels() - panel);
       const int64_t width = panels * panel_filters, column = panel * panel_filters;
       const View<uint16_t, 3> layers(counts.data(), {layers_, rows, width},
                                      {counted_rows() * width, width, 1});
-      count(call, patches.data(), bundle, panel, layers);
+      count(call, source, bundle, panel, layers);
 
       // Without padding of 0 the sums are not read, and any memory can stand in.
       const auto* sums = filters_.tap_sums.empty()
@@ -125,7 +145,9 @@ class TiledConvolution {
                         .tap_sums = {sums,
                                      {filters_.tap_sums.empty() ? 1 : filters_.taps() + 1, width},
                                      {filters_.sum_offset(0, 1), 1}},
-                        .corners = {corners.data()->data(), {rows, rectangle_corners}},
+                        .corners = {corners.data()->data(),
+                                    {rows, rectangle_corners},
+                                    {in_place_ ? 0 : rectangle_corners, 1}},
                         .cells = cells_,
                         .first_pixel = first_pixel,
                         .pixels = tile.count,
@@ -136,13 +158,13 @@ class TiledConvolution {
   }
 
   /// Each chunk of each copy of the filters gives a layer of counts.
-  void count(runtime::Call& call, const uint32_t* patches, int64_t bundle, int64_t panel,
+  void count(runtime::Call& call, const Patches& patches, int64_t bundle, int64_t panel,
              const View<uint16_t, 3>& layers) const {
     for (int64_t copy = 0; copy < filters_.copies; ++copy) {
       const uint32_t* weights = filters_.weights.get() + filters_.panel_offset(bundle, copy, panel);
       for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
         const int64_t first = chunk * max_counted_words;
-        count_chunk(call, patches + first, weights + first * panel_filters,
+        count_chunk(call, patches.slice(1, first, words_ - first), weights + first * panel_filters,
                     std::min<int64_t>(filters_.patch_bits() - first * word_bits,
                                       int64_t{max_counted_words} * word_bits),
                     {&layers(copy * chunks_ + chunk, 0, 0), {layers.extent(1), layers.extent(2)}});
@@ -150,7 +172,7 @@ class TiledConvolution {
     }
   }
 
-  void count_chunk(runtime::Call& call, const uint32_t* patches, const uint32_t* weights,
+  void count_chunk(runtime::Call& call, const Patches& patches, const uint32_t* weights,
                    int64_t depth, const View<uint16_t, 2>& counts) const {
     using runtime::ShapeClass;
     const int64_t rows = counts.extent(0), words = packed_words(depth);
@@ -159,8 +181,8 @@ class TiledConvolution {
     call.run(
         columns_ < panel_filters ? kernels::binary_conv_narrow_counts : kernels::binary_conv_counts,
         rows > 1 ? ShapeClass::general : ShapeClass::few_rows,
-        View<const uint8_t, 2>(reinterpret_cast<const uint8_t*>(patches),
-                               {rows, words * word_bytes}, {pitch_ * word_bytes, 1}),
+        View<const uint8_t, 2>(reinterpret_cast<const uint8_t*>(patches.data()),
+                               {rows, words * word_bytes}, {patches.stride(0) * word_bytes, 1}),
         View<const uint8_t, 3>(reinterpret_cast<const uint8_t*>(weights),
                                {panels, words, panel_bytes},
                                {words_ * panel_bytes, panel_bytes, 1}),
@@ -174,6 +196,7 @@ class TiledConvolution {
   Size2d size_, pool_;
   int64_t cells_, pixels_, words_, pitch_, chunks_, layers_;
   int64_t columns_;  ///< Those of each panel that are counted.
+  bool in_place_;
   runtime::Call call_;
   int64_t tiles_ = 0, tile_pixels_ = 0, block_panels_ = 0, blocks_ = 0;
   int64_t parts_ = 1;  ///< The tasks that share a tile, each with some of its blocks.
