@@ -70,7 +70,10 @@ def counting_faults(code, target):
         operations = sum(bool(re.match(arithmetic, op)) for op in body)
         if operations > 3 * vectors:
             yield f"takes {operations} instructions for {vectors} vectors"
-        if any(re.search(r"%[xyz]mm|^(ld|st)\w+ q", op) and re.search(stack, op) for op in body):
+        # A frame register that the loop advances is serving as an ordinary pointer.
+        advances_frame = any(re.search(r"^add x29,|^add .*,%rbp$", op) for op in body)
+        spill = r"\(%rsp|\[sp" if advances_frame else stack
+        if any(re.search(r"%[xyz]mm|^(ld|st)\w+ q", op) and re.search(spill, op) for op in body):
             yield "spills in its inner loop"
 
 
