@@ -16,7 +16,8 @@ inline Halide::Expr exp_of_negative(const Halide::Expr& x) {
   using namespace Halide;
   // e^x = 2^k * e^r, where k is the integer nearest x / ln 2. `biased` ends in the exponent of 2^k.
   constexpr float shifter = integer_shifter + 127, lowest = -88;
-  constexpr float ln2_high = 0x1.63p-1F;  // So short that its product with k is exact.
+  // NOLINTNEXTLINE(modernize-use-std-numbers): it is so short that its product with k is exact.
+  constexpr float ln2_high = 0x1.63p-1F;
   constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - ln2_high);
   const Expr bounded = select(x < lowest, lowest, x);
   const Expr biased = bounded * std::numbers::log2e_v<float> + shifter;

@@ -74,7 +74,7 @@ Shape Draw::sizes(const Shape& most, int64_t cost) {
   for (const int axis : std::span(order).first(most.size())) {
     const bool is_long = has_long_axis && axis == order[0];
     const int64_t limit = std::clamp<int64_t>(budget_ / spent_, 1, most[axis] * (is_long ? 64 : 1));
-    const int octaves = std::bit_width<uint64_t>(limit);
+    const auto octaves = static_cast<int>(std::bit_width<uint64_t>(limit));
     const int64_t octave = int64_t{1}
                            << random.between(is_long ? std::max(octaves - 6, 0) : 0, octaves - 1);
     const int64_t size =
