@@ -295,7 +295,8 @@ TEST_P(BinaryConv, PoolsBitsOfWideRowsAndAcrossTiles) {
                                                      {2, 4, 13, 3},
                                                      {1, 3, 4, 17},
                                                      {1, 3, 3, 40},
-                                                     {1, 5, 700, 2}}) {
+                                                     {1, 5, 700, 2},
+                                                     {1, 3, 1400, 3}}) {
     for (const Window& window : {Window{.size = 2, .stride = {1, 2}},
                                  {.size = 3, .padding = 1},
                                  {.size = {2, 4}, .stride = {2, 3}, .padding = {1, 3, 0, 2}}}) {
@@ -313,6 +314,19 @@ TEST_P(BinaryConv, PoolsBitsOfNarrowPixelsWithGapsAcrossTiles) {
       const bool flip = threads > 1;
       EXPECT_TRUE(passes(BitPoolCase({2, {201, 46}, 1, window, flip, Placement::padded}), threads));
       EXPECT_TRUE(passes(BitPoolCase({45, {7, 9}, 3, window, flip, Placement::reversed}), threads));
+    }
+  }
+}
+
+TEST_P(BinaryConv, PoolsBitsOfLargeRowsInStrips) {
+  for (const Window& window : {Window{.size = 2, .stride = 2},
+                               {.size = 5, .padding = 4},
+                               {.size = 2, .stride = {1, 70}}}) {
+    for (const int threads : {1, 3}) {
+      const bool flip = threads > 1;
+      EXPECT_TRUE(
+          passes(BitPoolCase({1, {2, 50'001}, 1, window, flip, Placement::at_end}), threads));
+      EXPECT_TRUE(passes(BitPoolCase({2, {2, 1201}, 7, window, flip, Placement::padded}), threads));
     }
   }
 }

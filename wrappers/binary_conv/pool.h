@@ -36,14 +36,48 @@ class BitPooling {
     const auto down = static_cast<double>(std::min(window_.size.y, x_.extent(1)));
     const auto across = static_cast<double>(std::min(window_.size.x, x_.extent(2)));
     const auto pixels = static_cast<double>(out_.extent(2));
-    return rows * (by_rows_
+    return rows * (by_rows_ || strip_windows() > 0
                        ? (down + across) * static_cast<double>(row_words_) / words_per_nanosecond
                        : down * across * pixels *
                              std::max(static_cast<double>(words_) / words_per_nanosecond, 0.5));
   }
 
-  /// A tile is some rows of one image, or several whole images.
   void run(runtime::Call& call) const {
+    const int64_t strip = strip_windows();
+    if (strip == 0) {
+      return run_tiles(call);
+    }
+    call.for_each(ceil_div(out_.extent(2), strip), [&](int64_t index, runtime::Call& inner) {
+      const int64_t count = std::min(strip, out_.extent(2) - index * strip);
+      const int64_t begin = index * strip * window_.stride.x - window_.padding.left;
+      const int64_t end = begin + (count - 1) * window_.stride.x + window_.size.x;
+      const int64_t first = std::max<int64_t>(begin, 0), last = std::min(end, x_.extent(2));
+      Window window = window_;
+      window.padding.left = first - begin;
+      window.padding.right = end - last;
+      BitPooling(x_.slice(2, first, last - first), out_.slice(2, index * strip, count), window,
+                 flip_)
+          .run_tiles(inner);
+    });
+  }
+
+ private:
+  static constexpr int64_t tile_words = 4096, vector_words = 8;
+  using Tile = std::array<uint32_t, tile_words>;
+
+  /// Rows of narrow pixels that overfill a tile are cut into strips of this many windows. It is 0
+  /// for other rows, and where a strip would be too short to repay its calls.
+  [[nodiscard]] int64_t strip_windows() const {
+    constexpr int64_t fewest = 64;
+    if (row_words_ <= tile_words || words_ >= vector_words) {
+      return 0;
+    }
+    const int64_t windows = (tile_words / words_ - window_.size.x) / window_.stride.x + 1;
+    return windows >= fewest ? windows : 0;
+  }
+
+  /// A tile is some rows of one image, or several whole images.
+  void run_tiles(runtime::Call& call) const {
     const int64_t room = std::max<int64_t>(tile_words / row_words_, 1);
     int64_t rows = std::min(room, out_.extent(1)), images = room / rows;
     if (by_rows_ && closes_gaps()) {
@@ -67,10 +101,6 @@ class BitPooling {
       }
     });
   }
-
- private:
-  static constexpr int64_t tile_words = 4096, vector_words = 8;
-  using Tile = std::array<uint32_t, tile_words>;
 
   [[nodiscard]] bool suits_rows() const {
     if (row_words_ > tile_words) {
