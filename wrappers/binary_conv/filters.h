@@ -15,13 +15,12 @@
 #include <bit>
 #include <cstdint>
 #include <memory>
-#include <new>
 #include <vector>
 
 #include "generators/binary_conv_layout.h"
-#include "generators/cache_layout.h"
 #include "sylvite/binary_conv.h"
 #include "sylvite/pack_bits.h"
+#include "wrappers/aligned_bytes.h"
 #include "wrappers/rounding.h"
 
 namespace sylvite {
@@ -120,10 +119,7 @@ class FilterPacker {
     choose_bundles();
     FilterLayout& f = layout_;
     f.weight_words = f.panel_offset(f.bundles, 0, 0);
-    constexpr std::align_val_t alignment{line_bytes};
-    const std::shared_ptr<uint32_t> weights(
-        static_cast<uint32_t*>(::operator new(f.weight_words * word_bytes, alignment)),
-        [](uint32_t* words) { ::operator delete(words, alignment); });
+    const std::shared_ptr<uint32_t> weights = share_aligned<uint32_t>(f.weight_words);
     std::fill_n(weights.get(), f.weight_words, 0);
     f.weights = weights;
     if (f.has_padding() && !f.is_depthwise()) {

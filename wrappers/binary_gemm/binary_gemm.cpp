@@ -9,6 +9,7 @@
 #include "generators/cache_layout.h"
 #include "kernel_table.h"
 #include "runtime/call.h"
+#include "wrappers/aligned_bytes.h"
 #include "wrappers/binary_gemm/gpu.h"
 #include "wrappers/checks.h"
 #include "wrappers/pack_weights/pack_weights.h"
@@ -193,8 +194,8 @@ struct Product {
       // NOLINTNEXTLINE(*-member-init): written first.
       alignas(line_bytes) std::array<uint32_t, 2048> stack;
       const int64_t size = panel_count(count) * panel_columns * words;
-      const AlignedWords heap = size > std::ssize(stack) ? allocate_words(size) : nullptr;
-      uint32_t* storage = heap != nullptr ? heap.get() : stack.data();
+      const AlignedBytes heap(size > std::ssize(stack) ? size * word_bytes : 0);
+      uint32_t* storage = heap.is_empty() ? stack.data() : heap.data<uint32_t>();
       with_panels(inner, fill_panels(inner, b, first, count, storage), first, count, launch);
     });
   }

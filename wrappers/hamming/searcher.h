@@ -11,6 +11,7 @@
 
 #include "kernel_table.h"
 #include "runtime/call.h"
+#include "wrappers/aligned_bytes.h"
 #include "wrappers/hamming/nearest.h"
 #include "wrappers/hamming/tiles.h"
 
@@ -48,7 +49,7 @@ class Searcher {
     }
     const int64_t tile = std::min(count, tile_queries) * tiles_.max_rows();
     if (tile > std::ssize(hits_) * word_bits) {
-      scores_ = allocate_words(tile);
+      scores_ = AlignedBytes(tile * int64_t{sizeof(int32_t)});
       hits_.resize(tile / word_bits);
     }
     allowed_.resize(search_.mask != nullptr ? tiles_.max_rows() / word_bits : 0);
@@ -164,8 +165,7 @@ class Searcher {
   View<Score, 2> find_hits(runtime::Call& call, int64_t first, int64_t count, bool all_allowed) {
     constexpr bool are_dots = std::is_same_v<Score, int32_t>;
     const int64_t queries = std::min(tile_queries, std::ssize(floors_) - first);
-    const View<Score, 2> scores(reinterpret_cast<Score*>(scores_.get()),
-                                {queries, round_up(count, group_rows)});
+    const View<Score, 2> scores(scores_.data<Score>(), {queries, round_up(count, group_rows)});
     if constexpr (are_dots) {
       tiles_.multiply(call, first, scores);
     } else {
@@ -210,7 +210,7 @@ class Searcher {
   Tiles tiles_;
   std::vector<Nearest> nearest_;
   std::vector<int32_t> floors_;  ///< One for each query.
-  AlignedWords scores_;  ///< As distances they fill half, which leaves room for a spare row.
+  AlignedBytes scores_;  ///< As distances they fill half, which leaves room for a spare row.
   std::vector<uint32_t> hits_, allowed_;
   std::vector<int32_t> listed_;  ///< Allowed rows that wait for a tile to fill.
   int64_t selected_ = 0;         ///< How many rows the tiles have held since start().

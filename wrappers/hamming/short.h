@@ -11,6 +11,7 @@
 
 #include "kernel_table.h"
 #include "runtime/call.h"
+#include "wrappers/aligned_bytes.h"
 #include "wrappers/hamming/threads.h"
 
 namespace sylvite::hamming {
@@ -55,8 +56,8 @@ struct ShortSearch {
     const int32_t depth = search.depth();
     Tiles tiles(queries, choose_method(rows, queries.extent(1), call.isa()));
     tiles.load_queries(search.database);
-    const AlignedWords memory = allocate_words(2 * rows * pitch);
-    auto* const dot_memory = reinterpret_cast<int32_t*>(memory.get());
+    const AlignedBytes memory(2 * rows * pitch * int64_t{sizeof(int32_t)});
+    auto* const dot_memory = memory.data<int32_t>();
     int32_t* const place_memory = dot_memory + rows * pitch;
     // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only what is written is read.
     std::array<Neighbour, group_rows> sorted;

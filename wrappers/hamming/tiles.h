@@ -15,6 +15,7 @@
 #include "generators/hamming_layout.h"
 #include "kernel_table.h"
 #include "runtime/call.h"
+#include "wrappers/aligned_bytes.h"
 #include "wrappers/pack_weights/pack_weights.h"
 #include "wrappers/rounding.h"
 
@@ -96,7 +97,7 @@ class Tiles {
     const Rows queries(&queries_[first * padded_bytes_], {dots.extent(0), padded_bytes_});
     if (method_ == Method::panels) {
       const View<const uint8_t, 3> panels(
-          reinterpret_cast<const uint8_t*>(panels_.get()),
+          panels_.data(),
           {panel_count(dots.extent(1)), padded_bytes_ / word_bytes, panel_columns * word_bytes});
       call.run(kernels::binary_gemm_i32, runtime::ShapeClass::general, queries, panels, depth,
                dots);
@@ -113,13 +114,12 @@ class Tiles {
   /// of queries it may fill one more.
   void count(runtime::Call& call, int64_t first, const View<uint16_t, 2>& counts) const {
     const int64_t queries = counts.extent(0), panels = counts.extent(1) / panel_filters;
-    call.run(
-        kernels::binary_conv_counts, runtime::ShapeClass::general,
-        Rows(&queries_[first * padded_bytes_], {queries, padded_bytes_}),
-        View<const uint8_t, 3>(reinterpret_cast<const uint8_t*>(panels_.get()),
-                               {panels, padded_bytes_ / word_bytes, panel_filters * word_bytes}),
-        static_cast<int32_t>(8 * row_bytes_),
-        View<uint16_t, 3>(counts.data(), {queries, panels, panel_filters}));
+    call.run(kernels::binary_conv_counts, runtime::ShapeClass::general,
+             Rows(&queries_[first * padded_bytes_], {queries, padded_bytes_}),
+             View<const uint8_t, 3>(
+                 panels_.data(), {panels, padded_bytes_ / word_bytes, panel_filters * word_bytes}),
+             static_cast<int32_t>(8 * row_bytes_),
+             View<uint16_t, 3>(counts.data(), {queries, panels, panel_filters}));
   }
 
  private:
@@ -190,20 +190,20 @@ class Tiles {
       return;
     }
     const int64_t count = rows.extent(0), words = padded_bytes_ / word_bytes;
-    if (panels_ == nullptr) {
-      panels_ = allocate_words(max_rows_ * words);
+    if (panels_.is_empty()) {
+      panels_ = AlignedBytes(max_rows_ * padded_bytes_);
     }
     const Words as_words(reinterpret_cast<const uint32_t*>(rows.data()), {count, words},
                          {rows.stride(0) / word_bytes, 1});
     if (method_ == Method::panels) {
-      fill_panels(call, transposed(as_words), 0, count, panels_.get());
+      fill_panels(call, transposed(as_words), 0, count, panels_.data<uint32_t>());
       return;
     }
     // A convolution's panels are halves of the GEMM's.
     for (int64_t first = 0; first < panel_columns; first += panel_filters) {
       call.run(kernels::pack_weights_transposed, runtime::ShapeClass::general,
                as_words.slice(0, first, count - first),
-               View<uint32_t, 3>(panels_.get() + first * words,
+               View<uint32_t, 3>(panels_.data<uint32_t>() + first * words,
                                  {panel_count(count), words, panel_filters},
                                  {panel_columns * words, panel_filters, 1}));
     }
@@ -216,7 +216,7 @@ class Tiles {
   int64_t row_bytes_, padded_bytes_, max_rows_;
   std::vector<uint8_t> queries_, copies_;
   Rows rows_;
-  AlignedWords panels_;
+  AlignedBytes panels_;
 };
 
 }  // namespace sylvite::hamming

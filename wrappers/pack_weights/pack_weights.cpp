@@ -1,22 +1,17 @@
 #include "wrappers/pack_weights/pack_weights.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <memory>
-#include <new>
+#include <utility>
 
-#include "generators/cache_layout.h"
 #include "kernel_table.h"
+#include "wrappers/aligned_bytes.h"
 #include "wrappers/binary_gemm/gpu.h"
 
 namespace sylvite {
 namespace {
 
 static_assert(max_depth == max_depth_bits);
-
-constexpr size_t huge_page = size_t{2} << 20;
 
 /// The words that one thread lays out in a nanosecond, at best.
 constexpr double words_per_nanosecond = 4;
@@ -35,26 +30,6 @@ void copy_columns(const Weights& b, int64_t first, const View<uint32_t, 2>& out)
 }
 
 }  // namespace
-
-void AlignedDelete::operator()(const uint32_t* /*words*/) const { std::free(allocation); }
-
-AlignedWords allocate_words(int64_t count) {
-  // Large weights stream from memory, which huge pages make faster.
-  const size_t bytes = count * word_bytes;
-  const size_t alignment = bytes >= 4 * huge_page ? huge_page : line_bytes;
-  // posix_memalign takes several times as long as malloc, which a tiny call would notice.
-  size_t room = bytes + alignment;
-  void* const allocation = std::malloc(room);
-  if (allocation == nullptr) {
-    throw std::bad_alloc();
-  }
-  void* memory = allocation;
-  std::align(alignment, bytes, memory, room);
-  if (alignment == huge_page) {
-    madvise(memory, bytes, MADV_HUGEPAGE);  // Only a hint, so a refusal does not matter.
-  }
-  return {static_cast<uint32_t*>(memory), {allocation}};
-}
 
 void check_weights_shape(const Checks& checks, const Weights& b, int64_t depth) {
   if (depth < 0 || depth > max_depth) {
@@ -140,8 +115,8 @@ PackedWeights::PackedWeights(const Weights& b, int64_t depth, const Context& con
   }
 
   const bool in_rows = prefers_rows(columns_, words);
-  AlignedWords storage =
-      allocate_words((in_rows ? columns_ : panel_count(columns_) * panel_columns) * words);
+  std::shared_ptr<uint32_t> storage =
+      share_aligned<uint32_t>((in_rows ? columns_ : panel_count(columns_) * panel_columns) * words);
   if (in_rows) {
     copy_columns(b, 0, {storage.get(), {columns_, words}});
   } else {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 
 #include "generators/bit_layout.h"
 #include "runtime/call.h"
@@ -23,16 +22,6 @@ constexpr int64_t panel_count(int64_t columns) {
 constexpr bool prefers_rows(int64_t columns, int64_t words) {
   return words >= max_step_words && columns <= 8;
 }
-
-struct AlignedDelete {
-  void operator()(const uint32_t* words) const;
-
-  void* allocation = nullptr;
-};
-using AlignedWords = std::unique_ptr<uint32_t, AlignedDelete>;
-
-/// Uninitialised words that start on a cache line.
-AlignedWords allocate_words(int64_t count);
 
 /// Checks the depth, and that `b` has the words for it.
 void check_weights_shape(const Checks& checks, const Weights& b, int64_t depth);
