@@ -29,6 +29,13 @@ class TileMemory {
   AlignedBytes heap_;
 };
 
+/// Stands in for the tap sums, or the corners, where there is no padding of 0 to correct. An output
+/// step then checks only their shapes.
+inline View<const int32_t, 2> unread_rows(int64_t rows, int64_t columns) {
+  static constexpr std::array<int32_t, max_block_filters> zeros{};
+  return {zeros.data(), {rows, columns}, {0, 1}};
+}
+
 /// The counts of a tile of pixels with a block of filters.
 struct CountedBlock {
   const FilterLayout& filters;

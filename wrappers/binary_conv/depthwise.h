@@ -198,8 +198,6 @@ class DepthwiseConvolution {
   template <class Step>
   [[gnu::noinline]] void run_tile(runtime::Call& call, const Box& first, int64_t first_bundle,
                                   int64_t end_bundle, const Step& step) {
-    // With no padding to correct, the step only checks the shapes of these.
-    static constexpr std::array<int32_t, word_bits> unread{};
     const Box tile{std::min(tile_.n, all_.n - first.n), std::min(tile_.y, all_.y - first.y),
                    std::min(tile_.x, all_.x - first.x)};
     const int64_t sign_count = spread_pixels(tile_) * lanes_, windows = counted_windows(tile);
@@ -221,8 +219,8 @@ class DepthwiseConvolution {
       step(call,
            CountedBlock{.filters = filters_,
                         .counts = counts,
-                        .tap_sums = {unread.data(), {1, word_bits}},
-                        .corners = {unread.data(), {counts.extent(1), rectangle_corners}, {0, 1}},
+                        .tap_sums = unread_rows(1, word_bits),
+                        .corners = unread_rows(counts.extent(1), rectangle_corners),
                         .cells = cells_,
                         .first_pixel = (first.n * all_.y + first.y) * all_.x + first.x,
                         .pixels = tile.volume(),

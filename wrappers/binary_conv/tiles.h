@@ -134,27 +134,30 @@ class TiledConvolution {
                                      {counted_rows() * width, width, 1});
       count(call, source, bundle, panel, layers);
 
-      // Without padding of 0 the sums are not read, and any memory can stand in.
-      const auto* sums = filters_.tap_sums.empty()
-                             ? corners.data()->data()
-                             : &filters_.tap_sums[filters_.sum_offset(bundle, 0) + column];
       const int64_t first_filter = bundle * filters_.bundle_outputs + column;
-      step(call,
-           CountedBlock{.filters = filters_,
-                        .counts = layers,
-                        .tap_sums = {sums,
-                                     {filters_.tap_sums.empty() ? 1 : filters_.taps() + 1, width},
-                                     {filters_.sum_offset(0, 1), 1}},
-                        .corners = {corners.data()->data(),
-                                    {rows, rectangle_corners},
-                                    {in_place_ ? 0 : rectangle_corners, 1}},
-                        .cells = cells_,
-                        .first_pixel = first_pixel,
-                        .pixels = tile.count,
-                        .first_filter = first_filter,
-                        .filter_count = std::min({width, filters_.bundle_outputs - column,
-                                                  filters_.outputs - first_filter})});
+      step(call, CountedBlock{.filters = filters_,
+                              .counts = layers,
+                              .tap_sums = tap_sums(bundle, column, width),
+                              .corners = {corners.data()->data(),
+                                          {rows, rectangle_corners},
+                                          {in_place_ ? 0 : rectangle_corners, 1}},
+                              .cells = cells_,
+                              .first_pixel = first_pixel,
+                              .pixels = tile.count,
+                              .first_filter = first_filter,
+                              .filter_count = std::min({width, filters_.bundle_outputs - column,
+                                                        filters_.outputs - first_filter})});
     }
+  }
+
+  [[nodiscard]] View<const int32_t, 2> tap_sums(int64_t bundle, int64_t column,
+                                                int64_t width) const {
+    if (filters_.tap_sums.empty()) {
+      return unread_rows(1, width);
+    }
+    return {&filters_.tap_sums[filters_.sum_offset(bundle, 0) + column],
+            {filters_.taps() + 1, width},
+            {filters_.sum_offset(0, 1), 1}};
   }
 
   /// Each chunk of each copy of the filters gives a layer of counts.
