@@ -14,25 +14,6 @@ std::string text(std::span<const int64_t> values) { return to_string(Shape(value
 /// No address space is larger, and sums of max_rank such spans cannot overflow.
 constexpr int64_t max_span_elements = int64_t{1} << 56;
 
-/// The elements of a view that is dense and has at most max_extent of them, and otherwise 0. Such
-/// a view needs no other check of its shape or strides, which saves a tiny call time.
-int64_t plain_elements(const Argument& view) {
-  int64_t elements = 1;
-  for (size_t axis = view.extents.size(); axis-- > 0;) {
-    const int64_t extent = view.extents[axis];
-    if (extent != 1) {
-      if (extent < 1 || extent > max_extent || view.strides[axis] != elements) {
-        return 0;
-      }
-      elements *= extent;
-      if (elements > max_extent) {
-        return 0;
-      }
-    }
-  }
-  return elements;
-}
-
 }  // namespace
 
 int64_t Checks::extents(const char* name, std::span<const int64_t> extents) const {
@@ -80,12 +61,19 @@ void Checks::place(const char* name, Memory memory, int device) const {
   }
 }
 
+inline uintptr_t Checks::plain_bytes(const Argument& argument) const {
+  const auto& [name, address, sizes, strides, type, memory] = argument;
+  const int64_t elements = dense_elements(sizes, strides);
+  const bool is_plain = elements <= max_extent && memory == Memory::host && memory_ == memory &&
+                        address != 0 && (address & (type.bytes - 1U)) == 0;
+  return is_plain ? static_cast<uintptr_t>(elements * type.bytes) : 0;
+}
+
 Checks::Footprint Checks::layout(const Argument& argument, LastAxis last_axis) const {
   const auto& [name, address, sizes, strides, type, memory] = argument;
   place(name, memory, queue_.device);
-  const int64_t plain = plain_elements(argument);
-  if (plain == 0 && extents(name, sizes) == 0) {
-    return {.is_plain = true};
+  if (extents(name, sizes) == 0) {
+    return {};
   }
   if (address == 0) {
     fail(ErrorCode::bad_layout, name, " has null data but is not empty: its shape is ",
@@ -100,11 +88,6 @@ Checks::Footprint Checks::layout(const Argument& argument, LastAxis last_axis) c
   if ((address & (alignment - 1)) != 0) {
     fail(ErrorCode::bad_layout, name, " is at address 0x", std::hex, address, std::dec,
          " but must be aligned to ", alignment, " bytes");
-  }
-  if (plain > 0) {
-    return {address,    address + static_cast<uintptr_t>(plain * type.bytes),
-            sizes,      strides,
-            type.bytes, true};
   }
   if (last_axis == LastAxis::dense && !sizes.empty() && sizes.back() > 1 && strides.back() != 1) {
     fail(ErrorCode::bad_layout, name, " has strides ", text(strides), " but the last must be 1");
@@ -150,14 +133,22 @@ bool Checks::interleave(const Footprint& a, const Footprint& b) {
 }
 
 void Checks::output(const Argument& out) {
+  if (const uintptr_t bytes = plain_bytes(out); bytes > 0) {
+    output_ = {out.address, out.address + bytes, out.extents, out.strides, out.type.bytes};
+    return;
+  }
   output_ = layout(out);
-  if (!output_.is_plain && !is_one_to_one(out.extents, out.strides)) {
+  if (output_.first != output_.end && !is_one_to_one(out.extents, out.strides)) {
     fail(ErrorCode::overlap, out.name, " has shape ", text(out.extents), " and strides ",
          text(out.strides), " but its elements must not overlap");
   }
 }
 
 void Checks::input(const Argument& in, LastAxis last_axis) const {
+  if (const uintptr_t bytes = plain_bytes(in);
+      bytes > 0 && (in.address >= output_.end || output_.first >= in.address + bytes)) {
+    return;
+  }
   const Footprint input = layout(in, last_axis);
   if (input.first < output_.end && output_.first < input.end && !interleave(input, output_)) {
     fail(ErrorCode::overlap, "out shares memory with ", in.name, " but must not overlap an input");

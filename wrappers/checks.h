@@ -37,6 +37,22 @@ bool is_empty(const AnyKindOfView& view) {
   return std::ranges::find(view.extents(), 0) != view.extents().end();
 }
 
+/// The number of elements if they follow each other in memory, and otherwise 0. `axes` may give
+/// another order of the axes, the outermost first.
+inline int64_t dense_elements(std::span<const int64_t> extents, std::span<const int64_t> strides,
+                              std::span<const int64_t> axes = {}) {
+  int64_t elements = 1;
+  for (size_t position = extents.size(); position-- > 0;) {
+    const size_t axis = axes.empty() ? position : static_cast<size_t>(axes[position]);
+    const int64_t extent = extents[axis];
+    if (extent != 1 && (extent < 1 || strides[axis] != elements ||
+                        __builtin_mul_overflow(elements, extent, &elements))) {
+      return 0;
+    }
+  }
+  return elements;
+}
+
 enum class LastAxis : uint8_t { dense, any_stride };
 
 /// Checks the arguments of one call, and words the errors.
@@ -85,9 +101,11 @@ class Checks {
     uintptr_t first = 0, end = 0;
     std::span<const int64_t> extents = {}, strides = {};
     int64_t element_bytes = 0;
-    bool is_plain = false;  ///< If so, its elements are known not to overlap.
   };
 
+  /// The size of a dense view in host memory whose layout is right, and 0 for any other. Such a
+  /// view is the usual one, and a tiny call would notice the time that layout() takes.
+  [[nodiscard]] uintptr_t plain_bytes(const Argument& argument) const;
   [[nodiscard]] Footprint layout(const Argument& argument,
                                  LastAxis last_axis = LastAxis::dense) const;
   static bool interleave(const Footprint& a, const Footprint& b);

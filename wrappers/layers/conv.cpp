@@ -40,12 +40,9 @@ int64_t product(const Shape& shape) { return shape[0] * shape[1] * shape[2]; }
 
 template <class AnyKindOfView>
 void check_dense(const Checks& checks, const char* name, const AnyKindOfView& view) {
-  int64_t stride = 1;
-  for (int axis = view.rank() - 1; axis >= 0; stride *= view.extent(axis--)) {
-    if (view.extent(axis) > 1 && view.stride(axis) != stride) {
-      checks.fail(ErrorCode::bad_layout, name, " has strides ", to_string(Shape(view.strides())),
-                  " but must be dense");
-    }
+  if (!is_empty(view) && dense_elements(view.extents(), view.strides()) == 0) {
+    checks.fail(ErrorCode::bad_layout, name, " has strides ", to_string(Shape(view.strides())),
+                " but must be dense");
   }
 }
 

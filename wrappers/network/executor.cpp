@@ -40,19 +40,6 @@ BasicAnyView<Void> samples_of(const BasicAnyView<Void>& view, int64_t first, int
           extents, view.strides()};
 }
 
-/// Whether the view, with its axes in this order, is dense.
-bool is_dense(const AnyConstView& view, const Shape& axes) {
-  int64_t stride = 1;
-  for (int position = view.rank() - 1; position >= 0; --position) {
-    const auto axis = static_cast<int>(axes[position]);
-    if (view.extent(axis) > 1 && view.stride(axis) != stride) {
-      return false;
-    }
-    stride *= view.extent(axis);
-  }
-  return true;
-}
-
 Shape axes_in_order(int rank) {
   Shape axes;
   for (int axis = 0; axis < rank; ++axis) {
@@ -132,7 +119,7 @@ const void* Network::State::load(const AnyConstView& x, std::byte* workspace,
   const bool is_float = x.type() == type_of<float>;
   void* floats = workspace + offsets_.front();
   const void* dense = x.data();
-  if (!is_dense(x, input_axes_)) {
+  if (dense_elements(x.extents(), x.strides(), input_axes_) == 0) {
     void* copy = is_float ? floats : workspace + scratch_offset_;
     const Shape shape = permute_shape(x.extents(), input_axes_);
     permute(x, {copy, x.type(), shape, dense_strides(shape)}, input_axes_, context);
@@ -177,11 +164,11 @@ void Network::State::run_chunk(const AnyConstView& x, const AnyView& out, std::b
     run_step(index, loaded, x.extent(0), workspace, context);
   }
   const void* result = steps_.size() == 1 ? loaded : workspace + offsets_.back();
-  const Shape axes = axes_in_order(out.rank());
-  if (is_dense(out, axes)) {
+  if (dense_elements(out.extents(), out.strides()) > 0) {
     std::memcpy(out.data(), result, x.extent(0) * steps_.back().output_bytes);
   } else {
-    permute({result, out.type(), out.extents(), dense_strides(out.extents())}, out, axes, context);
+    permute({result, out.type(), out.extents(), dense_strides(out.extents())}, out,
+            axes_in_order(out.rank()), context);
   }
 }
 
