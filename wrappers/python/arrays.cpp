@@ -81,14 +81,6 @@ nb::str python_name(Type type) { return nb::str(to_string(type).c_str()); }
 
 nb::str python_label(const Object& argument) { return nb::str(argument.label().c_str()); }
 
-nb::object to_tuple(std::span<const int64_t> values) {
-  nb::object tuple = checked(PyTuple_New(std::ssize(values)));
-  for (Py_ssize_t i = 0; i < std::ssize(values); ++i) {
-    PyTuple_SetItem(tuple.ptr(), i, nb::int_(values[i]).release().ptr());
-  }
-  return tuple;
-}
-
 [[noreturn]] void refuse_read_only(const Object& argument) {
   argument.fail(ErrorCode::bad_value, "is read-only but must be writable");
 }
@@ -110,6 +102,14 @@ void check_version(const Object& argument, nb::handle capsule) {
 
 std::string device_name(int device) {
   return device == host_device ? "cpu" : "cuda:" + std::to_string(device);
+}
+
+Extents to_tuple(std::span<const int64_t> values) {
+  const nb::object tuple = checked(PyTuple_New(std::ssize(values)));
+  for (Py_ssize_t i = 0; i < std::ssize(values); ++i) {
+    PyTuple_SetItem(tuple.ptr(), i, nb::int_(values[i]).release().ptr());
+  }
+  return nb::borrow<Extents>(tuple);
 }
 
 void import_numpy() {

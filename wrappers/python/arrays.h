@@ -26,6 +26,10 @@ inline constexpr int host_device = -1;
 /// "cpu" or, for example, "cuda:0".
 std::string device_name(int device);
 
+/// It shows in the type stubs as a tuple of ints.
+using Extents = nb::typed<nb::tuple, int, nb::ellipsis>;
+Extents to_tuple(std::span<const int64_t> values);
+
 void import_numpy();
 
 class Array {

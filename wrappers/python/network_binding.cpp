@@ -94,11 +94,6 @@ struct Parameter<ImageLayout> {
 namespace {
 
 using Builder = NetworkBuilder;
-using Extents = nb::typed<nb::tuple, int, nb::ellipsis>;
-
-Extents to_tuple(const Shape& shape) {
-  return Extents(nb::tuple(nb::cast(std::vector<int64_t>(shape.begin(), shape.end()))));
-}
 
 /// For the layers whose arguments need no more than their conversion.
 template <auto member, class... Types>
