@@ -1,10 +1,8 @@
 #include <array>
-#include <cstring>
-#include <oneapi/dnnl/dnnl.hpp>
-#include <stdexcept>
 
 #include "benchmarks/contest.h"
 #include "benchmarks/limits.h"
+#include "benchmarks/onednn.h"
 #include "benchmarks/sweep.h"
 #include "kernel_table.h"
 #include "sylvite/pack_bits.h"
@@ -30,28 +28,11 @@ Rival onednn_int8(const GemmSpec& spec) {
   const auto prepare = [spec]() -> Work {
     using DataType = dnnl::memory::data_type;
     using Format = dnnl::memory::format_tag;
-    const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
-    const dnnl::matmul::primitive_desc plan(engine,
+    const dnnl::matmul::primitive_desc plan(onednn_cpu(),
                                             {{spec.m, spec.depth}, DataType::u8, Format::ab},
                                             {{spec.depth, spec.n}, DataType::s8, Format::any},
                                             {{spec.m, spec.n}, DataType::s32, Format::ab});
-    const auto ones = [&](const dnnl::memory::desc& layout) {
-      dnnl::memory memory(layout, engine);
-      std::memset(memory.get_data_handle(), 1, layout.get_size());
-      return memory;
-    };
-    const std::unordered_map<int, dnnl::memory> arguments = {
-        {DNNL_ARG_SRC, ones(plan.src_desc())},
-        {DNNL_ARG_WEIGHTS, ones(plan.weights_desc())},
-        {DNNL_ARG_DST, ones(plan.dst_desc())}};
-    const Work work = [matmul = dnnl::matmul(plan), stream = dnnl::stream(engine), arguments] {
-      matmul.execute(stream, arguments);
-    };
-    work();
-    if (*static_cast<int32_t*>(arguments.at(DNNL_ARG_DST).get_data_handle()) != spec.depth) {
-      throw std::logic_error("oneDNN's product is wrong");
-    }
-    return work;
+    return onednn_work(plan, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS});
   };
   return {"onednn_int8", prepare};
 }
