@@ -59,13 +59,16 @@ template <class Function>
 Function* choose_variant(Kernel<Function> kernel, Isa isa, ShapeClass wanted) {
   DispatchProbe* probe = dispatch_probe.load(std::memory_order_acquire);
   const ShapeClass preferred = probe != nullptr ? probe->choose(wanted) : wanted;
-  const auto rank = [&](const Variant<Function>& v) {
-    return v.isa != isa ? 0
-                        : 1 + int{v.shape_class == wanted} + 2 * int{v.shape_class == preferred};
-  };
   const Variant<Function>* best = &kernel.front();
   for (const Variant<Function>& variant : kernel) {
-    best = rank(variant) > rank(*best) ? &variant : best;
+    if (variant.isa != isa) {
+      continue;
+    }
+    if (variant.shape_class == preferred) {
+      best = &variant;
+      break;
+    }
+    best = variant.shape_class == wanted || best->isa != isa ? &variant : best;
   }
   if (probe != nullptr) {
     probe->running(best->name);

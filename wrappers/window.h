@@ -13,21 +13,22 @@ namespace sylvite {
 /// Each number of the window and the extents of the padded image are in range. After this they
 /// all fit in 32 bits, and no product of two of them overflows 64.
 inline void check_window(const Checks& checks, const Window& window, Size2d image) {
-  const auto check_range = [&](const char* name, const Shape& values, int64_t least) {
-    for (const int64_t value : values) {
+  const auto check_range = [&](const char* name, int64_t least, auto... values) {
+    for (const int64_t value : {values...}) {
       if (value < least || value > max_extent) {
         checks.fail(value < least ? ErrorCode::bad_value : ErrorCode::too_large, name, " is ",
-                    to_string(values), " but each must be from ", least, " to ", max_extent);
+                    to_string(Shape{values...}), " but each must be from ", least, " to ",
+                    max_extent);
       }
     }
   };
   const auto [top, left, bottom, right] = window.padding;
-  check_range("kernel size", {window.size.y, window.size.x}, 1);
-  check_range("stride", {window.stride.y, window.stride.x}, 1);
-  check_range("dilation", {window.dilation.y, window.dilation.x}, 1);
-  check_range("padding", {top, left, bottom, right}, 0);
-  check_range("image size", {image.y, image.x}, 0);
-  check_range("padded image size", {top + image.y + bottom, left + image.x + right}, 0);
+  check_range("kernel size", /*least=*/1, window.size.y, window.size.x);
+  check_range("stride", /*least=*/1, window.stride.y, window.stride.x);
+  check_range("dilation", /*least=*/1, window.dilation.y, window.dilation.x);
+  check_range("padding", /*least=*/0, top, left, bottom, right);
+  check_range("image size", /*least=*/0, image.y, image.x);
+  check_range("padded image size", /*least=*/0, top + image.y + bottom, left + image.x + right);
 }
 
 /// The cells from the first tap of a checked window to its last.

@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <iomanip>
+#include <limits>
 #include <optional>
 
 #include "sylvite/patches.h"
@@ -22,6 +24,13 @@ inline std::optional<uint64_t> float_pattern(long double value, int bits, int fr
   }
   if (!std::isfinite(value)) {
     return sign | infinity | (std::isnan(value) ? uint64_t{1} << (fraction_bits - 1) : 0);
+  }
+  // The library functions below would be a quarter of a tiny call.
+  if (bits == 32 && std::abs(value) <= std::numeric_limits<float>::max()) {
+    return std::bit_cast<uint32_t>(static_cast<float>(value));
+  }
+  if (bits == 64 && std::abs(value) <= std::numeric_limits<double>::max()) {
+    return std::bit_cast<uint64_t>(static_cast<double>(value));
   }
   const int bias = (1 << (bits - fraction_bits - 2)) - 1;
   const int exponent = std::max(std::ilogb(value), 1 - bias);
@@ -82,15 +91,16 @@ inline std::array<uint8_t, 16> repeated_fill(const Checks& checks, const FillVal
     }
     return *bits;
   };
-  const uint64_t real = part(fill.real);
-  const std::array<uint64_t, 2> parts = {real, is_complex ? part(fill.imaginary) : real};
-  std::array<uint8_t, 16> bytes{};
-  for (int i = 0; i * part_bytes < 16; ++i) {
-    for (int byte = 0; byte < part_bytes; ++byte) {
-      bytes[i * part_bytes + byte] = static_cast<uint8_t>(parts[i % 2] >> (8 * byte));
-    }
+  uint64_t low = part(fill.real);
+  const uint64_t imaginary = is_complex ? part(fill.imaginary) : 0;
+  low &= UINT64_MAX >> (64 - 8 * part_bytes);
+  low |= type.bytes == 8 ? imaginary << 32 : 0;
+  for (int bits = 8 * type.bytes; bits < 64; bits *= 2) {
+    low |= low << bits;
   }
-  return bytes;
+  static_assert(std::endian::native == std::endian::little);
+  return std::bit_cast<std::array<uint8_t, 16>>(
+      std::array{low, type.bytes == 16 ? imaginary : low});
 }
 
 }  // namespace sylvite::patches
