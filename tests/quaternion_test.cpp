@@ -115,6 +115,28 @@ TEST_P(Quaternion, TransposesNonFiniteValuesOnlyOntoThePixelsThatTheyReach) {
   }
 }
 
+TEST_P(Quaternion, LeavesOutTapsThatNeverMeetTheImage) {
+  check({2, 1, 9, 2, 3, 5, {.padding = 2}});
+  check({2, 9, 2, 3, 2, {3, 7}, {.stride = {2, 3}, .padding = {1, 4}}});
+  check({3, 2, 7, 2, 3, 4, {.stride = 2, .padding = 1}});
+}
+
+TEST_P(Quaternion, MultipliesThePaddingByAWeightThatIsNotFinite) {
+  // Rows of the window above the image: at every position, and then only at the first row of them.
+  for (const int64_t height : {1, 2}) {
+    constexpr int64_t width = 40, channels = 12;
+    const std::vector<float> x(height * width * channels * 4, 1);
+    std::vector<float> w(9 * channels * channels * 4, 1), y(x.size());
+    const Quaternions::Extents image = {1, height, width, channels, 4};
+    const MutableQuaternions weights(w.data(), {3, 3, channels, channels, 4});
+    weights(0, 1, 5, 7, 2) = INFINITY;
+    quaternion_conv2d({x.data(), image}, weights, {y.data(), image}, {.padding = 1}, context());
+    for (int64_t index = 0; index < std::ssize(y); ++index) {
+      ASSERT_EQ(std::isfinite(y[index]), index / 4 % channels != 5) << index;
+    }
+  }
+}
+
 TEST_P(Quaternion, SumsOfNothingAreZero) {
   check({0, 3, 3, 2, 2, 2});
   check({1, 3, 3, 0, 2, 2});
@@ -148,7 +170,8 @@ TEST_P(QuaternionLarge, MatchesAcrossTilesOfPixels) {
 TEST_P(QuaternionLarge, MatchesAcrossBlocksOfPointwiseLayers) {
   for (const cases::Placement placement : cases::all_placements) {
     for (QuaternionSpec spec : {QuaternionSpec{3, 41, 43, 2, 3}, QuaternionSpec{2, 9, 23, 261, 5},
-                                QuaternionSpec{5, 19, 17, 3, 131, 1, {.stride = 2}}}) {
+                                QuaternionSpec{5, 19, 17, 3, 131, 1, {.stride = 2}},
+                                QuaternionSpec{2, 5, 401, 35, 2, 1, {.stride = 2}}}) {
       spec.placement = placement;
       check(spec);
     }
@@ -157,6 +180,14 @@ TEST_P(QuaternionLarge, MatchesAcrossBlocksOfPointwiseLayers) {
 
 TEST_P(QuaternionLarge, MatchesOnArraysThatArePrefetched) {
   check({1, 250, 260, 7, 6, 3, {.stride = 2, .padding = 1}});
+}
+
+TEST_P(QuaternionLarge, MatchesInZonesAroundThePadding) {
+  check({1, 2, 101, 22, 14, 5, {.padding = 2}});
+  check({1, 101, 2, 22, 14, 5, {.padding = 2}});
+  check({32, 4, 5, 9, 17, 3, {.padding = 1}});
+  check({16, 5, 6, 9, 17, {5, 4}, {.stride = {2, 3}, .padding = {3, 2, 2, 3}}});
+  check({8, 6, 5, 9, 17, {2, 3}, {.stride = {3, 2}, .padding = {7, 9, 10, 6}}});
 }
 
 TEST_P(QuaternionLarge, TransposesBatchesOfSmallImagesInZones) {
@@ -199,6 +230,8 @@ TEST_P(QuaternionLarge, ThreadsChangeNoBit) {
        {QuaternionSpec{3, 90, 80, 4, 5, 3, {.stride = 2, .padding = 1}},
         QuaternionSpec{2, 12, 12, 70, 70, 3}, QuaternionSpec{3, 40, 50, 70, 3},
         QuaternionSpec{1, 12, 12, 16, 16, 3, {.padding = 1}},
+        QuaternionSpec{32, 4, 5, 9, 17, 3, {.padding = 1}},
+        QuaternionSpec{2, 5, 401, 35, 2, 1, {.stride = 2}},
         QuaternionSpec{5, 7, 14, 6, 109, 3, {.stride = 2, .padding = 1}}}) {
     spec.options.precision = Precision::float32;
     for (const Op op : {Op::conv, Op::conv_input_grad, Op::weight_grad}) {

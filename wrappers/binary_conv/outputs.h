@@ -12,6 +12,7 @@
 #include "sylvite/binary_conv.h"
 #include "wrappers/binary_conv/block.h"
 #include "wrappers/binary_conv/patches.h"
+#include "wrappers/pixel_spacing.h"
 
 namespace sylvite {
 
@@ -19,36 +20,25 @@ namespace sylvite {
 template <class T>
 class PixelRuns {
  public:
-  explicit PixelRuns(const View<T, 4>& images) : images_(images) {
-    for (int axis = 2; axis >= 0; --axis) {
-      if (length_ == 1) {
-        stride_ = images.stride(axis);
-      } else if (images.extent(axis) > 1 && images.stride(axis) != length_ * stride_) {
-        return;
-      }
-      length_ *= images.extent(axis);
-    }
-    is_one_run_ = true;
-  }
+  explicit PixelRuns(const View<T, 4>& images) : images_(images), runs_(images) {}
 
   [[nodiscard]] T* data() const { return images_.data(); }
 
   /// How many pixels there are from `pixel` to the end of its run.
   [[nodiscard]] int64_t rest_of_run(int64_t pixel) const {
-    return length_ - (is_one_run_ ? pixel : pixel % length_);
+    return runs_.length - (runs_.is_one_run ? pixel : pixel % runs_.length);
   }
 
   [[nodiscard]] View<T, 2> part(int64_t pixel, int64_t pixels, int64_t column,
                                 int64_t columns) const {
-    const Pixel at(is_one_run_ ? 0 : pixel, {images_.extent(1), images_.extent(2)});
-    T* first = &images_(at.n, at.y, at.x, column) + (is_one_run_ ? pixel * stride_ : 0);
-    return {first, {pixels, columns}, {stride_, 1}};
+    const Pixel at(runs_.is_one_run ? 0 : pixel, {images_.extent(1), images_.extent(2)});
+    T* first = &images_(at.n, at.y, at.x, column) + (runs_.is_one_run ? pixel * runs_.stride : 0);
+    return {first, {pixels, columns}, {runs_.stride, 1}};
   }
 
  private:
   const View<T, 4>& images_;
-  int64_t length_ = 1, stride_ = 0;
-  bool is_one_run_ = false;
+  PixelSpacing runs_;
 };
 
 /// Calls `visit(first, count)` for pieces of the block's pixels that lie in one run of each array.

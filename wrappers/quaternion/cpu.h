@@ -194,10 +194,8 @@ void convolve_all(Call& call, const Convolutions& all) {
 }
 
 template <class T>
-void convolve(Call& call, const Quaternions& image, const Quaternions& weights,
-              const MutableQuaternions& out, const Slides& slides, Form form) {
-  const std::array only = {Convolution{weights, out, slides}};
-  convolve_all<T>(call, {image, only, out, 1, slides, form});
+void convolve(Call& call, const Quaternions& image, const Convolution& only, Form form) {
+  convolve_all<T>(call, {image, {&only, 1}, only.out, 1, only.window, form});
 }
 
 /// out[ky][kx][co][ci] = the sum over all windows of image[...][ci] * factor[n][oy][ox][co].

@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include "generators/cache_layout.h"
 #include "generators/quaternion_layout.h"
+#include "wrappers/quaternion/dense_runs.h"
 #include "wrappers/quaternion/quaternion.h"
 
 namespace sylvite::quaternion {
@@ -34,21 +36,10 @@ class Lookahead {
 
   /// Leaves out an array that the cache could not keep, or whose dense runs are short.
   void add(const Quaternions& array) {
-    Quaternions::Extents counts = array.extents();
-    int64_t floats = 1;
-    for (int axis = 4; axis >= 0 && (counts[axis] == 1 || array.stride(axis) == floats); --axis) {
-      floats *= std::exchange(counts[axis], 1);
-    }
-    const int64_t bytes = floats / 4 * quaternion_bytes;
-    if (bytes < prefetch_bytes || quaternions_in(array) * quaternion_bytes > cache_budget) {
-      return;
-    }
-    for (int64_t i = 0; i < counts[0]; ++i) {
-      for (int64_t j = 0; j < counts[1]; ++j) {
-        for (int64_t k = 0; k < counts[2]; ++k) {
-          add_run(reinterpret_cast<uintptr_t>(&array(i, j, k, 0, 0)), bytes);
-        }
-      }
+    const DenseRuns runs(array);
+    if (runs.floats() / 4 * quaternion_bytes >= prefetch_bytes &&
+        quaternions_in(array) * quaternion_bytes <= cache_budget) {
+      runs.for_each([&](std::span<const float> run) { add_run(run); });
     }
   }
 
@@ -64,9 +55,10 @@ class Lookahead {
   }
 
  private:
-  void add_run(uint64_t start, int64_t bytes) {
+  void add_run(std::span<const float> run) {
+    const auto start = reinterpret_cast<uintptr_t>(run.data());
     const uint64_t first = start - start % line_bytes, known = addresses_.size();
-    const uint64_t count = (start + bytes - first - 1) / prefetch_bytes + 1;
+    const uint64_t count = (start + run.size_bytes() - first - 1) / prefetch_bytes + 1;
     addresses_.resize(known + count);
     for (uint64_t i = 0; i < count; ++i) {
       addresses_[known + i] = first + i * prefetch_bytes;

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "wrappers/pixel_spacing.h"
 #include "wrappers/quaternion/tiles.h"
 
 namespace sylvite::quaternion {
@@ -27,20 +28,19 @@ inline void copy_matrix(QuaternionMatrix<const float> from, QuaternionMatrix<flo
   }
 }
 
+/// Whether a kernel can step from each pixel to the next.
+inline bool is_matrix(const Quaternions& array) {
+  const PixelSpacing runs(array);
+  return runs.is_one_run && std::in_range<int32_t>(runs.stride);
+}
+
 /// One thread's access to its blocks. They pass through a copy if the pixels are not evenly spaced.
 template <class T>
 class PixelMatrix {
  public:
   PixelMatrix(const View<T, 5>& array, const Blocks& pixels, const Blocks& channels)
-      : array_(array), pixels_(pixels), channels_(channels) {
-    const Pixels extents = pixels_of(array), steps = steps_of(array);
-    bool is_even = true;
-    for (int64_t axis = 2, inside = 1; axis >= 0; inside *= extents[axis--]) {
-      step_ = inside == 1 ? steps[axis] : step_;
-      is_even = is_even && std::in_range<int32_t>(step_) &&
-                (extents[axis] == 1 || (inside <= max_extent && steps[axis] == step_ * inside));
-    }
-    if (!is_even) {
+      : array_(array), pixels_(pixels), channels_(channels), step_(PixelSpacing(array).stride) {
+    if (!is_matrix(array)) {
       copy_.resize(4 * pixels.size * channels.size);
     }
   }
@@ -88,7 +88,7 @@ class PixelMatrix {
 
   View<T, 5> array_;
   Blocks pixels_, channels_;
-  int64_t step_ = 0;  ///< From one pixel to the next.
+  int64_t step_;  ///< From one pixel to the next.
   std::vector<float> copy_;
 };
 

@@ -49,9 +49,9 @@ inline void round_matrix(Call& call, const QuaternionMatrix<double>& sums,
 
 /// out[pixel][column] = the sum over k of image[pixel][k] * weights[k][column].
 template <class T>
-void convolve_pointwise(Call& call, const Quaternions& image,
-                        const QuaternionMatrix<const float>& weights, const MutableQuaternions& out,
-                        Form form) {
+void convolve_blocks(Call& call, const Quaternions& image,
+                     const QuaternionMatrix<const float>& weights, const MutableQuaternions& out,
+                     Form form) {
   const Blocks depth(image.extent(3), max_deep_run(sizeof(T)), 1);
   const Blocks columns(out.extent(3), 2 * max_block_columns, column_multiple);
   // Each tile of columns passes over the same rows, so they should fit in the L1 cache. But they
@@ -79,6 +79,27 @@ void convolve_pointwise(Call& call, const Quaternions& image,
         round_matrix(inner, sums, part);
       }
       results.store(row, column);
+    }
+  });
+}
+
+/// The same, but a row of an image at a time where that costs less than copying the pixels.
+template <class T>
+void convolve_pointwise(Call& call, const Quaternions& image,
+                        const QuaternionMatrix<const float>& weights, const MutableQuaternions& out,
+                        Form form) {
+  const int64_t height = out.extent(1), lines = out.extent(0) * height;
+  const int64_t copied =
+      (is_matrix(image) ? 0 : image.extent(3)) + (is_matrix(out) ? 0 : out.extent(3));
+  // In copies of a quaternion: each row starts anew, and prepares the weights again.
+  constexpr int64_t start = 400, per_weight = 2;
+  if ((out.extent(2) * copied - start) / per_weight <= image.extent(3) * out.extent(3)) {
+    return convolve_blocks<T>(call, image, weights, out, form);
+  }
+  for_each_share(call, lines, [&](int64_t first, int64_t end, Call& inner) {
+    for (int64_t line = first; line < end; ++line) {
+      const Tile row = {{line / height, line % height, 0}, {1, 1, out.extent(2)}};
+      convolve_blocks<T>(inner, row.of(image), weights, row.of(out), form);
     }
   });
 }
@@ -163,7 +184,7 @@ void compute_pointwise(Call& call, const Problem& problem) {
   }
   if (result == Result::x) {
     if (windows != pixels_of(out)) {
-      fill_with_zeros(out);
+      fill_with_zeros(call, out);
     }
     return convolve_pointwise<T>(call, image, only_tap(factor), covered(out, windows, slides),
                                  form);

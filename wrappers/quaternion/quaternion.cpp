@@ -10,6 +10,7 @@
 #include "wrappers/quaternion/cpu.h"
 #include "wrappers/quaternion/pointwise.h"
 #include "wrappers/quaternion/transposed.h"
+#include "wrappers/quaternion/zones.h"
 #include "wrappers/window.h"
 
 namespace sylvite {
@@ -84,14 +85,14 @@ template <class T>
 void compute_on_cpu(runtime::Call& call, const Problem& problem) {
   const auto& [result, image, factor, out, slides, form] = problem;
   if (is_empty(image) || is_empty(factor)) {
-    return quaternion::fill_with_zeros(out);
+    return quaternion::fill_with_zeros(call, out);
   }
   if (quaternion::is_pointwise(problem) && !quaternion::repays_lifting<T>(problem, call.isa())) {
     return quaternion::compute_pointwise<T>(call, problem);
   }
   switch (result) {
     case Result::y:
-      return quaternion::convolve<T>(call, image, factor, out, slides, form);
+      return quaternion::convolve_padded<T>(call, image, {factor, out, slides}, form);
     case Result::x:
       return quaternion::convolve_transposed<T>(call, problem);
     case Result::w:

@@ -1,6 +1,7 @@
 // What the CPU and the GPU sides of the quaternion operators share. All views here are checked.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
@@ -50,6 +51,16 @@ struct Problem {
 /// `out` is not empty, and no array is beyond max_gpu_quaternions.
 void compute_on_gpu(runtime::Call& call, const Problem& problem, Precision precision,
                     const Context& context);
+
+/// Calls `body(first, end, call)` on a few ranges of the pieces for each thread, so that each range
+/// repays the working memory that it takes.
+template <class Body>
+void for_each_share(runtime::Call& call, int64_t pieces, const Body& body) {
+  const int64_t tasks = call.threads() == 1 ? 1 : std::min<int64_t>(pieces, 4 * call.threads());
+  call.for_each_task(tasks, [&](int64_t task, runtime::Call& inner) {
+    body(pieces * task / tasks, pieces * (task + 1) / tasks, inner);
+  });
+}
 
 template <class T>
 constexpr auto by_type(auto for_float, auto for_double) {

@@ -209,30 +209,8 @@ struct Tiling {
   Pixels positions, tile{}, grid{};
 };
 
-inline void fill_with_zeros(const MutableQuaternions& out) {
-  for (int64_t i = 0; i < out.extent(0); ++i) {
-    for (int64_t j = 0; j < out.extent(1); ++j) {
-      for (int64_t k = 0; k < out.extent(2); ++k) {
-        for (int64_t l = 0; l < out.extent(3); ++l) {
-          std::fill_n(&out(i, j, k, l, 0), 4, 0.0F);
-        }
-      }
-    }
-  }
-}
-
 /// A weight gradient is cut into this many, if it has the pixels.
 inline constexpr int64_t enough_tasks = 32;
-
-/// Calls `body(first, end, call)` on a few ranges of the pieces for each thread, so that each range
-/// repays the working memory that it takes.
-template <class Body>
-void for_each_share(Call& call, int64_t pieces, const Body& body) {
-  const int64_t tasks = call.threads() == 1 ? 1 : std::min<int64_t>(pieces, 4 * call.threads());
-  call.for_each_task(tasks, [&](int64_t task, Call& inner) {
-    body(pieces * task / tasks, pieces * (task + 1) / tasks, inner);
-  });
-}
 
 /// Of the cells in memory and in a window. Each product reads along its depth: the channels in a
 /// convolution, and the pixels in a weight gradient.
