@@ -52,10 +52,11 @@ SYLVITE_AVX2_INLINE Longs count_bits(__m256i bits, __m256i nibbles) {
 
 /// Word i of each half is the sum of that half of counts[i].
 SYLVITE_AVX2_INLINE __m256i sum_halves(const Longs* counts) {
-  const auto first = __m256i(counts[0] | counts[1] << 32);
-  const auto second = __m256i(counts[2] | counts[3] << 32);
-  return _mm256_add_epi32(_mm256_unpacklo_epi64(first, second),
-                          _mm256_unpackhi_epi64(first, second));
+  constexpr int even = 0b10'00'10'00, odd = 0b11'01'11'01;
+  const __m256 first = _mm256_shuffle_ps(__m256(counts[0]), __m256(counts[1]), even);
+  const __m256 second = _mm256_shuffle_ps(__m256(counts[2]), __m256(counts[3]), even);
+  return __m256i(Words(_mm256_shuffle_ps(first, second, even)) +
+                 Words(_mm256_shuffle_ps(first, second, odd)));
 }
 
 struct Scan {
@@ -66,9 +67,28 @@ struct Scan {
   int32_t* dots;
 };
 
+/// The sum_halves of a tile's first four rows, of its last four, and of their shared steps.
+struct TileSums {
+  __m256i low, high, shared;
+};
+
+/// Stores the two dot products of each stream, `part` apart.
+SYLVITE_AVX2_INLINE void store_dots(const TileSums& sums, int32_t depth, int32_t* dots,
+                                    ptrdiff_t part) {
+  const Words distances = Words(_mm256_blend_epi32(sums.low, sums.high, 0xF0)) +
+                          Words(_mm256_permute2x128_si256(sums.low, sums.high, 0x21)) +
+                          Words(sums.shared);
+  const auto pairs = Longs(depth - 2 * distances);
+#pragma GCC unroll 4
+  for (int stream = 0; stream < streams; ++stream) {
+    const uint64_t pair = pairs[stream];
+    std::memcpy(dots + stream * part, &pair, sizeof pair);
+  }
+}
+
 /// A row's last step is shifted inwards and masked. If it is at most half a vector, as for 384
-/// bits, two rows share one.
-template <int LastBytes>
+/// bits, two rows share one. Rows of up to a vector and a half need no loop.
+template <int LastBytes, bool Loops>
 SYLVITE_AVX2 void scan_rows(const Scan& scan) {
   const auto [query, rows, stride, bytes, count, depth, dots] = scan;
   const ptrdiff_t whole = (bytes - 1) / step_bytes * step_bytes, last = bytes - LastBytes;
@@ -89,6 +109,7 @@ SYLVITE_AVX2 void scan_rows(const Scan& scan) {
   // A tile is two rows from each quarter, since memory serves several streams faster than one.
   const ptrdiff_t part = count / streams, part_stride = part * stride;
   const ptrdiff_t distance = stride > 0 && stride <= bytes ? prefetch_bytes : 0;
+  TileSums sums{};
   for (ptrdiff_t first = 0; first < part; first += 2) {
     const uint8_t* tile = rows + first * stride;
     const auto row = [&](int i) { return tile + i / 2 * part_stride + i % 2 * stride; };
@@ -108,16 +129,19 @@ SYLVITE_AVX2 void scan_rows(const Scan& scan) {
     for (int i = 0; i < tile_rows; ++i) {
       counts[i] = count_bits(load(row(i) + start) ^ start_query, start_nibbles);
     }
-    for (ptrdiff_t at = 0; at < loop_end; at += step_bytes) {
+    for (ptrdiff_t at = 0; Loops && at < loop_end; at += step_bytes) {
       prefetch_line();
 #pragma GCC unroll 8
       for (int i = 0; i < tile_rows; ++i) {
         counts[i] += count_bits(load(row(i) + at) ^ load(query + at), all);
       }
     }
-    const __m256i low = sum_halves(counts.data()), high = sum_halves(&counts[4]);
-    Words distances = Words(_mm256_blend_epi32(low, high, 0xF0)) +
-                      Words(_mm256_permute2x128_si256(low, high, 0x21));
+    // One tile late, since steps that wait for their operands would fill the CPU's queues.
+    if (first > 0) {
+      store_dots(sums, depth, dots + first - 2, part);
+    }
+    sums.low = sum_halves(counts.data());
+    sums.high = sum_halves(&counts[4]);
     if constexpr (shared) {
       prefetch_line();
 #pragma GCC unroll 4
@@ -125,15 +149,18 @@ SYLVITE_AVX2 void scan_rows(const Scan& scan) {
         counts[i] =
             count_bits(load_halves(row(i) + last, row(i + 4) + last) ^ last_query, remaining);
       }
-      distances += Words(sum_halves(counts.data()));
-    }
-    const auto pairs = Longs(depth - 2 * distances);
-#pragma GCC unroll 4
-    for (int stream = 0; stream < streams; ++stream) {
-      const uint64_t pair = pairs[stream];
-      std::memcpy(dots + stream * part + first, &pair, sizeof pair);
+      sums.shared = sum_halves(counts.data());
     }
   }
+  if (part > 0) {
+    store_dots(sums, depth, dots + part - 2, part);
+  }
+}
+
+template <int LastBytes>
+void scan_rows(const Scan& scan) {
+  scan.bytes > step_bytes * 3 / 2 ? scan_rows<LastBytes, true>(scan)
+                                  : scan_rows<LastBytes, false>(scan);
 }
 
 }  // namespace
