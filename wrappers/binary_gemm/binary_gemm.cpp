@@ -170,7 +170,7 @@ struct Product {
   void with_rows(Call& call, const Words& left, const Words& right, const Launch& launch) const {
     const int64_t columns = right.extent(0);
     const ShapeClass shape_class =
-        left.extent(0) > columns ? ShapeClass::few_columns : ShapeClass::few_rows;
+        left.extent(0) >= columns ? ShapeClass::few_columns : ShapeClass::few_rows;
     launch(runner(call, from_rows, shape_class, left, right), 0, columns);
   }
 
