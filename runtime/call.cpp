@@ -24,10 +24,10 @@ Call::Call(const Context& context, double nanoseconds)
       isa_(context.isa()) {
   // The limit is read for small calls too, so that a bad setting shows at once.
   const int limit = environment_thread_limit();
-  double useful = nanoseconds / min_nanoseconds_per_thread;
-  if (useful < awake_share || on_gpu()) {
+  if (nanoseconds < awake_share * min_nanoseconds_per_thread || on_gpu()) {
     return;
   }
+  double useful = nanoseconds / min_nanoseconds_per_thread;
   if (executor_ == nullptr && note_call_for_pool()) {
     useful = std::max(useful, 2.0);
   }

@@ -17,19 +17,20 @@ constexpr int64_t max_span_elements = int64_t{1} << 56;
 }  // namespace
 
 int64_t Checks::extents(const char* name, std::span<const int64_t> extents) const {
-  double elements = 1;
+  int64_t elements = 1;
   for (const int64_t extent : extents) {
     if (extent < 0 || extent > max_extent) {
       fail(extent < 0 ? ErrorCode::bad_shape : ErrorCode::too_large, name, " has shape ",
            text(extents), " but each extent must be from 0 to ", max_extent);
     }
-    elements *= static_cast<double>(extent);
+    // It saturates, as a later extent may be 0.
+    elements = __builtin_mul_overflow(elements, extent, &elements) ? INT64_MAX : elements;
   }
-  if (elements > static_cast<double>(max_elements)) {
+  if (elements > max_elements) {
     fail(ErrorCode::too_large, name, " has shape ", text(extents), " but must have at most ",
          max_elements, " elements");
   }
-  return static_cast<int64_t>(elements);
+  return elements;
 }
 
 void Checks::shape(const Argument& argument, std::span<const int64_t> expected) const {

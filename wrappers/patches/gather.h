@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <functional>
@@ -26,7 +27,7 @@ class Gather {
     Type type;
     const uint8_t* image;
     uint8_t* patches;
-    const Filler& filler;
+    const std::array<uint8_t, 16>& fill;  ///< Whole elements.
   };
 
   static void run(runtime::Call& call, const Job& job) {
@@ -34,11 +35,12 @@ class Gather {
     if (is_tiny(g) && !g.meets_padding()) {
       return copy(call, nest(g, {g.y, g.y.whole()}, {g.x, g.x.whole()}), job.image, job.patches);
     }
+    const Filler filler(job.fill);
     const Rows rows = rows_of(g);
     const std::optional<Tiling<rank>> staged = staged_tiling(g, rows);
     const int64_t bytes = staged ? staged_bytes(g, rows, staged->tile()) : 0;
     (staged ? *staged : direct_tiling(g)).for_each(call, [&](runtime::Call& inner) {
-      return Gather(inner, job, rows, bytes);
+      return Gather(inner, job, filler, rows, bytes);
     });
   }
 
@@ -76,10 +78,10 @@ class Gather {
   /// A staged tile must stay in the second cache. Smaller ones spend too long on their set-up.
   static constexpr int64_t small_tile = 64 << 10, large_tile = 128 << 10;
 
-  Gather(runtime::Call& call, const Job& job, Rows rows, int64_t staged_bytes)
-      : call_(call), job_(job), rows_(rows) {
+  Gather(runtime::Call& call, const Job& job, const Filler& filler, Rows rows, int64_t staged_bytes)
+      : call_(call), job_(job), filler_(filler), rows_(rows) {
     if (staged_bytes > 0) {
-      stage_.emplace(call, job.type, job.filler, phases(job.geometry, rows), staged_bytes);
+      stage_.emplace(call, job.type, filler, phases(job.geometry, rows), staged_bytes);
     }
   }
 
@@ -186,7 +188,8 @@ class Gather {
     } else {
       loops.add(x.taps).add(y.taps).add(x.windows).add(y.windows);
     }
-    return loops.add(g.planes).add(g.images);
+    loops.add(g.planes).add(g.images);
+    return loops;
   }
 
   void copy_block(const Geometry& g, const BlockLoops& y, const BlockLoops& x, const uint8_t* image,
@@ -213,9 +216,8 @@ class Gather {
     const Group group = g.planar ? Group::taps : Group::windows;
     const auto fill = [&](const Block& y, const Block& x) {
       if (!y.empty() && !x.empty()) {
-        job_.filler.fill(call_,
-                         nest(g, BlockLoops::in_patches(g.y, y), BlockLoops::in_patches(g.x, x)),
-                         patches);
+        filler_.fill(call_, nest(g, BlockLoops::in_patches(g.y, y), BlockLoops::in_patches(g.x, x)),
+                     patches);
       }
     };
     g.y.for_each_block(group, [&](const Block& y) {
@@ -237,6 +239,7 @@ class Gather {
 
   runtime::Call& call_;
   const Job& job_;
+  const Filler& filler_;
   Rows rows_;
   std::optional<Stage> stage_;
 };

@@ -206,9 +206,8 @@ void gather(Checks& checks, const AnyConstView& x, const AnyView& out, const Win
       return patches::gather_on_gpu(call, g, x.data(), out.data(), fill_bytes);
     }
   }
-  const patches::Filler filler(fill_bytes);
   patches::Gather::run(call, {g, x.type(), static_cast<const uint8_t*>(x.data()),
-                              static_cast<uint8_t*>(out.data()), filler});
+                              static_cast<uint8_t*>(out.data()), fill_bytes});
 }
 
 void scatter(Checks& checks, const AnyConstView& columns, const AnyView& out, const Window& window,

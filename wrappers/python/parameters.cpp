@@ -116,6 +116,12 @@ Padding to_padding(const Object& argument) {
 
 std::optional<nb::tuple> to_items(const Object& argument) {
   PyObject* value = argument.value.ptr();
+  if (PyTuple_CheckExact(value)) {
+    return nb::borrow<nb::tuple>(value);
+  }
+  if (PyLong_CheckExact(value)) {
+    return std::nullopt;
+  }
   // A PyTorch tensor is no sequence, but it has a length and can be iterated.
   const bool has_items =
       PySequence_Check(value) != 0 || (PyMapping_Check(value) != 0 && nb::hasattr(value, "ndim"));

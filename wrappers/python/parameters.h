@@ -154,6 +154,7 @@ struct Parameter<std::vector<T>> {
   static std::vector<T> convert(Call& call, const Object& argument) {
     const std::optional<nb::tuple> items = to_items(argument);
     std::vector<T> values;
+    values.reserve(items.has_value() ? items->size() : 1);
     for (const nb::handle item : items.has_value() ? *items : nb::make_tuple(argument.value)) {
       values.push_back(Parameter<T>::convert(call, {argument.function, argument.name, item}));
     }

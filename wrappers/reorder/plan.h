@@ -64,7 +64,9 @@ class Plan {
     if (transposes_triples()) {
       method_ = Method::transpose_runs;
     }
-    cut_for_threads(threads);
+    if (threads > 1) {
+      cut_for_threads(threads);
+    }
   }
 
   [[nodiscard]] Method method() const { return method_; }
@@ -357,7 +359,7 @@ class Plan {
   }
 
   void cut_for_threads(int threads) {
-    const int64_t wanted = threads > 1 ? 8 * threads : 1;
+    const int64_t wanted = int64_t{8} * threads;
     const auto share = [&](Cut& cut, const Axis& axis, int64_t multiple) {
       if (const int64_t count = block_count(); count < wanted) {
         const int64_t parts = (wanted * cut.parts + count - 1) / count;
@@ -371,8 +373,9 @@ class Plan {
 
   Block whole_;
   Method method_ = Method::copy_runs;
-  Staging staging_ = Staging::none;
   Cut x_cut_, y_cut_, z_cut_;
+  /// Beside method_, both would be read as one word, which waits for the two stores to finish.
+  Staging staging_ = Staging::none;
   Axes outer_;  ///< The axes that are no part of a block.
   std::optional<Groups> inner_;
 };

@@ -187,8 +187,9 @@ Shape checked_axes(const Checks& checks, const Shape& x, const Shape& axes) {
   unsigned seen = 0;
   for (const int64_t axis : axes) {
     if (axis >= -rank && axis < rank) {
-      from_start.push_back(axis < 0 ? axis + rank : axis);
-      seen |= 1U << from_start[from_start.size() - 1];
+      const int64_t index = axis < 0 ? axis + rank : axis;
+      from_start.push_back(index);
+      seen |= 1U << index;
     }
   }
   if (axes.size() != rank || seen + 1 != 1U << rank) {
@@ -200,28 +201,33 @@ Shape checked_axes(const Checks& checks, const Shape& x, const Shape& axes) {
 
 Shape axes_of_layouts(const Checks& checks, const Shape& x, std::string_view source,
                       std::string_view target) {
-  // A tiny call would notice the memchr of std::string_view::find.
-  const auto axis_of = [&](char letter) {
-    return std::ranges::find(source, letter) - source.begin();
+  // Sets of letters are bits, and a letter's number indexes its axis.
+  const auto number_of = [](char letter) { return letter & 63; };
+  const auto bit_of = [&](char letter) {
+    return (letter | ' ') >= 'a' && (letter | ' ') <= 'z' ? uint64_t{1} << number_of(letter) : 0;
   };
-  for (int64_t i = 0; i < std::ssize(source); ++i) {
-    const bool is_letter = (source[i] | ' ') >= 'a' && (source[i] | ' ') <= 'z';
-    if (!is_letter || axis_of(source[i]) != i) {
+  std::array<uint8_t, 64> axis_of{};
+  uint64_t in_source = 0, in_target = 0;
+  for (uint8_t axis = 0; const char letter : source) {
+    if ((bit_of(letter) & ~in_source) == 0) {
       checks.fail(ErrorCode::bad_value, "source is ", std::quoted(source),
                   " but must be letters, all different");
     }
+    in_source |= bit_of(letter);
+    axis_of[number_of(letter)] = axis++;
   }
   if (std::ssize(source) != x.size()) {
     checks.fail(ErrorCode::bad_shape, "source is ", std::quoted(source),
                 " but must have a letter for each axis of x, whose shape is ", to_string(x));
   }
-  if (target.size() != source.size() || !std::ranges::is_permutation(source, target)) {
+  Shape axes;
+  for (const char letter : target.substr(0, source.size())) {
+    in_target |= bit_of(letter);
+    axes.push_back(axis_of[number_of(letter)]);
+  }
+  if (target.size() != source.size() || in_target != in_source) {
     checks.fail(ErrorCode::bad_value, "target is ", std::quoted(target),
                 " but must be a permutation of source, which is ", std::quoted(source));
-  }
-  Shape axes;
-  for (const char letter : target) {
-    axes.push_back(axis_of(letter));
   }
   return axes;
 }
