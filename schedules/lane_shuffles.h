@@ -20,10 +20,14 @@ inline constexpr int shuffle_group_bytes = 16;
 
 class LaneShuffles : public Halide::Internal::IRMutator {
  public:
-  /// Adds the pass to a pipeline, which takes it over.
-  static void add_to(Halide::Pipeline pipeline) {
-    pipeline.add_custom_lowering_pass(new LaneShuffles);
+  /// Adds the pass to a pipeline, which takes it over. Only three channels depend on the target.
+  static void add_to(Halide::Pipeline pipeline, const Halide::Target& target = {}) {
+    pipeline.add_custom_lowering_pass(new LaneShuffles(target));
   }
+
+  explicit LaneShuffles(const Halide::Target& target)
+      : permutes_bytes_(target.arch != Halide::Target::X86 ||
+                        target.natural_vector_size<uint8_t>() > shuffle_group_bytes) {}
 
  protected:
   using Expr = Halide::Expr;
@@ -173,11 +177,29 @@ class LaneShuffles : public Halide::Internal::IRMutator {
     return (channel + 2 * lane) * group % 3;  // A power of two is its own inverse modulo 3.
   }
 
+  /// The rounds of zip, for one group of three rows of bytes. The second half of them starts in the
+  /// middle of a row. Halves move as words, since LLVM would merge shuffles of bytes.
+  static Vectors zip_three(Vectors rows) {
+    const Halide::Type bytes = rows[0].type();
+    const auto upper = [&](const Expr& row) {
+      return reinterpret(bytes, Shuffle::make({reinterpret(Halide::UInt(64, 2), row)}, {1, 1}));
+    };
+    const auto turns = [](int i) { return i % 2 * shuffle_group_bytes + i / 2; };
+    for (int done = 1; done < shuffle_group_bytes; done *= 2) {
+      rows = {shuffle(rows[0], upper(rows[1]), turns), shuffle(upper(rows[0]), rows[2], turns),
+              shuffle(rows[1], upper(rows[2]), turns)};
+    }
+    return rows;
+  }
+
   /// Each group of the rows, taken together, holds consecutive pixels.
-  static Vectors deinterleave(const Vectors& rows) {
+  [[nodiscard]] Vectors deinterleave(const Vectors& rows) const {
     const int group = group_lanes(rows[0].type());
     if (rows.size() != 3) {
       return zip(rows, group);
+    }
+    if (!permutes_bytes_ && rows[0].type() == Halide::UInt(8, shuffle_group_bytes)) {
+      return zip_three(rows);
     }
     Vectors planes;
     for (int c = 0; c < 3; ++c) {
@@ -212,6 +234,7 @@ class LaneShuffles : public Halide::Internal::IRMutator {
     return Shuffle::make_concat(groups);
   }
 
+  bool permutes_bytes_;                 ///< SSE2 has no instruction for it.
   Halide::Internal::Scope<int> sizes_;  ///< Of the allocations, in elements; 0 if not constant.
   Halide::Internal::Scope<> consumed_;
 };

@@ -38,6 +38,10 @@ std::vector<TileChoice> tiles_for(const Type& type, const TransposeParameters& p
   }
   tiles.push_back({lanes, side});
   for (int width = std::max(side, min_transpose_side); width >= min_transpose_side; width /= 2) {
+    // Many pixels of a few channels still fill the vectors that are stored.
+    if (width < side) {
+      tiles.push_back({side, width});
+    }
     if (width < lanes) {
       tiles.push_back({width, std::min(width, side)});
     }
@@ -68,7 +72,7 @@ void schedule_channels(const Pipeline& pipeline, int channel_dimension, const Ex
   }
   // Arm has loads and stores that do this by themselves.
   if (target.arch == Target::X86) {
-    LaneShuffles::add_to(pipeline);
+    LaneShuffles::add_to(pipeline, target);
   }
 }
 

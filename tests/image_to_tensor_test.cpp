@@ -29,7 +29,7 @@ INSTANTIATE_TEST_SUITE_P(, ImageToTensor, testing::ValuesIn(paths()),
 
 TEST_P(ImageToTensor, MatchesTheFormulaBitForBit) {
   for (const int64_t channels : {1, 2, 3, 4, 7}) {
-    for (const int64_t width : {0, 1, 5, 15, 16, 17, 33, 70}) {
+    for (const int64_t width : {0, 1, 5, 8, 15, 16, 17, 33, 70}) {
       for (const Framing framing :
            {Framing::whole, Framing::crop, Framing::no_alpha, Framing::backwards}) {
         for (const Placement placement : cases::all_placements) {
