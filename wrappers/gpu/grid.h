@@ -5,11 +5,8 @@
 #include <array>
 #include <bit>
 #include <cstdint>
-#include <tuple>
 
 #include "generators/grid_layout.h"
-#include "kernel_table.h"
-#include "runtime/call.h"
 #include "sylvite/view.h"
 #include "wrappers/gpu/sweep.h"
 #include "wrappers/rounding.h"
@@ -121,15 +118,6 @@ void for_each_grid(std::array<int64_t, Rank> extents, const Bands& bands, const 
   cover(0, bands.first, false);
   cover(bands.first, bands.length, true);
   cover(end, extent - end, false);
-}
-
-/// Runs a kernel whose arguments are its input, the fields of its job, and its output.
-template <class Function, template <class, class> class Job, class In, class Out>
-void run(runtime::Call& call, runtime::Kernel<Function> kernel, const In& in,
-         const Job<int64_t, int64_t>& job, const Out& out) {
-  std::apply(
-      [&](auto... fields) { call.run(kernel, runtime::ShapeClass::general, in, fields..., out); },
-      std::bit_cast<std::array<int64_t, job_size<Job>>>(job));
 }
 
 }  // namespace sylvite::grid

@@ -256,11 +256,11 @@ inline Sweep<uint32_t> sweep_of(const Arrays& arrays, std::span<const Axis> axes
           word(swept.in / arrays.in.unit()), word(swept.out / arrays.out.unit())};
 }
 
-/// Launches a kernel whose arguments are some inputs, a plan and the output.
-template <class Kernel, class Plan, class Output, class... Inputs>
+/// Launches a kernel whose arguments are some inputs, the words of a plan and the output.
+template <class Word = uint32_t, class Kernel, class Plan, class Output, class... Inputs>
 void run_plan(runtime::Call& call, Kernel kernel, const Plan& plan, const Output& out,
               const Inputs&... inputs) {
-  using Words = std::array<uint32_t, sizeof(Plan) / sizeof(uint32_t)>;
+  using Words = std::array<Word, sizeof(Plan) / sizeof(Word)>;
   std::apply(
       [&](auto... words) {
         call.run(kernel, runtime::ShapeClass::general, inputs..., words..., out);

@@ -14,6 +14,7 @@
 #include "kernel_table.h"
 #include "runtime/call.h"
 #include "wrappers/gpu/grid.h"
+#include "wrappers/gpu/sweep.h"
 #include "wrappers/patches/geometry.h"
 #include "wrappers/rounding.h"
 
@@ -293,12 +294,12 @@ class GpuGather {
     }
 
     const auto run = [&]<class In, class Out>(In /*word*/, Out /*word*/, auto kernel) {
-      grid::run(call, kernel,
-                View<const In, 2>(reinterpret_cast<const In*>(image_ + in.low),
-                                  {ceil_div(in.size(), in_bytes_), lanes}, Memory::cuda),
-                job,
-                View<Out, 2>(reinterpret_cast<Out*>(patches_ + out.low),
-                             {ceil_div(out.size(), out_bytes_), lanes}, Memory::cuda));
+      sweeping::run_plan<int64_t>(
+          call, kernel, job,
+          View<Out, 2>(reinterpret_cast<Out*>(patches_ + out.low),
+                       {ceil_div(out.size(), out_bytes_), lanes}, Memory::cuda),
+          View<const In, 2>(reinterpret_cast<const In*>(image_ + in.low),
+                            {ceil_div(in.size(), in_bytes_), lanes}, Memory::cuda));
     };
     if (in_bytes_ == 1) {
       out_bytes_ == 1 ? run(uint8_t{}, uint8_t{}, kernels::gather_gpu_8)

@@ -6,6 +6,7 @@
 #include "generators/patches_gpu_layout.h"
 #include "kernel_table.h"
 #include "wrappers/gpu/grid.h"
+#include "wrappers/gpu/sweep.h"
 #include "wrappers/patches/gpu.h"
 #include "wrappers/patches/gpu_gather.h"
 
@@ -140,8 +141,9 @@ void fold_on_gpu(runtime::Call& call, Geometry g, Type part, const void* patches
         bands, [&](const auto& threads, bool is_banded) {
           job.grid = threads;
           job.planes = is_banded ? bands.count : g.planes.extent;
-          grid::run(call, kernel, grid::pages_of<const T>(patches, in, lanes, lanes), job,
-                    grid::pages_of<T>(image, out, lanes, lanes));
+          sweeping::run_plan<int64_t>(call, kernel, job,
+                                      grid::pages_of<T>(image, out, lanes, lanes),
+                                      grid::pages_of<const T>(patches, in, lanes, lanes));
         });
   };
   if (part.kind == TypeKind::ieee_float) {

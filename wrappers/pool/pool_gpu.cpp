@@ -10,6 +10,7 @@
 #include "kernel_table.h"
 #include "runtime/cuda.h"
 #include "wrappers/gpu/grid.h"
+#include "wrappers/gpu/sweep.h"
 #include "wrappers/pool/gpu.h"
 #include "wrappers/pool/rounding.h"
 #include "wrappers/rounding.h"
@@ -262,7 +263,7 @@ void pool_directly(runtime::Call& call, const Job& job, const Arithmetic& a) {
     grid::for_each_grid(extents, bands, [&](const auto& windows, bool is_banded) {
       gpu.grid = windows;
       gpu.channels = is_banded ? bands.count : channels;
-      grid::run(call, choose_kernel(m, a.is_max), x_words, gpu, out_words);
+      sweeping::run_plan<int64_t>(call, choose_kernel(m, a.is_max), gpu, out_words, x_words);
     });
   };
   if (m.form == PoolForm::words) {
