@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 ISAS = ["avx512", "avx2", "baseline"]
 
-# ONNX Runtime and USearch have no such settings, and oneDNN and MKL none below SSE4.
+# ONNX Runtime and USearch have no such settings, and oneDNN none below SSE4.
 NUMPY_AVX512 = "X86_V4 AVX512_ICL AVX512_SPR"
 PEER_CAPS = {
     "avx2": {
@@ -26,7 +26,7 @@ PEER_CAPS = {
     "baseline": {
         "ATEN_CPU_CAPABILITY": "default",
         "FAISS_SIMD_LEVEL": "NONE",
-        "MKL_ENABLE_INSTRUCTIONS": "SSE4_2",
+        "MKL_CBWR": "COMPATIBLE",  # On AMD's CPUs, MKL ignores MKL_ENABLE_INSTRUCTIONS.
         "NPY_DISABLE_CPU_FEATURES": f"X86_V3 {NUMPY_AVX512}",
         "ONEDNN_MAX_CPU_ISA": "SSE41",
         "OPENCV_CPU_DISABLE": "AVX2,FMA3,FP16,AVX",
