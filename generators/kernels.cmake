@@ -175,6 +175,8 @@ foreach(bits other_bits IN ZIP_LISTS widths other_widths)
   sylvite_kernel(quaternion_sum_few_gpu_${bits} ${on_gpu} lanes=1 cells=64)
   sylvite_kernel(quaternion_sum_many_gpu_${bits} ${on_gpu} lanes=32 cells=4)
 endforeach()
+sylvite_kernel(quaternion_multiply_64_whole ${multiply} previous.type=float64 out.type=float32
+               takes_both_units=true)
 sylvite_kernel(quaternion_round GENERATOR round_sums)
 
 sylvite_operator(layers)

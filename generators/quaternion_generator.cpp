@@ -50,20 +50,22 @@ class LiftQuaternions : public Generator<LiftQuaternions> {
 /// plus previous(c, column, row) if `accumulate`.
 ///
 /// The tables stand in for a matrix of patches. Rows are pixels and k runs over the window in a
-/// convolution, and the other way round in a weight gradient. `term` runs over one unit, which in
-/// doubles is one half of the terms: the plain one if `is_plain`.
+/// convolution, and the other way round in a weight gradient. `term` runs over one unit, and both
+/// arrays have a last axis for the units. Doubles have a unit for each half of the terms. Unless
+/// `takes_both_units`, a call takes one half: the plain one if `is_plain`.
 ///
 /// Tiles overhang `rows`. There out_offsets must repeat the last row's, or lead to spare memory.
 class MultiplyTerms : public Generator<MultiplyTerms> {
  public:
   QuaternionParameters parameters;
+  GeneratorParam<bool> takes_both_units{"takes_both_units", false};
 
-  // Both axes have stride 1. Apart, the offsets need no 32-bit addition in the inner loop.
-  Input<Buffer<void, 2>> image{"image"};
+  // Two axes have stride 1. Apart, the offsets need no 32-bit addition in the inner loop.
+  Input<Buffer<void, 3>> image{"image"};
   Input<int> rows{"rows"};
   Input<Buffer<int32_t, 1>> row_offsets{"row_offsets"};
   Input<Buffer<int32_t, 1>> depth_offsets{"depth_offsets"};
-  Input<Buffer<void, 3>> factor{"factor"};
+  Input<Buffer<void, 4>> factor{"factor"};
   Input<bool> is_plain{"is_plain"};
   Input<bool> conjugate{"conjugate"};
   Input<bool> accumulate{"accumulate"};
@@ -75,19 +77,17 @@ class MultiplyTerms : public Generator<MultiplyTerms> {
   void generate() {
     _halide_user_assert(column_multiple % parameters.tile_columns == 0)
         << "tile_columns must divide " << column_multiple << ".\n";
-    const int lanes = unit_bytes / image.type().bytes();
     start_at_zero(image, row_offsets, depth_offsets, factor, previous, out_offsets, upcoming, out);
     const auto dense_columns = [](auto& buffer, int width) {
       buffer.dim(0).set_extent(width);
       buffer.dim(1).set_stride(width);
     };
     image.dim(1).set_stride(1);
-    dense_columns(factor, lanes);
+    dense_columns(factor, lanes());
     dense_columns(previous, 4);
     out.dim(0).set_extent(4).dim(2).set_stride(1);
 
-    sum_terms(lanes);
-    lower(lanes == 4);
+    sum_and_lower();
     scatter();
   }
 
@@ -97,29 +97,43 @@ class MultiplyTerms : public Generator<MultiplyTerms> {
   }
 
  private:
-  void sum_terms(int lanes) {
-    const auto& [term, column, row, k, sums] = stages_.product;
+  /// Adds the products of one unit to the sums of `product`.
+  void sum_unit(TermProduct& product, int unit) {
+    const auto& [term, column, row, k, sums] = product;
     // A loop that might be empty would cost a second copy of the sums.
-    stages_.product.depth = RDom(0, max(depth_offsets.width(), 1), "k");
+    product.depth = RDom(0, max(depth_offsets.width(), 1), "k");
     const Expr row_offset = unsafe_promise_clamped(row_offsets(row), 0, image.height() - 1);
-    const Expr depth_offset = unsafe_promise_clamped(depth_offsets(k), 0, image.width() - lanes);
-    sum_products(stages_.product, image(depth_offset + term, row_offset), factor(term, column, k));
+    const Expr depth_offset = unsafe_promise_clamped(depth_offsets(k), 0, image.width() - lanes());
+    sum_products(product, image(depth_offset + term, row_offset, unit),
+                 factor(term, column, k, unit));
   }
 
-  void lower(bool has_one_half) {
+  void sum_and_lower() {
     const auto& [term, column, row, k, sums] = stages_.product;
+    sum_unit(stages_.product, 0);
     const Var half("half");
     stages_.halves(c_, half, column, row) = sums(c_ + 4 * half, column, row);
     Func first_half("first_half");
     first_half(c_, column, row) = stages_.halves(c_, 0, column, row);
     stages_.lowered = lower_transform(first_half, conjugate);
-    const Expr lowered = stages_.lowered.result(c_, column, row);
-    const Expr run =
-        cast(previous.type(), has_one_half ? select(is_plain, first_half(c_, column, row), lowered)
-                                           : lowered + stages_.halves(c_, 1, column, row));
+    const Func& lowered = stages_.lowered.result;
+    Expr run;
+    if (takes_both_units) {
+      // The plain sums start from what the others lower to, in the same registers.
+      stages_.plain.sums(term, column, row) = lowered(term, column, row);
+      sum_unit(stages_.plain, 1);
+      run = stages_.plain.sums(c_, column, row);
+    } else if (lanes() == 4) {
+      run = select(is_plain, first_half(c_, column, row), lowered(c_, column, row));
+    } else {
+      run = lowered(c_, column, row) + stages_.halves(c_, 1, column, row);
+    }
+    run = cast(previous.type(), run);
     stages_.totals(c_, column, row) =
         cast(out.type(), select(accumulate, previous(c_, column, row) + run, run));
   }
+
+  [[nodiscard]] int lanes() const { return unit_bytes / image.type().bytes(); }
 
   /// Tiles go down before they go across, so that their columns of the factor stay in the L1 cache.
   /// Each stores its rows from the last, so that a true row overwrites those that overhang.

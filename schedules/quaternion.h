@@ -24,6 +24,7 @@ struct MultiplyStages {
   TermProduct product;
   Halide::Func halves{"halves"};  ///< The sums as (c, half, column, row).
   QuaternionMap lowered;
+  TermProduct plain;              ///< Of a second unit, if the kernel takes one.
   Halide::Func totals{"totals"};  ///< (c, column, row)
   Halide::RDom stores;            ///< (column, row) of a tile, and then (down, across).
 };

@@ -30,9 +30,9 @@ bool fits_registers(int sums, Type type, const Target& target) {
 }
 
 /// The components of a quaternion are lanes. Held in registers, their permutations become shuffles.
-void vectorize_steps(QuaternionMap& map, const Func& consumer, const Var& inner) {
+void vectorize_steps(QuaternionMap& map, const LoopLevel& level) {
   for (Func& step : map.steps) {
-    step.compute_at(consumer, inner)
+    step.compute_at(level)
         .store_in(MemoryType::Register)
         .bound(map.c, 0, 4)
         .vectorize(map.c)
@@ -122,7 +122,7 @@ void stage_factor(InPlaceStages& stages, const Func& out, int tile_columns, cons
       .unroll(part)
       .unroll(column)
       .never_partition_all();
-  vectorize_steps(stages.lifted_factor, lifted, column);
+  vectorize_steps(stages.lifted_factor, {lifted, column});
   load_singly(stages.factors, LoopLevel(lifted, column));
 }
 
@@ -133,7 +133,7 @@ void schedule_lift_cpu(QuaternionMap& map, const ImageParam& quaternions,
   Func& terms = map.result;
   const Var inner = terms.args()[2];
   terms.bound(map.c, 0, 4).vectorize(map.c).bound(map.half, 0, 2).unroll(map.half);
-  vectorize_steps(map, terms, inner);
+  vectorize_steps(map, {terms, inner});
   if (terms.type() == Float(32) && target.natural_vector_size<float>() >= 8) {
     // Two quaternions at once where they are adjacent, and so are the halves of their terms.
     terms
@@ -150,7 +150,7 @@ void schedule_lift_cpu(QuaternionMap& map, const ImageParam& quaternions,
 void schedule_cpu(MultiplyStages& stages, const Pipeline& pipeline, const MultiplyCases& cases,
                   const QuaternionParameters& parameters, const Target& target) {
   Func out = pipeline.outputs()[0];
-  auto& [product, halves, lowered, totals, stores] = stages;
+  auto& [product, halves, lowered, plain, totals, stores] = stages;
   const Var c = out.args()[0], column = product.column, row = product.row;
   const LoopLevel tile(out, stores.z);
   const int together = vector_width(parameters.tile_columns, product.sums.type(), target);
@@ -159,24 +159,32 @@ void schedule_cpu(MultiplyStages& stages, const Pipeline& pipeline, const Multip
   schedule_sums(product, tile, cases.upcoming.width() > 0, parameters, target);
   PrefetchList::add_to(pipeline, cases.upcoming, prefetch_bytes, stretch.name());
 
-  totals.compute_at(tile)
-      .store_in(MemoryType::Register)
-      .bound(c, 0, 4)
-      .bound_extent(column, parameters.tile_columns.value())
-      .bound_extent(row, parameters.tile_rows.value())
-      .split(column, column, pair, together, TailStrategy::RoundUp)
-      .vectorize(c)
-      .vectorize(pair)
-      .unroll(column)
-      .unroll(row);
-  if (product.sums.type() == Float(64)) {
+  const auto schedule_quaternions = [&](Func& quaternions) {
+    const Var across = quaternions.args()[1], down = quaternions.args()[2];
+    quaternions.compute_at(tile)
+        .store_in(MemoryType::Register)
+        .bound(c, 0, 4)
+        .bound_extent(across, parameters.tile_columns.value())
+        .bound_extent(down, parameters.tile_rows.value())
+        .split(across, across, pair, together, TailStrategy::RoundUp)
+        .vectorize(c)
+        .vectorize(pair)
+        .unroll(across)
+        .unroll(down);
+    return LoopLevel(quaternions, across);
+  };
+  LoopLevel lowering = schedule_quaternions(totals);
+  if (plain.sums.defined()) {
+    schedule_sums(plain, tile, cases.upcoming.width() > 0, parameters, target);
+    lowering = schedule_quaternions(lowered.result);
+  } else if (product.sums.type() == Float(64)) {
     totals.specialize(cases.is_plain).specialize(cases.accumulate);
   }
   totals.specialize(cases.accumulate);
-  vectorize_steps(lowered, totals, column);
+  vectorize_steps(lowered, lowering);
   // Read in place, a half of two columns would be one load across two registers, which spills both.
   const Var half = halves.args()[1];
-  halves.compute_at(totals, column)
+  halves.compute_at(lowering)
       .store_in(MemoryType::Register)
       .reorder_storage(c, column, half, row)
       .vectorize(c)
@@ -264,7 +272,7 @@ void schedule_cpu(DeepStages& stages, const Func& out, const Expr& factor_on_lef
       .vectorize(image_terms.c)
       .vectorize(pair)
       .unroll(terms_row);
-  vectorize_steps(image_terms, terms, terms_row);
+  vectorize_steps(image_terms, {terms, terms_row});
   load_singly(stages.pixels, LoopLevel(terms, terms_row));
 
   Func& totals = lowered.result;
@@ -278,7 +286,7 @@ void schedule_cpu(DeepStages& stages, const Func& out, const Expr& factor_on_lef
       .vectorize(pair)
       .unroll(totals_row)
       .unroll(totals_column);
-  vectorize_steps(lowered, totals, totals_row);
+  vectorize_steps(lowered, {totals, totals_row});
 }
 
 void schedule_round_cpu(Func out) { out.vectorize(out.args()[0], 4); }

@@ -47,6 +47,11 @@ TEST_P(QuaternionTiles, MatchAroundEveryEdge) {
       check({1, 1, 19 - size, size + 8, 1 + size % 3, 1, {.padding = padding}});
     }
   }
+  // Doubles take another kernel for long sums.
+  for (int64_t size = 1; size <= 10; ++size) {
+    EXPECT_TRUE(passes(
+        QuaternionCase({1, 1, size, 49, 11 - size, 1, {.padding = {0, 1, 0, 0}}, Op::conv})));
+  }
 }
 
 class Quaternion : public OnEveryForm {

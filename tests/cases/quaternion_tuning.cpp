@@ -23,15 +23,20 @@ void add_window_shapes(TuningSuite& suite, const TunedVariant& variant) {
   } else if (variant.shape_class == "few_columns") {
     suite.search = {"1x128x128x2x2,k=3", "8x28x28x8x2,k=5", "1x64x64x16x2,k=2"};
     suite.held_out = {"4x57x63x3x2,k=3", "32x14x14x1x2,k=5", "1x99x99x7x2,k=3,s=2"};
+  } else if (variant.has("whole")) {
+    suite.search = {"1x224x224x1x8,k=3,s=2", "1x56x56x4x16,k=3", "1x28x28x16x32,k=1"};
+    suite.held_out = {"4x57x63x3x12,k=2", "1x99x99x1x20,k=5", "8x14x14x40x40,k=1"};
   } else {
     suite.search = {"1x256x256x8x8,k=3,s=2", "1x28x28x32x32,k=3", "1x28x28x64x64,k=1"};
     suite.held_out = {"16x7x7x24x40,k=3", "1x57x63x3x16,k=5", "1x56x56x16x16,k=3"};
   }
-  // Padding keeps 1x1 layers from being read in place. The last is large enough to be prefetched.
-  suite.edges = {"1x1x1x1x1,p=1",       "1x5x7x1x2,k=3",   "2x4x5x3x3,k=2,s=2",
-                 "1x3x19x2x5,k=3",      "3x6x5x17x7,k=3",  "1x7x7x5x37,p=1",
-                 "1x17x18x2x1,k=5,s=3", "1x2x3x70x6,p=1",  "1x12x11x9x17,k=3",
-                 "2x9x9x2x33,k=2,s=2",  "9x43x45x1x2,p=1", "1x160x160x17x7,p=1"};
+  // Padding keeps 1x1 layers from being read in place. Doubles take other kernels for short sums
+  // than for long ones, so there are both. The last two are large enough to be prefetched.
+  suite.edges = {
+      "1x1x1x1x1,p=1",    "1x5x7x1x2,k=3",      "2x4x5x3x3,k=2,s=2",   "1x3x19x2x5,k=3",
+      "3x6x5x17x7,k=3",   "1x7x7x5x37,p=1",     "1x17x18x2x1,k=5,s=3", "1x2x3x70x6,p=1",
+      "1x12x11x9x17,k=3", "2x9x9x2x33,k=2,s=2", "9x43x45x1x2,p=1",     "1x1x1x49x1,p=1",
+      "1x5x7x6x2,k=3",    "2x4x5x13x3,k=2,s=2", "1x160x160x17x7,p=1",  "1x94x94x57x3,p=1"};
 }
 
 /// For the kernels that read 1x1 layers in place. The wrapper makes the fewer channels the columns

@@ -132,9 +132,9 @@ class Convolver {
   }
 
   [[nodiscard]] int64_t sum_rows() const {
-    const bool is_one_run = Terms<T>::units == 1 && tiling_.channel_blocks.count == 1 &&
-                            tiling_.window_cells() <= max_run;
-    return is_one_run ? 0 : count_of(tiling_.tile);
+    return tiling_.channel_blocks.count == 1 && is_one_run<T>(tiling_.window_cells())
+               ? 0
+               : count_of(tiling_.tile);
   }
 
   void run_piece(Call& call, int64_t tile_index, const Tile& tile, int64_t piece) {

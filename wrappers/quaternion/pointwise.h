@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <type_traits>
 #include <vector>
 
 #include "wrappers/quaternion/pixel_matrix.h"
@@ -157,21 +158,35 @@ inline bool is_pointwise(const Problem& problem) {
   return is_inside(1, problem.slides.y) && is_inside(2, problem.slides.x);
 }
 
-/// Lifting a pointwise problem first makes each product a little quicker. Its costs here are in
-/// such savings, as measured on a Zen 3.
+/// Lifting a pointwise problem first makes each product a little quicker. Its costs are in such
+/// savings, as measured on a Zen 3.
+struct LiftingCosts {
+  double per_image_channel, per_other_channel, start;
+};
+
 template <class T>
-bool repays_lifting(const Problem& problem, Isa isa) {
+LiftingCosts lifting_costs(const Problem& problem, Isa isa) {
   const bool is_weight = problem.result == Result::w;
   const bool is_deep = is_weight || !is_shallow<T>(problem.image.extent(3));
+  if (!is_deep && std::is_same_v<T, double>) {
+    return {4, 2.8, 2500};
+  }
   // It gains more with SSE2, where pixels must be copied anyway, and where it would prefetch.
   const bool gains_more = isa == Isa::baseline ||
                           pixels_of(problem.x()) != pixels_of(problem.y()) ||
                           (is_deep && are_beyond_cache(problem.x(), problem.y()));
-  const double per_quaternion = (is_weight ? 8 : 5) * (gains_more ? 0.6 : 1), start = 5000;
-  const auto ci = static_cast<double>(problem.x().extent(3));
-  const auto co = static_cast<double>(problem.y().extent(3));
+  const double per_channel = (is_weight ? 8 : 5) * (gains_more ? 0.6 : 1);
+  return {per_channel, per_channel, 5000};
+}
+
+template <class T>
+bool repays_lifting(const Problem& problem, Isa isa) {
+  const auto [per_image_channel, per_other_channel, start] = lifting_costs<T>(problem, isa);
+  const auto channels = static_cast<double>(problem.image.extent(3));
+  const auto others = static_cast<double>(problem.w().extent(problem.result == Result::x ? 3 : 2));
   const auto pixels = static_cast<double>(count_of(pixels_of(problem.y())));
-  return pixels * (ci * co - per_quaternion * (ci + co)) > start;
+  return pixels * (channels * others - per_image_channel * channels - per_other_channel * others) >
+         start;
 }
 
 template <class T>

@@ -249,6 +249,22 @@ struct Product {
   Form form;
 };
 
+template <class T, class To>
+auto multiply_kernel(int64_t units) {
+  return by_type<T>(
+      by_type<To>(kernels::quaternion_multiply_32, kernels::quaternion_multiply_32_into_64),
+      by_type<To>(units == 1 ? kernels::quaternion_multiply_64_into_32
+                             : kernels::quaternion_multiply_64_whole,
+                  kernels::quaternion_multiply_64));
+}
+
+/// Whether a convolution sums that many products in one call, with no sums in memory. Longer runs
+/// of doubles are quicker a unit at a time, which halves what the caches must hold.
+template <class T>
+constexpr bool is_one_run(int64_t length) {
+  return length <= by_type<T>(max_run, int64_t{48});
+}
+
 /// out = the product, plus `sums` if `accumulate`. All runs but the last overwrite `sums`.
 template <class T, class Sum, class Out>
 void multiply(Call& call, const Product<T>& product, const Sums<Sum>& sums, bool accumulate,
@@ -258,32 +274,32 @@ void multiply(Call& call, const Product<T>& product, const Sums<Sum>& sums, bool
   const int64_t tall = rows + max_tile_rows;
   const int64_t reach = product.image.unit_stride(), pitch = product.factor.pitch * lanes;
   const int64_t step = ceil_div(length, ceil_div(length, max_run));
+  const int64_t units = std::is_same_v<Out, float> && is_one_run<T>(length) ? Terms<T>::units : 1;
 
   const auto run = [&]<class To>(int64_t unit, int64_t first, int64_t left, int64_t width,
                                  const Scattered<To>& to) {
     const int64_t count = std::min(step, length - first);
     const int64_t padded = round_up(width, column_multiple);
-    const T* factor =
-        product.factor.data() + unit * product.factor.unit_stride() + first * pitch + left * lanes;
+    const int64_t factor_unit = product.factor.unit_stride();
+    const T* factor = product.factor.data() + unit * factor_unit + first * pitch + left * lanes;
     call.run(
-        by_type<T>(
-            by_type<To>(kernels::quaternion_multiply_32, kernels::quaternion_multiply_32_into_64),
-            by_type<To>(kernels::quaternion_multiply_64_into_32, kernels::quaternion_multiply_64)),
-        class_of(width), View<T, 2>(product.image.data() + unit * reach, {reach, reach}, {1, 1}),
+        multiply_kernel<T, To>(units), class_of(width),
+        View<T, 3>(product.image.data() + unit * reach, {units, reach, reach}, {reach, 1, 1}),
         static_cast<int32_t>(rows), View<const int32_t, 1>(product.rows.data(), {tall}),
         View<const int32_t, 1>(product.depth.subspan(first, count)),
-        View<const T, 3>(factor, {count, padded, lanes}, {pitch, lanes, 1}), unit > 0,
-        product.form.conjugate_result, accumulate,
+        View<const T, 4>(factor, {units, count, padded, lanes}, {factor_unit, pitch, lanes, 1}),
+        unit > 0, product.form.conjugate_result, accumulate,
         View<Sum, 3>(&sums.values()[4 * left], {tall, padded, 4},
                      {accumulate ? sums.stride() : 0, 4, 1}),
-        View<const int32_t, 1>(to.rows.data(), {tall}), lookahead.share_for(rows * count * width),
+        View<const int32_t, 1>(to.rows.data(), {tall}),
+        lookahead.share_for(units * rows * count * width),
         View<To, 3>(to.data + left * to.column_stride, {to.span, width, 4},
                     {1, to.column_stride, 1}));
   };
 
-  for (int64_t unit = 0; unit < Terms<T>::units; ++unit) {
+  for (int64_t unit = 0; unit < Terms<T>::units; unit += units) {
     for (int64_t first = 0; first < length; first += step, accumulate = true) {
-      const bool is_last = unit + 1 == Terms<T>::units && first + step >= length;
+      const bool is_last = unit + units == Terms<T>::units && first + step >= length;
       for (const auto& [left, width] : column_ranges(product.columns)) {
         if (width > 0 && is_last) {
           run(unit, first, left, width, out);
