@@ -25,13 +25,6 @@ inline std::optional<uint64_t> float_pattern(long double value, int bits, int fr
   if (!std::isfinite(value)) {
     return sign | infinity | (std::isnan(value) ? uint64_t{1} << (fraction_bits - 1) : 0);
   }
-  // The library functions below would be a quarter of a tiny call.
-  if (bits == 32 && std::abs(value) <= std::numeric_limits<float>::max()) {
-    return std::bit_cast<uint32_t>(static_cast<float>(value));
-  }
-  if (bits == 64 && std::abs(value) <= std::numeric_limits<double>::max()) {
-    return std::bit_cast<uint64_t>(static_cast<double>(value));
-  }
   const int bias = (1 << (bits - fraction_bits - 2)) - 1;
   const int exponent = std::max(std::ilogb(value), 1 - bias);
   if (exponent > bias) {
@@ -76,13 +69,19 @@ inline std::array<uint8_t, 16> repeated_fill(const Checks& checks, const FillVal
     checks.fail(ErrorCode::bad_value, "fill has the imaginary part ", fill.imaginary,
                 " but must be real, as x has type ", to_string(type));
   }
-  // The default is all zero bits in every type.
-  if (fill.real == 0 && fill.imaginary == 0 && !std::signbit(fill.real) &&
-      !std::signbit(fill.imaginary)) {
-    return {};
-  }
   const int part_bytes = is_complex ? type.bytes / 2 : type.bytes;
-  const auto part = [&](long double value) {
+  const bool is_ieee = is_complex || type.kind == TypeKind::ieee_float;
+  const auto part = [&](long double value) -> uint64_t {
+    // The general way would be a quarter of a tiny call.
+    if (is_ieee && part_bytes == 4 && std::abs(value) <= std::numeric_limits<float>::max()) {
+      return std::bit_cast<uint32_t>(static_cast<float>(value));
+    }
+    if (is_ieee && part_bytes == 8 && std::abs(value) <= std::numeric_limits<double>::max()) {
+      return std::bit_cast<uint64_t>(static_cast<double>(value));
+    }
+    if (value == 0 && !std::signbit(value)) {
+      return 0;
+    }
     const std::optional<uint64_t> bits = pattern(value, type.kind, 8 * part_bytes);
     if (!bits) {
       checks.fail(ErrorCode::bad_value, "fill is ",

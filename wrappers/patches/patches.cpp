@@ -135,31 +135,32 @@ Geometry geometry(const AnyConstView& image, const AnyConstView& patches, const 
   const Size2d size = size_of(image.extents(), form), travel = window_travel(window, size);
   const int x_axis = form == Form::nhwc ? 2 : 1;
 
-  Geometry g{};
-  g.planar = is_planar(form);
-  g.cell = units * (form == Form::nhwc ? from_end(image.extents(), 1) : 1);
-  const auto slide = [&](int64_t Size2d::* axis, int64_t before, int image_axis) {
+  const bool planar = is_planar(form);
+  const int64_t cell = units * (form == Form::nhwc ? from_end(image.extents(), 1) : 1);
+  const auto slide = [&](int64_t Size2d::* axis, int64_t before, int image_axis,
+                         int64_t window_step, int64_t tap_step) {
     return patches::SlidingAxis{.size = size.*axis,
                                 .origin = -before,
                                 .windows = travel.*axis / window.stride.*axis + 1,
                                 .stride = window.stride.*axis,
                                 .taps = window.size.*axis,
                                 .dilation = window.dilation.*axis,
-                                .image_step = image_step(image_axis)};
+                                .image_step = image_step(image_axis),
+                                .window_step = window_step,
+                                .tap_step = tap_step};
   };
-  g.x = slide(&Size2d::x, window.padding.left, x_axis);
-  g.y = slide(&Size2d::y, window.padding.top, x_axis + 1);
-  g.x.window_step = g.planar ? g.cell : patches_step(2);
-  g.x.tap_step = g.planar ? patches_step(2) : g.cell;
-  g.y.window_step = g.x.windows * g.x.window_step;
-  g.y.tap_step = g.x.taps * g.x.tap_step;
-  g.images = {from_end(image.extents(), 4), image_step(4),
-              patches_step(merges_channels(form) ? 3 : 4)};
+  const auto x = slide(&Size2d::x, window.padding.left, x_axis, planar ? cell : patches_step(2),
+                       planar ? patches_step(2) : cell);
+  const auto y = slide(&Size2d::y, window.padding.top, x_axis + 1, x.windows * x.window_step,
+                       x.taps * x.tap_step);
+  const patches::Loop images{from_end(image.extents(), 4), image_step(4),
+                             patches_step(merges_channels(form) ? 3 : 4)};
+  patches::Loop planes;
   if (form != Form::nhwc) {
-    g.planes = {from_end(image.extents(), 3), image_step(3),
-                form == Form::nchw ? g.y.taps * g.y.tap_step : patches_step(3)};
+    planes = {from_end(image.extents(), 3), image_step(3),
+              form == Form::nchw ? y.taps * y.tap_step : patches_step(3)};
   }
-  return g;
+  return {images, planes, y, x, cell, planar};
 }
 
 /// Whether this is one of the types of sylvite/type.h.

@@ -138,10 +138,10 @@ Arithmetic check_arithmetic(const Checks& checks, Type type, bool is_max,
 /// The last four axes of an array. A missing batch axis has extent 1, and any such axis stride 1.
 template <class Byte, class AnyKindOfView>
 View<Byte, 4> four_axes(const AnyKindOfView& view) {
-  std::array<int64_t, 4> extents = {1, 1, 1, 1}, strides = extents;
-  for (int axis = 0, to = 4 - view.rank(); axis < view.rank(); ++axis, ++to) {
-    extents[to] = view.extent(axis);
-    strides[to] = view.extent(axis) > 1 ? view.stride(axis) : 1;
+  std::array<int64_t, 4> extents{}, strides{};
+  for (int to = 0, axis = view.rank() - 4; to < 4; ++to, ++axis) {
+    extents[to] = axis < 0 ? 1 : view.extent(axis);
+    strides[to] = extents[to] > 1 ? view.stride(axis) : 1;
   }
   return {static_cast<Byte*>(view.data()), extents, strides, view.memory()};
 }

@@ -62,6 +62,11 @@ const KnownType* find_type(const Predicate& matches) {
 
 PyArrayObject* raw(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
+int64_t element_stride(PyArrayObject* array, int axis, Type type) {
+  const bool is_lone = axis == PyArray_NDIM(array) - 1 && PyArray_DIM(array, axis) <= 1;
+  return is_lone ? 1 : PyArray_STRIDE(array, axis) >> std::countr_zero(type.bytes);
+}
+
 /// Allocates if `data` is null; otherwise `owner` keeps the data alive.
 nb::object make_numpy(Type type, std::span<const int64_t> shape,
                       const int64_t* byte_strides = nullptr, void* data = nullptr,
@@ -290,17 +295,20 @@ std::span<const int64_t> Array::extents() const {
 
 void* Array::describe(int64_t* sizes, int64_t* strides) const {
   PyArrayObject* array = raw(numpy_);
-  const int rank = PyArray_NDIM(array), shift = std::countr_zero(type_.bytes);
-  for (int axis = 0; axis < rank; ++axis) {
+  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
     sizes[axis] = PyArray_DIM(array, axis);
-    strides[axis] = axis == rank - 1 && sizes[axis] <= 1 ? 1 : PyArray_STRIDE(array, axis) >> shift;
+    strides[axis] = element_stride(array, axis, type_);
   }
   return PyArray_DATA(array);
 }
 
 AnyView Array::view() const {
-  Shape sizes(extents()), strides(extents());
-  return {describe(&sizes[0], &strides[0]), type_, sizes, strides, memory()};
+  Shape sizes, strides;
+  for (size_t axis = 0; axis < extents().size(); ++axis) {
+    sizes.push_back(extents()[axis]);
+    strides.push_back(element_stride(raw(numpy_), static_cast<int>(axis), type_));
+  }
+  return {PyArray_DATA(raw(numpy_)), type_, sizes, strides, memory()};
 }
 
 bool Array::may_overlap(const Array& other) const {
