@@ -285,6 +285,7 @@ class FloatPool : public Generator<FloatPool> {
   FloatPoolStages stages_;
 };
 
+/// For rows of at most narrow_softmax_columns.
 class Softmax : public Generator<Softmax> {
  public:
   TaskParameters parameters;
@@ -294,7 +295,7 @@ class Softmax : public Generator<Softmax> {
   Output<Buffer<float, 2>> out{"out"};
 
   void generate() {
-    stages_ = softmax(x, x.width(), logarithm);
+    stages_ = narrow_softmax(x, x.width(), x.height(), logarithm);
     out = stages_.result;
     start_at_zero(x, out);
     out.dim(0).set_extent(x.width());
@@ -303,7 +304,50 @@ class Softmax : public Generator<Softmax> {
   void schedule() { schedule_cpu(stages_, x.width(), logarithm, parameters); }
 
  private:
-  SoftmaxStages stages_;
+  NarrowSoftmaxStages stages_;
+};
+
+/// For at most softmax_block_rows rows that are not narrow.
+class SoftmaxPowers : public Generator<SoftmaxPowers> {
+ public:
+  Input<Buffer<float, 2>> x{"x"};
+  Output<Buffer<float, 1>> peak{"peak"};
+  Output<Buffer<float, 2>> powers{"powers"};
+  Output<Buffer<float, 1>> total{"total"};
+
+  void generate() {
+    stages_ = softmax_powers(x, x.width());
+    peak = stages_.peak;
+    powers = stages_.powers;
+    total = stages_.total;
+    start_at_zero(x, peak, powers, total);
+  }
+
+  void schedule() { schedule_cpu(stages_, get_target()); }
+
+ private:
+  SoftmaxPowerStages stages_;
+};
+
+/// Takes what SoftmaxPowers gave, with the powers in `out`.
+class SoftmaxFinish : public Generator<SoftmaxFinish> {
+ public:
+  Input<Buffer<float, 2>> x{"x"};
+  Input<Buffer<float, 1>> peak{"peak"};
+  Input<Buffer<float, 1>> total{"total"};
+  Input<bool> logarithm{"logarithm"};
+  Output<Buffer<float, 2>> out{"out"};
+
+  void generate() {
+    stages_ = softmax_finish(x, peak, total, x.width(), x.height(), logarithm);
+    out = stages_.result;
+    start_at_zero(x, peak, total, out);
+  }
+
+  void schedule() { schedule_cpu(stages_, logarithm); }
+
+ private:
+  SoftmaxFinishStages stages_;
 };
 
 }  // namespace
@@ -319,3 +363,5 @@ HALIDE_REGISTER_GENERATOR(sylvite::ThresholdBits, threshold_bits)
 HALIDE_REGISTER_GENERATOR(sylvite::PoolPlanes, pool_planes)
 HALIDE_REGISTER_GENERATOR(sylvite::FloatPool, float_pool)
 HALIDE_REGISTER_GENERATOR(sylvite::Softmax, softmax)
+HALIDE_REGISTER_GENERATOR(sylvite::SoftmaxPowers, softmax_powers)
+HALIDE_REGISTER_GENERATOR(sylvite::SoftmaxFinish, softmax_finish)

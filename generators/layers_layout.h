@@ -13,6 +13,9 @@ inline constexpr int filter_multiple = 32;
 /// broadcasts those in the load unit and 16 only with a shuffle.
 inline constexpr int pixel_pair_bytes = 4;
 
+/// Softmax takes rows that fill no vector side by side, and wider ones a block at a time.
+inline constexpr int narrow_softmax_columns = 7, softmax_block_rows = 64;
+
 /// A float pool takes this many windows at a time where none of them reaches past a side.
 inline constexpr int pooled_together = 4;
 

@@ -54,7 +54,11 @@ void schedule_threshold_cpu(Halide::Func out, const Halide::Expr& count,
 void schedule_cpu(FloatPoolStages& s, const Halide::Expr& is_inside,
                   const FloatPoolParameters& parameters, const Halide::Target& target);
 
-void schedule_cpu(SoftmaxStages& s, const Halide::Expr& width, const Halide::Expr& logarithm,
+void schedule_cpu(NarrowSoftmaxStages& s, const Halide::Expr& width, const Halide::Expr& logarithm,
                   const TaskParameters& parameters);
+
+void schedule_cpu(SoftmaxPowerStages& s, const Halide::Target& target);
+
+void schedule_cpu(SoftmaxFinishStages& s, const Halide::Expr& logarithm);
 
 }  // namespace sylvite

@@ -129,28 +129,57 @@ void schedule_cpu(FloatPoolStages& s, const Expr& is_inside, const FloatPoolPara
   }
 }
 
-void schedule_cpu(SoftmaxStages& s, const Expr& width, const Expr& logarithm,
+void schedule_cpu(NarrowSoftmaxStages& s, const Expr& width, const Expr& logarithm,
                   const TaskParameters& parameters) {
-  constexpr int parts = SoftmaxStages::parts;
-  split_rows(s.result, width, parameters);
-  // Each stage waits for the last, so short rows take the stages together.
-  constexpr int block_rows = 8;
-  const Var block{"block"};
+  constexpr int block_rows = 16;
+  // An exponential takes as long as this many elements of the other layers.
+  constexpr int weight = 8;
+  const Var block{"block"}, task{"task"};
+  const Expr task_blocks = max(parameters.task_elements / (weight * block_rows * width), 1);
   s.result.split(s.row, block, s.row, block_rows, TailStrategy::GuardWithIf)
-      .never_partition(block, s.row);
-  vectorize_by_width(s.result.specialize(logarithm), s.c, width, {parts});
-  // An exponential is a long chain of steps, so several run side by side.
-  vectorize_by_width(s.result, s.c, width, {4 * parts, parts});
-  for (Func stage : {s.peak, s.total, s.normalizer}) {
-    stage.compute_at(s.result, block).bound_storage(s.row, block_rows).never_partition_all();
+      .split(block, task, block, task_blocks, TailStrategy::GuardWithIf)
+      .reorder(s.row, s.c)
+      .unroll(s.row)
+      .parallel(task)
+      .never_partition(task)
+      .always_partition(block)
+      .specialize(logarithm);
+  s.columns.compute_at(s.result, block).bound_extent(s.row, block_rows).unroll(s.row);
+  for (Func stage : {s.peak, s.powers, s.total, s.normalizer, s.results}) {
+    stage.compute_at(s.result, block).bound_extent(s.row, block_rows).vectorize(s.row);
+    if (stage.has_update_definition()) {
+      stage.update().reorder(s.row, stage.rvars()[0]).vectorize(s.row);
+    }
   }
+  for (Func stage : {s.columns, s.powers, s.results}) {
+    stage.bound_storage(s.c, narrow_softmax_columns);
+  }
+}
+
+void schedule_cpu(SoftmaxPowerStages& s, const Target& target) {
   for (auto [stage, consumer] : {std::pair{s.peaks, s.peak}, {s.totals, s.total}}) {
     stage.compute_at(consumer, s.row).vectorize(s.c);
     for (int i = 0; i < stage.num_update_definitions(); ++i) {
       stage.update(i).reorder(s.c, stage.rvars(i)[0]).vectorize(s.c);
     }
   }
-  s.powers.compute_at(s.totals, s.totals.rvars()[0]).vectorize(s.c);
+  // An exponential is a long chain of steps, so several vectors run side by side.
+  const int lanes = std::min(4 * target.natural_vector_size<float>(), RowWalk::run);
+  s.powers.update(0).allow_race_conditions().vectorize(s.powers.rvars(0)[0], lanes);
+  s.powers.update(1).allow_race_conditions().vectorize(s.powers.rvars(1)[0]);
+}
+
+void schedule_cpu(SoftmaxFinishStages& s, const Expr& logarithm) {
+  s.normalizer.compute_root()
+      .bound_storage(s.row, softmax_block_rows)
+      .vectorize(s.row, RowWalk::parts, TailStrategy::RoundUp)
+      .specialize(logarithm);
+  for (int i = 0; i < s.result.num_update_definitions(); ++i) {
+    s.result.update(i)
+        .allow_race_conditions()
+        .vectorize(s.result.rvars(i)[0])
+        .specialize(logarithm);
+  }
 }
 
 }  // namespace sylvite

@@ -158,6 +158,17 @@ TEST_P(FloatLayers, Pools) {
   }
 }
 
+TEST_P(FloatLayers, SoftmaxCrossesItsBlocks) {
+  for (const RowLayer layer : {RowLayer::softmax, RowLayer::log_softmax}) {
+    for (const auto& [rows, columns] :
+         {std::array<int64_t, 2>{16, 2}, {311, 7}, {131, 9}, {43, 100}, {2, 4099}}) {
+      SCOPED_TRACE(cases::shape_name({rows, columns}));
+      EXPECT_TRUE(
+          passes(RowLayerCase({layer, rows, columns, "", cases::all_placements[rows % 4]})));
+    }
+  }
+}
+
 TEST_P(FloatLayers, SoftmaxIsAccurateForEveryDifference) {
   constexpr int64_t rows = 701;
   std::vector<float> x(2 * rows), out(x.size());
@@ -181,20 +192,25 @@ TEST_P(FloatLayers, SoftmaxOfALargeRowSumsToOne) {
 }
 
 TEST_P(FloatLayers, NansReachTheOutput) {
-  const std::array x = {1.0F, nan, 2.0F};
-  std::array<float, 3> out{};
-  const FloatRows row(x.data(), {1, 3});
-  pointwise(row, {.lowest = 0, .highest = 1}, {out.data(), {1, 3}}, context());
+  const std::array x = {1.0F, nan, 2.0F, 0.0F, 0.0F, 0.0F, 0.0F, 0.0F, 0.0F};
+  std::vector<float> out(3);
+  pointwise({x.data(), {1, 3}}, {.lowest = 0, .highest = 1}, {out.data(), {1, 3}}, context());
   EXPECT_THAT(out, testing::ElementsAre(1, testing::IsNan(), 1));
-  softmax(row, {out.data(), {1, 3}}, context());
-  EXPECT_THAT(out, testing::Each(testing::IsNan()));
-  log_softmax(row, {out.data(), {1, 3}}, context());
-  EXPECT_THAT(out, testing::Each(testing::IsNan()));
+  for (const int64_t columns : {3, 9}) {
+    for (const auto layer : {softmax, log_softmax}) {
+      out.assign(columns, 0);
+      layer({x.data(), {1, columns}}, {out.data(), {1, columns}}, context());
+      EXPECT_THAT(out, testing::Each(testing::IsNan()));
+    }
+  }
 }
 
 TEST_P(FloatLayers, LargeArraysUseThreads) {
   for (const RowLayer layer : {RowLayer::pointwise, RowLayer::threshold}) {
     EXPECT_TRUE(passes(RowLayerCase({layer, 5001, 101}), 2));
+  }
+  for (const int64_t columns : {7, 11}) {
+    EXPECT_TRUE(passes(RowLayerCase({RowLayer::softmax, 7001, columns}), 2));
   }
   EXPECT_TRUE(passes(FloatPoolCase({{1, 45, 45, 64}, true, {.kernel_size = 3, .stride = 1}}), 2));
 }

@@ -87,9 +87,9 @@ TuningSuite pool_suite(bool average) {
 TuningSuite rows_suite(RowLayer layer) {
   TuningSuite suite;
   suite.syntax = "ROWSxCHANNELS[,steps=mbrc]";
-  suite.search = {"3136x64", "196x256", "1x1000", "64x50"};
-  suite.held_out = {"784x128", "128x43", "49x512"};
-  suite.edges = {"3x1", "2x7", "3x9", "2x17", "5x33", "3x65,steps=dbs"};
+  suite.search = {"3136x64", "196x256", "1x1000", "64x50", "4096x2", "1000x7"};
+  suite.held_out = {"784x128", "128x43", "49x512", "784x5"};
+  suite.edges = {"3x1", "2x7", "35x3", "3x9", "2x17", "5x33", "3x65,steps=dbs"};
   suite.limit = {layer == RowLayer::threshold ? Limit::read : Limit::copy};
   suite.make_case = [layer](ShapeText& shape, Placement placement) {
     const Shape sizes = shape.sizes(2);

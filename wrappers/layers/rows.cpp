@@ -1,11 +1,14 @@
 // The layers that treat each row of a matrix on its own.
 
+#include <algorithm>
 #include <array>
 
+#include "generators/layers_layout.h"
 #include "kernel_table.h"
 #include "runtime/call.h"
 #include "sylvite/layers.h"
 #include "wrappers/layers/checks.h"
+#include "wrappers/rounding.h"
 
 namespace sylvite {
 namespace {
@@ -13,7 +16,9 @@ namespace {
 using runtime::ShapeClass;
 
 constexpr double nanoseconds_per_element = 0.1;
-constexpr double nanoseconds_per_exponential = 0.6;
+constexpr double nanoseconds_per_exponential = 0.55;
+/// With their powers, these stay in the L1 cache.
+constexpr int64_t softmax_block_elements = 4096;
 
 template <class T, class U>
 Checks check_rows(const char* name, const View<T, 2>& x, const View<U, 2>& out, int64_t out_width,
@@ -44,10 +49,28 @@ void bytes_to_floats(const View<const uint8_t, 2>& x, uint8_t zero_point, const 
 void run_softmax(const char* name, const FloatRows& x, bool logarithm, const View<float, 2>& out,
                  const Context& context) {
   check_rows(name, x, out, x.extent(1), context);
-  runtime::Call call(context, nanoseconds_per_exponential * elements(x));
-  if (!is_empty(out)) {
-    call.run(kernels::softmax, ShapeClass::general, x, logarithm, out);
+  const int64_t rows = x.extent(0), columns = x.extent(1);
+  const bool is_narrow = columns <= narrow_softmax_columns;
+  // An element of a narrow row takes twice as long, but nothing is spent on starting the row.
+  const double work = is_narrow ? 2 * static_cast<double>(rows * columns) : elements(x);
+  runtime::Call call(context, nanoseconds_per_exponential * work);
+  if (is_empty(out)) {
+    return;
   }
+  if (is_narrow) {
+    return call.run(kernels::softmax, ShapeClass::general, x, logarithm, out);
+  }
+  const int64_t block =
+      std::clamp<int64_t>(softmax_block_elements / columns, 1, softmax_block_rows);
+  call.for_each_task(ceil_div(rows, block), [&](int64_t index, runtime::Call& its_call) {
+    const int64_t first = index * block, count = std::min(block, rows - first);
+    const FloatRows in = x.slice(0, first, count);
+    const View<float, 2> powers = out.slice(0, first, count);
+    std::array<float, softmax_block_rows> peaks{}, totals{};
+    const View<float, 1> peak(peaks.data(), {count}), total(totals.data(), {count});
+    its_call.run(kernels::softmax_powers, ShapeClass::general, in, peak, powers, total);
+    its_call.run(kernels::softmax_finish, ShapeClass::general, in, peak, total, logarithm, powers);
+  });
 }
 
 }  // namespace
