@@ -263,23 +263,22 @@ class FloatPool : public Generator<FloatPool> {
   GeneratorParam<bool> average{"average", false};
   FloatPoolParameters parameters;
 
-  Input<Buffer<float, 4>> x{"x"};
+  Input<Buffer<float, 5>> x{"x"};
   Input<int32_t[5]> across{"across"};  // NOLINT(*-c-arrays): the fields of a PoolAxis.
   Input<int32_t[5]> down{"down"};      // NOLINT(*-c-arrays)
-  Input<bool> is_inside{"is_inside"};
-  Output<Buffer<float, 4>> out{"out"};
+  Output<Buffer<float, 5>> out{"out"};
 
   void generate() {
     const auto axis = [&](int dimension, const auto& fields) {
       return PoolAxis{
           x.dim(dimension).extent(), fields[0], fields[1], fields[2], fields[3], fields[4]};
     };
-    stages_ = float_pool(x, axis(1, across), axis(2, down), is_inside, average);
+    stages_ = float_pool(x, axis(2, across), axis(3, down), average);
     out = stages_.result;
     start_at_zero(x, out);
   }
 
-  void schedule() { schedule_cpu(stages_, is_inside, parameters, get_target()); }
+  void schedule() { schedule_cpu(stages_, parameters, get_target()); }
 
  private:
   FloatPoolStages stages_;

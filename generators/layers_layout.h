@@ -16,7 +16,7 @@ inline constexpr int pixel_pair_bytes = 4;
 /// Softmax takes rows that fill no vector side by side, and wider ones a block at a time.
 inline constexpr int narrow_softmax_columns = 7, softmax_block_rows = 64;
 
-/// A float pool takes this many windows at a time where none of them reaches past a side.
-inline constexpr int pooled_together = 4;
+/// A float pool takes this many windows of one shape at a time.
+inline constexpr int pooled_together = 8;
 
 }  // namespace sylvite

@@ -22,30 +22,29 @@ struct PoolAxis {
 };
 
 struct FloatPoolStages {
-  Halide::Var c{"c"}, x{"x"}, y{"y"}, n{"n"};
+  Halide::Var c{"c"}, member{"member"}, x{"x"}, y{"y"}, n{"n"};
   Halide::RDom cell;
   Halide::Func reduced{"reduced"}, result{"pooled"};
 };
 
-/// With `is_inside`, a row has at least pooled_together windows, and none reaches past a side.
+/// Pools image(c, member, x, y, n) over x and y. Members are images too, but lie close together.
 inline FloatPoolStages float_pool(const Halide::Func& image, const PoolAxis& across,
-                                  const PoolAxis& down, const Halide::Expr& is_inside,
-                                  bool average) {
+                                  const PoolAxis& down, bool average) {
   using namespace Halide;
   FloatPoolStages s;
-  const auto& [c, x, y, n, cell, reduced, result] = s;
+  const auto& [c, member, x, y, n, cell, reduced, result] = s;
   s.cell = RDom(0, across.size, 0, down.size, "cell");
   const Expr column = across.start(x) + cell.x, row = down.start(y) + cell.y;
   s.cell.where(row >= 0 && row < down.extent);
-  s.cell.where(is_inside || (column >= 0 && column < across.extent));
-  const Expr value = image(c, unsafe_promise_clamped(column, 0, across.extent - 1),
+  s.cell.where(column >= 0 && column < across.extent);
+  const Expr value = image(c, member, unsafe_promise_clamped(column, 0, across.extent - 1),
                            unsafe_promise_clamped(row, 0, down.extent - 1), n);
-  reduced(c, x, y, n) = average ? 0.0F : -std::numeric_limits<float>::infinity();
-  const Expr so_far = reduced(c, x, y, n);
-  reduced(c, x, y, n) =
+  reduced(c, member, x, y, n) = average ? 0.0F : -std::numeric_limits<float>::infinity();
+  const Expr so_far = reduced(c, member, x, y, n);
+  reduced(c, member, x, y, n) =
       strict_float(average ? so_far + value : select(value > so_far, value, so_far));
   const Expr divisor = cast<float>(across.counted(x) * down.counted(y));
-  result(c, x, y, n) = average ? strict_float(so_far / divisor) : so_far;
+  result(c, member, x, y, n) = average ? strict_float(so_far / divisor) : so_far;
   return s;
 }
 

@@ -51,8 +51,8 @@ void schedule_planes_cpu(Halide::Func any, const Halide::Func& out);
 void schedule_threshold_cpu(Halide::Func out, const Halide::Expr& count,
                             const TaskParameters& parameters);
 
-void schedule_cpu(FloatPoolStages& s, const Halide::Expr& is_inside,
-                  const FloatPoolParameters& parameters, const Halide::Target& target);
+void schedule_cpu(FloatPoolStages& s, const FloatPoolParameters& parameters,
+                  const Halide::Target& target);
 
 void schedule_cpu(NarrowSoftmaxStages& s, const Halide::Expr& width, const Halide::Expr& logarithm,
                   const TaskParameters& parameters);

@@ -109,23 +109,25 @@ void schedule_threshold_cpu(Func out, const Expr& count, const TaskParameters& p
   out.specialize(count >= 8);
 }
 
-void schedule_cpu(FloatPoolStages& s, const Expr& is_inside, const FloatPoolParameters& parameters,
-                  const Target& target) {
+void schedule_cpu(FloatPoolStages& s, const FloatPoolParameters& parameters, const Target& target) {
   const int lanes = target.natural_vector_size<float>();
-  const Expr channels = s.result.output_buffer().width();
-  const Var task{"task"}, pixel{"pixel"};
-  s.result.fuse(s.y, s.n, task).parallel(task).never_partition_all();
-  // Many channels share one walk over a window. Where they are few, neighbouring windows share it.
-  Stage inside = s.result.specialize(is_inside)
-                     .split(s.x, s.x, pixel, pooled_together, TailStrategy::ShiftInwards)
-                     .reorder(pixel, s.c)
-                     .unroll(pixel);
-  vectorize_by_width(inside, s.c, channels, {8, 4, 2});
+  const OutputImageParam out = s.result.output_buffer();
+  const Expr channels = out.dim(0).extent(), members = out.dim(1).extent();
+  const Var one{"one"};
+  // The wrapper has shared out the work. This loop only makes each specialization a function: in
+  // one, they would share their storage, and LLVM would blend short vectors into the longest.
+  s.result.parallel(s.n).never_partition_all();
+  // Several members share one walk over a window. A lone one shares it among many channels.
+  Stage shared = s.result.specialize(members >= pooled_together)
+                     .split(s.member, s.member, one, pooled_together, TailStrategy::ShiftInwards)
+                     .reorder(one, s.c)
+                     .unroll(one);
+  vectorize_by_width(shared, s.c, channels, {std::min(lanes, 8), 4, 2});
   vectorize_by_width(s.result, s.c, channels, {lanes * parameters.vectors, 8, 4, 2});
   s.reduced.compute_at(s.result, s.c);
-  s.reduced.update().reorder(s.c, s.x, s.cell.x, s.cell.y).never_partition_all();
+  s.reduced.update().reorder(s.c, s.member, s.cell.x, s.cell.y).never_partition_all();
   for (Stage stage : {Stage(s.reduced), s.reduced.update()}) {
-    stage.vectorize(s.c).unroll(s.x);
+    stage.vectorize(s.c).unroll(s.member);
   }
 }
 

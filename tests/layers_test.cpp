@@ -158,6 +158,33 @@ TEST_P(FloatLayers, Pools) {
   }
 }
 
+TEST_P(FloatLayers, PoolsNarrowImagesAndFlatRows) {
+  for (const Shape& x : {Shape{2, 21, 4, 3},
+                         {1, 37, 3, 9},
+                         {1, 21, 3, 1},
+                         {2, 3, 37, 1},
+                         {1, 3, 21, 5},
+                         {1, 4, 5, 35}}) {
+    for (const int64_t stride : {1, 2}) {
+      for (const Placement placement : cases::all_placements) {
+        SCOPED_TRACE(to_string(x) + " stride " + std::to_string(stride));
+        const PoolWindow window{3, stride, {2, 1, 0, 1}, true, placement == Placement::at_end};
+        EXPECT_TRUE(passes(FloatPoolCase({x, true, window, placement})));
+        EXPECT_TRUE(passes(FloatPoolCase({x, false, window, placement})));
+      }
+    }
+  }
+}
+
+TEST_P(FloatLayers, LargePoolsComeInPieces) {
+  for (const Shape& x : {Shape{2, 2503, 9, 3}, {2, 151, 153, 3}, {701, 9, 7, 2}}) {
+    for (const int threads : {1, 2}) {
+      SCOPED_TRACE(to_string(x));
+      EXPECT_TRUE(passes(FloatPoolCase({x, true, {3, 2, 1}}), threads));
+    }
+  }
+}
+
 TEST_P(FloatLayers, SoftmaxCrossesItsBlocks) {
   for (const RowLayer layer : {RowLayer::softmax, RowLayer::log_softmax}) {
     for (const auto& [rows, columns] :

@@ -73,7 +73,8 @@ TuningSuite pool_suite(bool average) {
   suite.search = {"1x56x56x64", "1x56x56x64,k=3,p=1", "1x7x7x512,k=7", "1x8x8x50", "1x32x32x16"};
   suite.held_out = {"1x28x28x128", "1x24x24x20", "8x8x8x256,k=8"};
   for (const std::string channels : {"1", "9", "17", "33", "65", "129"}) {
-    suite.edges.push_back("2x5x13x" + channels + ",k=3,p=1");
+    suite.edges.insert(suite.edges.end(),
+                       {"2x5x21x" + channels + ",k=3,p=1", "1x3x9x" + channels + ",s=1"});
   }
   suite.limit = {Limit::read};
   suite.make_case = [average](ShapeText& shape, Placement placement) {
