@@ -45,21 +45,27 @@ void schedule_cpu(FilterStages& s, Func out, const FilterParameters& parameters,
 
   const Var column = out.args()[0];
   const Var across{"across"}, down{"down"}, block{"block"}, task{"task"}, lane{"lane"};
+  // Tiles go down before they go across, so that their filters stay in the L1 cache. Edge tiles are
+  // summed in full and stored in part.
+  const auto tile = [&](Stage stage, int width) {
+    return stage
+        .tile(column, s.row, across, down, column, s.row, width, rows, TailStrategy::GuardWithIf)
+        .split(down, block, down, parameters.block_tiles, TailStrategy::GuardWithIf)
+        .reorder(column, s.row, down, across, block)
+        .fuse(across, block, task)
+        .parallel(task)
+        .unroll(s.row)
+        .never_partition(task)
+        .always_partition(down);
+  };
+  if (!thresholded && filters == 8 && target.natural_vector_size<float>() == 8) {
+    // On AMD, the masked stores of AVX2 are slower than a few scalar ones.
+    tile(out.specialize(out.output_buffer().width() < lanes), filters).reorder(s.row, column);
+  }
   if (!thresholded) {
     out.split(column, column, lane, lanes, TailStrategy::GuardWithIf).vectorize(lane);
   }
-  // Tiles go down before they go across, so that their filters stay in the L1 cache. Edge tiles are
-  // summed in full and stored in part.
-  out.tile(column, s.row, across, down, column, s.row, thresholded ? 1 : filters / lanes, rows,
-           TailStrategy::GuardWithIf)
-      .split(down, block, down, parameters.block_tiles, TailStrategy::GuardWithIf)
-      .reorder(column, s.row, down, across, block)
-      .fuse(across, block, task)
-      .parallel(task)
-      .unroll(column)
-      .unroll(s.row)
-      .never_partition(task)
-      .always_partition(down);
+  tile(out, thresholded ? 1 : filters / lanes).unroll(column);
 
   s.sums.compute_at(out, down)
       .store_in(MemoryType::Register)

@@ -34,7 +34,7 @@ FloatConvSpec on_pixels(FloatConvSpec spec, LayerValues values = LayerValues::ui
 }
 
 TEST_P(FloatConvolution, FillsEdgeTiles) {
-  for (const int64_t filters : {1, 8, 16, 17, 24, 33}) {
+  for (const int64_t filters : {1, 8, 16, 17, 24, 27, 33}) {
     for (const int64_t width : {2, 7, 10}) {
       SCOPED_TRACE(cases::shape_name({filters, width}));
       FloatConvSpec spec{.x = {1, 2, width, 3}, .filters = filters, .size = 2};
@@ -75,8 +75,14 @@ TEST_P(FloatConvolution, PoolsBeforeItsThresholds) {
 }
 
 TEST_P(FloatConvolution, TakesGroups) {
-  for (const auto& [channels, filters, groups] :
-       {std::array<int64_t, 3>{6, 9, 3}, {2, 2, 2}, {35, 35, 35}, {3, 6, 3}}) {
+  for (const auto& [channels, filters, groups] : {std::array<int64_t, 3>{6, 9, 3},
+                                                  {2, 2, 2},
+                                                  {35, 35, 35},
+                                                  {3, 6, 3},
+                                                  {7, 35, 7},
+                                                  {2, 18, 2},
+                                                  {2, 38, 2},
+                                                  {2, 96, 2}}) {
     EXPECT_TRUE(passes(FloatConvCase(
         {.x = {2, 3, 4, channels}, .filters = filters, .size = 2, .options = {.groups = groups}})));
   }
@@ -86,6 +92,12 @@ TEST_P(FloatConvolution, TakesABatchOfSeveralBundles) {
   const FloatConvSpec spec{.x = {250, 1, 1, 2}, .filters = 3};
   EXPECT_TRUE(passes(FloatConvCase(spec)));
   EXPECT_TRUE(passes(FloatConvCase(on_pixels(spec))));
+}
+
+TEST(FloatConvMemory, SmallGroupsSharePanels) {
+  const std::vector<float> weights(128 * 3 * 3 * 4);
+  const FloatConv conv({8, 8, 128}, {weights.data(), {128, 3, 3, 4}}, {.groups = 32});
+  EXPECT_LT(conv.weight_bytes(), 5 * std::ssize(weights));
 }
 
 TEST_P(FloatConvolution, SumsOfPixelsNeverOverflow) {
@@ -110,6 +122,20 @@ TEST_P(FloatConvolution, LargeLayersUseThreads) {
   const FloatConvSpec spec{.x = {1, 64, 64, 3}, .filters = 48, .size = 5};
   EXPECT_TRUE(passes(FloatConvCase(spec), 2));
   EXPECT_TRUE(passes(FloatConvCase(on_pixels(spec)), 2));
+}
+
+TEST_P(FloatConvolution, LargeLayersComeInBlocksAndBundles) {
+  for (const FloatConvSpec& spec :
+       {FloatConvSpec{.x = {1, 61, 67, 8}, .filters = 42, .options = {.groups = 2}},
+        {.x = {1, 91, 91, 19}, .filters = 19, .size = 2, .options = {.groups = 19}},
+        {.x = {1, 7, 9, 1024}, .filters = 288, .options = {.groups = 8}},
+        {.x = {301, 3, 3, 40}, .filters = 21},
+        {.x = {301, 3, 3, 40}, .filters = 21, .thresholded = true}}) {
+    for (const int threads : {1, 2}) {
+      SCOPED_TRACE(to_string(spec.x));
+      EXPECT_TRUE(passes(FloatConvCase(spec), threads));
+    }
+  }
 }
 
 class FloatLayers : public OnEveryPath {};

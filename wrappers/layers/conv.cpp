@@ -21,9 +21,16 @@ using layers::PixelFilters;
 using runtime::ShapeClass;
 
 constexpr double nanoseconds_per_product = 0.02;
+/// Starting and storing a sum takes as long as this many products.
+constexpr int64_t products_per_sum = 4;
 /// The width of the narrowest tile.
 constexpr int64_t narrow_tile = 8;
+/// Up to here, rows are taken one by one.
+constexpr int64_t few_rows = 2;
 constexpr int64_t bundle_pixels = 240, bundle_elements = int64_t{1} << 18;
+/// Every tile and group passes over a block of rows while it is in the cache. Whole tiles fill a
+/// block of any multiple of the least.
+constexpr int64_t least_block_rows = 24, most_block_rows = 480;
 /// A panel's stride must fit 32 bits.
 constexpr int64_t max_taps = int64_t{1} << 24;
 
@@ -37,6 +44,13 @@ Shape padded_shape(const Shape& image, const Padding& padding) {
 }
 
 int64_t product(const Shape& shape) { return shape[0] * shape[1] * shape[2]; }
+
+/// With AVX2, a tile that overhangs the filters wastes steps, and its masked stores are slow on
+/// AMD. So a tile of this many takes the last filters, and repeats some sums instead.
+int64_t tail_of(int64_t filters) {
+  constexpr int64_t width = layers::Panels::width;
+  return filters > width ? round_up(filters % width, narrow_tile) : 0;
+}
 
 template <class AnyKindOfView>
 void check_dense(const Checks& checks, const char* name, const AnyKindOfView& view) {
@@ -108,8 +122,14 @@ struct [[gnu::visibility("hidden")]] FloatConv::State {
     return is_copied ? round_up(bundle * product(padded) + filter_multiple, filter_multiple) : 0;
   }
 
+  /// The channels of a depthwise layer count as one group.
+  [[nodiscard]] int64_t groups() const { return is_depthwise ? 1 : options.groups; }
+
   void list_offsets(const Window& window, int64_t channels);
   void copy_padded(const float* x, int64_t count, float* copy) const;
+  /// On `count` rows from `first`, of a bundle that has `size` elements.
+  void run_group(runtime::Call& call, const float* x, int64_t size, int64_t group, int64_t first,
+                 int64_t count, float* result) const;
   void run_floats(runtime::Call& call, const float* x, int64_t count, float* result) const;
   /// Runs a kernel that writes its bits in elements of type Group.
   template <class Group, class Kernel, class... Arguments>
@@ -126,7 +146,7 @@ struct [[gnu::visibility("hidden")]] FloatConv::State {
   /// In a bundle of padded images: where each window starts, and where its taps lie from there.
   /// The windows of each cell of a pool follow each other, so that whole planes can be pooled.
   std::vector<int32_t> row_offsets, depth_offsets;
-  std::vector<layers::Panels> groups;
+  layers::Panels panels;
   /// These are empty without thresholds.
   std::vector<float> levels;
   std::vector<uint32_t> flip, pooled_flip;  ///< With a pool, the first is 0; the other has a plane.
@@ -142,7 +162,10 @@ FloatConv::State::State(const Shape& image_shape, const View<const float, 4>& we
       options(geometry),
       pool(pool_size),
       is_depthwise(options.groups > 1 && options.groups == image[2] && options.groups == out[2]),
-      is_copied(is_depthwise || options.padding != Padding(0)) {
+      is_copied(is_depthwise || options.padding != Padding(0)),
+      panels(groups(), out[2] / groups(),
+             product({weights.extent(1), weights.extent(2), weights.extent(3)}),
+             thresholds.has_value() ? 0 : tail_of(out[2] / groups())) {
   const Checks checks("conv");
   checks.input({"weights", weights});
   const Size2d largest = thresholds.has_value() ? Size2d(out[0], out[1]) : 1;
@@ -157,16 +180,15 @@ FloatConv::State::State(const Shape& image_shape, const View<const float, 4>& we
       std::max<int64_t>(std::min(bundle_pixels / pixels(), bundle_elements / product(padded)), 1);
   list_offsets(window_of(Shape(weights.extents()), options), weights.extent(3));
 
-  const int64_t filters = is_depthwise ? out[2] : out[2] / options.groups;
-  groups.assign(out[2] / filters, {filters, std::ssize(depth_offsets)});
+  const int64_t filters = out[2] / groups();
   layers::for_each_weight(weights, [&](int64_t filter, int64_t tap, float weight) {
-    groups[filter / filters].at(filter % filters, tap) = weight;
+    panels.set(filter / filters, filter % filters, tap, weight);
   });
   if (!thresholds.has_value()) {
     return;
   }
 
-  layers::check_thresholds(checks, *thresholds, filters * std::ssize(groups));
+  layers::check_thresholds(checks, *thresholds, out[2]);
   if (options.groups != 1) {
     checks.fail(ErrorCode::bad_value, "groups is ", options.groups,
                 " but must be 1 with thresholds");
@@ -223,20 +245,44 @@ void FloatConv::State::copy_padded(const float* x, int64_t count, float* copy) c
   std::fill(filled, copy + count * product(padded) + filter_multiple, options.pad_value);
 }
 
+void FloatConv::State::run_group(runtime::Call& call, const float* x, int64_t size, int64_t group,
+                                 int64_t first, int64_t count, float* result) const {
+  const int64_t filters = out[2] / groups();
+  const auto run = [&](const View<const float, 3>& weights, int64_t filter, int64_t width) {
+    const int64_t channel = is_depthwise ? filter : group * (image[2] / groups());
+    const ShapeClass by_width =
+        width <= narrow_tile ? ShapeClass::few_columns : ShapeClass::general;
+    call.run(is_depthwise ? kernels::float_conv_depthwise : kernels::float_conv,
+             count <= few_rows ? ShapeClass::few_rows : by_width,
+             by_offsets(x + channel, size - channel),
+             View<const int32_t, 1>(row_offsets).slice(0, first, count),
+             View<const int32_t, 1>(depth_offsets), weights,
+             View<float, 2>(result + first * out[2] + group * filters + filter, {count, width},
+                            {out[2], 1}));
+  };
+  // Threads that share the filters would have to wait for each other before the tail.
+  const int64_t tail = panels.tail();
+  if (tail > 0 && call.isa() == Isa::avx2 && call.threads() == 1 && count > few_rows) {
+    run(panels.view(group), 0, filters - filters % layers::Panels::width);
+    run(panels.tail_view(group), filters - tail, tail);
+  } else {
+    run(panels.view(group), 0, filters);
+  }
+}
+
 void FloatConv::State::run_floats(runtime::Call& call, const float* x, int64_t count,
                                   float* result) const {
   const int64_t rows = count * pixels();
-  const int64_t channels = image[2] / std::ssize(groups), filters = out[2] / std::ssize(groups);
   const int64_t size = count * product(padded) + (is_depthwise ? filter_multiple : 0);
-  const ShapeClass by_filters =
-      filters <= narrow_tile ? ShapeClass::few_columns : ShapeClass::general;
-  call.for_each(std::ssize(groups), [&](int64_t group, runtime::Call& its_call) {
-    its_call.run(is_depthwise ? kernels::float_conv_depthwise : kernels::float_conv,
-                 rows <= 2 ? ShapeClass::few_rows : by_filters,
-                 by_offsets(x + group * channels, size - group * channels),
-                 first_of(row_offsets, rows), View<const int32_t, 1>(depth_offsets),
-                 groups[group].view(),
-                 View<float, 2>(result + group * filters, {rows, filters}, {out[2], 1}));
+  // Where rows are too few to share evenly, the threads share the groups or the filters.
+  const int64_t share = call.threads() > 1 ? rows / (int64_t{4} * call.threads()) : most_block_rows;
+  const int64_t block =
+      share < least_block_rows ? rows : std::min(share - share % least_block_rows, most_block_rows);
+  call.for_each_task(ceil_div(rows, block), [&](int64_t index, runtime::Call& block_call) {
+    const int64_t first = index * block;
+    block_call.for_each(groups(), [&](int64_t group, runtime::Call& its_call) {
+      run_group(its_call, x, size, group, first, std::min(block, rows - first), result);
+    });
   });
 }
 
@@ -282,7 +328,7 @@ void FloatConv::State::run_bits(runtime::Call& call, const float* x, int64_t cou
   }
   const auto run = [&]<class Group>(auto kernel, Group /*type*/) {
     run_thresholded<Group>(call, kernel, words, by_offsets(x, size), first_of(row_offsets, rows),
-                           View<const int32_t, 1>(depth_offsets), groups.front().view(),
+                           View<const int32_t, 1>(depth_offsets), panels.view(0),
                            View<const float, 1>(levels));
   };
   if (out[2] <= narrow_tile) {
@@ -305,8 +351,7 @@ int64_t FloatConv::scratch_bytes() const {
 
 int64_t FloatConv::weight_bytes() const {
   const std::optional<PixelFilters>& for_pixels = state_->for_pixels;
-  return std::ssize(state_->groups) * state_->groups.front().bytes() +
-         (for_pixels.has_value() ? for_pixels->weights.bytes() : 0);
+  return state_->panels.bytes() + (for_pixels.has_value() ? for_pixels->weights.bytes() : 0);
 }
 
 bool FloatConv::has_pixel_kernel() const { return state_->for_pixels.has_value(); }
@@ -337,32 +382,41 @@ void FloatConv::run(const FloatImages& x, const AnyView& out, std::span<std::byt
   check_dense(checks, "x", x);
   check_dense(checks, "out", out);
 
-  const double products = static_cast<double>(std::min(batch, s.bundle) * s.pixels()) *
-                          static_cast<double>(round_up(s.out[2], narrow_tile)) *
-                          static_cast<double>(s.depth_offsets.size());
+  // Bundles that need no scratch can run side by side.
+  const bool are_independent = scratch_bytes() == 0;
+  const int64_t images_at_once = are_independent ? batch : std::min(batch, s.bundle);
+  const int64_t filters = s.groups() * round_up(s.out[2] / s.groups(), narrow_tile);
+  const double products = static_cast<double>(images_at_once * s.pixels()) *
+                          static_cast<double>(filters) *
+                          static_cast<double>(std::ssize(s.depth_offsets) + products_per_sum);
   runtime::Call call(context, nanoseconds_per_product * products / (has_pixel_kernel() ? 4 : 1));
   auto* pairs = reinterpret_cast<uint32_t*>(copy.data() + s.copy_floats());
   uint32_t* planes = pairs + s.pair_words();
   const int64_t out_size = s.out[0] * s.out[1] * width;
-  for (int64_t first = 0; first < batch; first += s.bundle) {
-    const int64_t count = std::min(s.bundle, batch - first);
+  const auto run_bundle = [&](int64_t index, runtime::Call& its_call) {
+    const int64_t first = index * s.bundle, count = std::min(s.bundle, batch - first);
     const float* images = x.data() + first * product(s.image);
     if (s.is_copied) {
       s.copy_padded(images, count, copy.data());
       images = copy.data();
     }
     if (!gives_bits) {
-      s.run_floats(call, images, count, static_cast<float*>(out.data()) + first * out_size);
-      continue;
+      return s.run_floats(its_call, images, count,
+                          static_cast<float*>(out.data()) + first * out_size);
     }
     uint32_t* words = static_cast<uint32_t*>(out.data()) + first * out_size;
-    s.run_bits(call, images, count, pairs, s.cells() > 1 ? planes : words);
+    s.run_bits(its_call, images, count, pairs, s.cells() > 1 ? planes : words);
     if (s.cells() > 1) {
-      call.run(kernels::pool_planes, ShapeClass::general,
-               View<const uint32_t, 3>(planes, {count, s.cells(), out_size}),
-               View<const uint32_t, 1>(s.pooled_flip), View<uint32_t, 2>(words, {count, out_size}));
+      its_call.run(kernels::pool_planes, ShapeClass::general,
+                   View<const uint32_t, 3>(planes, {count, s.cells(), out_size}),
+                   View<const uint32_t, 1>(s.pooled_flip),
+                   View<uint32_t, 2>(words, {count, out_size}));
     }
-  }
+  };
+  const int64_t bundles = ceil_div(batch, s.bundle);
+  const bool shares_evenly =
+      bundles % call.threads() == 0 || bundles >= int64_t{4} * call.threads();
+  call.for_each_task(bundles, run_bundle, are_independent && shares_evenly ? 2 : INT64_MAX);
 }
 
 }  // namespace sylvite

@@ -35,26 +35,55 @@ class AlignedArray {
   std::vector<Line> lines_;
 };
 
-/// Float weights as [panel, tap, filter of the panel].
+/// Float weights as [panel, tap, filter of the panel]. A group of filters has panels of its own,
+/// unless several fit one. Its last `tail` filters, at most a panel's, are repeated in a further
+/// one. A tile may read the weights of other groups, but their sums are never stored.
 class Panels {
  public:
-  Panels(int64_t filters, int64_t taps)
-      : count_(round_up(filters, filter_multiple) / width),
-        taps_(taps),
-        weights_(count_ * taps * width) {}
+  static constexpr int64_t width = filter_panel_bytes / sizeof(float);
 
-  float& at(int64_t filter, int64_t tap) {
-    return weights_[(filter / width * taps_ + tap) * width + filter % width];
+  Panels(int64_t groups, int64_t filters, int64_t taps, int64_t tail)
+      : filters_(filters),
+        taps_(taps),
+        tail_(tail),
+        sharing_(std::max<int64_t>(width / filters, 1)),
+        own_(ceil_div(filters, width) + (tail > 0 ? 1 : 0)),
+        weights_(start(groups - 1) + std::max(own_, reach(filters)) * taps * width) {}
+
+  void set(int64_t group, int64_t filter, int64_t tap, float weight) {
+    const int64_t line = start(group) + tap * width;
+    weights_[line + filter / width * taps_ * width + filter % width] = weight;
+    if (const int64_t in_tail = filter - (filters_ - tail_); in_tail >= 0) {
+      weights_[line + (own_ - 1) * taps_ * width + in_tail] = weight;
+    }
   }
-  [[nodiscard]] View<const float, 3> view() const {
-    return {weights_.data(), {count_, taps_, width}};
+
+  [[nodiscard]] View<const float, 3> view(int64_t group) const {
+    return view_at(start(group), filters_);
   }
+  [[nodiscard]] View<const float, 3> tail_view(int64_t group) const {
+    return view_at(start(group) + (own_ - 1) * taps_ * width, tail_);
+  }
+  [[nodiscard]] int64_t tail() const { return tail_; }
   [[nodiscard]] int64_t bytes() const { return weights_.bytes(); }
 
  private:
-  static constexpr int64_t width = filter_panel_bytes / sizeof(float);
+  /// The panels that the widest tiles read. A lone one stands in for its neighbour.
+  static int64_t reach(int64_t filters) {
+    return filters <= width ? 1 : round_up(filters, filter_multiple) / width;
+  }
 
-  int64_t count_, taps_;
+  [[nodiscard]] int64_t start(int64_t group) const {
+    return group / sharing_ * own_ * taps_ * width + group % sharing_ * filters_;
+  }
+  [[nodiscard]] View<const float, 3> view_at(int64_t offset, int64_t filters) const {
+    return {weights_.data() + offset,
+            {round_up(filters, filter_multiple) / width, taps_, width},
+            {reach(filters) > 1 ? taps_ * width : 0, width, 1}};
+  }
+
+  int64_t filters_, taps_, tail_;
+  int64_t sharing_, own_;  ///< The groups in a panel, and the panels of a group.
   AlignedArray<float> weights_;
 };
 
