@@ -14,6 +14,10 @@ std::string text(std::span<const int64_t> values) { return to_string(Shape(value
 /// No address space is larger, and sums of max_rank such spans cannot overflow.
 constexpr int64_t max_span_elements = int64_t{1} << 56;
 
+unsigned alignment_of(Type type) {
+  return type.kind == TypeKind::complex_float ? type.bytes / 2 : type.bytes;
+}
+
 }  // namespace
 
 int64_t Checks::extents(const char* name, std::span<const int64_t> extents) const {
@@ -66,7 +70,7 @@ inline uintptr_t Checks::plain_bytes(const Argument& argument) const {
   const auto& [name, address, sizes, strides, type, memory] = argument;
   const int64_t elements = dense_elements(sizes, strides);
   const bool is_plain = elements <= max_extent && memory == Memory::host && memory_ == memory &&
-                        address != 0 && (address & (type.bytes - 1U)) == 0;
+                        address != 0 && (address & (alignment_of(type) - 1)) == 0;
   return is_plain ? static_cast<uintptr_t>(elements * type.bytes) : 0;
 }
 
@@ -85,7 +89,7 @@ Checks::Footprint Checks::layout(const Argument& argument, LastAxis last_axis) c
     const std::optional<int> holder = runtime::cuda::device_holding(address, queue_);
     place(name, holder.has_value() ? Memory::cuda : Memory::host, holder.value_or(0));
   }
-  const unsigned alignment = type.kind == TypeKind::complex_float ? type.bytes / 2 : type.bytes;
+  const unsigned alignment = alignment_of(type);
   if ((address & (alignment - 1)) != 0) {
     fail(ErrorCode::bad_layout, name, " is at address 0x", std::hex, address, std::dec,
          " but must be aligned to ", alignment, " bytes");
