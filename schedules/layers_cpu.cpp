@@ -60,7 +60,9 @@ void schedule_cpu(FilterStages& s, Func out, const FilterParameters& parameters,
   };
   if (!thresholded && filters == 8 && target.natural_vector_size<float>() == 8) {
     // On AMD, the masked stores of AVX2 are slower than a few scalar ones.
-    tile(out.specialize(out.output_buffer().width() < lanes), filters).reorder(s.row, column);
+    tile(out.specialize(out.output_buffer().width() < lanes), filters)
+        .reorder(s.row, column)
+        .unroll(column);
   }
   if (!thresholded) {
     out.split(column, column, lane, lanes, TailStrategy::GuardWithIf).vectorize(lane);
@@ -129,6 +131,7 @@ void schedule_cpu(FloatPoolStages& s, const FloatPoolParameters& parameters, con
                      .reorder(one, s.c)
                      .unroll(one);
   vectorize_by_width(shared, s.c, channels, {std::min(lanes, 8), 4, 2});
+  s.result.reorder(s.c, s.x, s.y, s.member);
   vectorize_by_width(s.result, s.c, channels, {lanes * parameters.vectors, 8, 4, 2});
   s.reduced.compute_at(s.result, s.c);
   s.reduced.update().reorder(s.c, s.member, s.cell.x, s.cell.y).never_partition_all();

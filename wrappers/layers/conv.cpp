@@ -11,26 +11,28 @@
 #include "runtime/call.h"
 #include "sylvite/layers.h"
 #include "wrappers/layers/checks.h"
+#include "wrappers/layers/estimate.h"
 #include "wrappers/layers/filters.h"
 #include "wrappers/window.h"
 
 namespace sylvite {
 namespace {
 
+using layers::narrow_tile;
 using layers::PixelFilters;
 using runtime::ShapeClass;
 
-constexpr double nanoseconds_per_product = 0.02;
+constexpr double nanoseconds_per_product = 0.025;
 /// Starting and storing a sum takes as long as this many products.
 constexpr int64_t products_per_sum = 4;
-/// The width of the narrowest tile.
-constexpr int64_t narrow_tile = 8;
 /// Up to here, rows are taken one by one.
 constexpr int64_t few_rows = 2;
 constexpr int64_t bundle_pixels = 240, bundle_elements = int64_t{1} << 18;
 /// Every tile and group passes over a block of rows while it is in the cache. Whole tiles fill a
 /// block of any multiple of the least.
 constexpr int64_t least_block_rows = 24, most_block_rows = 480;
+/// From here on, sharing one bundle among threads is worth the wait at its end.
+constexpr double long_bundle_nanoseconds = 25'000;
 /// A panel's stride must fit 32 bits.
 constexpr int64_t max_taps = int64_t{1} << 24;
 
@@ -44,13 +46,6 @@ Shape padded_shape(const Shape& image, const Padding& padding) {
 }
 
 int64_t product(const Shape& shape) { return shape[0] * shape[1] * shape[2]; }
-
-/// With AVX2, a tile that overhangs the filters wastes steps, and its masked stores are slow on
-/// AMD. So a tile of this many takes the last filters, and repeats some sums instead.
-int64_t tail_of(int64_t filters) {
-  constexpr int64_t width = layers::Panels::width;
-  return filters > width ? round_up(filters % width, narrow_tile) : 0;
-}
 
 template <class AnyKindOfView>
 void check_dense(const Checks& checks, const char* name, const AnyKindOfView& view) {
@@ -165,7 +160,7 @@ FloatConv::State::State(const Shape& image_shape, const View<const float, 4>& we
       is_copied(is_depthwise || options.padding != Padding(0)),
       panels(groups(), out[2] / groups(),
              product({weights.extent(1), weights.extent(2), weights.extent(3)}),
-             thresholds.has_value() ? 0 : tail_of(out[2] / groups())) {
+             thresholds.has_value() ? 0 : layers::tail_of(out[2] / groups())) {
   const Checks checks("conv");
   checks.input({"weights", weights});
   const Size2d largest = thresholds.has_value() ? Size2d(out[0], out[1]) : 1;
@@ -276,8 +271,10 @@ void FloatConv::State::run_floats(runtime::Call& call, const float* x, int64_t c
   const int64_t size = count * product(padded) + (is_depthwise ? filter_multiple : 0);
   // Where rows are too few to share evenly, the threads share the groups or the filters.
   const int64_t share = call.threads() > 1 ? rows / (int64_t{4} * call.threads()) : most_block_rows;
-  const int64_t block =
-      share < least_block_rows ? rows : std::min(share - share % least_block_rows, most_block_rows);
+  const int64_t whole_tiles = share - share % least_block_rows;
+  const int64_t block = 2 * share < least_block_rows
+                            ? rows
+                            : std::clamp(whole_tiles, least_block_rows, most_block_rows);
   call.for_each_task(ceil_div(rows, block), [&](int64_t index, runtime::Call& block_call) {
     const int64_t first = index * block;
     block_call.for_each(groups(), [&](int64_t group, runtime::Call& its_call) {
@@ -389,7 +386,8 @@ void FloatConv::run(const FloatImages& x, const AnyView& out, std::span<std::byt
   const double products = static_cast<double>(images_at_once * s.pixels()) *
                           static_cast<double>(filters) *
                           static_cast<double>(std::ssize(s.depth_offsets) + products_per_sum);
-  runtime::Call call(context, nanoseconds_per_product * products / (has_pixel_kernel() ? 4 : 1));
+  const double nanoseconds = nanoseconds_per_product * products / (has_pixel_kernel() ? 4 : 1);
+  runtime::Call call(context, layers::nanoseconds_on(context, nanoseconds));
   auto* pairs = reinterpret_cast<uint32_t*>(copy.data() + s.copy_floats());
   uint32_t* planes = pairs + s.pair_words();
   const int64_t out_size = s.out[0] * s.out[1] * width;
@@ -414,9 +412,11 @@ void FloatConv::run(const FloatImages& x, const AnyView& out, std::span<std::byt
     }
   };
   const int64_t bundles = ceil_div(batch, s.bundle);
-  const bool shares_evenly =
-      bundles % call.threads() == 0 || bundles >= int64_t{4} * call.threads();
-  call.for_each_task(bundles, run_bundle, are_independent && shares_evenly ? 2 : INT64_MAX);
+  // A few long bundles are better shared one by one.
+  const bool is_spread =
+      are_independent && (bundles >= int64_t{4} * call.threads() || bundles % call.threads() == 0 ||
+                          nanoseconds < long_bundle_nanoseconds * static_cast<double>(bundles));
+  call.for_each_task(bundles, run_bundle, is_spread ? 2 : INT64_MAX);
 }
 
 }  // namespace sylvite

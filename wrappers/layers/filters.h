@@ -87,6 +87,15 @@ class Panels {
   AlignedArray<float> weights_;
 };
 
+/// The width of the narrowest tile.
+inline constexpr int64_t narrow_tile = 8;
+
+/// With AVX2, a tile that overhangs the filters wastes steps, and its masked stores are slow on
+/// AMD. So a tile of this many takes the last filters, and repeats some sums instead.
+inline int64_t tail_of(int64_t filters) {
+  return filters > Panels::width ? round_up(filters % Panels::width, narrow_tile) : 0;
+}
+
 /// Calls `visit(filter, tap, weight)` for each weight, in order.
 template <class Visit>
 void for_each_weight(const View<const float, 4>& weights, const Visit& visit) {

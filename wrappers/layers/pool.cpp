@@ -9,6 +9,7 @@
 #include "runtime/call.h"
 #include "sylvite/layers.h"
 #include "wrappers/layers/checks.h"
+#include "wrappers/layers/estimate.h"
 #include "wrappers/rounding.h"
 #include "wrappers/window.h"
 
@@ -112,7 +113,7 @@ struct Part {
   /// Whether that many windows gain by it, and their stride suits a kernel.
   [[nodiscard]] bool is_worth_folding(Axis axis, int64_t count) const {
     if (axis == column_axis && is_flat()) {
-      return count > 1;
+      return count > 1 && count * out.extent(row_axis) >= pooled_together;
     }
     return count >= pooled_together && x.extent(channel_axis) < many_channels &&
            std::in_range<int32_t>(x.stride(axis) * slide(axis).stride);
@@ -200,7 +201,7 @@ void pool(const char* name, Kernel kernel, const FloatImages& x, const View<floa
   const double cells = static_cast<double>(x.extent(0) * shape[0] * shape[1]) *
                        static_cast<double>(channels) *
                        static_cast<double>(window.size.y * window.size.x + cells_per_window);
-  runtime::Call call(context, nanoseconds_per_cell * cells);
+  runtime::Call call(context, layers::nanoseconds_on(context, nanoseconds_per_cell * cells));
   if (!is_empty(out)) {
     run_in_pieces(call, kernel, whole, cells);
   }

@@ -8,6 +8,7 @@
 #include "runtime/call.h"
 #include "sylvite/layers.h"
 #include "wrappers/layers/checks.h"
+#include "wrappers/layers/estimate.h"
 #include "wrappers/rounding.h"
 
 namespace sylvite {
@@ -53,7 +54,7 @@ void run_softmax(const char* name, const FloatRows& x, bool logarithm, const Vie
   const bool is_narrow = columns <= narrow_softmax_columns;
   // An element of a narrow row takes twice as long, but nothing is spent on starting the row.
   const double work = is_narrow ? 2 * static_cast<double>(rows * columns) : elements(x);
-  runtime::Call call(context, nanoseconds_per_exponential * work);
+  runtime::Call call(context, layers::nanoseconds_on(context, nanoseconds_per_exponential * work));
   if (is_empty(out)) {
     return;
   }
