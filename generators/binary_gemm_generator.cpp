@@ -66,7 +66,9 @@ class BinaryGemm : public Generator<BinaryGemm> {
     output_ = step_.define(out, n_, s_.m, signed_dot(cast<int32_t>(mismatches), depth));
   }
 
-  void schedule() { schedule_cpu(s_, output_, a, b, format_, parameters, get_target()); }
+  void schedule() {
+    schedule_cpu(s_, output_, get_pipeline(), a, b, format_, parameters, get_target());
+  }
 
  private:
   /// Users choose these for custom kernels, and a combination that no schedule serves must not

@@ -51,7 +51,8 @@ class PackBits : public Generator<PackBits> {
     if (along == Along::rows) {
       schedule_pack_rows_cpu(out, x, zero_is_positive, parameters);
     } else {
-      schedule_pack_columns_cpu(columns_, out, x, zero_is_positive, parameters, get_target());
+      schedule_pack_columns_cpu(columns_, get_pipeline(), x, zero_is_positive, parameters,
+                                get_target());
     }
   }
 

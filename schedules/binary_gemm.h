@@ -29,8 +29,8 @@ void use_lookup_tile(MismatchStages& s, const Halide::ExternFuncArgument& a,
                      const Halide::ExternFuncArgument& panels, const Halide::Expr& depth,
                      const Halide::Expr& columns);
 
-void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const Halide::ImageParam& a,
-                  const Halide::ImageParam& b, const BitFormat& format,
+void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const Halide::Pipeline& pipeline,
+                  const Halide::ImageParam& a, const Halide::ImageParam& b, const BitFormat& format,
                   const BinaryGemmParameters& parameters, const Halide::Target& target);
 
 }  // namespace sylvite

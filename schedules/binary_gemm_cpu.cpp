@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "schedules/binary_gemm.h"
+#include "schedules/prefetch_ahead.h"
 
 namespace sylvite {
 
@@ -83,6 +84,18 @@ void count_by_lookup(MismatchStages& s, const Strip& strip) {
   s.mismatches.update().vectorize(s.panel);
 }
 
+/// Where `operand` is one stream of panels or short rows, which alone leaves memory idle. Otherwise
+/// 0: small operands are in the cache, and prefetching past their end costs page walks.
+Expr prefetch_distance(const ImageParam& operand, int tile_rows, int wanted) {
+  const Expr stride = operand.dim(1).stride();
+  if (operand.dimensions() == 3) {
+    return select(stride == panel_columns * word_bytes && operand.channels() >= 64, wanted, 0);
+  }
+  const Expr tile_bytes = operand.width() * tile_rows;
+  return select(operand.width() <= 4 * wanted / tile_rows && operand.height() >= 4096,
+                cast<int64_t>(ceil_div(wanted, tile_bytes) * tile_rows) * stride, 0);
+}
+
 void guide_tuner(const BitFormat& format, const BinaryGemmParameters& parameters,
                  const Target& target) {
   const int tile_n = parameters.tile_n, tile_m = parameters.tile_m;
@@ -108,8 +121,8 @@ void use_lookup_tile(MismatchStages& s, const ExternFuncArgument& a,
                          {s.lane, s.column, s.panel, s.m, s.chunk}, NameMangling::C);
 }
 
-void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const ImageParam& a,
-                  const ImageParam& b, const BitFormat& format,
+void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const Pipeline& pipeline,
+                  const ImageParam& a, const ImageParam& b, const BitFormat& format,
                   const BinaryGemmParameters& parameters, const Target& target) {
   guide_tuner(format, parameters, target);
   const int tile_n = parameters.tile_n;
@@ -153,17 +166,11 @@ void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const ImageParam&
     count_in_registers(s, format, strip);
   }
   if (parameters.prefetch_bytes > 0 && parameters.sweep_words == 0) {
-    // A tile reads its short rows in turn, an order that hardware prefetchers do not follow. They
-    // do follow short panels, but as one stream, which leaves memory idle.
-    const bool many_columns = tile_n > tile_m, in_panels = many_columns && b.dimensions() == 3;
-    const Var& loop = many_columns ? across : down;
-    const Expr tile_bytes = a.width() * std::max(tile_n, tile_m);
-    // Small operands are in the cache, and prefetching past their end costs page walks.
-    const ImageParam& rows = many_columns ? b : a;
-    out.specialize(tile_bytes <= (in_panels ? 1 : 4) * parameters.prefetch_bytes &&
-                   (in_panels ? b.channels() >= 16384 : rows.height() >= 4096))
-        .prefetch(rows, loop, loop, ceil_div(parameters.prefetch_bytes, tile_bytes),
-                  PrefetchBoundStrategy::NonFaulting);
+    const ImageParam& streamed = tile_n > tile_m ? b : a;
+    PrefetchAhead::add_to(
+        pipeline, streamed,
+        prefetch_distance(streamed, std::max(tile_n, tile_m), parameters.prefetch_bytes),
+        task.name());
   }
   std::vector<Stage> cases = {out};
   if (output.accumulate.defined()) {

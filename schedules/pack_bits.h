@@ -15,7 +15,8 @@ struct PackBitsParameters {
   /// How many rows are taken side by side, when encoding or decoding rows. Memory serves several
   /// streams faster, but more than three take very long to compile.
   Tunable<int> streams{"streams", 2, {1, 2, 3}, {1, 8}};
-  /// How many words of each column to prefetch ahead, when encoding columns of short rows.
+  /// How many words of each column to prefetch ahead, when encoding columns of short rows. From
+  /// 1024 bytes a row, it counts octets.
   Tunable<int> prefetch_words{"prefetch_words", 1, {0, 1, 2, 4}};
 };
 
@@ -23,8 +24,8 @@ void schedule_pack_rows_cpu(Halide::Func out, const Halide::ImageParam& x,
                             const Halide::Expr& zero_is_positive,
                             const PackBitsParameters& parameters);
 
-void schedule_pack_columns_cpu(ColumnStages& s, Halide::Func out, const Halide::ImageParam& x,
-                               const Halide::Expr& zero_is_positive,
+void schedule_pack_columns_cpu(ColumnStages& s, const Halide::Pipeline& pipeline,
+                               const Halide::ImageParam& x, const Halide::Expr& zero_is_positive,
                                const PackBitsParameters& parameters, const Halide::Target& target);
 
 void schedule_unpack_rows_cpu(RowSigns& s, Halide::Func out, const PackBitsParameters& parameters);

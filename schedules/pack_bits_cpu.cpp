@@ -2,6 +2,7 @@
 
 #include "generators/pack_bits_layout.h"
 #include "schedules/pack_bits.h"
+#include "schedules/prefetch_ahead.h"
 
 namespace sylvite {
 
@@ -59,9 +60,10 @@ void schedule_pack_rows_cpu(Func out, const ImageParam& x, const Expr& zero_is_p
   out.specialize(x.width() >= word_bits).specialize(zero_is_positive);
 }
 
-void schedule_pack_columns_cpu(ColumnStages& s, Func out, const ImageParam& x,
+void schedule_pack_columns_cpu(ColumnStages& s, const Pipeline& pipeline, const ImageParam& x,
                                const Expr& zero_is_positive, const PackBitsParameters& parameters,
                                const Target& target) {
+  Func out = pipeline.outputs()[0];
   // Eight long runs at a time suit the prefetchers and the cache's ways; 32 short ones do not.
   const int element_bytes = x.type().bytes();
   const int run = parameters.run_bytes / element_bytes;
@@ -76,19 +78,23 @@ void schedule_pack_columns_cpu(ColumnStages& s, Func out, const ImageParam& x,
       .bound_storage(s.n, run)
       .bound_storage(s.octet, word_bytes);
   const int widest = target.natural_vector_size(x.type());
+  const Var prefetching{"prefetching"};
   for (int lanes = widest; lanes >= std::min(widest, 8); lanes /= 4) {
     Stage vectors = s.octets.specialize(x.width() >= lanes);
     vectors.vectorize(s.n, lanes, TailStrategy::ShiftInwards);
-    // Rows that share a page are not seen as streams. A small array is in the cache anyway. Each
-    // load has its own prefetch, as a burst of them would stall the loads behind it.
+    // Rows that share a page are not seen as streams. A small array is in the cache anyway.
     if (parameters.prefetch_words > 0) {
-      vectors.specialize(x.width() < 1024 / element_bytes && x.height() >= 4096)
-          .prefetch(x, s.n, s.octet, parameters.prefetch_words * word_bytes,
-                    PrefetchBoundStrategy::NonFaulting)
+      vectors.specialize(x.width() < 4096 / element_bytes && x.height() >= 4096)
+          .rename(s.octet, prefetching)
           .specialize(zero_is_positive);
     }
     vectors.specialize(zero_is_positive);
   }
+  // A word of longer rows would not stay in the L1 cache, so they look ahead by octets.
+  const Expr rows =
+      parameters.prefetch_words * select(x.width() < 1024 / element_bytes, word_bits, 8);
+  PrefetchAhead::add_to(pipeline, x, cast<int64_t>(x.dim(1).stride()) * element_bytes * rows,
+                        prefetching.name());
 }
 
 void schedule_unpack_rows_cpu(RowSigns& s, Func out, const PackBitsParameters& parameters) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "generators/cache_layout.h"
+#include "schedules/prefetch_line.h"
 
 namespace sylvite {
 
@@ -79,11 +80,7 @@ class PrefetchList : public Halide::Internal::IRMutator {
     const Expr address = Variable::make(UInt(64), "prefetch.address");
     std::vector<Stmt> steps;
     for (int offset = 0; offset < bytes_; offset += line_bytes) {
-      // Call::prefetch is non-temporal: its lines leave the L1 cache without entering the L2.
-      constexpr int for_reading = 0, into_l2 = 2, of_data = 1;
-      const Expr line = reinterpret(Handle(), address + offset);
-      steps.push_back(Evaluate::make(Call::make(
-          Int(32), "llvm.prefetch.p0", {line, for_reading, into_l2, of_data}, Call::Extern)));
+      steps.push_back(Evaluate::make(prefetch_line(address + offset, CacheLevel::l2)));
     }
     steps.push_back(set_cursor(next + 1));
     return IfThenElse::make(
