@@ -4,6 +4,7 @@
 #include <Halide.h>
 
 #include <numbers>
+#include <utility>
 
 #include "generators/common.h"
 #include "generators/layers.h"
@@ -82,8 +83,8 @@ struct RowWalk {
   /// Reductions run in this many interleaved parts on every target.
   static constexpr int parts = 8, run = 4 * parts;
 
-  explicit RowWalk(const Halide::Expr& length)
-      : count(length),
+  explicit RowWalk(Halide::Expr length)
+      : count(std::move(length)),
         whole(0, run, 0, count / run, "whole"),
         rest(0, parts, count / run * 4, ceil_div(count % run, parts), "rest") {}
 
