@@ -1,25 +1,22 @@
-// FloatConv. It takes a batch in bundles of images that together have enough pixels to fill tiles.
+// Runs a FloatConv.
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <limits>
-#include <optional>
 #include <vector>
 
 #include "kernel_table.h"
 #include "runtime/call.h"
 #include "sylvite/layers.h"
 #include "wrappers/layers/checks.h"
+#include "wrappers/layers/conv_state.h"
 #include "wrappers/layers/estimate.h"
-#include "wrappers/layers/filters.h"
-#include "wrappers/window.h"
 
 namespace sylvite {
 namespace {
 
 using layers::narrow_tile;
 using layers::PixelFilters;
+using layers::product;
 using runtime::ShapeClass;
 
 constexpr double nanoseconds_per_product = 0.025;
@@ -27,25 +24,11 @@ constexpr double nanoseconds_per_product = 0.025;
 constexpr int64_t products_per_sum = 4;
 /// Up to here, rows are taken one by one.
 constexpr int64_t few_rows = 2;
-constexpr int64_t bundle_pixels = 240, bundle_elements = int64_t{1} << 18;
 /// Every tile and group passes over a block of rows while it is in the cache. Whole tiles fill a
 /// block of any multiple of the least.
 constexpr int64_t least_block_rows = 24, most_block_rows = 480;
 /// From here on, sharing one bundle among threads is worth the wait at its end.
 constexpr double long_bundle_nanoseconds = 25'000;
-/// A panel's stride must fit 32 bits.
-constexpr int64_t max_taps = int64_t{1} << 24;
-
-Window window_of(const Shape& weights, const ConvOptions& options) {
-  return {{weights[1], weights[2]}, options.stride, options.dilation, options.padding};
-}
-
-Shape padded_shape(const Shape& image, const Padding& padding) {
-  return {padding.top + image[0] + padding.bottom, padding.left + image[1] + padding.right,
-          image[2]};
-}
-
-int64_t product(const Shape& shape) { return shape[0] * shape[1] * shape[2]; }
 
 template <class AnyKindOfView>
 void check_dense(const Checks& checks, const char* name, const AnyKindOfView& view) {
@@ -67,164 +50,6 @@ View<const T, 1> first_of(const std::vector<T>& values, int64_t count) {
 }
 
 }  // namespace
-
-Shape layers::conv_shape(const Checks& checks, const Shape& image, const Shape& weights,
-                         const ConvOptions& options) {
-  layers::check_size(checks, "the image", image, 3);
-  layers::check_size(checks, "weights", weights, 4);
-  const int64_t groups = options.groups;
-  if (groups < 1 || image[2] % groups != 0 || weights[0] % groups != 0) {
-    checks.fail(ErrorCode::bad_value, "groups is ", groups, " but must divide the ", image[2],
-                " channels and the ", weights[0], " filters");
-  }
-  if (weights[3] != image[2] / groups) {
-    checks.fail(ErrorCode::bad_shape, "weights has shape ", to_string(weights),
-                " but its last axis must be ", image[2] / groups, ", the channels of a group");
-  }
-  if (weights[1] * weights[2] * weights[3] > max_taps) {
-    checks.fail(ErrorCode::too_large, "weights has shape ", to_string(weights),
-                " but a filter must have at most ", max_taps, " weights");
-  }
-  if (!std::isfinite(options.pad_value)) {
-    checks.fail(ErrorCode::bad_value, "pad_value is ", options.pad_value, " but must be finite");
-  }
-  const Size2d size = window_positions(checks, window_of(weights, options), {image[0], image[1]});
-  const Shape out{size.y, size.x, weights[0]};
-  layers::check_size(checks, "the padded image", padded_shape(image, options.padding), 3);
-  layers::check_size(checks, "the output", out, 3);
-  return out;
-}
-
-Shape float_conv_shape(const Shape& image, const Shape& weights, const ConvOptions& options) {
-  return layers::conv_shape(Checks("conv"), image, weights, options);
-}
-
-struct [[gnu::visibility("hidden")]] FloatConv::State {
-  State(const Shape& image_shape, const View<const float, 4>& weights, const ConvOptions& geometry,
-        const std::optional<Thresholds>& thresholds, Size2d pool_size);
-
-  [[nodiscard]] int64_t cells() const { return pool.y * pool.x; }
-  /// The sums of one filter on one image.
-  [[nodiscard]] int64_t pixels() const { return out[0] * out[1] * cells(); }
-  [[nodiscard]] int64_t pair_words() const {
-    return for_pixels.has_value() ? bundle * product(padded) : 0;
-  }
-  [[nodiscard]] int64_t plane_words() const {
-    return cells() > 1 ? bundle * pixels() * packed_words(out[2]) : 0;
-  }
-  /// With room for the last tile of a depthwise filter to read past the channels.
-  [[nodiscard]] int64_t copy_floats() const {
-    return is_copied ? round_up(bundle * product(padded) + filter_multiple, filter_multiple) : 0;
-  }
-
-  /// The channels of a depthwise layer count as one group.
-  [[nodiscard]] int64_t groups() const { return is_depthwise ? 1 : options.groups; }
-
-  void list_offsets(const Window& window, int64_t channels);
-  void copy_padded(const float* x, int64_t count, float* copy) const;
-  /// On `count` rows from `first`, of a bundle that has `size` elements.
-  void run_group(runtime::Call& call, const float* x, int64_t size, int64_t group, int64_t first,
-                 int64_t count, float* result) const;
-  void run_floats(runtime::Call& call, const float* x, int64_t count, float* result) const;
-  /// Runs a kernel that writes its bits in elements of type Group.
-  template <class Group, class Kernel, class... Arguments>
-  void run_thresholded(runtime::Call& call, Kernel kernel, const View<uint32_t, 2>& words,
-                       const Arguments&... arguments) const;
-  void run_bits(runtime::Call& call, const float* x, int64_t count, uint32_t* pairs,
-                uint32_t* result) const;
-
-  Shape image, padded, out;
-  ConvOptions options;
-  Size2d pool;
-  bool is_depthwise, is_copied;
-  int64_t bundle;
-  /// In a bundle of padded images: where each window starts, and where its taps lie from there.
-  /// The windows of each cell of a pool follow each other, so that whole planes can be pooled.
-  std::vector<int32_t> row_offsets, depth_offsets;
-  layers::Panels panels;
-  /// These are empty without thresholds.
-  std::vector<float> levels;
-  std::vector<uint32_t> flip, pooled_flip;  ///< With a pool, the first is 0; the other has a plane.
-  std::optional<PixelFilters> for_pixels;
-  std::vector<int32_t> pair_row_offsets;
-};
-
-FloatConv::State::State(const Shape& image_shape, const View<const float, 4>& weights,
-                        const ConvOptions& geometry, const std::optional<Thresholds>& thresholds,
-                        Size2d pool_size)
-    : image(image_shape),
-      out(float_conv_shape(image, Shape(weights.extents()), geometry)),
-      options(geometry),
-      pool(pool_size),
-      is_depthwise(options.groups > 1 && options.groups == image[2] && options.groups == out[2]),
-      is_copied(is_depthwise || options.padding != Padding(0)),
-      panels(groups(), out[2] / groups(),
-             product({weights.extent(1), weights.extent(2), weights.extent(3)}),
-             thresholds.has_value() ? 0 : layers::tail_of(out[2] / groups())) {
-  const Checks checks("conv");
-  checks.input({"weights", weights});
-  const Size2d largest = thresholds.has_value() ? Size2d(out[0], out[1]) : 1;
-  if (pool.y < 1 || pool.x < 1 || pool.y > largest.y || pool.x > largest.x) {
-    checks.fail(ErrorCode::bad_value, "pool is ", to_string(Shape{pool.y, pool.x}),
-                " but must be from 1 to ", to_string(Shape{largest.y, largest.x}),
-                thresholds.has_value() ? "" : " without thresholds");
-  }
-  out = {out[0] / pool.y, out[1] / pool.x, out[2]};
-  padded = padded_shape(image, options.padding);
-  bundle =
-      std::max<int64_t>(std::min(bundle_pixels / pixels(), bundle_elements / product(padded)), 1);
-  list_offsets(window_of(Shape(weights.extents()), options), weights.extent(3));
-
-  const int64_t filters = out[2] / groups();
-  layers::for_each_weight(weights, [&](int64_t filter, int64_t tap, float weight) {
-    panels.set(filter / filters, filter % filters, tap, weight);
-  });
-  if (!thresholds.has_value()) {
-    return;
-  }
-
-  layers::check_thresholds(checks, *thresholds, out[2]);
-  if (options.groups != 1) {
-    checks.fail(ErrorCode::bad_value, "groups is ", options.groups,
-                " but must be 1 with thresholds");
-  }
-  levels.assign(round_up(filters, filter_multiple), std::numeric_limits<float>::infinity());
-  std::copy_n(thresholds->levels.data(), filters, levels.begin());
-  flip.assign(thresholds->flip.data(), thresholds->flip.data() + packed_words(filters));
-  if (cells() > 1) {
-    for (int64_t pixel = 0; pixel < out[0] * out[1]; ++pixel) {
-      pooled_flip.insert(pooled_flip.end(), flip.begin(), flip.end());
-    }
-    std::ranges::fill(flip, 0);
-  }
-  if (product(padded) <= max_extent / pixel_pair_bytes && layers::suits_pixels(weights)) {
-    for_pixels = layers::pixel_filters(weights, depth_offsets, thresholds->levels);
-    for (const int32_t offset : row_offsets) {
-      pair_row_offsets.push_back(offset * pixel_pair_bytes);
-    }
-  }
-}
-
-void FloatConv::State::list_offsets(const Window& window, int64_t channels) {
-  const auto offset = [&](int64_t n, int64_t y, int64_t x, int64_t c) {
-    return static_cast<int32_t>(((n * padded[0] + y) * padded[1] + x) * padded[2] + c);
-  };
-  for (int64_t plane = 0; plane < bundle * cells(); ++plane) {
-    const int64_t n = plane / cells(), cell = plane % cells();
-    for (int64_t y = cell / pool.x; y < out[0] * pool.y; y += pool.y) {
-      for (int64_t x = cell % pool.x; x < out[1] * pool.x; x += pool.x) {
-        row_offsets.push_back(offset(n, y * window.stride.y, x * window.stride.x, 0));
-      }
-    }
-  }
-  for (int64_t y = 0; y < window.size.y; ++y) {
-    for (int64_t x = 0; x < window.size.x; ++x) {
-      for (int64_t c = 0; c < channels; ++c) {
-        depth_offsets.push_back(offset(0, y * window.dilation.y, x * window.dilation.x, c));
-      }
-    }
-  }
-}
 
 void FloatConv::State::copy_padded(const float* x, int64_t count, float* copy) const {
   const int64_t row = image[1] * image[2];
@@ -336,22 +161,6 @@ void FloatConv::State::run_bits(runtime::Call& call, const float* x, int64_t cou
     run(kernels::float_conv_bits_16, uint16_t{});
   }
 }
-
-FloatConv::FloatConv(const Shape& image, const View<const float, 4>& weights,
-                     const ConvOptions& options, const std::optional<Thresholds>& thresholds,
-                     Size2d pool)
-    : state_(std::make_shared<State>(image, weights, options, thresholds, pool)) {}
-
-int64_t FloatConv::scratch_bytes() const {
-  return 4 * (state_->copy_floats() + state_->pair_words() + state_->plane_words());
-}
-
-int64_t FloatConv::weight_bytes() const {
-  const std::optional<PixelFilters>& for_pixels = state_->for_pixels;
-  return state_->panels.bytes() + (for_pixels.has_value() ? for_pixels->weights.bytes() : 0);
-}
-
-bool FloatConv::has_pixel_kernel() const { return state_->for_pixels.has_value(); }
 
 void FloatConv::run(const FloatImages& x, const AnyView& out, std::span<std::byte> scratch,
                     const Context& context) const {
