@@ -15,7 +15,8 @@ struct BinaryGemmParameters {
   /// The outputs of one parallel task, rounded up to whole tiles.
   Tunable<int> block_n{"block_n", 256, {64, 128, 256, 1024, 4096}, {1, 65536}};
   Tunable<int> block_m{"block_m", 64, {1, 16, 64, 256, 1024}, {1, 65536}};
-  /// How far ahead to prefetch short rows or panels, where they are many. 0 leaves it to the CPU.
+  /// How far ahead to prefetch short rows or panels, where they are many. 0 leaves it to the CPU,
+  /// as do sweeps and the look-up tile.
   Tunable<int> prefetch_bytes{"prefetch_bytes", 0, {0, 1024, 2048, 4096, 8192}, {0, 65536}};
   /// If not 0, this many words of all a block's panels are counted before the next. That reads a
   /// plain B along its rows.

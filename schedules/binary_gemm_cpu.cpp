@@ -104,6 +104,7 @@ void guide_tuner(const BitFormat& format, const BinaryGemmParameters& parameters
                "a block is smaller than a tile");
   if (parameters.lookup_tile) {
     tune_only_if(tile_m >= 2, "the look-up tile counts two rows at a time");
+    tune_only_if(parameters.prefetch_bytes == 0, "the look-up tile takes no prefetches");
   } else if (format.panel_width > 1) {
     tune_only_if(tile_n * word_bytes >= vector_bytes, "a tile is narrower than a vector");
     tune_only_if(std::max(tile_n, panel_columns) * tile_m <= 512, "too many counters");

@@ -10,6 +10,7 @@
 #include "wrappers/layers/checks.h"
 #include "wrappers/layers/conv_state.h"
 #include "wrappers/layers/estimate.h"
+#include "wrappers/rounding.h"
 
 namespace sylvite {
 namespace {
@@ -24,9 +25,11 @@ constexpr double nanoseconds_per_product = 0.025;
 constexpr int64_t products_per_sum = 4;
 /// Up to here, rows are taken one by one.
 constexpr int64_t few_rows = 2;
-/// Every tile and group passes over a block of rows while it is in the cache. Whole tiles fill a
-/// block of any multiple of the least.
+/// Every tile and group passes over a block of rows while it is in the cache. Most heights of tile
+/// divide the least.
 constexpr int64_t least_block_rows = 24, most_block_rows = 480;
+/// Each block would read weights of this size from beyond the L2 cache.
+constexpr int64_t large_weight_bytes = int64_t{512} * 1024;
 /// From here on, sharing one bundle among threads is worth the wait at its end.
 constexpr double long_bundle_nanoseconds = 25'000;
 
@@ -94,12 +97,18 @@ void FloatConv::State::run_floats(runtime::Call& call, const float* x, int64_t c
                                   float* result) const {
   const int64_t rows = count * pixels();
   const int64_t size = count * product(padded) + (is_depthwise ? filter_multiple : 0);
-  // Where rows are too few to share evenly, the threads share the groups or the filters.
-  const int64_t share = call.threads() > 1 ? rows / (int64_t{4} * call.threads()) : most_block_rows;
-  const int64_t whole_tiles = share - share % least_block_rows;
-  const int64_t block = 2 * share < least_block_rows
-                            ? rows
-                            : std::clamp(whole_tiles, least_block_rows, most_block_rows);
+  int64_t block = most_block_rows;
+  if (const int64_t parts = int64_t{4} * call.threads(); call.threads() > 1) {
+    // Where rows are too few to share evenly, or weights are large, the threads share the groups or
+    // the filters.
+    const int64_t share = rows / parts;
+    const bool shares_filters =
+        2 * share < least_block_rows ||
+        (panels.bytes() >= large_weight_bytes && out[2] >= parts * layers::Panels::width);
+    block = shares_filters
+                ? rows
+                : std::clamp(share - share % least_block_rows, least_block_rows, most_block_rows);
+  }
   call.for_each_task(ceil_div(rows, block), [&](int64_t index, runtime::Call& block_call) {
     const int64_t first = index * block;
     block_call.for_each(groups(), [&](int64_t group, runtime::Call& its_call) {

@@ -11,6 +11,7 @@
 
 #include "generators/layers_layout.h"
 #include "sylvite/layers.h"
+#include "wrappers/aligned_bytes.h"
 #include "wrappers/rounding.h"
 
 namespace sylvite::layers {
@@ -19,20 +20,18 @@ namespace sylvite::layers {
 template <class T>
 class AlignedArray {
  public:
-  explicit AlignedArray(int64_t size) : lines_(round_up(size, line_size) / line_size) {}
+  explicit AlignedArray(int64_t size)
+      : bytes_(round_up(size * int64_t{sizeof(T)}, filter_panel_bytes)), storage_(bytes_) {
+    std::fill_n(storage_.data(), bytes_, 0);
+  }
 
-  T& operator[](int64_t index) { return lines_[index / line_size].values[index % line_size]; }
-  [[nodiscard]] const T* data() const { return lines_.front().values.data(); }
-  [[nodiscard]] int64_t bytes() const { return std::ssize(lines_) * filter_panel_bytes; }
+  T& operator[](int64_t index) { return storage_.data<T>()[index]; }
+  [[nodiscard]] const T* data() const { return storage_.data<T>(); }
+  [[nodiscard]] int64_t bytes() const { return bytes_; }
 
  private:
-  static constexpr int64_t line_size = filter_panel_bytes / sizeof(T);
-
-  struct alignas(filter_panel_bytes) Line {
-    std::array<T, line_size> values{};
-  };
-
-  std::vector<Line> lines_;
+  int64_t bytes_;
+  AlignedBytes storage_;
 };
 
 /// Float weights as [panel, tap, filter of the panel]. A group of filters has panels of its own,

@@ -48,7 +48,7 @@ Geometry check_geometry(const Checks& checks, const Shape& image, const PoolWind
 enum Axis : uint8_t { image_axis, row_axis, column_axis, member_axis, channel_axis };
 
 /// How the windows lie along the rows or the columns: the fields of a PoolAxis.
-struct Slide {
+struct AxisFields {
   int64_t size, stride, before, counted_first, counted_end;
 
   [[nodiscard]] auto fields() const {
@@ -61,10 +61,12 @@ struct Slide {
 struct Part {
   View<const float, 5> x;
   View<float, 5> out;
-  Slide down, across;
+  AxisFields down, across;
 
-  [[nodiscard]] Slide& slide(Axis axis) { return axis == row_axis ? down : across; }
-  [[nodiscard]] const Slide& slide(Axis axis) const { return axis == row_axis ? down : across; }
+  [[nodiscard]] AxisFields& slide(Axis axis) { return axis == row_axis ? down : across; }
+  [[nodiscard]] const AxisFields& slide(Axis axis) const {
+    return axis == row_axis ? down : across;
+  }
 
   [[nodiscard]] Part slice(Axis axis, int64_t first, int64_t count) const {
     Part part = *this;
@@ -79,7 +81,7 @@ struct Part {
 
   /// The first of the windows that reach past neither end of the axis, and their count.
   [[nodiscard]] std::pair<int64_t, int64_t> inside(Axis axis) const {
-    const Slide& s = slide(axis);
+    const AxisFields& s = slide(axis);
     const int64_t first = std::max<int64_t>(ceil_div(s.before, s.stride), 0);
     const int64_t end = ceil_div(s.before + x.extent(axis) - s.size + 1, s.stride);
     return {first, std::min(end, out.extent(axis)) - first};
@@ -103,7 +105,7 @@ struct Part {
       extents[axis] = extent;
       return View<T, 5>(view.data(), extents, strides);
     };
-    const Slide& s = slide(axis);
+    const AxisFields& s = slide(axis);
     Part part{fold(x.slice(axis, -s.before, s.size), s.size, s.stride), fold(out, 1, 1), down,
               across};
     part.slide(axis).before = 0;
@@ -190,8 +192,8 @@ void pool(const char* name, Kernel kernel, const FloatImages& x, const View<floa
   const Padding& padding = window.padding;
   const auto slide = [&](int64_t Size2d::* along, int64_t extent, int64_t before, int64_t after) {
     const int64_t counted = options.count_include_pad ? 1 : 0;
-    return Slide{window.size.*along, window.stride.*along, before, -before * counted,
-                 extent + after * counted};
+    return AxisFields{window.size.*along, window.stride.*along, before, -before * counted,
+                      extent + after * counted};
   };
   const Part whole{with_one_member(x), with_one_member(out),
                    slide(&Size2d::y, x.extent(1), padding.top, padding.bottom),

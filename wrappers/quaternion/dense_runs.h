@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "runtime/call.h"
 #include "wrappers/quaternion/quaternion.h"
 
 namespace sylvite::quaternion {

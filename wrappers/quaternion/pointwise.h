@@ -89,7 +89,7 @@ template <class T>
 void convolve_pointwise(Call& call, const Quaternions& image,
                         const QuaternionMatrix<const float>& weights, const MutableQuaternions& out,
                         Form form) {
-  const int64_t height = out.extent(1), lines = out.extent(0) * height;
+  const int64_t height = out.extent(1);
   const int64_t copied =
       (is_matrix(image) ? 0 : image.extent(3)) + (is_matrix(out) ? 0 : out.extent(3));
   // In copies of a quaternion: each row starts anew, and prepares the weights again.
@@ -97,11 +97,9 @@ void convolve_pointwise(Call& call, const Quaternions& image,
   if ((out.extent(2) * copied - start) / per_weight <= image.extent(3) * out.extent(3)) {
     return convolve_blocks<T>(call, image, weights, out, form);
   }
-  for_each_share(call, lines, [&](int64_t first, int64_t end, Call& inner) {
-    for (int64_t line = first; line < end; ++line) {
-      const Tile row = {{line / height, line % height, 0}, {1, 1, out.extent(2)}};
-      convolve_blocks<T>(inner, row.of(image), weights, row.of(out), form);
-    }
+  call.for_each(out.extent(0) * height, [&](int64_t line, Call& inner) {
+    const Tile row = {{line / height, line % height, 0}, {1, 1, out.extent(2)}};
+    convolve_blocks<T>(inner, row.of(image), weights, row.of(out), form);
   });
 }
 
