@@ -48,6 +48,8 @@ inline void round_matrix(Call& call, const QuaternionMatrix<double>& sums,
   round_sums(call, widened(sums), widened(out));
 }
 
+inline constexpr int64_t least_block_rows = 96;
+
 /// out[pixel][column] = the sum over k of image[pixel][k] * weights[k][column].
 template <class T>
 void convolve_blocks(Call& call, const Quaternions& image,
@@ -58,7 +60,7 @@ void convolve_blocks(Call& call, const Quaternions& image,
   // Each tile of columns passes over the same rows, so they should fit in the L1 cache. But they
   // must also repay the preparation of those columns.
   const int64_t cached_rows = 24 * 1024 / quaternion_bytes / (depth.size + columns.size);
-  const Blocks rows(count_of(pixels_of(out)), std::max<int64_t>(cached_rows, 96), 8);
+  const Blocks rows(count_of(pixels_of(out)), std::max(cached_rows, least_block_rows), 8);
 
   for_each_share(call, rows.count * columns.count, [&](int64_t first, int64_t end, Call& inner) {
     PixelMatrix pixels(image, rows, depth);
@@ -97,10 +99,14 @@ void convolve_pointwise(Call& call, const Quaternions& image,
   if ((out.extent(2) * copied - start) / per_weight <= image.extent(3) * out.extent(3)) {
     return convolve_blocks<T>(call, image, weights, out, form);
   }
-  call.for_each(out.extent(0) * height, [&](int64_t line, Call& inner) {
+  const auto convolve_line = [&](int64_t line, Call& inner) {
     const Tile row = {{line / height, line % height, 0}, {1, 1, out.extent(2)}};
     convolve_blocks<T>(inner, row.of(image), weights, row.of(out), form);
-  });
+  };
+  // The threads share each line only if the lines are few, and fewer than the blocks of one.
+  call.for_each_task(
+      out.extent(0) * height, convolve_line,
+      std::clamp<int64_t>(out.extent(2) / least_block_rows, 2, int64_t{4} * call.threads()));
 }
 
 /// out[row][column] = the sum over the pixels of image[pixel][row] * factor[pixel][column].
