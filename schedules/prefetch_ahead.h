@@ -35,7 +35,7 @@ class PrefetchAhead : public Halide::Internal::IRMutator {
       return IRMutator::visit(op);
     }
     const ScopedValue<bool> inside(is_inside_, true);
-    const Stmt loop = IRMutator::visit(op);
+    Stmt loop = IRMutator::visit(op);
     if (loop.same_as(op)) {  // An input that only an extern stage reads has no pointer here.
       return loop;
     }
