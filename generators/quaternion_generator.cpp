@@ -167,13 +167,14 @@ class InPlaceProduct : public Generator<Derived> {
   GeneratorInput<bool> factor_on_left{"factor_on_left"};
   GeneratorInput<bool> conjugate{"conjugate"};
   GeneratorInput<bool> conjugate_result{"conjugate_result"};
+  GeneratorInput<Buffer<uint64_t, 1>> upcoming{"upcoming"};  // As for MultiplyTerms.
   GeneratorOutput<Buffer<void, 3>> out{"out"};
 
  protected:
   /// Where tiles overhang, they repeat the last column, and the `true_row` of each `row`.
   void define_operands(InPlaceStages& stages, int max_depth, int tile_columns, int tile_rows,
                        const Expr& true_row) {
-    start_at_zero(image, factor, out);
+    start_at_zero(image, factor, upcoming, out);
     out.dim(0).set_extent(4);
     stages.max_depth = max_depth;
     this->add_requirement(length() <= max_depth, "The depth must be at most", max_depth);
@@ -194,6 +195,7 @@ class InPlaceProduct : public Generator<Derived> {
     stored_at = {c, column_at(stored_column), row_at(stored_row)};
   }
 
+  [[nodiscard]] InPlaceCases cases() const { return {length(), factor_on_left, upcoming}; }
   [[nodiscard]] Expr length() const { return image.dim(1).extent(); }
   [[nodiscard]] Expr columns() const { return out.dim(1).extent(); }
   [[nodiscard]] Expr rows() const { return out.dim(2).extent(); }
@@ -229,7 +231,7 @@ class MultiplyShallow : public InPlaceProduct<MultiplyShallow> {
     out(stored_at) = cast<float>(stages_.sums(c, stored_column, stored_row));
   }
 
-  void schedule() { schedule_cpu(stages_, out, parameters, get_target()); }
+  void schedule() { schedule_cpu(stages_, out, cases(), parameters, get_target()); }
 
  private:
   ShallowStages stages_;
@@ -257,7 +259,7 @@ class MultiplyDeep : public InPlaceProduct<MultiplyDeep> {
     out(stored_at) += stages_.lowered.result(c, stored_row, stored_column);
   }
 
-  void schedule() { schedule_cpu(stages_, out, factor_on_left, parameters, get_target()); }
+  void schedule() { schedule_cpu(stages_, get_pipeline(), cases(), parameters, get_target()); }
 
  private:
   DeepStages stages_;

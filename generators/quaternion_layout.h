@@ -3,6 +3,8 @@
 
 namespace sylvite {
 
+inline constexpr int quaternion_bytes = 4 * sizeof(float);
+
 /// The eight terms of a quaternion are the lanes of the vectors, so that no channel count wastes
 /// any. They are kept in units of this size: one unit of floats, or two of doubles, far apart.
 inline constexpr int unit_bytes = 32;

@@ -65,6 +65,12 @@ struct InPlaceStages {
   Halide::RDom stores;  ///< (column, row) of a tile, and then (down, across).
 };
 
+/// The arguments that choose a path through a tile.
+struct InPlaceCases {
+  Halide::Expr depth, factor_on_left;
+  Halide::ImageParam upcoming;
+};
+
 /// The sums are (c, column, row), and the depth is (j, k).
 struct ShallowStages : InPlaceStages {
   Halide::Func widened{"widened"};  ///< The pixels in the type of the sums.
@@ -82,10 +88,10 @@ void schedule_cpu(MultiplyStages& stages, const Halide::Pipeline& pipeline,
                   const MultiplyCases& cases, const QuaternionParameters& parameters,
                   const Halide::Target& target);
 
-void schedule_cpu(ShallowStages& stages, const Halide::Func& out,
+void schedule_cpu(ShallowStages& stages, Halide::Func out, const InPlaceCases& cases,
                   const ShallowParameters& parameters, const Halide::Target& target);
 
-void schedule_cpu(DeepStages& stages, const Halide::Func& out, const Halide::Expr& factor_on_left,
+void schedule_cpu(DeepStages& stages, const Halide::Pipeline& pipeline, const InPlaceCases& cases,
                   const DeepParameters& parameters, const Halide::Target& target);
 
 void schedule_round_cpu(Halide::Func out);

@@ -192,8 +192,8 @@ void schedule_cpu(MultiplyStages& stages, const Pipeline& pipeline, const Multip
       .unroll(column);
 }
 
-void schedule_cpu(ShallowStages& stages, const Func& out, const ShallowParameters& parameters,
-                  const Target& target) {
+void schedule_cpu(ShallowStages& stages, Func out, const InPlaceCases& cases,
+                  const ShallowParameters& parameters, const Target& target) {
   Func &sums = stages.sums, &widened = stages.widened;
   const Var c = sums.args()[0], column = sums.args()[1], row = sums.args()[2];
   const LoopLevel tile(out, stages.stores.z);
@@ -229,10 +229,13 @@ void schedule_cpu(ShallowStages& stages, const Func& out, const ShallowParameter
         .unroll(args[1])
         .never_partition_all();
   }
+  // With one channel, the loops over the depth would cost as much as their products.
+  out.update().specialize(cases.depth == 1);
 }
 
-void schedule_cpu(DeepStages& stages, const Func& out, const Expr& factor_on_left,
+void schedule_cpu(DeepStages& stages, const Pipeline& pipeline, const InPlaceCases& cases,
                   const DeepParameters& parameters, const Target& target) {
+  const Func out = pipeline.outputs()[0];
   Func& sums = stages.sums;
   QuaternionMap &image_terms = stages.lifted_image, &lowered = stages.lowered;
   const Var c = sums.args()[0], half = sums.args()[1], row = sums.args()[2],
@@ -244,7 +247,7 @@ void schedule_cpu(DeepStages& stages, const Func& out, const Expr& factor_on_lef
                "the tile exceeds the register file");
   schedule_stores(out, stages.stores);
   stage_factor(stages, out, parameters.tile_columns, target);
-  stages.lifted_factor.result.specialize(factor_on_left);
+  stages.lifted_factor.result.specialize(cases.factor_on_left);
 
   sums.compute_at(tile)
       .store_in(MemoryType::Register)
@@ -261,6 +264,12 @@ void schedule_cpu(DeepStages& stages, const Func& out, const Expr& factor_on_lef
         .unroll(half);
   }
   sums.update().reorder(c, pair, row, column, half, stages.depth.x);
+  // A tile prefetches as much as it reads.
+  sums.update()
+      .specialize(cases.upcoming.width() > 0)
+      .split(stages.depth.x, stretch, stages.depth.x,
+             std::max(prefetch_bytes / quaternion_bytes / tile_rows, 1), TailStrategy::GuardWithIf);
+  PrefetchList::add_to(pipeline, cases.upcoming, prefetch_bytes, stretch.name());
 
   Func& terms = image_terms.result;
   const Var terms_row = terms.args()[2];

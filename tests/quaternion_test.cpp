@@ -187,6 +187,11 @@ TEST_P(QuaternionLarge, MatchesOnArraysThatArePrefetched) {
   check({1, 250, 260, 7, 6, 3, {.stride = 2, .padding = 1}});
 }
 
+TEST_P(QuaternionLarge, MatchesOnPointwiseArraysThatArePrefetched) {
+  check({1, 83, 89, 67, 5, 1});
+  check({1, 127, 131, 2, 33, 1});
+}
+
 TEST_P(QuaternionLarge, MatchesInZonesAroundThePadding) {
   check({1, 2, 101, 22, 14, 5, {.padding = 2}});
   check({1, 101, 2, 22, 14, 5, {.padding = 2}});

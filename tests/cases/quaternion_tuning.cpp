@@ -55,6 +55,9 @@ void add_pointwise_shapes(TuningSuite& suite, const TunedVariant& variant) {
   suite.held_out = with_outputs({"4x57x63x5", "32x14x14x12", is_deep ? "2x30x30x41" : "1x99x99x3"});
   suite.edges = {"1x1x1x1x1",  "1x1x3x2x2",    "2x4x5x3x3,s=2", "1x3x19x16x5",
                  "1x9x9x5x37", "1x11x13x19x1", "1x1x17x7x6",    "1x2x3x32x11"};
+  if (is_deep) {  // Large enough to be prefetched.
+    suite.edges.insert(suite.edges.end(), {"1x83x89x67x5", "1x127x131x33x2"});
+  }
 }
 
 TuningSuite suite_for(const TunedVariant& variant) {

@@ -15,8 +15,6 @@
 
 namespace sylvite::quaternion {
 
-inline constexpr int64_t quaternion_bytes = 4 * sizeof(float);
-
 /// The bytes of one tile: a third of an L2 cache.
 inline constexpr int64_t cache_budget = int64_t{160} * 1024;
 

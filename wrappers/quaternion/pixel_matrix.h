@@ -7,7 +7,9 @@
 #include <utility>
 #include <vector>
 
+#include "generators/cache_layout.h"
 #include "wrappers/pixel_spacing.h"
+#include "wrappers/quaternion/lookahead.h"
 #include "wrappers/quaternion/tiles.h"
 
 namespace sylvite::quaternion {
@@ -15,6 +17,14 @@ namespace sylvite::quaternion {
 /// [row][column][c]
 template <class T>
 using QuaternionMatrix = View<T, 3>;
+
+/// One row of pixels.
+template <class T>
+View<T, 5> as_image(const QuaternionMatrix<T>& matrix) {
+  return {matrix.data(),
+          {1, 1, matrix.extent(0), matrix.extent(1), 4},
+          {0, 0, matrix.stride(0), matrix.stride(1), 1}};
+}
 
 inline void copy_matrix(QuaternionMatrix<const float> from, QuaternionMatrix<float> to) {
   if (to.extent(0) > to.extent(1)) {  // A short inner loop would spend its time starting.
@@ -59,6 +69,14 @@ class PixelMatrix {
     for_each_line(pixel_block, channel_block,
                   [](const auto& line, const auto& copy) { copy_matrix(line, copy); });
     return place(pixel_block, channel_block);
+  }
+
+  /// Tiles stride across wide pixels, which the CPU does not foresee. Narrow ones, and those that
+  /// pass through a copy, are read in order.
+  void announce(Lookahead& lookahead, int64_t pixel_block, int64_t channel_block) {
+    if (copy_.empty() && channels_.total * quaternion_bytes > line_bytes) {
+      lookahead.add(as_image(place(pixel_block, channel_block)));
+    }
   }
 
   /// After its place has been written.

@@ -18,11 +18,13 @@ namespace sylvite::quaternion {
 template <class Out>
 void multiply_in_place(Call& call, const auto& kernel, const QuaternionMatrix<const float>& image,
                        const QuaternionMatrix<const float>& factor, Form form,
-                       const QuaternionMatrix<Out>& out) {
+                       const QuaternionMatrix<Out>& out, Lookahead& lookahead) {
   for (const auto& [first, count] : column_ranges(out.extent(1))) {
     if (count > 0) {
       call.run(kernel, class_of(count), image, factor.slice(1, first, count), form.factor_on_left,
-               form.conjugate_factor, form.conjugate_result, out.slice(1, first, count));
+               form.conjugate_factor, form.conjugate_result,
+               lookahead.share_for(image.extent(0) * image.extent(1) * count),
+               out.slice(1, first, count));
     }
   }
 }
@@ -41,11 +43,7 @@ constexpr bool is_shallow(int64_t depth) {
 
 inline void round_matrix(Call& call, const QuaternionMatrix<double>& sums,
                          const QuaternionMatrix<float>& out) {
-  const auto widened = []<class T>(const QuaternionMatrix<T>& matrix) {
-    return View<T, 5>(matrix.data(), {1, 1, matrix.extent(0), matrix.extent(1), 4},
-                      {0, 0, matrix.stride(0), matrix.stride(1), 1});
-  };
-  round_sums(call, widened(sums), widened(out));
+  round_sums(call, as_image(sums), as_image(out));
 }
 
 inline constexpr int64_t least_block_rows = 96;
@@ -61,23 +59,30 @@ void convolve_blocks(Call& call, const Quaternions& image,
   // must also repay the preparation of those columns.
   const int64_t cached_rows = 24 * 1024 / quaternion_bytes / (depth.size + columns.size);
   const Blocks rows(count_of(pixels_of(out)), std::max(cached_rows, least_block_rows), 8);
+  const bool looks_ahead = are_beyond_cache(image, out);
 
   for_each_share(call, rows.count * columns.count, [&](int64_t first, int64_t end, Call& inner) {
     PixelMatrix pixels(image, rows, depth);
     PixelMatrix results(out, rows, columns);
     std::vector<double> memory(is_shallow<T>(depth.total) ? 0 : 4 * rows.size * columns.size);
+    Lookahead lookahead;
     for (int64_t piece = first; piece < end; ++piece) {
       const int64_t row = piece / columns.count, column = piece % columns.count;
       const QuaternionMatrix<const float> factor = columns.of(weights, 1, column);
       const QuaternionMatrix<float> part = results.place(row, column);
       if (is_shallow<T>(depth.total)) {
-        multiply_in_place(inner, shallow_kernel<T>, pixels.load(row, 0), factor, form, part);
+        multiply_in_place(inner, shallow_kernel<T>, pixels.load(row, 0), factor, form, part,
+                          lookahead);
       } else {
         const QuaternionMatrix<double> sums(memory.data(), part.extents());
         std::ranges::fill(memory, 0.0);
         for (int64_t run = 0; run < depth.count; ++run) {
+          lookahead.restart(part.extent(0) * depth.size_of(run) * part.extent(1));
+          if (looks_ahead && column + 1 == columns.count && piece + 1 < end) {
+            pixels.announce(lookahead, row + 1, run);
+          }
           multiply_in_place(inner, deep_kernel<T>, pixels.load(row, run), depth.of(factor, 0, run),
-                            form, sums);
+                            form, sums, lookahead);
         }
         round_matrix(inner, sums, part);
       }
@@ -129,9 +134,16 @@ void correlate_pointwise(Call& call, const Quaternions& image, const Quaternions
   call.for_each_task(rows.count * parts, [&](int64_t task, Call& inner) {
     const int64_t row = task % rows.count, part = task / rows.count;
     PixelMatrix pixels(image, depth, rows), factors(factor, depth, columns);
-    for (int64_t run = depth.count * part / parts; run < depth.count * (part + 1) / parts; ++run) {
+    Lookahead lookahead;
+    const int64_t end = depth.count * (part + 1) / parts;
+    for (int64_t run = depth.count * part / parts; run < end; ++run) {
+      lookahead.restart(depth.size_of(run) * rows.size_of(row) * columns.total);
+      if (run + 1 < end && are_beyond_cache(image, factor)) {
+        pixels.announce(lookahead, run + 1, row);
+        factors.announce(lookahead, run + 1, 0);
+      }
       multiply_in_place(inner, deep_kernel<T>, swapped(pixels.load(run, row), 0, 1),
-                        factors.load(run, 0), form, rows.of(sums_of(part), 0, row));
+                        factors.load(run, 0), form, rows.of(sums_of(part), 0, row), lookahead);
     }
   });
   const std::span total(memory.data(), part_size);
@@ -175,11 +187,13 @@ LiftingCosts lifting_costs(const Problem& problem, Isa isa) {
   if (!is_deep && std::is_same_v<T, double>) {
     return {4, 2.8, 2500};
   }
-  // It gains more with SSE2, where pixels must be copied anyway, and where it would prefetch.
-  const bool gains_more = isa == Isa::baseline ||
-                          pixels_of(problem.x()) != pixels_of(problem.y()) ||
-                          (is_deep && are_beyond_cache(problem.x(), problem.y()));
-  const double per_channel = (is_weight ? 8 : 5) * (gains_more ? 0.6 : 1);
+  // It gains more with SSE2, and where pixels must be copied anyway.
+  const bool gains_more = isa == Isa::baseline || pixels_of(problem.x()) != pixels_of(problem.y());
+  // It waits for memory where pixels are too wide for a tile to be prefetched, though a weight
+  // gradient in floats still comes out ahead.
+  const bool waits = problem.image.extent(3) > 64 && are_beyond_cache(problem.x(), problem.y()) &&
+                     !(is_weight && std::is_same_v<T, float>);
+  const double per_channel = (is_weight ? 8 : 5) * (gains_more ? 0.6 : 1) * (waits ? 1.7 : 1);
   return {per_channel, per_channel, 5000};
 }
 
