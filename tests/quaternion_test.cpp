@@ -192,6 +192,11 @@ TEST_P(QuaternionLarge, MatchesOnPointwiseArraysThatArePrefetched) {
   check({1, 127, 131, 2, 33, 1});
 }
 
+TEST_P(QuaternionLarge, MatchesOnPointwiseLayersOfSeveralBlocks) {
+  check({1, 9, 11, 64, 64, 1});
+  check({1, 13, 11, 67, 130, 1});
+}
+
 TEST_P(QuaternionLarge, MatchesInZonesAroundThePadding) {
   check({1, 2, 101, 22, 14, 5, {.padding = 2}});
   check({1, 101, 2, 22, 14, 5, {.padding = 2}});

@@ -54,7 +54,7 @@ void convolve_blocks(Call& call, const Quaternions& image,
                      const QuaternionMatrix<const float>& weights, const MutableQuaternions& out,
                      Form form) {
   const Blocks depth(image.extent(3), max_deep_run(sizeof(T)), 1);
-  const Blocks columns(out.extent(3), 2 * max_block_columns, column_multiple);
+  const Blocks columns(out.extent(3), most_columns(1), column_multiple);
   // Each tile of columns passes over the same rows, so they should fit in the L1 cache. But they
   // must also repay the preparation of those columns.
   const int64_t cached_rows = 24 * 1024 / quaternion_bytes / (depth.size + columns.size);

@@ -30,8 +30,6 @@ using Offsets = std::span<const int32_t>;
 /// half of an L1 cache, and the error of float sums stays small.
 inline constexpr int64_t max_run = 128;
 
-inline constexpr int64_t max_block_columns = 32;
-
 /// A task takes all its memory as one block, which malloc keeps for the next. Several blocks would
 /// go back to the system each time, and return as page faults.
 using Arena = std::pmr::monotonic_buffer_resource;

@@ -153,6 +153,14 @@ constexpr int64_t most_channels(int64_t taps, int64_t channels, int64_t cell_byt
   return std::clamp<int64_t>((is_roomy ? 3 : 1) * max_run / taps, 1, 64);
 }
 
+/// In one block. Each block may lift the pixels again, which a single tap is slow to repay.
+constexpr int64_t most_columns(int64_t taps) {
+  if (taps == 1) {
+    return 64;
+  }
+  return taps > 1024 ? column_multiple : 32;
+}
+
 struct Tiling {
   /// `channels` of the image meet `columns` of the other factor, at each of `all_positions`.
   /// If results are stored at the positions, they are `out_steps` apart.
@@ -160,8 +168,7 @@ struct Tiling {
          int64_t cell_bytes, const Pixels& out_steps = {})
       : slides(window),
         channel_blocks(channels, most_channels(window.taps(), channels, cell_bytes), 1),
-        column_blocks(columns, window.taps() > 1024 ? column_multiple : max_block_columns,
-                      column_multiple),
+        column_blocks(columns, most_columns(window.taps()), column_multiple),
         positions(all_positions) {
     // Tiles exceed the budget if they would be too little work to repay their start, under a
     // shallow window, or to repay lifting the weights.
