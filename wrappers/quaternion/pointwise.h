@@ -130,6 +130,7 @@ void correlate_pointwise(Call& call, const Quaternions& image, const Quaternions
   const auto sums_of = [&](int64_t part) {
     return QuaternionMatrix<double>(&memory[part * part_size], out.extents());
   };
+  const bool looks_ahead = are_beyond_cache(image, factor);
 
   call.for_each_task(rows.count * parts, [&](int64_t task, Call& inner) {
     const int64_t row = task % rows.count, part = task / rows.count;
@@ -138,7 +139,7 @@ void correlate_pointwise(Call& call, const Quaternions& image, const Quaternions
     const int64_t end = depth.count * (part + 1) / parts;
     for (int64_t run = depth.count * part / parts; run < end; ++run) {
       lookahead.restart(depth.size_of(run) * rows.size_of(row) * columns.total);
-      if (run + 1 < end && are_beyond_cache(image, factor)) {
+      if (looks_ahead && run + 1 < end) {
         pixels.announce(lookahead, run + 1, row);
         factors.announce(lookahead, run + 1, 0);
       }
@@ -191,7 +192,9 @@ LiftingCosts lifting_costs(const Problem& problem, Isa isa) {
   const bool gains_more = isa == Isa::baseline || pixels_of(problem.x()) != pixels_of(problem.y());
   // It waits for memory where pixels are too wide for a tile to be prefetched, though a weight
   // gradient in floats still comes out ahead.
-  const bool waits = problem.image.extent(3) > 64 && are_beyond_cache(problem.x(), problem.y()) &&
+  const int64_t channels = problem.image.extent(3);
+  const bool waits = channels > most_channels(1, channels, 8 * sizeof(T)) &&
+                     are_beyond_cache(problem.x(), problem.y()) &&
                      !(is_weight && std::is_same_v<T, float>);
   const double per_channel = (is_weight ? 8 : 5) * (gains_more ? 0.6 : 1) * (waits ? 1.7 : 1);
   return {per_channel, per_channel, 5000};

@@ -2,6 +2,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "generators/quaternion_layout.h"
 #include "kernel_table.h"
 #include "sylvite/reorder.h"
 #include "wrappers/checks.h"
@@ -13,8 +14,6 @@ namespace {
 using runtime::Call;
 using runtime::ShapeClass;
 using runtime::cuda::Scratch;
-
-constexpr int64_t quaternion_bytes = 4 * sizeof(float);
 
 /// The quaternions from the first of an array to its last, if its strides suit the kernels.
 template <class T>
