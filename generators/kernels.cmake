@@ -192,7 +192,10 @@ foreach(bits 16 32)
 endforeach()
 sylvite_kernel(float_max_pool GENERATOR float_pool)
 sylvite_kernel(float_avg_pool GENERATOR float_pool PARAMS average=true)
-foreach(kernel survey_pixels pair_pixels pool_planes bytes_to_floats pointwise threshold_bits
+sylvite_kernel(float_avg_pool_long GENERATOR float_pool PARAMS average=true accumulator=float64)
+sylvite_kernel(survey_finite GENERATOR survey)
+sylvite_kernel(survey_pixels GENERATOR survey PARAMS pixels=true)
+foreach(kernel pair_pixels pool_planes bytes_to_floats pointwise threshold_bits
                softmax softmax_powers softmax_finish)
   sylvite_kernel(${kernel} GENERATOR ${kernel})
 endforeach()

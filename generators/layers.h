@@ -55,16 +55,44 @@ inline Halide::Expr threshold_word(const Halide::Func& x, const Halide::Func& le
 /// A convolution as a matrix product, whose rows are the output's pixels.
 struct FilterStages {
   Halide::Var filter{"filter"}, row{"row"}, step{"step"}, group{"group"};
+  Halide::Var run{"run"};
   Halide::RDom depth, pair;
   int group_filters = 0;                ///< Those in each element of a thresholded output.
   Halide::Func pair_sums{"pair_sums"};  ///< (filter, row, step), only with byte pairs.
+  Halide::Func run_sums{"run_sums"};    ///< (filter, row, run), only with floats.
+  Halide::Func totals{"totals"};        ///< (filter, row), the sums of the runs.
   Halide::Func sums{"sums"};            ///< (filter, row)
 };
 
-/// `tap` and `weight` are functions of the filter, the row and the depth, which has been set.
-inline void sum_floats(FilterStages& s, const Halide::Expr& tap, const Halide::Expr& weight) {
-  s.sums(s.filter, s.row) = 0.0F;
-  s.sums(s.filter, s.row) = Halide::strict_float(s.sums(s.filter, s.row) + tap * weight);
+/// Sums of `count` products(filter, row, step). A long sum would drift in floats, so it is cut into
+/// runs, which are added in double. A run of 64 is within about a part in a million, is exact for
+/// 16-bit pixels times signs, and takes ten times as long as widening its result.
+inline void sum_floats(FilterStages& s, const Halide::Func& products, const Halide::Expr& count) {
+  using namespace Halide;
+  constexpr int run_length = 64;
+  const Var filter = s.filter, row = s.row, run = s.run;
+  const auto product = [&](const Expr& step) {
+    return products(filter, row, unsafe_promise_clamped(step, 0, count - 1));
+  };
+
+  RDom in_run(0, run_length, "in_run");
+  in_run.where(run * run_length + in_run < count);
+  s.run_sums(filter, row, run) = 0.0F;
+  s.run_sums(filter, row, run) =
+      strict_float(s.run_sums(filter, row, run) + product(run * run_length + in_run));
+  const RDom runs(0, ceil_div(count, run_length), "runs");
+  s.totals(filter, row) = Expr(0.0);
+  s.totals(filter, row) =
+      strict_float(s.totals(filter, row) + cast<double>(s.run_sums(filter, row, runs)));
+
+  // One of these two updates has no steps. Unlike specializations, they share the code after them.
+  const Expr is_long = count > longest_float_sum;
+  s.depth = RDom(0, select(is_long, 0, count), "depth");
+  const RDom once(0, select(is_long, 1, 0), "once");
+  s.sums(filter, row) = 0.0F;
+  s.sums(filter, row) = strict_float(s.sums(filter, row) + product(s.depth));
+  s.sums(filter, row) =
+      select(once == 0, strict_float(cast<float>(s.totals(filter, row))), s.sums(filter, row));
 }
 
 /// Sums of uint8 taps(byte, row, step) times int8 weights(half, filter, step), modulo 2^16. The
@@ -125,6 +153,11 @@ inline Halide::Expr integer_or_misfit(const Halide::Expr& x) {
   using namespace Halide;
   const Expr is_whole = strict_float((x + integer_shifter) - integer_shifter == x);
   return select(is_whole, nearest_integer(x), cast<uint32_t>(256));
+}
+
+/// Has an exponent bit set just if x is a NaN or an infinity: x - x is then a NaN, and otherwise 0.
+inline Halide::Expr unless_finite(const Halide::Expr& x) {
+  return Halide::reinterpret<uint32_t>(Halide::strict_float(x - x));
 }
 
 /// Two floats that are bytes once `zero_point` is added, laid out as pixel_pair_bytes describes.

@@ -60,11 +60,13 @@ class FloatConv : public Generator<FloatConv> {
     image.dim(1).set_stride(1);
     weights.dim(0).set_extent(panel).dim(1).set_stride(panel);
 
-    const Var filter = stages_.filter, row = stages_.row;
-    const RDom step = stages_.depth = RDom(0, depth_offsets.width(), "step");
+    const Var filter = stages_.filter, row = stages_.row, step = stages_.step;
     const Patches patches{image, row_offsets, depth_offsets};
-    sum_floats(stages_, patches.tap(step, row, depthwise ? Expr(filter) : 0),
-               weights(filter % panel, step, filter / panel));
+    Func products{"products"};
+    products(filter, row, step) =
+        strict_float(patches.tap(step, row, depthwise ? Expr(filter) : 0) *
+                     weights(filter % panel, step, filter / panel));
+    sum_floats(stages_, products, depth_offsets.width());
     if (bits > 0) {
       start_at_zero(*levels_, *flip_);
       if (bits < out.type().bits()) {
@@ -121,21 +123,33 @@ class PixelConv : public Generator<PixelConv> {
   FilterStages stages_;
 };
 
-/// out(0) is below 256 if every element is a uint8, and out(1) if every one is an int8.
-class SurveyPixels : public Generator<SurveyPixels> {
+/// With `pixels`, out(0) is below 256 if every element is a uint8, and out(1) if every one is an
+/// int8. Without, out(0) is the bits of a float that is 0 if every element is finite.
+class Survey : public Generator<Survey> {
  public:
+  GeneratorParam<bool> pixels{"pixels", false};
+
   Input<Buffer<float, 1>> x{"x"};
   Output<Buffer<uint32_t, 1>> out{"out"};
 
   void generate() {
     start_at_zero(x, out);
-    out.dim(0).set_extent(2);
+    out.dim(0).set_extent(kinds());
     constexpr int parts = 16;
     const Var part{"part"}, kind{"kind"};
-    const RDom step(0, ceil_div(x.width(), parts), "step");
-    const Expr value = integer_or_misfit(x(at_most(step * parts + part, x.width() - 1)));
+    const auto mark = [&](const Expr& index) {
+      const Expr value = pixels ? integer_or_misfit(x(index)) : unless_finite(x(index));
+      return value + cast<uint32_t>(128 * kind);
+    };
+    // Most steps are taken in twos, so that they need not wait for each other.
+    const RDom two(0, x.width() / (2 * parts), "two");
+    const RDom rest(x.width() / (2 * parts) * 2, ceil_div(x.width() % (2 * parts), parts), "rest");
+    const auto of_two = [&](int step) {
+      return mark(unsafe_promise_clamped((2 * two + step) * parts + part, 0, x.width() - 1));
+    };
     seen_(part, kind) = cast<uint32_t>(0);
-    seen_(part, kind) = seen_(part, kind) | (value + cast<uint32_t>(128 * kind));
+    seen_(part, kind) = seen_(part, kind) | (of_two(0) | of_two(1));
+    seen_(part, kind) = seen_(part, kind) | mark(at_most(rest * parts + part, x.width() - 1));
     Expr all = seen_(0, kind);
     for (int i = 1; i < parts; ++i) {
       all = all | seen_(i, kind);
@@ -143,9 +157,11 @@ class SurveyPixels : public Generator<SurveyPixels> {
     out(kind) = all;
   }
 
-  void schedule() { schedule_survey_cpu(seen_, out); }
+  void schedule() { schedule_survey_cpu(seen_, out, kinds()); }
 
  private:
+  [[nodiscard]] int kinds() const { return pixels ? 2 : 1; }
+
   Func seen_{"seen"};
 };
 
@@ -261,6 +277,7 @@ class PoolPlanes : public Generator<PoolPlanes> {
 class FloatPool : public Generator<FloatPool> {
  public:
   GeneratorParam<bool> average{"average", false};
+  GeneratorParam<Type> accumulator{"accumulator", Float(32)};
   FloatPoolParameters parameters;
 
   Input<Buffer<float, 5>> x{"x"};
@@ -273,7 +290,7 @@ class FloatPool : public Generator<FloatPool> {
       return PoolAxis{
           x.dim(dimension).extent(), fields[0], fields[1], fields[2], fields[3], fields[4]};
     };
-    stages_ = float_pool(x, axis(2, across), axis(3, down), average);
+    stages_ = float_pool(x, axis(2, across), axis(3, down), average, accumulator);
     out = stages_.result;
     start_at_zero(x, out);
   }
@@ -354,7 +371,7 @@ class SoftmaxFinish : public Generator<SoftmaxFinish> {
 
 HALIDE_REGISTER_GENERATOR(sylvite::FloatConv, float_conv)
 HALIDE_REGISTER_GENERATOR(sylvite::PixelConv, pixel_conv)
-HALIDE_REGISTER_GENERATOR(sylvite::SurveyPixels, survey_pixels)
+HALIDE_REGISTER_GENERATOR(sylvite::Survey, survey)
 HALIDE_REGISTER_GENERATOR(sylvite::PairPixels, pair_pixels)
 HALIDE_REGISTER_GENERATOR(sylvite::BytesToFloats, bytes_to_floats)
 HALIDE_REGISTER_GENERATOR(sylvite::Pointwise, pointwise)

@@ -13,6 +13,9 @@ inline constexpr int filter_multiple = 32;
 /// broadcasts those in the load unit and 16 only with a shuffle.
 inline constexpr int pixel_pair_bytes = 4;
 
+/// A sum of more terms would drift in floats, so it is finished in double.
+inline constexpr int longest_float_sum = 256;
+
 /// Softmax takes rows that fill no vector side by side, and wider ones a block at a time.
 inline constexpr int narrow_softmax_columns = 7, softmax_block_rows = 64;
 

@@ -21,6 +21,15 @@ struct PoolAxis {
   }
 };
 
+/// The first select is one instruction, which keeps a NaN `so_far` but drops a NaN `value`. Ones in
+/// every bit bring that back; a second select would be merged with the first into slower code.
+inline Halide::Expr greatest_or_nan(const Halide::Expr& so_far, const Halide::Expr& value) {
+  using namespace Halide;
+  const Expr greater = strict_float(select(value > so_far, value, so_far));
+  const Expr ones_if_nan = -cast<int32_t>(is_nan(strict_float(value)));
+  return reinterpret<float>(reinterpret<int32_t>(greater) | ones_if_nan);
+}
+
 struct FloatPoolStages {
   Halide::Var c{"c"}, member{"member"}, x{"x"}, y{"y"}, n{"n"};
   Halide::RDom cell;
@@ -29,7 +38,7 @@ struct FloatPoolStages {
 
 /// Pools image(c, member, x, y, n) over x and y. Members are images too, but lie close together.
 inline FloatPoolStages float_pool(const Halide::Func& image, const PoolAxis& across,
-                                  const PoolAxis& down, bool average) {
+                                  const PoolAxis& down, bool average, Halide::Type accumulator) {
   using namespace Halide;
   FloatPoolStages s;
   const auto& [c, member, x, y, n, cell, reduced, result] = s;
@@ -37,14 +46,16 @@ inline FloatPoolStages float_pool(const Halide::Func& image, const PoolAxis& acr
   const Expr column = across.start(x) + cell.x, row = down.start(y) + cell.y;
   s.cell.where(row >= 0 && row < down.extent);
   s.cell.where(column >= 0 && column < across.extent);
-  const Expr value = image(c, member, unsafe_promise_clamped(column, 0, across.extent - 1),
-                           unsafe_promise_clamped(row, 0, down.extent - 1), n);
-  reduced(c, member, x, y, n) = average ? 0.0F : -std::numeric_limits<float>::infinity();
+  const Expr value =
+      cast(accumulator, image(c, member, unsafe_promise_clamped(column, 0, across.extent - 1),
+                              unsafe_promise_clamped(row, 0, down.extent - 1), n));
+  reduced(c, member, x, y, n) =
+      cast(accumulator, average ? 0.0F : -std::numeric_limits<float>::infinity());
   const Expr so_far = reduced(c, member, x, y, n);
   reduced(c, member, x, y, n) =
-      strict_float(average ? so_far + value : select(value > so_far, value, so_far));
-  const Expr divisor = cast<float>(across.counted(x) * down.counted(y));
-  result(c, member, x, y, n) = average ? strict_float(so_far / divisor) : so_far;
+      average ? strict_float(so_far + value) : greatest_or_nan(so_far, value);
+  const Expr divisor = cast(accumulator, across.counted(x) * down.counted(y));
+  result(c, member, x, y, n) = average ? strict_float(cast<float>(so_far / divisor)) : so_far;
   return s;
 }
 

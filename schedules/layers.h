@@ -37,7 +37,7 @@ struct FloatPoolParameters {
 void schedule_cpu(FilterStages& s, Halide::Func out, const FilterParameters& parameters,
                   const Halide::Target& target);
 
-void schedule_survey_cpu(Halide::Func seen, Halide::Func out);
+void schedule_survey_cpu(Halide::Func seen, Halide::Func out, int kinds);
 
 /// For a matrix whose elements are computed one by one. Each of the `rare` conditions gets its own
 /// code, which spares the common case its steps.

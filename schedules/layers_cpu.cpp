@@ -69,16 +69,26 @@ void schedule_cpu(FilterStages& s, Func out, const FilterParameters& parameters,
   }
   tile(out, thresholded ? 1 : filters / lanes).unroll(column);
 
-  s.sums.compute_at(out, down)
-      .store_in(MemoryType::Register)
-      .bound_extent(s.filter, filters)
-      .bound_extent(s.row, rows);
-  s.sums.update().reorder(s.filter, s.row, s.depth.x);
+  const auto hold_tile = [&](Func sums, const LoopLevel& level, MemoryType memory) {
+    sums.compute_at(level)
+        .store_in(memory)
+        .bound_extent(s.filter, filters)
+        .bound_extent(s.row, rows);
+    std::vector<Stage> stages{sums};
+    for (int i = 0; i < sums.num_update_definitions(); ++i) {
+      stages.push_back(sums.update(i).reorder(s.filter, s.row, sums.rvars(i)[0]));
+    }
+    for (Stage& stage : stages) {
+      stage.vectorize(s.filter, lanes, TailStrategy::RoundUp).unroll(s.filter).unroll(s.row);
+    }
+  };
+  hold_tile(s.sums, {out, down}, MemoryType::Register);
   if (parameters.unroll_depth > 1) {
     s.sums.update().unroll(s.depth.x, parameters.unroll_depth, TailStrategy::GuardWithIf);
   }
-  for (Stage stage : {Stage(s.sums), s.sums.update()}) {
-    stage.vectorize(s.filter, lanes, TailStrategy::RoundUp).unroll(s.filter).unroll(s.row);
+  if (s.totals.defined()) {
+    hold_tile(s.totals, {s.sums, s.sums.rvars(1)[0]}, MemoryType::Stack);
+    hold_tile(s.run_sums, {s.totals, s.totals.rvars()[0]}, MemoryType::Register);
   }
   if (s.pair_sums.defined()) {
     s.pair_sums.compute_at(s.sums, s.filter).store_in(MemoryType::Register).vectorize(s.filter);
@@ -86,12 +96,14 @@ void schedule_cpu(FilterStages& s, Func out, const FilterParameters& parameters,
   }
 }
 
-void schedule_survey_cpu(Func seen, Func out) {
+void schedule_survey_cpu(Func seen, Func out, int kinds) {
   const Var part = seen.args()[0], kind = seen.args()[1];
   const Var whole{"whole"};
-  out.bound(kind, 0, 2).split(kind, whole, kind, 2, TailStrategy::RoundUp).unroll(kind);
+  out.bound(kind, 0, kinds).split(kind, whole, kind, kinds, TailStrategy::RoundUp).unroll(kind);
   seen.compute_at(out, whole).store_in(MemoryType::Register).vectorize(part).unroll(kind);
-  seen.update().reorder(part, kind, seen.rvars()[0]).vectorize(part).unroll(kind);
+  for (int i = 0; i < seen.num_update_definitions(); ++i) {
+    seen.update(i).reorder(part, kind, seen.rvars(i)[0]).vectorize(part).unroll(kind);
+  }
 }
 
 void schedule_elements_cpu(Func out, const ElementParameters& parameters, const Target& target,
@@ -118,7 +130,7 @@ void schedule_threshold_cpu(Func out, const Expr& count, const TaskParameters& p
 }
 
 void schedule_cpu(FloatPoolStages& s, const FloatPoolParameters& parameters, const Target& target) {
-  const int lanes = target.natural_vector_size<float>();
+  const int lanes = target.natural_vector_size(s.reduced.type());
   const OutputImageParam out = s.result.output_buffer();
   const Expr channels = out.dim(0).extent(), members = out.dim(1).extent();
   const Var one{"one"};

@@ -60,6 +60,35 @@ TEST_P(FloatConvolution, TakesEveryGeometry) {
   }
 }
 
+TEST_P(FloatConvolution, SkipsPaddingThatNoWindowReads) {
+  for (const ConvOptions& options :
+       {ConvOptions{.stride = 50'001, .padding = 50'000},
+        {.stride = 2, .padding = 50'000, .dilation = {100'000, 50'000}, .pad_value = 1},
+        {.stride = {1, 90'000}, .padding = {1, 90'001, 0, 90'000}},
+        {.stride = {700, 2}, .padding = {698, 0, 0, 0}, .dilation = {2, 1}}}) {
+    SCOPED_TRACE(options.padding.top);
+    FloatConvSpec spec{.x = {2, 5, 6, 3}, .filters = 3, .size = {2, 3}, .options = options};
+    EXPECT_TRUE(passes(FloatConvCase(spec)));
+    EXPECT_TRUE(passes(FloatConvCase(on_pixels(spec))));
+    spec.options.groups = 3;
+    EXPECT_TRUE(passes(FloatConvCase(spec)));
+  }
+}
+
+TEST_P(FloatConvolution, AddsLongSumsInRuns) {
+  for (const int64_t taps : {256, 257, 320}) {
+    SCOPED_TRACE(taps);
+    for (const int64_t filters : {3, 17, 33}) {
+      FloatConvSpec spec{.x = {3, 1, 1, taps}, .filters = filters};
+      EXPECT_TRUE(passes(FloatConvCase(spec)));
+      spec.thresholded = true;
+      EXPECT_TRUE(passes(FloatConvCase(spec)));
+    }
+    EXPECT_TRUE(passes(FloatConvCase(
+        {.x = {1, 1, taps + 2, 3}, .filters = 3, .size = {1, taps}, .options = {.groups = 3}})));
+  }
+}
+
 TEST_P(FloatConvolution, PoolsBeforeItsThresholds) {
   for (const int64_t filters : {3, 40}) {
     for (const Size2d pool : {Size2d(2), Size2d(1, 3), Size2d(5, 9)}) {
@@ -202,6 +231,30 @@ TEST_P(FloatLayers, PoolsNarrowImagesAndFlatRows) {
   }
 }
 
+TEST_P(FloatLayers, AveragesLongWindowsInDouble) {
+  for (const int64_t channels : {1, 3, 70}) {
+    for (const PoolWindow& window : {PoolWindow{Size2d(8, 32)},
+                                     {Size2d(9, 29), Size2d(1, channels < 70 ? 1 : 9), 1},
+                                     {Size2d(9, 29), 2, 2, true, false}}) {
+      SCOPED_TRACE(cases::shape_name({channels, window.padding.top}));
+      EXPECT_TRUE(passes(FloatPoolCase({{1, 8, channels < 70 ? 47 : 32, channels}, true, window})));
+    }
+  }
+}
+
+TEST_P(FloatLayers, ANanWinsAMaxPool) {
+  for (const int64_t channels : {1, 4, 70}) {
+    std::vector<float> x(3 * channels), out(channels);
+    for (int64_t cell = 0; cell < 3; ++cell) {
+      std::iota(x.begin(), x.end(), 0.0F);
+      std::fill_n(x.begin() + cell * channels, channels, nan);
+      float_max_pool({x.data(), {1, 1, 3, channels}}, {out.data(), {1, 1, 1, channels}}, {},
+                     context());
+      EXPECT_THAT(out, testing::Each(testing::IsNan()));
+    }
+  }
+}
+
 TEST_P(FloatLayers, LargePoolsComeInPieces) {
   for (const Shape& x : {Shape{2, 2503, 9, 3}, {2, 151, 153, 3}, {701, 9, 7, 2}}) {
     for (const int threads : {1, 2}) {
@@ -249,6 +302,12 @@ TEST_P(FloatLayers, NansReachTheOutput) {
   std::vector<float> out(3);
   pointwise({x.data(), {1, 3}}, {.lowest = 0, .highest = 1}, {out.data(), {1, 3}}, context());
   EXPECT_THAT(out, testing::ElementsAre(1, testing::IsNan(), 1));
+  const std::vector<float> nans(40, nan), slope(40, 0.5);
+  out.resize(40);
+  pointwise({nans.data(), {1, 40}},
+            {.slope = View<const float, 1>(slope), .lowest = 0, .highest = 1},
+            {out.data(), {1, 40}}, context());
+  EXPECT_THAT(out, testing::Each(testing::IsNan()));
   for (const int64_t columns : {3, 9}) {
     for (const auto layer : {softmax, log_softmax}) {
       out.assign(columns, 0);

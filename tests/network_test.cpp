@@ -6,6 +6,7 @@
 #include <cfenv>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <thread>
 
 #include "tests/support/support.h"
@@ -66,19 +67,71 @@ TEST_P(Networks, FusesAResidualThatIsComputedLater) {
                           "binary conv 3x3 stride 2x2, scale, bias, add", "PReLU"));
 }
 
-void check_random_networks(uint64_t first_seed, uint64_t count, const Context& context) {
+void check_random_networks(uint64_t first_seed, uint64_t count, const Context& context,
+                           bool has_extremes = false) {
+  uint64_t checked = 0;
   for (uint64_t seed = first_seed; seed < first_seed + count; ++seed) {
     cases::Random random(seed);
     constexpr std::array<int64_t, 4> channels = {1, 3, 8, 33};
     MirrorBuilder b({random.between(1, 6), random.between(2, 6), channels[random() % 4]}, 2, seed);
+    if (has_extremes) {
+      b.use_extreme_constants();
+    }
     const Value out = b.random_layers(random.between(1, 14));
+    if (b.made_nan()) {
+      continue;
+    }
+    ++checked;
     ASSERT_EQ(b.check(out, context), "") << "seed " << seed << "\n" << to_string(b.build(out));
   }
+  EXPECT_GT(checked, count / 2);
 }
 
 TEST_P(Networks, RandomGraphs) { check_random_networks(0, 25, context()); }
 
 TEST(LargeNetworks, ManyRandomGraphs) { check_random_networks(100, 1500, {}); }
+
+TEST(LargeNetworks, ExtremeConstantsChangeNoBit) { check_random_networks(2000, 3000, {}, true); }
+
+TEST(Network, FoldsThresholdsOverAnOverflow) {
+  NetworkBuilder b({1});
+  const Value scaled = b.affine(b.affine(b.input(), std::array{1e30F}), std::array{1e-38F});
+  const std::array x = {1.0F, 1e10F};
+  EXPECT_THAT(
+      outputs(b.build(b.sign(scaled, std::array{100.0F})), View<const float, 2>(x.data(), {2, 1})),
+      ElementsAre(-1, 1));
+}
+
+TEST_P(Networks, ANanOrAnInfinitySpoilsJustItsSample) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  const std::array bad = {std::numeric_limits<float>::quiet_NaN(), infinity, -infinity};
+  for (const int64_t size : {1, 15, 16, 37}) {
+    NetworkBuilder b({size});
+    // Each sample is finite or has one bad element, in every place in turn.
+    std::vector<float> x(2 * size * size, std::numeric_limits<float>::max());
+    for (int64_t place = 0; place < size; ++place) {
+      x[(2 * place + 1) * size + place] = bad[place % bad.size()];
+    }
+    const std::vector<float> out = outputs(
+        b.build(b.sign(b.input())), View<const float, 2>(x.data(), {2 * size, size}), context());
+    for (int64_t i = 0; i < std::ssize(out); ++i) {
+      ASSERT_TRUE(i / size % 2 == 1 ? std::isnan(out[i]) : out[i] == 1) << size << " " << i;
+    }
+  }
+}
+
+TEST(LargeNetworks, ManyLayersTakeLinearTime) {
+  // All the terms are alive at once. In quadratic time this would take many minutes.
+  constexpr int count = 100'000;
+  NetworkBuilder b({2});
+  std::vector<Value> terms(count);
+  std::ranges::generate(terms, [&] { return b.gather(b.input(), std::array<int64_t, 1>{1}); });
+  const Value sum = std::accumulate(terms.begin() + 1, terms.end(), terms[0],
+                                    [&](Value a, Value term) { return b.add(a, term); });
+  const std::array x = {5.0F, 3.0F};
+  EXPECT_THAT(outputs(b.build(sum), View<const float, 2>(x.data(), {1, 2})),
+              ElementsAre(3 * count));
+}
 
 TEST(LargeNetworks, ResultsDoNotDependOnTheBatchOrTheThreads) {
   MirrorBuilder b({14, 14, 3}, 300, 3);

@@ -21,6 +21,8 @@ TuningSuite conv_suite(const TunedVariant& variant) {
     suite.edges.insert(suite.edges.end(),
                        {"1x3x3x3,k=3,filters=" + filters, "2x5x7x1,k=3,p=1,filters=" + filters});
   }
+  suite.edges.insert(suite.edges.end(), {"1x3x9x29,k=3,filters=7", "1x3x9x29,k=3,filters=20",
+                                         "1x3x3x29,k=3,filters=33"});
   if (variant.has("planes")) {
     suite.search = {"1x64x64x1,filters=32,pool=2,out=bits", "1x24x24x1,filters=16,pool=2,out=bits"};
     suite.held_out = {"1x32x32x1,filters=64,pool=2,out=bits"};
@@ -35,7 +37,8 @@ TuningSuite conv_suite(const TunedVariant& variant) {
     suite.search = {"1x56x56x64,filters=64,groups=64,k=3,p=1",
                     "1x14x14x256,filters=256,groups=256,k=3"};
     suite.held_out = {"1x56x56x24,filters=24,groups=24,k=3,s=2"};
-    suite.edges = {"1x3x3x2,filters=2,groups=2,k=3", "2x5x7x33,filters=33,groups=33,k=3,p=1"};
+    suite.edges = {"1x3x3x2,filters=2,groups=2,k=3", "2x5x7x33,filters=33,groups=33,k=3,p=1",
+                   "1x17x18x3,filters=3,groups=3,k=17"};
   } else {
     suite.search.insert(suite.search.end(), {"1x28x28x64,filters=128", "1x1x1x512,filters=1000",
                                              "1x1x1x500,filters=10"});
@@ -70,11 +73,13 @@ TuningSuite conv_suite(const TunedVariant& variant) {
 TuningSuite pool_suite(bool average) {
   TuningSuite suite;
   suite.syntax = "NxHxWxC[,k=2][,s=2][,p=0]";
-  suite.search = {"1x56x56x64", "1x56x56x64,k=3,p=1", "1x7x7x512,k=7", "1x8x8x50", "1x32x32x16"};
-  suite.held_out = {"1x28x28x128", "1x24x24x20", "8x8x8x256,k=8"};
+  suite.search = {"1x56x56x64", "1x56x56x64,k=3,p=1", "1x7x7x512,k=7",   "1x8x8x50",
+                  "1x32x32x16", "1x17x17x256,k=17",   "1x56x56x24,k=56", "1x64x64x3,k=17"};
+  suite.held_out = {"1x28x28x128", "1x24x24x20", "8x8x8x256,k=8", "1x28x28x128,k=28"};
   for (const std::string channels : {"1", "9", "17", "33", "65", "129"}) {
     suite.edges.insert(suite.edges.end(),
-                       {"2x5x21x" + channels + ",k=3,p=1", "1x3x9x" + channels + ",s=1"});
+                       {"2x5x21x" + channels + ",k=3,p=1", "1x3x9x" + channels + ",s=1",
+                        "1x15x33x" + channels + ",k=17,p=1"});
   }
   suite.limit = {Limit::read};
   suite.make_case = [average](ShapeText& shape, Placement placement) {

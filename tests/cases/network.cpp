@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 #include <sstream>
 
 #include "sylvite/pack_bits.h"
@@ -40,6 +42,23 @@ Value MirrorBuilder::mirror_elements(Value result, Value x,
   });
 }
 
+bool MirrorBuilder::made_nan() const {
+  const auto has_nan = [](const Sample& sample) {
+    return std::ranges::any_of(sample.values, [](float value) { return std::isnan(value); });
+  };
+  return std::ranges::any_of(
+      samples_, [&](const auto& entry) { return std::ranges::any_of(entry.second, has_nan); });
+}
+
+float MirrorBuilder::constant(float usual) {
+  if (!has_extremes_ || (std::isfinite(usual) && random_() % 2 == 0)) {
+    return usual;
+  }
+  constexpr std::array sizes = {0.0F, 1e-45F, 3e-39F, 1e-30F, 0x1p24F, 1e30F, 3.4028235e38F};
+  const float size = sizes[random_() % sizes.size()];
+  return random_() % 4 == 0 ? -size : size;
+}
+
 std::vector<float> MirrorBuilder::per_channel(Value x, const std::function<float(float)>& choose) {
   const Sample& sample = samples_[x.index].front();
   // One number for all lets a sign pass a flatten.
@@ -48,7 +67,7 @@ std::vector<float> MirrorBuilder::per_channel(Value x, const std::function<float
   for (int64_t c = 0; c < sample.channels; ++c) {
     const float value =
         sample.at(random_.between(0, sample.height - 1), random_.between(0, sample.width - 1), c);
-    values.push_back(is_shared && c > 0 ? values[0] : choose(value));
+    values.push_back(is_shared && c > 0 ? values[0] : constant(choose(value)));
   }
   return values;
 }
@@ -91,8 +110,9 @@ Value MirrorBuilder::affine(Value x) {
 }
 
 Value MirrorBuilder::divide(Value x) {
-  const std::vector<float> divisor = per_channel(
+  std::vector<float> divisor = per_channel(
       x, [&](float /*value*/) { return static_cast<float>(2 * random_.between(-3, 3) + 1); });
+  std::ranges::replace(divisor, 0.0F, 1.0F);
   return mirror_elements(builder_.divide(x, divisor), x,
                          [&](float value, size_t c) { return value / divisor[c]; });
 }
@@ -196,8 +216,10 @@ Value MirrorBuilder::random_layer(Value x, const std::vector<Value>& earlier) {
     case 14:
       return add(x, *std::ranges::find_if(
                         earlier, [&](Value other) { return builder_.shape(other) == shape; }));
-    case 15:
-      return random_() % 2 == 0 ? relu(x) : clip(x, -1, 3);
+    case 15: {
+      const auto [lowest, highest] = std::minmax({constant(-1), constant(3)});
+      return random_() % 2 == 0 ? relu(x) : clip(x, lowest, highest);
+    }
     case 16:
       return random_() % 2 == 0 ? prelu(x) : divide(x);
     default:
@@ -224,7 +246,7 @@ std::string MirrorBuilder::check(Value output, const Context& context) {
     const Sample expected =
         layout == ImageLayout::nchw ? reference::channels_first(sample) : sample;
     for (const float value : expected.values) {
-      if (*actual++ != value) {
+      if (std::bit_cast<uint32_t>(*actual++) != std::bit_cast<uint32_t>(value)) {
         std::ostringstream text;
         text << "an element is " << actual[-1] << " but must be " << value;
         return text.str();

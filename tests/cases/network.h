@@ -24,6 +24,11 @@ class MirrorBuilder {
   [[nodiscard]] Value input() const { return builder_.input(); }
   [[nodiscard]] View<const float, 4> x() const { return x_.view<const float, 4>(); }
 
+  /// From now on, many constants are tiny, huge or 0, so that values underflow and overflow.
+  void use_extreme_constants() { has_extremes_ = true; }
+  /// Whether a layer has given a NaN, after which build() promises nothing.
+  [[nodiscard]] bool made_nan() const;
+
   /// On a vector, this is a dense layer.
   Value conv(Value x, int64_t filters, Size2d size, bool is_binary,
              const ConvOptions& options = {});
@@ -57,10 +62,13 @@ class MirrorBuilder {
                         const std::function<float(float, size_t)>& of_channel);
   /// For each channel, `choose` of one of its values.
   std::vector<float> per_channel(Value x, const std::function<float(float)>& choose);
+  /// `usual`, or with extreme constants often another finite number.
+  float constant(float usual);
   Value random_conv(Value x);
   Value random_layer(Value x, const std::vector<Value>& earlier);
 
   Random random_;
+  bool has_extremes_ = false;
   NetworkBuilder builder_;
   GuardedArray x_;
   std::map<int, std::vector<Sample>> samples_;

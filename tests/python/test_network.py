@@ -69,6 +69,94 @@ def test_concat_and_gather(channels):
     assert_same(b.build(y).run(x), joined[:, channels])
 
 
+FIRST_LAYERS = {
+    "none": lambda b, x: x,
+    "sign": lambda b, x: b.sign(x),
+    "clip": lambda b, x: b.clip(x, 0, 1),
+    "pixel_conv": lambda b, x: b.sign(b.conv(x, np.ones((2, 3, 3, 4)))),
+    "strided_conv": lambda b, x: b.conv(x, np.ones((2, 1, 1, 4)), stride=3),
+    "max_pool": lambda b, x: b.max_pool(x),
+    "gather": lambda b, x: b.gather(x, [0]),
+}
+
+
+@every_layout
+@pytest.mark.parametrize("layer", FIRST_LAYERS.values(), ids=FIRST_LAYERS)
+def test_a_nan_or_an_infinity_spoils_just_its_sample(lay_out, layer):
+    b = sylvite.NetworkBuilder(PIXELS.shape[1:])
+    network = b.build(layer(b, b.input()))
+    x = np.tile(PIXELS, (300, 1, 1, 1))  # Several chunks for each thread.
+    expected = network.run(x)
+    out = lay_out(np.zeros_like(expected))
+    x[[0, 500, -1], [1, 2, 3], [1, 4, 8], [1, 4, 7]] = np.nan, np.inf, -np.inf
+    expected[[0, 500, -1]] = np.nan
+    assert_same(network.run(lay_out(x), out=out).astype(np.float32), expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "window", "value"),
+    [
+        ((512, 512, 1), None, 255),
+        ((2048, 2048, 1), None, 0.1),
+        ((1, 300_000, 3), None, 0.1),
+        ((300_000, 1, 2), None, 0.1),
+        ((100, 100, 70), None, 0.1),
+        ((300, 3000, 1), 300, 0.1),
+    ],
+)
+def test_long_averages_do_not_drift(shape, window, value):
+    b = sylvite.NetworkBuilder(shape, "NHWC")
+    means = b.build(b.avg_pool(b.input(), window)).run(np.full((1, *shape), value, np.float32))
+    assert (means == np.float32(value)).all()
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_long_sums_do_not_drift(groups):
+    b = sylvite.NetworkBuilder((2, 300, 300))
+    network = b.build(b.conv(b.input(), np.ones((2, 300, 300, 2 // groups)), groups=groups))
+    sums = network.run(np.full((3, 2, 300, 300), 0.1, np.float32))
+    np.testing.assert_allclose(sums, 18_000 / groups, rtol=1e-6)
+
+
+def test_long_sums_of_pixels_times_signs_are_correctly_rounded():
+    random = np.random.default_rng(1)
+    x = random.integers(200, 256, (4, 200_001), np.uint8)
+    weights = np.where(random.random((3, x.shape[1])) < 0.9, 1, -1)
+    exact = x.astype(np.int64) @ weights.T
+    assert exact.min() > 2**24
+    b = sylvite.NetworkBuilder(x.shape[1])
+    network = b.build(b.binary_dense(b.input(), sylvite.pack_bits(weights)))
+    assert_same(network.run(x), exact.astype(np.float32))
+
+
+@pytest.mark.parametrize("on_bits", [False, True])
+@pytest.mark.parametrize("groups", [1, 4])
+def test_padding_that_convolutions_skip_costs_nothing(on_bits, groups):
+    far = 10**8
+    x, weights = signs(2, 4, 3, 3), signs(4, 3, 3, 4 // groups)
+    b = sylvite.NetworkBuilder(x.shape[1:])
+    source = b.sign(b.input()) if on_bits else b.input()
+
+    def run(**options):
+        y = b.binary_conv(source, sylvite.pack_bits(weights), groups=groups, **options)
+        return b.build(y).run(x)
+
+    # Windows or taps that are 3 apart already miss the image.
+    assert_same(run(padding=far, stride=far), run(padding=3, stride=3))
+    assert_same(run(padding=far, dilation=far), run(padding=3, dilation=3))
+
+
+@pytest.mark.parametrize("on_bits", [False, True])
+def test_padding_costs_pools_nothing(on_bits):
+    x = signs(500, 4, 2, 2)
+    b = sylvite.NetworkBuilder(x.shape[1:])
+    source = b.sign(b.input()) if on_bits else b.input()
+    window = (30_000, 30_000, 29_998)  # One window, which holds all of the image.
+    assert_same(b.build(b.max_pool(source, *window)).run(x), x.max((2, 3), keepdims=True))
+    means = b.build(b.avg_pool(source, *window, count_include_pad=False)).run(x)
+    assert_same(means, x.mean((2, 3), keepdims=True))
+
+
 def test_a_network_outlives_its_builder_and_serves_threads():
     weights = signs(7, 300)
     b = sylvite.NetworkBuilder(300)

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <numeric>
 #include <vector>
 
 namespace sylvite::reference {
@@ -44,48 +45,66 @@ struct Slide {
   }
 };
 
+/// Up to 256 terms are added in float. More are added so in runs of 64, and the runs in double.
+inline float sum_in_runs(const std::vector<float>& terms) {
+  const int64_t count = std::ssize(terms), run = count <= 256 ? count : 64;
+  double total = 0;
+  for (int64_t first = 0; first < count; first += run) {
+    total +=
+        std::accumulate(terms.begin() + first, terms.begin() + std::min(first + run, count), 0.0F);
+  }
+  return static_cast<float>(total);
+}
+
 /// `weights` is [filters, down.size, across.size, channels / groups].
 inline Sample conv(const Sample& in, const std::vector<float>& weights, int64_t filters,
                    const Slide& down, const Slide& across, int64_t groups, float pad_value) {
   Sample out(down.outputs(in.height), across.outputs(in.width), filters);
   const int64_t channels = in.channels / groups;
+  std::vector<float> products;
   for (int64_t y = 0; y < out.height; ++y) {
     for (int64_t x = 0; x < out.width; ++x) {
       const float* weight = weights.data();
       for (int64_t filter = 0; filter < filters; ++filter) {
         const int64_t first = filter / (filters / groups) * channels;
-        float sum = 0;
+        products.clear();
         for (int64_t tap = 0; tap < down.size * across.size; ++tap) {
           const int64_t row = down.position(y, tap / across.size);
           const int64_t column = across.position(x, tap % across.size);
           for (int64_t c = first; c < first + channels; ++c) {
-            sum += (in.holds(row, column) ? in.at(row, column, c) : pad_value) * *weight++;
+            products.push_back((in.holds(row, column) ? in.at(row, column, c) : pad_value) *
+                               *weight++);
           }
         }
-        out.at(y, x, filter) = sum;
+        out.at(y, x, filter) = sum_in_runs(products);
       }
     }
   }
   return out;
 }
 
+/// The average of a kernel of more than 256 cells is taken in double.
 inline Sample float_pool(const Sample& in, const Slide& down, const Slide& across, bool average,
                          bool ceil_mode, bool count_padding) {
   Sample out(down.outputs(in.height, ceil_mode), across.outputs(in.width, ceil_mode), in.channels);
   for (int64_t index = 0; index < std::ssize(out.values); ++index) {
     const int64_t c = index % out.channels, pixel = index / out.channels;
-    float sum = 0, cells = 0, greatest = -std::numeric_limits<float>::infinity();
+    double long_sum = 0, cells = 0;
+    float sum = 0, greatest = -std::numeric_limits<float>::infinity();
     for (int64_t tap = 0; tap < down.size * across.size; ++tap) {
       const int64_t y = down.position(pixel / out.width, tap / across.size);
       const int64_t x = across.position(pixel % out.width, tap % across.size);
       if (in.holds(y, x)) {
         sum += in.at(y, x, c);
-        greatest = std::max(greatest, in.at(y, x, c));
+        long_sum += in.at(y, x, c);
+        greatest = std::isnan(in.at(y, x, c)) ? in.at(y, x, c) : std::max(greatest, in.at(y, x, c));
       }
       const bool is_padded = y < in.height + down.after && x < in.width + across.after;
       cells += in.holds(y, x) || (count_padding && is_padded) ? 1 : 0;
     }
-    out.values[index] = average ? sum / cells : greatest;
+    const float mean = down.size * across.size > 256 ? static_cast<float>(long_sum / cells)
+                                                     : sum / static_cast<float>(cells);
+    out.values[index] = average ? mean : greatest;
   }
   return out;
 }

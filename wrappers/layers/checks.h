@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "sylvite/layers.h"
 #include "sylvite/pack_bits.h"
@@ -37,6 +38,9 @@ inline void check_thresholds(const Checks& checks, const Thresholds& thresholds,
                 " channels, but its spare bits must be 0");
   }
 }
+
+/// Whether there is no NaN and no infinity among 1 to max_layer_elements floats in host memory.
+bool all_finite(std::span<const float> values, const Context& context);
 
 /// float_conv_shape and float_pool_shape, for errors that name another function.
 Shape conv_shape(const Checks& checks, const Shape& image, const Shape& weights,

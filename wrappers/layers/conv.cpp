@@ -55,14 +55,19 @@ View<const T, 1> first_of(const std::vector<T>& values, int64_t count) {
 }  // namespace
 
 void FloatConv::State::copy_padded(const float* x, int64_t count, float* copy) const {
-  const int64_t row = image[1] * image[2];
+  const View<const float, 4> from(x, {count, image[0], image[1], image[2]});
+  const View<float, 4> to(copy, {count, padded[0], padded[1], padded[2]});
   float* filled = copy;
   for (int64_t n = 0; n < count; ++n) {
-    for (int64_t y = 0; y < image[0]; ++y, x += row) {
-      const int64_t padded_row = n * padded[0] + options.padding.top + y;
-      float* start = copy + (padded_row * padded[1] + options.padding.left) * padded[2];
-      std::fill(filled, start, options.pad_value);
-      filled = std::copy_n(x, row, start);
+    for (const layers::PaddedAxis::Run& rows : copied_rows) {
+      for (int64_t y = 0; y < rows.count; ++y) {
+        for (const layers::PaddedAxis::Run& columns : copied_columns) {
+          float* start = &to(n, rows.to + y, columns.to, 0);
+          std::fill(filled, start, options.pad_value);
+          filled = std::copy_n(&from(n, rows.from + y, columns.from, 0), columns.count * image[2],
+                               start);
+        }
+      }
     }
   }
   std::fill(filled, copy + count * product(padded) + filter_multiple, options.pad_value);

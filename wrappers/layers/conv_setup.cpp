@@ -25,11 +25,6 @@ Window window_of(const Shape& weights, const ConvOptions& options) {
   return {{weights[1], weights[2]}, options.stride, options.dilation, options.padding};
 }
 
-Shape padded_shape(const Shape& image, const Padding& padding) {
-  return {padding.top + image[0] + padding.bottom, padding.left + image[1] + padding.right,
-          image[2]};
-}
-
 /// Bad weights are refused before any memory is taken for them.
 Shape checked_shape(const Shape& image, const View<const float, 4>& weights,
                     const ConvOptions& options) {
@@ -61,9 +56,11 @@ Shape layers::conv_shape(const Checks& checks, const Shape& image, const Shape& 
   if (!std::isfinite(options.pad_value)) {
     checks.fail(ErrorCode::bad_value, "pad_value is ", options.pad_value, " but must be finite");
   }
-  const Size2d size = window_positions(checks, window_of(weights, options), {image[0], image[1]});
+  const Window window = window_of(weights, options);
+  const Size2d size = window_positions(checks, window, {image[0], image[1]});
+  const auto [down, across] = layers::padded_axes(image, window, size);
   const Shape out{size.y, size.x, weights[0]};
-  layers::check_size(checks, "the padded image", padded_shape(image, options.padding), 3);
+  layers::check_size(checks, "the padded image", {down.extent(), across.extent(), image[2]}, 3);
   layers::check_size(checks, "the output", out, 3);
   return out;
 }
@@ -91,11 +88,15 @@ FloatConv::State::State(const Shape& image_shape, const View<const float, 4>& we
                 " but must be from 1 to ", to_string(Shape{largest.y, largest.x}),
                 thresholds.has_value() ? "" : " without thresholds");
   }
+  const auto [down, across] =
+      layers::padded_axes(image, window_of(Shape(weights.extents()), options), {out[0], out[1]});
+  padded = {down.extent(), across.extent(), image[2]};
+  copied_rows = down.runs();
+  copied_columns = across.runs();
   out = {out[0] / pool.y, out[1] / pool.x, out[2]};
-  padded = padded_shape(image, options.padding);
   bundle =
       std::max<int64_t>(std::min(bundle_pixels / pixels(), bundle_elements / product(padded)), 1);
-  list_offsets(window_of(Shape(weights.extents()), options), weights.extent(3));
+  list_offsets(down, across, weights.extent(3));
 
   const int64_t filters = out[2] / groups();
   layers::for_each_weight(weights, [&](int64_t filter, int64_t tap, float weight) {
@@ -127,7 +128,8 @@ FloatConv::State::State(const Shape& image_shape, const View<const float, 4>& we
   }
 }
 
-void FloatConv::State::list_offsets(const Window& window, int64_t channels) {
+void FloatConv::State::list_offsets(const layers::PaddedAxis& down,
+                                    const layers::PaddedAxis& across, int64_t channels) {
   const auto offset = [&](int64_t n, int64_t y, int64_t x, int64_t c) {
     return static_cast<int32_t>(((n * padded[0] + y) * padded[1] + x) * padded[2] + c);
   };
@@ -135,14 +137,14 @@ void FloatConv::State::list_offsets(const Window& window, int64_t channels) {
     const int64_t n = plane / cells(), cell = plane % cells();
     for (int64_t y = cell / pool.x; y < out[0] * pool.y; y += pool.y) {
       for (int64_t x = cell % pool.x; x < out[1] * pool.x; x += pool.x) {
-        row_offsets.push_back(offset(n, y * window.stride.y, x * window.stride.x, 0));
+        row_offsets.push_back(offset(n, down.window_start(y), across.window_start(x), 0));
       }
     }
   }
-  for (int64_t y = 0; y < window.size.y; ++y) {
-    for (int64_t x = 0; x < window.size.x; ++x) {
+  for (int64_t y = 0; y < down.taps; ++y) {
+    for (int64_t x = 0; x < across.taps; ++x) {
       for (int64_t c = 0; c < channels; ++c) {
-        depth_offsets.push_back(offset(0, y * window.dilation.y, x * window.dilation.x, c));
+        depth_offsets.push_back(offset(0, down.tap_offset(y), across.tap_offset(x), c));
       }
     }
   }

@@ -8,6 +8,7 @@
 #include "runtime/call.h"
 #include "sylvite/layers.h"
 #include "wrappers/layers/filters.h"
+#include "wrappers/layers/padded_axis.h"
 #include "wrappers/rounding.h"
 
 namespace sylvite {
@@ -39,7 +40,8 @@ struct [[gnu::visibility("hidden")]] FloatConv::State {
   /// The channels of a depthwise layer count as one group.
   [[nodiscard]] int64_t groups() const { return is_depthwise ? 1 : options.groups; }
 
-  void list_offsets(const Window& window, int64_t channels);
+  void list_offsets(const layers::PaddedAxis& down, const layers::PaddedAxis& across,
+                    int64_t channels);
   void copy_padded(const float* x, int64_t count, float* copy) const;
   /// On `count` rows from `first`, of a bundle that has `size` elements.
   void run_group(runtime::Call& call, const float* x, int64_t size, int64_t group, int64_t first,
@@ -57,6 +59,7 @@ struct [[gnu::visibility("hidden")]] FloatConv::State {
   Size2d pool;
   bool is_depthwise, is_copied;
   int64_t bundle;
+  std::vector<layers::PaddedAxis::Run> copied_rows, copied_columns;
   /// In a bundle of padded images: where each window starts, and where its taps lie from there.
   /// The windows of each cell of a pool follow each other, so that whole planes can be pooled.
   std::vector<int32_t> row_offsets, depth_offsets;

@@ -37,11 +37,10 @@ Geometry check_geometry(const Checks& checks, const Shape& image, const PoolWind
   const Size2d size = options.kernel_size.value_or(extent);
   const Window window{size, options.stride.value_or(size), 1, options.padding};
   const Size2d outputs = pool_positions(checks, window, extent, options.ceil_mode);
-  const Size2d travel = window_travel(window, extent);
-  layers::check_size(checks, "the padded image", {size.y + travel.y, size.x + travel.x, image[2]},
-                     3);
+  const Shape out{outputs.y, outputs.x, image[2]};
   layers::check_size(checks, "the kernel", {size.y, size.x}, 2);
-  return {window, {outputs.y, outputs.x, image[2]}};
+  layers::check_size(checks, "the output", out, 3);
+  return {window, out};
 }
 
 /// The axes of the kernel's arrays.
@@ -176,9 +175,10 @@ void run_in_pieces(runtime::Call& call, Kernel kernel, const Part& whole, double
   });
 }
 
+/// `long_kernel` is for windows of more than longest_float_sum cells.
 template <class Kernel>
-void pool(const char* name, Kernel kernel, const FloatImages& x, const View<float, 4>& out,
-          const PoolWindow& options, const Context& context) {
+void pool(const char* name, Kernel kernel, Kernel long_kernel, const FloatImages& x,
+          const View<float, 4>& out, const PoolWindow& options, const Context& context) {
   Checks checks(name, context);
   checks.require_cpu();
   const Geometry geometry =
@@ -200,12 +200,13 @@ void pool(const char* name, Kernel kernel, const FloatImages& x, const View<floa
                    slide(&Size2d::x, x.extent(2), padding.left, padding.right)};
   // Fewer channels than a vector has take as long.
   const int64_t channels = whole.is_flat() ? shape[2] : std::max<int64_t>(shape[2], 8);
+  const int64_t read = std::min(window.size.y, x.extent(1)) * std::min(window.size.x, x.extent(2));
   const double cells = static_cast<double>(x.extent(0) * shape[0] * shape[1]) *
-                       static_cast<double>(channels) *
-                       static_cast<double>(window.size.y * window.size.x + cells_per_window);
+                       static_cast<double>(channels) * static_cast<double>(read + cells_per_window);
   runtime::Call call(context, layers::nanoseconds_on(context, nanoseconds_per_cell * cells));
   if (!is_empty(out)) {
-    run_in_pieces(call, kernel, whole, cells);
+    const bool is_long = window.size.y * window.size.x > longest_float_sum;
+    run_in_pieces(call, is_long ? long_kernel : kernel, whole, cells);
   }
 }
 
@@ -221,12 +222,13 @@ Shape float_pool_shape(const Shape& image, const PoolWindow& window) {
 
 void float_max_pool(const FloatImages& x, const View<float, 4>& out, const PoolWindow& window,
                     const Context& context) {
-  pool("float_max_pool", kernels::float_max_pool, x, out, window, context);
+  pool("float_max_pool", kernels::float_max_pool, kernels::float_max_pool, x, out, window, context);
 }
 
 void float_avg_pool(const FloatImages& x, const View<float, 4>& out, const PoolWindow& window,
                     const Context& context) {
-  pool("float_avg_pool", kernels::float_avg_pool, x, out, window, context);
+  pool("float_avg_pool", kernels::float_avg_pool, kernels::float_avg_pool_long, x, out, window,
+       context);
 }
 
 }  // namespace sylvite

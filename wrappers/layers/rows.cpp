@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <span>
 
 #include "generators/layers_layout.h"
 #include "kernel_table.h"
@@ -75,6 +77,15 @@ void run_softmax(const char* name, const FloatRows& x, bool logarithm, const Vie
 }
 
 }  // namespace
+
+bool layers::all_finite(std::span<const float> values, const Context& context) {
+  uint32_t seen = 0;
+  runtime::Call(context, /*nanoseconds=*/0)
+      .run(kernels::survey_finite, ShapeClass::general,
+           View<const float, 1>(values.data(), {std::ssize(values)}),
+           View<uint32_t, 1>(&seen, {1}));
+  return std::bit_cast<float>(seen) == 0;
+}
 
 void pointwise(const FloatRows& x, const PointwiseSteps& steps, const View<float, 2>& out,
                const Context& context) {

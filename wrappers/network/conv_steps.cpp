@@ -29,16 +29,17 @@ std::string conv_text(const Layer& layer) {
 /// filter. Negates such filters, and returns the comparisons for the kernel.
 template <class T, class Negate>
 Comparisons for_fused_pool(const Operation& operation, std::vector<T>& weights, Negate negate) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
   Comparisons comparisons = operation.thresholds;
   for (size_t c = 0; c < comparisons.size() && operation.pool.size != Size2d(1); ++c) {
     const bool flip = !operation.pool_comparisons.empty() && operation.pool_comparisons[c].flip;
-    if (flip != comparisons[c].flip) {
+    // Nothing is above infinity, so with that level any sum gives the same bit.
+    if (flip != comparisons[c].flip && comparisons[c].level < infinity) {
       const size_t size = weights.size() / comparisons.size();
       const std::span filter = std::span(weights).subspan(c * size, size);
       std::ranges::transform(filter, filter.begin(), negate);
       // sum <= level just when -sum is above the float below -level.
-      comparisons[c] = {
-          std::nextafter(-comparisons[c].level, -std::numeric_limits<float>::infinity()), flip};
+      comparisons[c] = {std::nextafter(-comparisons[c].level, -infinity), flip};
     }
   }
   return comparisons;

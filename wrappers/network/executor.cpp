@@ -1,17 +1,22 @@
 #include "wrappers/network/executor.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <bitset>
 #include <chrono>
 #include <cstring>
-#include <map>
+#include <limits>
+#include <span>
 #include <utility>
 
 #include "runtime/thread_limits.h"
 #include "sylvite/parallel.h"
 #include "sylvite/reorder.h"
 #include "wrappers/checks.h"
+#include "wrappers/layers/checks.h"
 #include "wrappers/network/float_mode.h"
+#include "wrappers/network/free_space.h"
 #include "wrappers/rounding.h"
 
 namespace sylvite {
@@ -56,6 +61,26 @@ Shape with_batch(int64_t batch, const Shape& sample) {
   return shape;
 }
 
+/// Which of a chunk's samples hold a NaN or an infinity.
+std::bitset<most_chunk_samples> non_finite_samples(const void* floats, int64_t count, size_t size,
+                                                   const Context& context) {
+  const std::span all(static_cast<const float*>(floats), count * size);
+  std::bitset<most_chunk_samples> found;
+  if (!layers::all_finite(all, context)) {
+    for (int64_t sample = 0; sample < count; ++sample) {
+      found[sample] = !layers::all_finite(all.subspan(sample * size, size), context);
+    }
+  }
+  return found;
+}
+
+void fill_with_nans(const AnyView& out, const Context& context) {
+  constexpr float nan = std::numeric_limits<float>::quiet_NaN();
+  constexpr std::array<int64_t, max_rank> zeros{};
+  const Shape strides(std::span<const int64_t>(zeros.data(), out.rank()));
+  permute({&nan, out.type(), out.extents(), strides}, out, axes_in_order(out.rank()), context);
+}
+
 }  // namespace
 
 Network::State::State(std::vector<Step> steps, const Shape& input, ImageLayout input_layout,
@@ -93,23 +118,19 @@ int64_t Network::State::place_outputs(int64_t samples) {
       }
     }
   }
-  // Each output takes the first gap among those that are still needed.
   const auto bytes = [&](size_t index) { return aligned(samples * steps_[index].output_bytes); };
-  std::map<int64_t, size_t> live;
+  network::FreeSpace space;
   int64_t span = 0;
   offsets_.clear();
   for (size_t index = 0; index < steps_.size(); ++index) {
-    std::erase_if(live, [&](const auto& entry) { return last_use[entry.second] < index; });
-    int64_t offset = 0;
-    for (const auto& [start, owner] : live) {
-      if (start - offset >= bytes(index)) {
-        break;
+    offsets_.push_back(space.take(bytes(index)));
+    span = std::max(span, offsets_.back() + bytes(index));
+    for (const int input : {steps_[index].input, steps_[index].residual}) {
+      if (input >= 0 && last_use[input] == index) {
+        space.give_back(offsets_[input], bytes(input));
+        last_use[input] = steps_.size();  // A step may read one value twice.
       }
-      offset = start + bytes(owner);
     }
-    live[offset] = index;
-    offsets_.push_back(offset);
-    span = std::max(span, offset + bytes(index));
   }
   return span;
 }
@@ -160,7 +181,16 @@ void Network::State::run_step(size_t index, const void* loaded, int64_t count, s
 void Network::State::run_chunk(const AnyConstView& x, const AnyView& out, std::byte* workspace,
                                const Context& context) const {
   const void* loaded = load(x, workspace, context);
-  for (size_t index = 1; index < steps_.size(); ++index) {
+  if (steps_.size() > 1) {
+    run_step(1, loaded, x.extent(0), workspace, context);
+  }
+  // A sign or a stride would hide a NaN or an infinity behind plausible results. Now is the time to
+  // look: step 1 has brought the input into the cache, and step 2 may write over it.
+  std::bitset<most_chunk_samples> spoiled;
+  if (x.type() == type_of<float>) {
+    spoiled = non_finite_samples(loaded, x.extent(0), steps_.front().output_bytes / 4, context);
+  }
+  for (size_t index = 2; index < steps_.size(); ++index) {
     run_step(index, loaded, x.extent(0), workspace, context);
   }
   const void* result = steps_.size() == 1 ? loaded : workspace + offsets_.back();
@@ -169,6 +199,11 @@ void Network::State::run_chunk(const AnyConstView& x, const AnyView& out, std::b
   } else {
     permute({result, out.type(), out.extents(), dense_strides(out.extents())}, out,
             axes_in_order(out.rank()), context);
+  }
+  for (int64_t sample = 0; spoiled.any() && sample < x.extent(0); ++sample) {
+    if (spoiled[sample]) {
+      fill_with_nans(samples_of(out, sample, 1), context);
+    }
   }
 }
 

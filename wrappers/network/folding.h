@@ -61,16 +61,16 @@ inline float apply(const Layer& layer, size_t channel, float x) {
   }
 }
 
-/// The finite floats in order: 0 is zero, and 1 the next above it.
+/// The floats in order, infinities included: 0 is zero, and 1 the next above it.
 inline float float_at(int64_t rank) {
   const auto size = std::bit_cast<float>(static_cast<uint32_t>(std::abs(rank)));
   return rank < 0 ? -size : size;
 }
 
-/// The comparison that equals `bit` on every finite float, given that `bit` changes at most once.
+/// The comparison that equals `bit` on every float but NaN, given that `bit` changes at most once.
 template <class Bit>
 Comparison comparison_like(const Bit& bit) {
-  int64_t high = std::bit_cast<uint32_t>(std::numeric_limits<float>::max()), low = -high;
+  int64_t high = std::bit_cast<uint32_t>(std::numeric_limits<float>::infinity()), low = -high;
   const bool at_lowest = bit(float_at(low));
   if (at_lowest == bit(float_at(high))) {
     return {std::numeric_limits<float>::infinity(), at_lowest};
@@ -125,8 +125,11 @@ inline FoldedSign fold_sign(const Graph& graph, const Layer& sign, const std::ve
     const Layer& layer = graph[folded.source];
     if (layer.is_pointwise()) {
       for (size_t c = 0; c < comparisons.size(); ++c) {
-        comparisons[c] =
-            comparison_like([&](float x) { return comparisons[c](apply(layer, c, x)); });
+        comparisons[c] = comparison_like([&](float x) {
+          // Only an infinity times 0 is a NaN, which must not hide what finite values give.
+          const float result = apply(layer, c, x);
+          return comparisons[c](std::isnan(result) ? 0 : result);
+        });
       }
     } else if (layer.kind == Kind::max_pool) {
       folded.moves.push_back({folded.source, comparisons});

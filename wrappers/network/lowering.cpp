@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <utility>
 
 #include "sylvite/binary_conv.h"
@@ -97,9 +98,11 @@ class Lowering {
     if (layout == ImageLayout::nchw) {
       to_channels_first(result);
     }
-    std::vector<int> position(operations_.size());
+    std::vector<int> order(operations_.size()), position(operations_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](int index) { return turns_[index]; });
     std::vector<Operation> ordered;
-    for (const int index : order_) {
+    for (const int index : order) {
       position[index] = static_cast<int>(ordered.size());
       Operation& operation = ordered.emplace_back(std::move(operations_[index]));
       for (int* input : {&operation.input, &operation.residual}) {
@@ -126,7 +129,7 @@ class Lowering {
     const int index = static_cast<int>(operations_.size());
     const bool gives_bits = action == Action::threshold || action == Action::bit_pool;
     operations_.push_back({action, from.image, out, gives_bits, from.operation, -1, layer});
-    order_.push_back(index);
+    turns_.push_back(next_turn_++);
     return {index, out};
   }
 
@@ -180,8 +183,7 @@ class Lowering {
     if (layer.other >= 0) {
       // It must now wait for the other value.
       maker(place).residual = other.operation;
-      std::erase(order_, place.operation);
-      order_.push_back(place.operation);
+      turns_[place.operation] = next_turn_++;
     }
     return place;
   }
@@ -281,7 +283,8 @@ class Lowering {
   std::vector<Place> places_;
   std::map<int, Place> unpacked_;
   std::vector<Operation> operations_;
-  std::vector<int> order_;
+  std::vector<int64_t> turns_;  ///< Operations run in the order of these.
+  int64_t next_turn_ = 0;
 };
 
 }  // namespace

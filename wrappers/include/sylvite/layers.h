@@ -1,8 +1,8 @@
 // The layers of a binary network that are not binary, on the CPU. network.h joins them up.
 //
-// Images are [N, H, W, C]. Every step is rounded to float, in the order given here, so results are
-// the same on every instruction set and thread count. No call allocates, and a CUDA context is
-// refused.
+// Images are [N, H, W, C]. Every step is rounded, in the order given here, so results are the same
+// on every instruction set, thread count and batch size. A NaN reaches every float that depends on
+// it. No call allocates, and a CUDA context is refused.
 #pragma once
 
 #include <cstddef>
@@ -18,7 +18,8 @@
 
 namespace sylvite {
 
-/// The limit on the elements of one image, with its padding, and on the weights of one layer.
+/// The limit on the elements of one image, and on the weights of one layer. A convolution's padding
+/// counts too, unless its windows skip most of it.
 inline constexpr int64_t max_layer_elements = int64_t{1} << 30;
 
 using FloatImages = View<const float, 4>;
@@ -34,7 +35,8 @@ struct ConvOptions {
   float pad_value = 0;  ///< Finite.
 };
 
-/// Channel c gives the bit (value > levels[c]) xor bit c of `flip`, packed as by pack_bits.
+/// Channel c gives the bit (value > levels[c]) xor bit c of `flip`, packed as by pack_bits. A NaN
+/// is above no level.
 struct Thresholds {
   View<const float, 1> levels;   ///< [C]
   View<const uint32_t, 1> flip;  ///< [packed_words(C)], with spare bits of 0.
@@ -44,16 +46,18 @@ struct Thresholds {
 Shape float_conv_shape(const Shape& image, const Shape& weights, const ConvOptions& options = {});
 
 /// A convolution, prepared for images of one size. A dense layer is one on images of one pixel.
-/// Each sum starts at 0 and adds its products in the order of the weights. It is immutable, so
-/// copies share their memory and any threads may use it.
+/// It is immutable, so copies share their memory and any threads may use it.
+///
+/// Products are rounded to float, and added in the order of the weights. Up to 256 are added in
+/// float. More are added so in runs of 64, whose sums are added in double and then rounded.
 class FloatConv {
  public:
   /// With `thresholds`, which need `groups` to be 1, the output is bits. If the weights are then
   /// small integers, such as +1 and -1, images that hold only uint8 or only int8 values take a
   /// faster kernel with the same results. The arrays are copied.
   ///
-  /// With thresholds, a `pool` takes the greatest sum in each window before them. Windows lie side
-  /// by side, and rows and columns that fill none are dropped from OH and OW.
+  /// With thresholds, a `pool` takes the greatest sum in each window before them, passing over any
+  /// NaN. Windows lie side by side, and rows and columns that fill none are dropped from OH and OW.
   FloatConv(const Shape& image, const View<const float, 4>& weights,
             const ConvOptions& options = {}, const std::optional<Thresholds>& thresholds = {},
             Size2d pool = 1);
@@ -124,10 +128,11 @@ struct PoolWindow {
 /// [OH, OW, C], for one `image` [H, W, C].
 Shape float_pool_shape(const Shape& image, const PoolWindow& window = {});
 
-/// A NaN never wins.
+/// A window that holds a NaN gives NaN.
 void float_max_pool(const FloatImages& x, const View<float, 4>& out, const PoolWindow& window = {},
                     const Context& context = {});
-/// Adds the cells row by row, then divides.
+/// Adds the cells row by row, then divides: in float if the kernel has at most 256 cells, and
+/// otherwise in double, which is then rounded.
 void float_avg_pool(const FloatImages& x, const View<float, 4>& out, const PoolWindow& window = {},
                     const Context& context = {});
 

@@ -2,9 +2,10 @@
 //
 // Every value is an array of floats for each sample: a vector [C] or an image [H, W, C]. The
 // builder thinks of images as channels last, whatever the layout of the network's input and output.
-// Each layer means just what its comment says, with every step rounded to float. build() then
-// holds signs as bits, folds the affine maps, activations and max pools before a sign into a
-// threshold, and fuses layers, none of which changes a result while values stay finite.
+// Each layer means just what its comment says, with every step rounded to float and sums taken as
+// in layers.h. build() then holds signs as bits, folds the affine maps, activations and max pools
+// before a sign into a threshold, and fuses layers. None of that changes a result, unless a value
+// overflows and then turns into a NaN before a sign.
 #pragma once
 
 #include <cstdint>
@@ -56,6 +57,8 @@ class Network {
   /// depend on the batch size, the threads or the instruction set. Each thread at work needs one
   /// block of memory, which the network keeps, so a call that repeats an earlier one allocates
   /// nothing (see max_stack_depth for the exception). A CUDA context is refused.
+  ///
+  /// A sample that holds a NaN or an infinity gives NaN in all of its outputs.
   void run(const AnyConstView& x, const AnyView& out, const Context& context = {}) const;
 
   [[nodiscard]] std::vector<LayerInfo> layers() const;
