@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "generators/common.h"
+#include "generators/float_bits.h"
 
 namespace sylvite {
 
@@ -23,19 +24,17 @@ inline Halide::Expr scaled_float(const Halide::Expr& dot, const Halide::Expr& ro
 /// Adding -0 changes no float, whereas adding +0 would turn -0 into +0.
 inline Halide::Expr no_addend() { return Halide::Expr(-0.0F); }
 
-/// A scale in Q8.8: truncated towards zero, then saturated. NaN gives 0.
-inline Halide::Expr to_q8_8(const Halide::Expr& scale) {
-  using namespace Halide;
-  // From the bits, as the PTX back end assumes that no float is NaN.
-  const Expr is_nan = (reinterpret<int32_t>(scale) & 0x7FFF'FFFF) > 0x7F80'0000;
-  return select(is_nan, 0,
-                cast<int32_t>(strict_float(clamp(scale * 256.0F, INT16_MIN, INT16_MAX))));
-}
-
-/// sat16(dot * scale). Any dot beyond 2^15 saturates as 2^15 does, so the product fits 32 bits.
+/// sat16(rne(256 * f32(dot * scale))), or the lowest code if the scale is not finite, which only a
+/// GPU meets.
 inline Halide::Expr scaled_q8_8(const Halide::Expr& dot, const Halide::Expr& scale) {
   using namespace Halide;
-  return saturating_cast<int16_t>(clamp(dot, INT16_MIN, -INT16_MIN) * scale);
+  constexpr float lowest = INT16_MIN / 256.0F, highest = INT16_MAX / 256.0F;
+  // Both choices are made once for a row, and so cost its elements nothing.
+  const Expr is_valid = has_finite_bits(scale);
+  const Expr factor = select(is_valid, scale, 0.0F), top = select(is_valid, highest, lowest);
+  // Floats near 1.5 * 2^15 are 1/256 apart, so adding it rounds. The low bits are then the code.
+  const Expr shifted = strict_float(clamp(cast<float>(dot) * factor, lowest, top) + 0x1.8p15F);
+  return cast<int16_t>(reinterpret<uint32_t>(shifted));
 }
 
 }  // namespace sylvite

@@ -62,7 +62,7 @@ class OutputStep {
     if (kind_ == OutputKind::i32) {
       out(n, m) = dot;
     } else if (kind_ == OutputKind::q8_8) {
-      out(n, m) = scaled_q8_8(dot, to_q8_8((*row_scale_.values)(m)));
+      out(n, m) = scaled_q8_8(dot, (*row_scale_.values)(m));
     } else {
       row_scale_.values->dim(0).set_stride(Expr());  // One float stands in for an absent scale.
       const Expr row_scale = select(*row_scale_.present, (*row_scale_.values)(m), 1.0F);

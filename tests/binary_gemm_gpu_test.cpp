@@ -90,8 +90,8 @@ TEST_P(BinaryGemmGpu, EmptyOperandsAreValid) {
 TEST_P(BinaryGemmGpu, UnusualScalesGiveTheBitsThatTheCpuDoes) {
   using Limits = std::numeric_limits<float>;
   const std::vector<float> scales = {
-      0.0F, -0.0F, Limits::denorm_min(), -Limits::min(),     0.0039F, -0.00391F, 200,
-      -200, 1e30F, Limits::infinity(),   -Limits::infinity()};
+      0.0F, -0.0F, Limits::denorm_min(), -Limits::min(), 0.0039F,    -0.00391F,   200,
+      -200, 1e30F, Limits::max(),        -Limits::max(), 0.5F / 256, -1.5F / 256, 0.5F / 256 / 3};
   const int64_t m = std::ssize(scales), n = 3;
   GuardedArray a(type_of<uint32_t>, {m, 1}, Placement::at_end);
   GuardedArray b(type_of<uint32_t>, {1, n}, Placement::at_end);
@@ -112,9 +112,30 @@ TEST_P(BinaryGemmGpu, UnusualScalesGiveTheBitsThatTheCpuDoes) {
                      std::vector(&fixed.at<int16_t>({0, 0}), &fixed.at<int16_t>({m, 0})));
   };
   EXPECT_EQ(results(context()), results({}));
+}
 
-  scale.fill<float>([] { return Limits::quiet_NaN(); });
-  EXPECT_THAT(results(context()).second, testing::Each(0));
+TEST_P(BinaryGemmGpu, AScaleThatIsNotFiniteFillsItsRowWithTheLowestCode) {
+  const std::vector<float> scales = {NAN, 1, INFINITY, -INFINITY, -NAN};
+  constexpr int64_t m = 5, words = 8;
+  for (const int64_t n : {2, 3}) {  // For the thin kernel and the tiled one.
+    GuardedArray a(type_of<uint32_t>, {m, words}, Placement::at_end);
+    GuardedArray b(type_of<uint32_t>, {n, words}, Placement::at_end);
+    GuardedArray scale(type_of<float>, {m}, Placement::at_end);
+    GuardedArray out(type_of<int16_t>, {m, n}, Placement::at_end);
+    // The dot products are 0, 16 and -16.
+    constexpr std::array<uint32_t, 3> columns = {0xFFFF, 0x7FFF, 0x1'FFFF};
+    a.fill<uint32_t>([] { return 0; });
+    b.fill<uint32_t>([&, i = 0]() mutable { return columns.at(i++ / words); });
+    scale.fill<float>([&, i = 0]() mutable { return scales[i++]; });
+    binary_gemm_q8_8(a.view<const uint32_t, 2>(context()),
+                     transposed(b.view<const uint32_t, 2>(context())), 32 * words,
+                     scale.view<float, 1>(context()), out.view<int16_t, 2>(context()), context());
+    out.fetch();
+    for (int64_t i = 0; i < m * n; ++i) {
+      const int finite = std::array{0, 4096, -4096}.at(i % n);
+      EXPECT_EQ(out.at<int16_t>({i / n, i % n}), i / n == 1 ? finite : INT16_MIN) << i;
+    }
+  }
 }
 
 TEST_P(BinaryGemmGpu, LargeProductsMatch) {

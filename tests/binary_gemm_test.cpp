@@ -120,12 +120,10 @@ TEST_P(BinaryGemm, KeepsTheSignOfZeroWhenThereIsNoBias) {
   EXPECT_EQ(std::bit_cast<uint32_t>(out), 0x8000'0000);
 }
 
-TEST_P(BinaryGemm, Q88TruncatesTheScaleAndSaturates) {
-  constexpr float infinity = std::numeric_limits<float>::infinity();
-  const std::vector<float> scales = {1,   -1,   0.0039F,  -0.0039F,  0.00391F, -0.00391F,
-                                     200, -200, infinity, -infinity, 1e30F};
-  const auto products = [&](int64_t depth, uint32_t b_word) {
-    const std::vector<uint32_t> a(packed_words(depth), 0), b(a.size(), b_word);
+TEST_P(BinaryGemm, Q88RoundsTheProductToEvenAndSaturates) {
+  const auto products = [&](int64_t dot, const std::vector<float>& scales) {
+    const int64_t depth = std::abs(dot);
+    const std::vector<uint32_t> a(packed_words(depth), 0), b(a.size(), dot < 0 ? UINT32_MAX : 0);
     std::vector<int16_t> out(scales.size());
     binary_gemm_q8_8({a.data(), {std::ssize(scales), std::ssize(a)}, {0, 1}},
                      Words(b.data(), {std::ssize(b), 1}), depth, scales,
@@ -133,13 +131,17 @@ TEST_P(BinaryGemm, Q88TruncatesTheScaleAndSaturates) {
     return out;
   };
   constexpr int16_t top = INT16_MAX, bottom = INT16_MIN;
-  EXPECT_THAT(products(1, 0), ElementsAre(256, -256, 0, 0, 1, -1, top, bottom, top, bottom, top));
-  EXPECT_THAT(products(128, 0),
-              ElementsAre(top, bottom, 0, 0, 128, -128, top, bottom, top, bottom, top));
-  EXPECT_THAT(products(1 << 17, 0),
-              ElementsAre(top, bottom, 0, 0, top, bottom, top, bottom, top, bottom, top));
-  EXPECT_THAT(products(1 << 17, UINT32_MAX),
-              ElementsAre(bottom, top, 0, 0, bottom, top, bottom, top, bottom, top, bottom));
+  constexpr float most = std::numeric_limits<float>::max(), half = 0.5F / 256;
+  EXPECT_THAT(products(1024, {0.003F, 0.007F, -0.003F}), ElementsAre(786, 1835, -786));
+  EXPECT_THAT(products(1, {half, 3 * half, 5 * half, -half, -3 * half, -5 * half}),
+              ElementsAre(0, 2, 2, 0, -2, -2));
+  EXPECT_THAT(products(-1, {65'533 * half, 65'535 * half, -65'533 * half, -65'535 * half, 200}),
+              ElementsAre(-32'766, bottom, 32'766, top, bottom));
+  // The exact product is just above a half, but as a float it is a tie.
+  EXPECT_THAT(products(3, {half / 3}), ElementsAre(0));
+  EXPECT_THAT(products(-(1 << 17), {1e-4F, 1e-40F, 1, most, -most}),
+              ElementsAre(-3355, 0, bottom, bottom, top));
+  EXPECT_THAT(products(0, {most, -most}), ElementsAre(0, 0));
 }
 
 TEST_P(BinaryGemm, EmptyOperandsAreValid) {
@@ -246,7 +248,7 @@ TEST_F(BinaryGemmErrors, SizesMustBeWithinTheLimits) {
 }
 
 TEST_F(BinaryGemmErrors, ScalesMustFit) {
-  const std::vector<float> four(4), with_nan = {1, 2, NAN};
+  const std::vector<float> four(4), with_nan = {1, 2, NAN}, infinite = {1, -INFINITY, 3};
   const View<float, 2> floats = out_array_.view<float, 2>();
   EXPECT_TRUE(refuses([&] { binary_gemm(a_, b_, 64, floats, {.row_scale = four}); },
                       ErrorCode::bad_shape, {"row_scale has shape [4]", "[3]"}));
@@ -257,6 +259,9 @@ TEST_F(BinaryGemmErrors, ScalesMustFit) {
   EXPECT_TRUE(
       refuses([&] { binary_gemm_q8_8(a_, b_, 64, with_nan, out_array_.view<int16_t, 2>()); },
               ErrorCode::bad_value, {"row_scale[2] is NaN"}));
+  EXPECT_TRUE(
+      refuses([&] { binary_gemm_q8_8(a_, b_, 64, infinite, out_array_.view<int16_t, 2>()); },
+              ErrorCode::bad_value, {"row_scale[1] is infinite"}));
 }
 
 TEST_F(BinaryGemmErrors, EveryOperandHasItsMemoryChecked) {

@@ -58,11 +58,19 @@ def test_broadcast_operands():
 
 
 @every_layout
-def test_q8_8_truncates_and_saturates(lay_out):
-    scale = np.array([0.5, -0.3, 1e9, -200, 0, 0.001, 17.25])
-    fixed = np.clip(np.trunc(256 * f32(scale)), -32768, 32767)
-    expected = np.clip(DOT * fixed[:, None], -32768, 32767).astype(np.int16)
+def test_q8_8_rounds_the_product_and_saturates(lay_out):
+    scale = np.array([1 / 512, -0.3, 1e9, -200, 0, 0.001, 17.25])
+    fixed = np.rint(256 * (f32(DOT) * f32(scale)[:, None]))
+    expected = np.clip(fixed, -32768, 32767).astype(np.int16)
     assert_same(sylvite.binary_gemm_q8_8(lay_out(A), lay_out(B), DEPTH, lay_out(scale)), expected)
+
+
+def test_q8_8_with_a_cut_scale_has_the_bits_of_xnor_nets_integer_arithmetic():
+    scale = f32([0.003, -0.003, 0.007, -0.007, 0.3, -1.999, 1 / 256])
+    codes = np.array([int(256 * s) for s in scale], np.int16)
+    products = np.int32(np.int16(256 * DOT)) * codes[:, None]
+    cut = np.trunc(256 * scale) / 256
+    assert_same(sylvite.binary_gemm_q8_8(A, B, DEPTH, cut), np.int16(products >> 8))
 
 
 @pytest.mark.parametrize(("m", "n", "depth"), [(0, 3, 40), (3, 0, 40), (2, 3, 0)])
@@ -108,10 +116,11 @@ def test_q8_8_errors_name_their_own_function():
 
 
 @every_layout
-def test_an_error_leaves_out_unchanged(lay_out):
+@pytest.mark.parametrize(("scale", "word"), [(np.nan, "NaN"), (-np.inf, "infinite")])
+def test_an_error_leaves_out_unchanged(lay_out, scale, word):
     out = lay_out(np.full((M, N), 5, np.int16))
-    with pytest.raises(ValueError, match=r"row_scale\[6\] is NaN"):
-        sylvite.binary_gemm_q8_8(A, B, DEPTH, [1] * 6 + [np.nan], out=out)
+    with pytest.raises(ValueError, match=rf"row_scale\[6\] is {word}"):
+        sylvite.binary_gemm_q8_8(A, B, DEPTH, [1] * 6 + [scale], out=out)
     assert (out == 5).all()
 
 

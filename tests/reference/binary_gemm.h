@@ -41,8 +41,8 @@ inline float float_output(int32_t dot, const FloatSteps& steps) {
 }
 
 inline int16_t q8_8_output(int32_t dot, float scale) {
-  const auto saturate = [](double value) { return std::clamp(value, -32768.0, 32767.0); };
-  return static_cast<int16_t>(saturate(dot * saturate(std::trunc(256.0 * scale))));
+  const float product = static_cast<float>(dot) * scale;
+  return static_cast<int16_t>(std::clamp(std::nearbyint(256.0 * product), -32768.0, 32767.0));
 }
 
 }  // namespace reference

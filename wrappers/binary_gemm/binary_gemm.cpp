@@ -277,8 +277,9 @@ void binary_gemm_q8_8(const Words& a, const Weights& b, int64_t depth, const Flo
     return;
   }
   for (int64_t m = 0; m < out.extent(0); ++m) {
-    if (std::isnan(row_scale(m))) {
-      checks.fail(ErrorCode::bad_value, "row_scale[", m, "] is NaN but must be a number");
+    if (const float scale = row_scale(m); !std::isfinite(scale)) {
+      checks.fail(ErrorCode::bad_value, "row_scale[", m, "] is ",
+                  std::isnan(scale) ? "NaN" : "infinite", " but must be a finite float32");
     }
   }
   const Product product{kernels::binary_gemm_q8_8, kernels::binary_gemm_by_rows_q8_8, a, depth};

@@ -95,8 +95,9 @@ nb::object gemm(Call& call, const Words& a, const RightOperand& b, int64_t depth
 
 constexpr const char* q8_8_doc = R"(binary_gemm with an int16 result in Q8.8 fixed point.
 
-The result is sat16(dot * sat16(trunc(256 * row_scale[m]))). The scales are rounded
-to float32 first, and none may be NaN. On a GPU, a NaN gives a row of zeros.
+The result is 256 * float32(dot * row_scale[m]), rounded to nearest with ties to even
+and saturated. The scales are rounded to float32 first, and must be finite. A GPU cannot
+refuse one, and fills its row with -32768, the code of an overflow.
 
 >>> x = sylvite.pack_bits(np.array([[1, -1, 1]]))
 >>> sylvite.binary_gemm_q8_8(x, x, 3, [0.5], transpose_b=True)

@@ -100,8 +100,9 @@ struct FloatOutput {
 void binary_gemm(const Words& a, const Weights& b, int64_t depth, const View<float, 2>& out,
                  const FloatOutput& options = {}, const Context& context = {});
 
-/// Q8.8 fixed point: out = sat16(dot * sat16(trunc(256 * row_scale[m]))). No scale may be NaN. A
-/// GPU cannot refuse one without a wait, and gives that row zeros.
+/// Q8.8 fixed point: out = 256 * float(dot * row_scale[m]), rounded to nearest with ties to even
+/// and saturated. Every scale must be finite. A GPU cannot refuse one without a wait, and fills
+/// that row with -32768, the code of an overflow.
 void binary_gemm_q8_8(const Words& a, const Weights& b, int64_t depth,
                       const View<const float, 1>& row_scale, const View<int16_t, 2>& out,
                       const Context& context = {});
