@@ -29,9 +29,11 @@ inline Halide::Type sum_type(Halide::Type element) {
 
 /// How the bit pattern of an integer becomes a term of a sum.
 struct IntegerTerm {
-  /// The sign bit for the mean of a signed type, else 0. Flipping it adds 2^(bits - 1), which makes
-  /// every value unsigned and, being even, changes no rounding.
+  /// The sign bit for the mean or the widened sum of a signed type, else 0. Flipping it adds
+  /// 2^(bits - 1), which makes every value unsigned and, being even, changes no rounding.
   Halide::Expr flip;
+  /// `flip` for a widened sum, else 0. Taking it off again in the wider type extends the sign.
+  Halide::Expr bias;
   /// 32 to sum the upper halves of 64-bit integers, else 0.
   Halide::Expr shift;
 };
@@ -42,7 +44,7 @@ inline Halide::Expr term_of(const Halide::Expr& element, const IntegerTerm& inte
     return element;
   }
   const Halide::Expr term = cast(sum_type(type), element ^ cast(type, integer.flip));
-  return type.bits() == 64 ? term >> integer.shift : term;
+  return type.bits() == 64 ? term >> integer.shift : term - cast(term.type(), integer.bias);
 }
 
 /// sums += patches, where `sums` is a view of an image. If `lengthened`, only the first `terms` of
@@ -90,11 +92,15 @@ inline Halide::Expr rounded_quotient(const Halide::Expr& wrapped, const Halide::
   return quotient + cast<uint64_t>(2 * (rest % divisor) + (quotient & 1) > divisor);
 }
 
-/// The result for one cell. `count` is how many patches cover it, as a float.
-inline Halide::Expr folded(Halide::Type type, const Halide::Expr& sum,
+/// The result for one cell, from elements of `type`. `count` is how many patches cover it, as a
+/// float. Only a sum of integers can have a wider `result`.
+inline Halide::Expr folded(Halide::Type type, Halide::Type result, const Halide::Expr& sum,
                            const Halide::Expr& upper_sum, const Halide::Expr& count,
                            const Halide::Expr& flip, const Halide::Expr& average) {
   using namespace Halide;
+  if (result != type) {
+    return cast(result, sum);
+  }
   const Expr divisor = max(count, 1);
   if (type.is_float()) {
     return with_one_nan(select(average, strict_float(sum / cast(type, divisor)), sum));

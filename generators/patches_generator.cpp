@@ -46,6 +46,7 @@ class ScatterPatches : public Generator<ScatterPatches> {
 
   Input<Buffer<void, block_rank>> patches{"patches"};
   Input<uint64_t> flip{"flip"};
+  Input<uint64_t> bias{"bias"};
   Input<uint8_t> shift{"shift"};
   Input<bool> lengthened{"lengthened"};
   Input<int32_t> terms{"terms"};
@@ -59,7 +60,7 @@ class ScatterPatches : public Generator<ScatterPatches> {
   void generate() {
     start_at_zero(patches, sums);
     same_extents(sums, ImageParam(patches));
-    define_scatter(sums, patches, {flip, shift}, lengthened, terms);
+    define_scatter(sums, patches, {flip, bias, shift}, lengthened, terms);
   }
 
   void schedule() { schedule_scatter_cpu(sums, lengthened, parameters, get_target()); }
@@ -80,13 +81,12 @@ class FinishFold : public Generator<FinishFold> {
   void configure() {
     sums.set_type(sum_type(element));
     upper_sums.set_type(sum_type(element));
-    out.set_type(element);
   }
 
   void generate() {
     start_at_zero(sums, upper_sums, counts, out);
     const Var i{"i"}, row{"row"}, plane{"plane"};
-    out(i, row, plane) = folded(element, sums(i, row, plane), upper_sums(i, row, plane),
+    out(i, row, plane) = folded(element, out.type(), sums(i, row, plane), upper_sums(i, row, plane),
                                 counts(i, row), flip, average);
   }
 

@@ -124,6 +124,7 @@ inline FoldStages define_fold(const Words& image, const Words& patches,
   using namespace Halide;
   FoldStages s;
   const Type type = patches.type();
+  const Expr bias = image.type() == type ? StepExpr(0) : job.flip;
   {
     const auto [cell, x, y, planes, n] = position_in(job.grid, Expr(s.thread));
     const Cover down(job.y, y), across(job.x, x);
@@ -153,12 +154,13 @@ inline FoldStages define_fold(const Words& image, const Words& patches,
   std::vector<Expr> added;
   for (int i = 0; std::cmp_less(i, sums.size()); ++i) {
     // A sum that starts at +0 is never -0, so adding 0 in a spare slot changes no bit.
-    const Expr term = term_of(element, {job.flip, 32 * i});
+    const Expr term = term_of(element, {job.flip, bias, 32 * i});
     added.push_back(strict_float(sum(i) + select(column < start[columns], term, zero)));
   }
   sums = Tuple(added);
-  s.results(s.lane, s.member, s.thread) = folded(
-      type, sum(0), sum(1), cast<float>(start[rows] * start[columns]), job.flip, job.average != 0);
+  s.results(s.lane, s.member, s.thread) =
+      folded(type, image.type(), sum(0), sum(1), cast<float>(start[rows] * start[columns]),
+             job.flip, job.average != 0);
 
   s.stores = RDom(0, group, 0, size_of(job.grid), "store");
   const RDom& r = s.stores;

@@ -82,5 +82,21 @@ TEST(PatchErrors, RefuseBadArraysAndWriteNothing) {
   EXPECT_TRUE(x.untouched() && columns.untouched() && halves.untouched() && half_image.untouched());
 }
 
+TEST(PatchErrors, RefuseOtherTypesOfSumAndWriteNothing) {
+  const auto expect_refusal = [](Type from, Type to, Reduce reduce, std::string_view rule) {
+    const GuardedArray columns(from, {4, 4}, Placement::at_end);
+    const GuardedArray out(to, {1, 3, 3}, Placement::at_end);
+    EXPECT_TRUE(refuses([&] { fold(columns.any(), out.any(), {.size = 2}, {.reduce = reduce}); },
+                        ErrorCode::bad_type, {"out has type " + to_string(to), rule}));
+    EXPECT_TRUE(out.untouched());
+  };
+  expect_refusal(type_of<int8_t>, type_of<uint32_t>, Reduce::sum, "must be int32");
+  expect_refusal(type_of<uint8_t>, type_of<uint64_t>, Reduce::sum, "must be uint32");
+  expect_refusal(type_of<int16_t>, type_of<int8_t>, Reduce::sum, "must be int64");
+  expect_refusal(type_of<int32_t>, type_of<double>, Reduce::sum, "must be int64");
+  expect_refusal(type_of<uint8_t>, type_of<uint32_t>, Reduce::mean, "that of columns, uint8");
+  expect_refusal(type_of<float>, type_of<double>, Reduce::sum, "that of columns, float32");
+}
+
 }  // namespace
 }  // namespace sylvite::test

@@ -37,10 +37,11 @@ std::vector<T> fetched(GuardedArray& array) {
 
 class PatchesGpu : public OnGpu {
  protected:
-  /// Both directions, with a random reduction.
+  /// Both directions, with a random reduction and type of sum.
   void check(PatchSpec spec) {
     spec.seed = random_();
     spec.reduce = spec.seed % 2 == 0 ? Reduce::sum : Reduce::mean;
+    spec.folded_type = cases::random_folded_type(random_, spec);
     EXPECT_TRUE(passes(UnfoldCase(spec)));
     EXPECT_TRUE(passes(FoldCase(spec)));
   }
@@ -81,7 +82,10 @@ TEST_F(PatchesGpu, MatchForEveryTypeAndReduction) {
       EXPECT_TRUE(passes(UnfoldCase(spec)));
       for (const Reduce reduce : {Reduce::sum, Reduce::mean}) {
         spec.reduce = reduce;
-        EXPECT_TRUE(passes(FoldCase(spec)));
+        for (const Type folded_type : cases::folded_types(type, reduce)) {
+          spec.folded_type = folded_type;
+          EXPECT_TRUE(passes(FoldCase(spec)));
+        }
       }
     }
   }

@@ -27,11 +27,12 @@ using testing::ElementsAre;
 
 class Patches : public OnPatchArrays {
  protected:
-  /// Both directions, with a random placement and reduction.
+  /// Both directions, with a random placement, reduction and type of sum.
   void check(PatchSpec spec, int threads = 1) {
     spec.seed = random_();
     spec.placement = cases::all_placements[spec.seed % 4];
     spec.reduce = spec.seed / 4 % 2 == 0 ? Reduce::sum : Reduce::mean;
+    spec.folded_type = cases::random_folded_type(random_, spec);
     EXPECT_TRUE(passes(UnfoldCase(spec), threads));
     EXPECT_TRUE(passes(FoldCase(spec), threads));
   }
@@ -82,7 +83,10 @@ TEST_P(Patches, MatchForEveryTypeAndReduction) {
       EXPECT_TRUE(passes(UnfoldCase(spec)));
       for (const Reduce reduce : {Reduce::sum, Reduce::mean}) {
         spec.reduce = reduce;
-        EXPECT_TRUE(passes(FoldCase(spec)));
+        for (const Type folded_type : cases::folded_types(type, reduce)) {
+          spec.folded_type = folded_type;
+          EXPECT_TRUE(passes(FoldCase(spec)));
+        }
       }
     }
   }
@@ -230,7 +234,28 @@ TEST_P(Patches, MeanUndoesUnfold) {
   EXPECT_THAT(folded(columns, {1, 3}, window, Reduce::mean).values, ElementsAre(1, 2, 3));
 }
 
-TEST_P(Patches, IntegerSumsWrapAndMeansRoundToEven) {
+TEST_P(Patches, IntegerSumsAreExactInTheDefaultType) {
+  const auto expect_sums = [&]<class T, class Sum>(T value, Sum /*type*/) {
+    constexpr Window window{.size = 2};
+    EXPECT_EQ(fold_type(type_of<T>), type_of<Sum>);
+    EXPECT_EQ(fold_type(type_of<T>, Reduce::mean), type_of<T>);
+    Array<T> columns({4, 4}, std::vector<T>(16, value));
+    Array<Sum> out({1, 3, 3});
+    fold(columns.view(), out.view(), window, {}, context());
+    const auto one = Sum{value};
+    EXPECT_THAT(out.values,
+                ElementsAre(one, 2 * one, one, 2 * one, 4 * one, 2 * one, one, 2 * one, one));
+  };
+  expect_sums(uint8_t{200}, uint32_t{});
+  expect_sums(int8_t{INT8_MIN}, int32_t{});
+  expect_sums(uint16_t{UINT16_MAX}, uint64_t{});
+  expect_sums(int16_t{INT16_MIN}, int64_t{});
+  expect_sums(UINT32_MAX, uint64_t{});
+  expect_sums(INT32_MIN, int64_t{});
+  expect_sums(int64_t{-5}, int64_t{});
+}
+
+TEST_P(Patches, NarrowSumsWrapAndMeansRoundToEven) {
   EXPECT_EQ(reduced<uint8_t>({200, 100}, Reduce::sum), 44);
   EXPECT_EQ(reduced<uint8_t>({255, 254}, Reduce::mean), 254);
   EXPECT_EQ(reduced<int8_t>({-2, -3}, Reduce::mean), -2);

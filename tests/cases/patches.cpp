@@ -53,7 +53,7 @@ Shape patches_shape(const PatchSpec& spec) {
 /// One channel of one image, and its patches.
 struct Plane {
   Plane(const PatchSpec& spec, const AnyView& image, const AnyView& patches, int64_t n, int64_t c)
-      : bytes_(spec.type.bytes) {
+      : image_bytes_(image.type().bytes), patch_bytes_(patches.type().bytes) {
     const Shape &i = image.strides(), &p = patches.strides();
     const int64_t channels = spec.image[1], taps = spec.window.size.y * spec.window.size.x;
     using Steps = std::array<int64_t, 3>;
@@ -62,22 +62,24 @@ struct Plane {
     const std::array forms = {Steps{taps * p[1], p[1], p[2]}, Steps{p[2], channels * p[2], p[1]},
                               Steps{p[1], p[3], p[2]}, Steps{p[1], p[2], p[3]}};
     patch_steps_ = forms[static_cast<size_t>(spec.form)];
-    image_ = static_cast<const char*>(image.data()) + (n * i[0] + c * image_steps_[0]) * bytes_;
-    patches_ = static_cast<const char*>(patches.data()) + (n * p[0] + c * patch_steps_[0]) * bytes_;
+    image_ =
+        static_cast<const char*>(image.data()) + (n * i[0] + c * image_steps_[0]) * image_bytes_;
+    patches_ =
+        static_cast<const char*>(patches.data()) + (n * p[0] + c * patch_steps_[0]) * patch_bytes_;
   }
 
   [[nodiscard]] const char* cell(int64_t y, int64_t x) const {
-    return image_ + (y * image_steps_[1] + x * image_steps_[2]) * bytes_;
+    return image_ + (y * image_steps_[1] + x * image_steps_[2]) * image_bytes_;
   }
   [[nodiscard]] const char* element(const reference::Tap& tap) const {
-    return patches_ + (tap.tap * patch_steps_[1] + tap.window * patch_steps_[2]) * bytes_;
+    return patches_ + (tap.tap * patch_steps_[1] + tap.window * patch_steps_[2]) * patch_bytes_;
   }
 
  private:
   std::array<int64_t, 3> image_steps_{};  ///< Of the channel, y and x.
   std::array<int64_t, 3> patch_steps_{};  ///< Of the channel, the tap and the window.
   const char *image_, *patches_;
-  int64_t bytes_;
+  int64_t image_bytes_, patch_bytes_;
 };
 
 /// The first plane that `matches` rejects, or a write outside the output, as text.
@@ -139,6 +141,8 @@ std::array<char, 16> fill_bytes(Type type) {
 template <class T>
 bool is_folded(const PatchSpec& spec, const Plane& plane) {
   const int64_t width = spec.image[3], cells = spec.image[2] * width;
+  const size_t bytes =
+      std::is_integral_v<T> ? spec.folded_type.value_or(spec.type).bytes : sizeof(T);
   for (size_t part = 0; part < spec.type.bytes; part += sizeof(T)) {
     std::vector<reference::Folded<T>> expected(cells);
     reference::for_each_tap(down(spec), across(spec), [&](const reference::Tap& tap) {
@@ -147,9 +151,9 @@ bool is_folded(const PatchSpec& spec, const Plane& plane) {
       }
     });
     for (int64_t i = 0; i < cells; ++i) {
-      const auto bits = std::bit_cast<std::array<char, sizeof(T)>>(
-          expected[i].result(spec.reduce == Reduce::mean));
-      if (std::memcmp(bits.data(), plane.cell(i / width, i % width) + part, sizeof(T)) != 0) {
+      const auto value = expected[i].result(spec.reduce == Reduce::mean);
+      const auto bits = std::bit_cast<std::array<char, sizeof(value)>>(value);
+      if (std::memcmp(bits.data(), plane.cell(i / width, i % width) + part, bytes) != 0) {
         return false;
       }
     }
@@ -168,8 +172,24 @@ std::string to_string(const PatchSpec& spec) {
        << " stride=" << pair(spec.window.stride) << " dilation=" << pair(spec.window.dilation)
        << " padding=" << to_string(Shape{top, left, bottom, right})
        << " reduce=" << static_cast<int>(spec.reduce)
+       << " into=" << to_string(spec.folded_type.value_or(spec.type))
        << " placement=" << static_cast<int>(spec.placement) << " seed=" << spec.seed;
   return text.str();
+}
+
+std::vector<Type> folded_types(Type type, Reduce reduce) {
+  std::vector<Type> types = {type};
+  if (reduce == Reduce::sum && type.kind < TypeKind::ieee_float) {
+    for (int bytes = 2 * type.bytes; bytes <= std::min(4 * type.bytes, 8); bytes *= 2) {
+      types.push_back({type.kind, static_cast<uint8_t>(bytes)});
+    }
+  }
+  return types;
+}
+
+Type random_folded_type(Random& random, const PatchSpec& spec) {
+  const std::vector<Type> types = folded_types(spec.type, spec.reduce);
+  return types[random() % types.size()];
 }
 
 PatchSpec random_patch_spec(Random& random, int64_t side, int64_t channels) {
@@ -196,14 +216,14 @@ int64_t patch_bytes(const PatchSpec& spec) {
   return bytes;
 }
 
-PatchCase::PatchCase(const PatchSpec& patch_spec)
+PatchCase::PatchCase(const PatchSpec& patch_spec, Type image_type)
     : spec(patch_spec),
-      image(spec.type, image_shape(spec), spec.placement),
+      image(image_type, image_shape(spec), spec.placement),
       patches(spec.type, patches_shape(spec), spec.placement) {}
 
 double PatchCase::work() const { return static_cast<double>(patch_bytes(spec)); }
 
-UnfoldCase::UnfoldCase(const PatchSpec& patch_spec) : PatchCase(patch_spec) {
+UnfoldCase::UnfoldCase(const PatchSpec& patch_spec) : PatchCase(patch_spec, patch_spec.type) {
   Random random(spec.seed);
   fill_parts<uint8_t>(image.any(), [&] { return static_cast<uint8_t>(random()); });
 }
@@ -234,7 +254,8 @@ std::string UnfoldCase::check(const Context& context) {
   });
 }
 
-FoldCase::FoldCase(const PatchSpec& patch_spec) : PatchCase(patch_spec) {
+FoldCase::FoldCase(const PatchSpec& patch_spec)
+    : PatchCase(patch_spec, patch_spec.folded_type.value_or(patch_spec.type)) {
   Random random(spec.seed);
   with_part_type(spec.type, [&]<class T>(T /*type*/) {
     fill_parts<T>(patches.any(), [&] {

@@ -3,7 +3,9 @@
 #include <array>
 #include <complex>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "sylvite/patches.h"
 #include "tests/cases/case.h"
@@ -38,7 +40,13 @@ struct PatchSpec {
   Reduce reduce = Reduce::sum;
   Placement placement = Placement::at_start;
   uint64_t seed = 0;
+  std::optional<Type> folded_type = std::nullopt;  ///< Of fold's output, if it is not `type`.
 };
+
+/// The types that fold's output may have.
+std::vector<Type> folded_types(Type type, Reduce reduce);
+
+Type random_folded_type(Random& random, const PatchSpec& spec);
 
 std::string to_string(const PatchSpec& spec);
 
@@ -52,7 +60,7 @@ class PatchCase : public Case {
   [[nodiscard]] double work() const override;
 
  protected:
-  explicit PatchCase(const PatchSpec& patch_spec);
+  PatchCase(const PatchSpec& patch_spec, Type image_type);
 
   PatchSpec spec;
   GuardedArray image, patches;

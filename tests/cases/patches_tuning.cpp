@@ -23,12 +23,18 @@ TuningSuite suite_for(const TunedVariant& variant) {
   suite.edges.insert(suite.edges.end(), {"1x3x9x23,k=3,s=2,form=columns", "1x1x17x19,k=5,s=3,d=2"});
 
   const bool gathers = variant.has("gather") || variant.has("unfold");
-  Type type = variant.has("128") ? type_of<float> : variant.sized_type();
-  type.kind = variant.has("uint") || type.bytes < 4 ? TypeKind::unsigned_integer : type.kind;
+  const auto type_in = [&](std::string_view name) {
+    Type type = variant.has("128") ? type_of<float> : TunedVariant{name, {}}.sized_type();
+    type.kind = variant.has("uint") || type.bytes < 4 ? TypeKind::unsigned_integer : type.kind;
+    return type;
+  };
+  const size_t into = variant.kernel.find("_into_");
+  const Type type = type_in(variant.kernel.substr(0, into));
+  const Type folded_type = variant.has("_into_") ? type_in(variant.kernel.substr(into)) : type;
   suite.limit = {gathers ? Limit::copy : Limit::read};
   suite.make_case = [=](ShapeText& shape, Placement placement) -> std::unique_ptr<Case> {
     const Shape sizes = shape.sizes(4);
-    const PatchSpec spec{
+    PatchSpec spec{
         .image = {sizes[0], sizes[1], sizes[2], sizes[3]},
         .window = {shape.number("k", 3), shape.number("s", 1), shape.number("d", 1),
                    shape.number("p", 0)},
@@ -42,6 +48,7 @@ TuningSuite suite_for(const TunedVariant& variant) {
     if (gathers) {
       return std::make_unique<UnfoldCase>(spec);
     }
+    spec.folded_type = spec.reduce == Reduce::sum ? folded_type : type;
     return std::make_unique<FoldCase>(spec);
   };
   return suite;

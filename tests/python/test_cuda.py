@@ -57,6 +57,7 @@ CALLS = {
     "unfold": ([floats(2, 3, 9, 8), 3], {"padding": 1, "fill": 7}),
     "unfold:nhwc": ([IMAGES, (2, 3)], {"stride": 2, "layout": "NHWC"}),
     "fold": ([floats(2, 27, 42), (9, 8), 3], {}),
+    "fold:integers": ([sylvite.unfold(IMAGES.view(np.int8), 2), (13, 3), 2], {}),
     "unwrap": ([floats(2, 3, 9, 8), 3], {"stride": 2}),
     "wrap": ([floats(2, 3, 42, 9), (9, 8), 3], {"reduce": "mean"}),
     "reorder": ([IMAGES, "NHWC", "NCHW"], {}),

@@ -102,9 +102,81 @@ def test_agrees_with_numpy_on_random_windows():
 
         # The padding adds to a spare cell at the end.
         cells = forms(np.arange(x.size).reshape(shape), **window, fill=x.size)[2]
-        sums = np.zeros(x.size + 1, np.uint8)
+        sums = np.zeros(x.size + 1, np.uint32)
         np.add.at(sums, cells, columns)
         assert_same(sylvite.wrap(columns, shape[2:], **window), sums[:-1].reshape(shape))
+
+
+@pytest.mark.parametrize(
+    "types",
+    ["b h i", "B H I", "h i l", "H I L", "i l", "I L", "l", "L"],
+)
+def test_integer_sums_are_wide_unless_out_is_narrow(types):
+    types = types.split()
+    limits = np.iinfo(types[0])
+    x = np.random.default_rng(4).integers(limits.min, limits.max, (1, 2, 7, 9), types[0], True)
+    x[0, :, 3] = [[limits.min], [limits.max]]
+    cells = forms(np.arange(x.size).reshape(x.shape), **WINDOW, fill=x.size)[0]
+    counts = np.bincount(cells.ravel())[: x.size].reshape(x.shape)
+    exact = x.astype(types[-1]) * counts.astype(types[-1])
+
+    columns, _, patches, _ = forms(x, **WINDOW)
+    for function, argument in (sylvite.fold, columns), (sylvite.wrap, patches):
+        assert_same(function(argument, (7, 9), **WINDOW), exact)
+        for dtype in types:
+            out = np.ones(x.shape, dtype)
+            assert function(argument, (7, 9), **WINDOW, out=out) is out
+            assert_same(out, exact.astype(dtype))
+
+
+@every_layout
+def test_a_wide_sum_takes_any_layout(lay_out):
+    out = lay_out(np.ones((1, 3, 3), np.int32))
+    sylvite.fold(lay_out(np.full((4, 4), -100, np.int8)), 3, 2, out=out)
+    assert np.array_equal(out[0], -100 * np.outer([1, 2, 1], [1, 2, 1]))
+
+
+@pytest.mark.parametrize(("dtype", "wide"), [("uint8", "uint32"), ("int16", "int64")])
+def test_integer_tensors_sum_as_pytorchs_floats_do(dtype, wide):
+    torch = pytest.importorskip("torch")
+    columns = torch.full((1, 4, 4), 200, dtype=getattr(torch, dtype))
+    expected = torch.nn.functional.fold(columns.double(), 3, 2)
+    sums = sylvite.fold(columns, 3, 2)
+    assert sums.dtype == getattr(torch, wide)
+    assert torch.equal(sums.double(), expected)
+    narrow = sylvite.fold(columns, 3, 2, out=torch.empty_like(sums, dtype=columns.dtype))
+    assert torch.equal(narrow, expected.long().to(columns.dtype))
+
+
+def test_the_manuals_recipes_for_pytorch():
+    torch = pytest.importorskip("torch")
+    unfold, fold = torch.nn.functional.unfold, torch.nn.functional.fold
+    rng = np.random.default_rng(5)
+    for _ in range(20):
+        shape, window = random_problem(rng)
+        ones = unfold(torch.ones(shape), **window)
+        columns = torch.from_numpy(rng.standard_normal(ones.shape, np.float32))
+        counts = fold(ones, shape[2:], **window).clamp(min=1)
+        mean = sylvite.fold(columns, shape[2:], **window, reduce="mean")
+        assert torch.equal(mean, fold(columns, shape[2:], **window) / counts), window
+
+    for length, k, s in (1, 1, 1), (7, 7, 3), (10, 3, 4), (11, 4, 1):
+        x = torch.from_numpy(values(3, length))
+        assert torch.equal(sylvite.unwrap(x[:, None, :], (1, k), (1, s)), x.unfold(-1, k, s))
+
+
+def test_the_manuals_recipe_for_onnx_col2im():
+    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 18]>
+        graph (float[2, 12, 35] c) => (float[2, 2, 6, 9] y)
+        <int64[2] image_shape = {6, 9}, int64[2] block_shape = {2, 3}> {
+            y = Col2Im<dilations = [2, 1], pads = [1, 0, 2, 3], strides = [1, 2]>(
+                c, image_shape, block_shape)
+        }""")
+    c = values(2, 12, 35).astype(np.float32)
+    (expected,) = runtime.InferenceSession(model.SerializeToString()).run(None, {"c": c})
+    assert_same(sylvite.fold(c, [6, 9], [2, 3], [2, 1], [1, 0, 2, 3], [1, 2]), expected)
 
 
 def test_positional_arguments_follow_each_upstream():
@@ -210,6 +282,10 @@ def test_fold_refuses_bad_arguments():
     columns = np.ones((1, 4, 4))
     with pytest.raises(TypeError, match="columns has type float16"):
         sylvite.fold(columns.astype(np.float16), 3, 2)
+    with pytest.raises(TypeError, match="columns has type bool"):
+        sylvite.fold(columns.astype(bool), 3, 2)
+    with pytest.raises(TypeError, match="out has type int32 but must be uint32"):
+        sylvite.fold(columns.astype(np.uint8), 3, 2, out=np.zeros((1, 1, 3, 3), np.int32))
     with pytest.raises(ValueError, match="axis 2 must be 9"):
         sylvite.fold(columns, 4, 2)
     with pytest.raises(ValueError, match="'sum' or 'mean'"):

@@ -50,7 +50,8 @@ class Folded {
     ++count_;
   }
 
-  [[nodiscard]] T result(bool mean) const {
+  /// A narrower integer is the first bytes of this.
+  [[nodiscard]] auto result(bool mean) const {
     Sum value = sum_;
     if constexpr (std::is_floating_point_v<T>) {
       value = mean && count_ > 0 ? sum_ / static_cast<T>(count_) : sum_;
@@ -62,7 +63,7 @@ class Folded {
         value += twice_rest > count_ || (twice_rest == count_ && value % 2 == 1) ? 1 : 0;
         value = sum_ < 0 ? -value : value;
       }
-      return static_cast<T>(value);
+      return static_cast<uint64_t>(value);
     }
   }
 

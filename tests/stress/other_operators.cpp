@@ -89,7 +89,7 @@ Operation draw_image_to_tensor(Draw& draw) {
 template <bool Folds, bool Wraps>
 Operation draw_patches(Draw& draw) {
   const Geometry g = draw.geometry({.dilates = true, .takes_vast_padding = true}, {70, 1}, 2);
-  const cases::PatchSpec spec{
+  cases::PatchSpec spec{
       {g.images, g.channels[0], g.image.y, g.image.x},
       g.window,
       cases::all_patch_forms[(Wraps ? 2 : 0) + draw.random() % 2],
@@ -97,6 +97,8 @@ Operation draw_patches(Draw& draw) {
       draw.among({Reduce::sum, Reduce::mean}),
       draw.placement(),
       draw.random()};
+  const Type image_type = Folds ? cases::random_folded_type(draw.random, spec) : spec.type;
+  spec.folded_type = image_type;
   const bool is_nhwc = spec.form == PatchForm::nhwc, is_column = spec.form == PatchForm::columns;
   const PatchLayout layout = is_nhwc ? PatchLayout::nhwc : PatchLayout::nchw;
   const Shape image =
@@ -117,7 +119,7 @@ Operation draw_patches(Draw& draw) {
     }
   };
   return {
-      {{"image", spec.type, image, batched | free_shape | (Folds ? output : 0)},
+      {{"image", image_type, image, batched | free_shape | (Folds ? output : 0)},
        {"patches", spec.type,
         Wraps ? unwrap_shape(image, g.window, is_column) : unfold_shape(image, g.window, layout),
         batched | (Folds ? 0 : output)}},

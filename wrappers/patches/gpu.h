@@ -14,9 +14,9 @@ namespace sylvite::patches {
 void gather_on_gpu(runtime::Call& call, const Geometry& g, const void* image, void* patches,
                    const std::array<uint8_t, 16>& fill);
 
-/// The geometry counts `part`s: elements, or the halves of complex ones. For `flip`, see
-/// IntegerTerm in generators/patches.h.
+/// The geometry counts `part`s: elements, or the halves of complex ones. Each has `result_bytes` in
+/// the image. For `flip`, see IntegerTerm in generators/patches.h.
 void fold_on_gpu(runtime::Call& call, Geometry g, Type part, const void* patches, void* image,
-                 bool average, uint64_t flip);
+                 size_t result_bytes, bool average, uint64_t flip);
 
 }  // namespace sylvite::patches

@@ -163,11 +163,13 @@ Geometry geometry(const AnyConstView& image, const AnyConstView& patches, const 
   return {images, planes, y, x, cell, planar};
 }
 
+bool is_integer(Type type) {
+  return type.kind == TypeKind::signed_integer || type.kind == TypeKind::unsigned_integer;
+}
+
 /// Whether this is one of the types of sylvite/type.h.
 bool is_known(Type type) {
-  const bool is_integer =
-      type.kind == TypeKind::signed_integer || type.kind == TypeKind::unsigned_integer;
-  return (is_integer && std::has_single_bit(type.bytes) && type.bytes <= 8) ||
+  return (is_integer(type) && std::has_single_bit(type.bytes) && type.bytes <= 8) ||
          type == type_of<bool> || type == type_of<Float16> || type == type_of<BFloat16> ||
          type == type_of<float> || type == type_of<double> ||
          type == type_of<std::complex<float>> || type == type_of<std::complex<double>>;
@@ -177,6 +179,21 @@ void check_same_type(const Checks& checks, const char* name, Type input, Type ou
   if (out != input) {
     checks.fail(ErrorCode::bad_type, "out has type ", to_string(out), " but must have that of ",
                 name, ", ", to_string(input));
+  }
+}
+
+void check_folded_type(const Checks& checks, const char* name, Type input, Type out,
+                       Reduce reduce) {
+  const Type widest = fold_type(input, reduce);
+  if (widest == input) {
+    return check_same_type(checks, name, input, out);
+  }
+  if (!is_known(out) || out.kind != input.kind || out.bytes < input.bytes ||
+      out.bytes > widest.bytes) {
+    checks.fail(ErrorCode::bad_type, "out has type ", to_string(out), " but must be ",
+                to_string(widest),
+                ", or for a sum that wraps around, a narrower one down to that of ", name, ", ",
+                to_string(input));
   }
 }
 
@@ -215,9 +232,7 @@ void scatter(Checks& checks, const AnyConstView& columns, const AnyView& out, co
              Form form, Reduce reduce, const Context& context) {
   const char* name = name_of_patches(form);
   const Type type = columns.type();
-  const bool is_integer =
-      type.kind == TypeKind::signed_integer || type.kind == TypeKind::unsigned_integer;
-  if (!is_known(type) || (!is_integer && type.bytes < 4)) {
+  if (!is_known(type) || (!is_integer(type) && type.bytes < 4)) {
     checks.fail(ErrorCode::bad_type, name, " has type ", to_string(type),
                 " but must be float32, float64, a complex type or an integer type");
   }
@@ -225,7 +240,7 @@ void scatter(Checks& checks, const AnyConstView& columns, const AnyView& out, co
     checks.fail(ErrorCode::bad_value, "reduce is ", static_cast<int>(reduce),
                 " but must be sum or mean");
   }
-  check_same_type(checks, name, type, out.type());
+  check_folded_type(checks, name, type, out.type(), reduce);
   check_image(checks, "out", out.extents(), form);
   checks.shape({"out", out},
                image_shape(checks, columns.extents(), size_of(out.extents(), form), window, form));
@@ -237,22 +252,25 @@ void scatter(Checks& checks, const AnyConstView& columns, const AnyView& out, co
     return;
   }
   const int parts = type.kind == TypeKind::complex_float ? 2 : 1, part_bytes = type.bytes / parts;
-  const bool average = reduce == Reduce::mean;
-  const uint64_t flip =
-      average && type.kind == TypeKind::signed_integer ? uint64_t{1} << (8 * type.bytes - 1) : 0;
+  const size_t result_bytes = out.type().bytes / parts;
+  const bool average = reduce == Reduce::mean, widens = out.type() != type;
+  // A sum that wraps around has the same bits whether or not it is signed.
+  const bool needs_sign = type.kind == TypeKind::signed_integer && (average || widens);
+  const uint64_t flip = needs_sign ? uint64_t{1} << (8 * type.bytes - 1) : 0;
   const Geometry g = geometry(out, columns, window, form, parts);
   if constexpr (runtime::has_cuda) {
     if (call.on_gpu()) {
-      const Type part = {is_integer ? type.kind : TypeKind::ieee_float,
+      const Type part = {is_integer(type) ? type.kind : TypeKind::ieee_float,
                          static_cast<uint8_t>(part_bytes)};
-      return patches::fold_on_gpu(call, g, part, columns.data(), out.data(), average, flip);
+      return patches::fold_on_gpu(call, g, part, columns.data(), out.data(), result_bytes, average,
+                                  flip);
     }
   }
   const auto run = [&]<class T, class Sum>(T /*element*/, Sum /*sum*/, auto add, auto finish) {
-    patches::Scatter<T, Sum>::run(call, {g, static_cast<const T*>(columns.data()),
-                                         static_cast<T*>(out.data()), average, flip, add, finish});
+    patches::Scatter<T, Sum>::run(call, {g, static_cast<const T*>(columns.data()), out.data(),
+                                         result_bytes, average, flip, add, finish});
   };
-  if (!is_integer) {
+  if (!is_integer(type)) {
     return part_bytes == 4 ? run(float{}, float{}, kernels::scatter_patches_float32,
                                  kernels::finish_fold_float32)
                            : run(double{}, double{}, kernels::scatter_patches_float64,
@@ -260,10 +278,11 @@ void scatter(Checks& checks, const AnyConstView& columns, const AnyView& out, co
   }
   switch (part_bytes) {
     case 1:
-      return run(uint8_t{}, uint32_t{}, kernels::scatter_patches_uint8, kernels::finish_fold_uint8);
+      return run(uint8_t{}, uint32_t{}, kernels::scatter_patches_uint8,
+                 widens ? kernels::finish_fold_uint8_into_16 : kernels::finish_fold_uint8);
     case 2:
       return run(uint16_t{}, uint64_t{}, kernels::scatter_patches_uint16,
-                 kernels::finish_fold_uint16);
+                 widens ? kernels::finish_fold_uint32 : kernels::finish_fold_uint16);
     case 4:
       return run(uint32_t{}, uint64_t{}, kernels::scatter_patches_uint32,
                  kernels::finish_fold_uint32);
@@ -284,6 +303,13 @@ void unfold(const AnyConstView& x, const AnyView& out, const Window& window,
             const UnfoldOptions& options, const Context& context) {
   Checks checks("unfold", context);
   gather(checks, x, out, window, form_of(checks, options.layout), options.fill, context);
+}
+
+Type fold_type(Type patches, Reduce reduce) {
+  if (!is_integer(patches) || reduce != Reduce::sum) {
+    return patches;
+  }
+  return {patches.kind, static_cast<uint8_t>(patches.bytes == 1 ? 4 : 8)};
 }
 
 Shape fold_shape(const Shape& columns, Size2d image_size, const Window& window,

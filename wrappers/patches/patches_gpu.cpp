@@ -98,7 +98,7 @@ void gather_on_gpu(runtime::Call& call, const Geometry& g, const void* image, vo
 }
 
 void fold_on_gpu(runtime::Call& call, Geometry g, Type part, const void* patches, void* image,
-                 bool average, uint64_t flip) {
+                 size_t result_bytes, bool average, uint64_t flip) {
   grid::Alignment alignment;
   for_each_step(g, [&](int64_t step) { alignment.of(step * part.bytes); });
   const bool is_wide =
@@ -135,32 +135,38 @@ void fold_on_gpu(runtime::Call& call, Geometry g, Type part, const void* patches
           .flip = static_cast<int64_t>(flip),
           .average = average ? 1 : 0};
 
-  const auto run = [&]<class T>(T /*part*/, auto kernel) {
+  const auto run = [&]<class T, class Result>(T /*part*/, Result /*result*/, auto kernel) {
     grid::for_each_grid(
         std::array{g.cell, g.x.size, g.y.size, ceil_div(g.planes.extent, group), g.images.extent},
         bands, [&](const auto& threads, bool is_banded) {
           job.grid = threads;
           job.planes = is_banded ? bands.count : g.planes.extent;
           sweeping::run_plan<int64_t>(call, kernel, job,
-                                      grid::pages_of<T>(image, out, lanes, lanes),
+                                      grid::pages_of<Result>(image, out, lanes, lanes),
                                       grid::pages_of<const T>(patches, in, lanes, lanes));
         });
   };
-  if (part.kind == TypeKind::ieee_float) {
-    return part.bytes == 8
-               ? run(double{}, kernels::fold_gpu_float64)
-               : run(float{}, is_wide ? kernels::fold_gpu_wide_float32 : kernels::fold_gpu_float32);
+  if (part == type_of<double>) {
+    return run(double{}, double{}, kernels::fold_gpu_float64);
   }
-  switch (part.bytes) {
-    case 1:
-      return run(uint8_t{}, kernels::fold_gpu_uint8);
-    case 2:
-      return run(uint16_t{}, kernels::fold_gpu_uint16);
-    case 4:
-      return run(uint32_t{}, kernels::fold_gpu_uint32);
-    default:
-      return run(uint64_t{}, kernels::fold_gpu_uint64);
+  if (part == type_of<float>) {
+    return run(float{}, float{},
+               is_wide ? kernels::fold_gpu_wide_float32 : kernels::fold_gpu_float32);
   }
+  const auto run_if_sizes_match = [&](auto element, auto result, auto kernel) {
+    if (sizeof(element) == part.bytes && sizeof(result) == result_bytes) {
+      run(element, result, kernel);
+    }
+  };
+  run_if_sizes_match(uint8_t{}, uint8_t{}, kernels::fold_gpu_uint8);
+  run_if_sizes_match(uint8_t{}, uint16_t{}, kernels::fold_gpu_uint8_into_16);
+  run_if_sizes_match(uint8_t{}, uint32_t{}, kernels::fold_gpu_uint8_into_32);
+  run_if_sizes_match(uint16_t{}, uint16_t{}, kernels::fold_gpu_uint16);
+  run_if_sizes_match(uint16_t{}, uint32_t{}, kernels::fold_gpu_uint16_into_32);
+  run_if_sizes_match(uint16_t{}, uint64_t{}, kernels::fold_gpu_uint16_into_64);
+  run_if_sizes_match(uint32_t{}, uint32_t{}, kernels::fold_gpu_uint32);
+  run_if_sizes_match(uint32_t{}, uint64_t{}, kernels::fold_gpu_uint32_into_64);
+  run_if_sizes_match(uint64_t{}, uint64_t{}, kernels::fold_gpu_uint64);
 }
 
 }  // namespace sylvite::patches

@@ -48,11 +48,12 @@ class Scatter {
   struct Job {
     Geometry geometry;
     const T* patches;
-    T* image;
+    void* image;
+    size_t result_bytes;  ///< Those of T, or for a sum of integers, up to those of Sum.
     bool average;
     uint64_t flip;  ///< See IntegerTerm in generators/patches.h.
     decltype(kernels::scatter_patches_float32) add;
-    decltype(kernels::finish_fold_float32) finish;
+    decltype(kernels::finish_fold_float32) finish;  ///< Unused if the sums are the results.
   };
 
   static void run(runtime::Call& call, const Job& job) {
@@ -91,8 +92,8 @@ class Scatter {
     Geometry g = job_.geometry;
     const int64_t n = tile[images].first, c = tile[planes].first;
     const T* patches = job_.patches + n * g.images.b_step + c * g.planes.b_step + tile[cell].first;
-    T* image = job_.image + n * g.images.a_step + c * g.planes.a_step + tile[cell].first +
-               tile[ys].first * g.y.image_step + tile[xs].first * g.x.image_step;
+    const int64_t offset = n * g.images.a_step + c * g.planes.a_step + tile[cell].first +
+                           tile[ys].first * g.y.image_step + tile[xs].first * g.x.image_step;
     const Layout layout(job_.geometry, tile[images].count, tile[planes].count, tile[ys].count,
                         row_);
     g.images.extent = tile[images].count;
@@ -118,7 +119,16 @@ class Scatter {
       sum(framed, layout, patches, 32, upper_sums);
     }
 
-    finish(g, layout, sums, upper_sums, image);
+    if constexpr (sizeof(T) < sizeof(Sum)) {
+      using HalfSum = std::conditional_t<sizeof(Sum) == 4, uint16_t, uint32_t>;
+      if (job_.result_bytes == sizeof(Sum)) {
+        return store(g, layout, sums, static_cast<Sum*>(job_.image) + offset);
+      }
+      if (job_.result_bytes == sizeof(HalfSum)) {
+        return finish(g, layout, sums, upper_sums, static_cast<HalfSum*>(job_.image) + offset);
+      }
+    }
+    finish(g, layout, sums, upper_sums, static_cast<T*>(job_.image) + offset);
   }
 
  private:
@@ -266,6 +276,7 @@ class Scatter {
   void add(const Geometry& g, Order order, bool lengthen, const T* patches, uint8_t shift,
            Sum* sums) {
     const auto terms = static_cast<int32_t>(lengthen ? g.cell * g.x.taps : 0);
+    const uint64_t bias = job_.average ? 0 : job_.flip;
     for_each_block(g, order, [&](Loops loops) {
       const bool lengthened = loops.run() == terms;
       if (lengthened) {
@@ -273,15 +284,16 @@ class Scatter {
       }
       loops.separate_first_loop();
       loops.for_each_block(sums, patches, [&](const auto& part, const auto& block) {
-        call_.run(job_.add, runtime::ShapeClass::general, block, job_.flip, shift, lengthened,
+        call_.run(job_.add, runtime::ShapeClass::general, block, job_.flip, bias, shift, lengthened,
                   terms, part);
       });
     });
   }
 
+  template <class Result>
   void finish(const Geometry& g, const Layout& layout, const Sum* sums, const Sum* upper_sums,
-              T* image) {
-    const auto finish_into = [&](T* results, int64_t first, int64_t length, const Loop& rows,
+              Result* image) {
+    const auto finish_into = [&](Result* results, int64_t first, int64_t length, const Loop& rows,
                                  int64_t between_planes) {
       const std::array<int64_t, 3> shape = {g.images.extent * g.planes.extent, rows.extent, length};
       const std::array<int64_t, 3> steps = {layout.plane, layout.row, 1};
@@ -291,7 +303,7 @@ class Scatter {
           job_.finish, runtime::ShapeClass::general, View<const Sum, 3>(sums + first, shape, steps),
           View<const Sum, 3>(upper_sums + first, shape, steps),
           View<const float, 2>(counts + first, {rows.extent, length}, {layout.row, 1}), job_.flip,
-          job_.average, View<T, 3>(results, shape, {between_planes, rows.a_step, 1}));
+          job_.average, View<Result, 3>(results, shape, {between_planes, rows.a_step, 1}));
     };
     const int64_t first = margin(job_.geometry) * g.cell;
     int64_t length = g.x.size * g.cell;
@@ -304,15 +316,21 @@ class Scatter {
       finish_into(image, first, length, rows, g.planes.a_step);
       return;
     }
-    finish_into(spare_.data<T>(), 0, layout.plane, {}, layout.plane);
-    constexpr int64_t bytes = sizeof(T);
+    finish_into(spare_.data<Result>(), 0, layout.plane, {}, layout.plane);
+    store(g, layout, spare_.data<Result>(), image);
+  }
+
+  /// Copies a tile of results from scratch memory.
+  template <class Result>
+  void store(const Geometry& g, const Layout& layout, const Result* results, Result* image) {
+    constexpr int64_t bytes = sizeof(Result);
     copy(call_,
-         Loops(g.cell * bytes, first * bytes)
+         Loops(g.cell * bytes, margin(job_.geometry) * g.cell * bytes)
              .add({g.x.size, g.cell * bytes, g.x.image_step * bytes})
              .add({g.y.size, layout.row * bytes, g.y.image_step * bytes})
              .add({g.planes.extent, layout.plane * bytes, g.planes.a_step * bytes})
              .add({g.images.extent, layout.volume * bytes, g.images.a_step * bytes}),
-         spare_.data(), image);
+         results, image);
   }
 
   template <class Visit>

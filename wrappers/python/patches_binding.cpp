@@ -75,6 +75,14 @@ Reduce to_reduce(const Choice& reduce) {
   return reduce.among<Reduce>({{"sum", Reduce::sum}, {"mean", Reduce::mean}});
 }
 
+/// The output of fold or wrap. A sum of integers may go to several types, so there the operator
+/// judges that of `out`.
+AnyView folded_output(Call& call, const Out& out, Type patches, Reduce reduce, const Shape& shape) {
+  const Type type = fold_type(patches, reduce);
+  const bool is_chosen = type != patches && !out.value.is_none();
+  return call.output(out, is_chosen ? Array(out, Access::read).type() : type, shape);
+}
+
 constexpr const char* unfold_doc =
     R"(Cuts an image into patches, as torch.nn.functional.unfold does.
 
@@ -106,8 +114,12 @@ constexpr const char* fold_doc =
 
 Where patches overlap, reduce="sum" adds them, as torch.nn.functional.fold does, and
 "mean" averages them, which undoes unfold. A cell that no patch covers is 0. The type
-is float32, float64, complex or an integer type. Integer sums wrap around, and integer
-means are exact, with ties to even. Results have the same bits on every CPU.
+is float32, float64, complex or an integer type. Results have the same bits on every CPU.
+
+A sum of 8-bit integers has 32 bits, and one of other integers 64, with the same
+signedness; only 64-bit elements can wrap around. An `out` of a narrower type, down to
+that of `columns`, gets the wrapped sum, as in ArrayFire. An integer mean keeps the type
+and is exact, with ties to even.
 
 >>> columns = sylvite.unfold(np.array([[[1, 2, 3]]]), (1, 2))
 >>> sylvite.fold(columns, (1, 3), (1, 2))
@@ -121,8 +133,9 @@ nb::object bound_fold(Call& call, const AnyConstView& columns, Size2d output_siz
                       const Choice& reduce, const Choice& layout, const Out& out) {
   const Window window{kernel_size, stride, dilation, padding};
   const FoldOptions options{to_layout(layout), to_reduce(reduce)};
-  const AnyView result = call.output(
-      out, columns.type(), fold_shape(columns.extents(), output_size, window, options.layout));
+  const AnyView result =
+      folded_output(call, out, columns.type(), options.reduce,
+                    fold_shape(columns.extents(), output_size, window, options.layout));
   return call.run([&] { fold(columns, result, window, options, call.context()); });
 }
 
@@ -161,8 +174,9 @@ nb::object bound_wrap(Call& call, const AnyConstView& patches, Size2d output_siz
                       Size2d dilation, const Choice& reduce, const Out& out) {
   const Window window{kernel_size, stride, dilation, padding};
   const WrapOptions options{is_column, to_reduce(reduce)};
-  const AnyView result = call.output(out, patches.type(),
-                                     wrap_shape(patches.extents(), output_size, window, is_column));
+  const AnyView result =
+      folded_output(call, out, patches.type(), options.reduce,
+                    wrap_shape(patches.extents(), output_size, window, is_column));
   return call.run([&] { wrap(patches, result, window, options, call.context()); });
 }
 

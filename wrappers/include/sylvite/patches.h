@@ -53,7 +53,7 @@ void unfold(const AnyConstView& x, const AnyView& out, const Window& window,
 /// (ky, kx) order and every NaN result is the positive quiet one, so results have the same bits on
 /// every CPU. A cell that no patch covers is 0.
 enum class Reduce : uint8_t {
-  sum,   ///< Integers wrap around.
+  sum,   ///< Integers are exact in the type that fold_type gives.
   mean,  ///< Over the patches that cover the cell. Integers give the exact mean, ties to even.
 };
 
@@ -62,13 +62,19 @@ struct FoldOptions {
   Reduce reduce = Reduce::sum;
 };
 
+/// The type of the output of fold and wrap. It is that of the patches, except that a sum of 8-bit
+/// integers has 32 bits and one of other integers 64, with the same signedness. So no sum
+/// overflows, unless its elements have 64 bits; those wrap around.
+Type fold_type(Type patches, Reduce reduce = Reduce::sum);
+
 /// The shape of the output of fold. Throws unless `columns` are the patches of such an image.
 Shape fold_shape(const Shape& columns, Size2d image_size, const Window& window,
                  PatchLayout layout = PatchLayout::nchw);
 
 /// The adjoint of unfold: adds each element of `columns` to the cell of `out` that it came from,
-/// and drops those of the padding. `out` is overwritten. Both have the same type: float, double, a
-/// complex type or an integer type.
+/// and drops those of the padding. `columns` holds float, double, a complex type or an integer
+/// type. `out` is overwritten, and has the type that fold_type gives. For a sum of integers it may
+/// be narrower, down to the type of `columns`, and the sum then wraps around as ArrayFire's does.
 void fold(const AnyConstView& columns, const AnyView& out, const Window& window,
           const FoldOptions& options = {}, const Context& context = {});
 
