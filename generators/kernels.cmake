@@ -185,6 +185,7 @@ endforeach()
 sylvite_kernel(quaternion_multiply_64_whole ${multiply} previous.type=float64 out.type=float32
                takes_both_units=true)
 sylvite_kernel(quaternion_round GENERATOR round_sums)
+sylvite_kernel(quaternion_repair_gpu GENERATOR repair_border_gpu GPU)
 
 sylvite_operator(layers)
 sylvite_kernel(float_conv GENERATOR float_conv PARAMS out.type=float32

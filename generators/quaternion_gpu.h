@@ -111,6 +111,15 @@ struct FlatArray {
   }
 };
 
+/// Some results of a transposed convolution, each summed by one thread in plain products.
+struct RepairStages {
+  Halide::Var c{"c"}, thread{"thread"};
+  Halide::Func place{"place"};            ///< The four indices of a thread's result.
+  Halide::Func is_spoiled{"is_spoiled"};  ///< (c, thread)
+  Halide::RDom depth, stores;             ///< The second has an index for each thread.
+  Halide::Func sums{"sums"};              ///< (c, thread)
+};
+
 /// The sum of the parts of a weight gradient.
 struct PartStages {
   Halide::Var c{"c"}, lane{"lane"}, cell{"cell"}, block{"block"};

@@ -1,8 +1,11 @@
 #include <Halide.h>
 
 #include <cstdint>
+#include <utility>
+#include <vector>
 
 #include "generators/common.h"
+#include "generators/float_bits.h"
 #include "generators/quaternion_gpu.h"
 #include "schedules/quaternion_gpu.h"
 
@@ -145,6 +148,99 @@ class QuaternionProductGpu : public Generator<QuaternionProductGpu> {
   BlockStages stages_;
 };
 
+/// Follows a transposed convolution, which took the taps that miss the image as products with 0.
+/// Those are NaN if the factor is not finite. So each result near the border that is not finite is
+/// summed again, from the taps that reach it alone. Arrays are as in QuaternionProductGpu.
+class RepairBorderGpu : public Generator<RepairBorderGpu> {
+ public:
+  Input<Buffer<float, 5>> image{"image"}, factor{"factor"};
+  Input<int32_t> stride_y{"stride_y"}, before_y{"before_y"};
+  Input<int32_t> stride_x{"stride_x"}, before_x{"before_x"};
+  // The pixels that no tap misses, which must not be all of them.
+  Input<int32_t> inner_y{"inner_y"}, inner_height{"inner_height"};
+  Input<int32_t> inner_x{"inner_x"}, inner_width{"inner_width"};
+  Input<bool> factor_on_left{"factor_on_left"}, conjugate_factor{"conjugate_factor"},
+      conjugate_result{"conjugate_result"};
+  Input<Buffer<float, 5>> previous{"previous"};  // The same array as out.
+  Output<Buffer<float, 5>> out{"out"};
+
+  void generate() {
+    start_at_zero(image, factor, previous, out);
+    out.dim(0).set_extent(4);
+    const Var &c = s_.c, &thread = s_.thread;
+    const Expr channels = previous.dim(1).extent();
+    const Expr pixels = width() * height() - inner_width * inner_height;
+    const std::vector<Expr> index = digits(thread, {channels, pixels});
+    const auto [x, y] = border_pixel(index[1]);
+    s_.place(thread) = {index[0], x, y, index[2]};
+    const auto at = [&](const Expr& component, const Expr& of_thread) {
+      return within(previous, component, Tuple(s_.place(of_thread)).as_vector());
+    };
+    s_.is_spoiled(c, thread) = !has_finite_bits(previous(at(c, thread)));
+    define_sums();
+
+    RDom& store = s_.stores;
+    store = RDom(0, channels * pixels * previous.dim(4).extent(), "store");
+    store.where(s_.is_spoiled(c, store));
+    out(c, _0, _1, _2, _3) = undef<float>();
+    out(at(c, store)) = cast<float>(s_.sums(c, store));
+  }
+
+  void schedule() { schedule_gpu(s_, out); }
+
+ private:
+  Expr width() { return previous.dim(2).extent(); }
+  Expr height() { return previous.dim(3).extent(); }
+
+  /// In double precision, which meets the error bounds of both.
+  void define_sums() {
+    const Tuple place = s_.place(s_.thread);
+    const Expr taps_x = factor.dim(3).extent(), taps_y = factor.dim(4).extent();
+    const Expr transposed = Internal::const_true();
+    const AxisPhase x({taps_x, stride_x, before_x}, transposed, place[1], width());
+    const AxisPhase y({taps_y, stride_y, before_y}, transposed, place[2], height());
+    RDom& r = s_.depth;
+    r = RDom(0, image.dim(1).extent(), 0, (taps_x - 1) / stride_x + 1, 0,
+             (taps_y - 1) / stride_y + 1, "depth");
+    const std::vector<Expr> source = {r.x, x.source(0, r.y), y.source(0, r.z), place[3]};
+    r.where(is_below(r.y, x.taps) && is_below(source[1], image.dim(2).extent()));
+    r.where(is_below(r.z, y.taps) && is_below(source[2], image.dim(3).extent()));
+
+    const Func blocks =
+        expand_factor(factor, Float(64), factor_on_left, conjugate_factor, conjugate_result).result;
+    const auto term = [&](int j) {
+      std::vector<Expr> weight = within(factor, j, {r.x, place[0], x.tap(r.y), y.tap(r.z)});
+      weight.insert(weight.begin(), s_.c);
+      return cast<double>(image(within(image, j, source))) * blocks(weight);
+    };
+    s_.sums(s_.c, s_.thread) += term(0) + term(1) + term(2) + term(3);
+  }
+
+  /// The indices of a float that is known to be in the array.
+  static std::vector<Expr> within(const ImageParam& array, const Expr& c,
+                                  const std::vector<Expr>& quaternion) {
+    std::vector<Expr> indices = {c};
+    for (int axis = 1; const Expr& index : quaternion) {
+      indices.push_back(unsafe_promise_clamped(index, 0, array.dim(axis++).max()));
+    }
+    return indices;
+  }
+
+  /// Counts through the rows above and below the inner pixels, and then the pixels beside them.
+  std::pair<Expr, Expr> border_pixel(const Expr& index) {
+    const auto skipping = [](const Expr& i, const Expr& first, const Expr& count) {
+      return select(i < first, i, i + count);
+    };
+    const Expr beside = index - width() * (height() - inner_height);
+    const std::vector<Expr> at = digits(select(beside < 0, index, beside),
+                                        {select(beside < 0, width(), width() - inner_width)});
+    return {select(beside < 0, at[0], skipping(at[0], inner_x, inner_width)),
+            select(beside < 0, skipping(at[1], inner_y, inner_height), inner_y + at[1])};
+  }
+
+  RepairStages s_;
+};
+
 /// The second stage of a weight gradient. With a count of 0 it writes zeros.
 class SumPartsGpu : public Generator<SumPartsGpu> {
  public:
@@ -171,4 +267,5 @@ class SumPartsGpu : public Generator<SumPartsGpu> {
 }  // namespace sylvite
 
 HALIDE_REGISTER_GENERATOR(sylvite::QuaternionProductGpu, quaternion_product_gpu)
+HALIDE_REGISTER_GENERATOR(sylvite::RepairBorderGpu, repair_border_gpu)
 HALIDE_REGISTER_GENERATOR(sylvite::SumPartsGpu, sum_parts_gpu)

@@ -148,6 +148,24 @@ void schedule_gpu(BlockStages& s, Func out, const QuaternionGpuParameters& param
   s.factor.terms.result.compute_with(s.image.terms.result, thread, LoopAlignStrategy::NoAlign);
 }
 
+void schedule_gpu(RepairStages& s, Func out) {
+  const RVar in_block = s.stores.x, block{"block"};
+  out.gpu_single_thread();
+  out.update()
+      .allow_race_conditions()  // Every store has a place of its own.
+      .split(in_block, block, in_block, 128, TailStrategy::GuardWithIf)
+      .reorder(s.c, in_block, block)
+      .gpu_blocks(block)
+      .gpu_threads(in_block)
+      .unroll(s.c)
+      .never_partition_all();
+  s.place.compute_at(out, in_block).store_in(MemoryType::Register);
+  s.is_spoiled.compute_at(out, in_block).store_in(MemoryType::Register).unroll(s.c);
+  // Finite results must cost no sums. Halide skips those only in a loop whose index is in the
+  // condition, and that is inside the loop where the condition is computed.
+  s.sums.compute_at(out, s.c).store_in(MemoryType::Register).update().never_partition_all();
+}
+
 void schedule_gpu(PartStages& s, Func out, int lanes, int cells) {
   const RVar store{"store"};
   out.gpu_single_thread();

@@ -27,6 +27,8 @@ struct QuaternionGpuParameters {
 void schedule_gpu(BlockStages& s, Halide::Func out, const QuaternionGpuParameters& parameters,
                   bool rows_are_adjacent, Halide::Pipeline pipeline);
 
+void schedule_gpu(RepairStages& s, Halide::Func out);
+
 void schedule_gpu(PartStages& s, Halide::Func out, int lanes, int cells);
 
 }  // namespace sylvite

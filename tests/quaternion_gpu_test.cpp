@@ -74,6 +74,19 @@ TEST_F(QuaternionGpu, AnInfinityInAnImageReachesOnlyItsOwnWindows) {
   }
 }
 
+TEST_F(QuaternionGpu, TransposesNonFiniteValuesOnlyOntoThePixelsThatTheyReach) {
+  for (const QuaternionSpec& spec : cases::transposed_infinities()) {
+    EXPECT_TRUE(passes(QuaternionCase(spec)));
+  }
+  cases::Random random(9);
+  for (int i = 0; i < 100; ++i) {
+    QuaternionSpec spec = cases::random_quaternion_layer(random, 12, 2);
+    spec.op = i % 2 == 0 ? Op::conv_input_grad : Op::transposed;
+    spec.data = cases::QuaternionData::one_infinity;
+    EXPECT_TRUE(passes(QuaternionCase(spec)));
+  }
+}
+
 TEST_F(QuaternionGpu, SumsOfNothingAreZero) {
   check({0, 3, 3, 2, 2, 2});
   check({1, 3, 3, 0, 2, 2});
@@ -138,6 +151,13 @@ TEST_F(QuaternionLaunches, ExtremeShapesStayWithinTheLimits) {
       EXPECT_EQ(driver().launches.size(), spec.kernel.y == 1024 ? 6 : 4) << to_string(spec);
     }
   }
+}
+
+TEST_F(QuaternionLaunches, OverlappingWindowsAddOneLaunchForTheBorder) {
+  constexpr int64_t most = max_gpu_quaternions;
+  quaternion_conv_transpose2d(array({most / 4, 1, 3, 1}), array({1, 2, 1, 1}),
+                              array({most / 4, 1, 4, 1}), {}, context());
+  EXPECT_EQ(driver().launches.size(), 2);
 }
 
 TEST_F(QuaternionLaunches, RefusesArraysBeyondTheLimit) {

@@ -105,18 +105,8 @@ TEST_P(Quaternion, TransposesImagesSmallerThanTheKernel) {
 }
 
 TEST_P(Quaternion, TransposesNonFiniteValuesOnlyOntoThePixelsThatTheyReach) {
-  // A y of many pixels, one with fewer than a phase has taps, and 1x1 windows.
-  for (QuaternionSpec spec :
-       {QuaternionSpec{2, 7, 6, 2, 3, 3, {.padding = {1, 0, 0, 1}}},
-        QuaternionSpec{2, 8, 9, 5, 2, 3, {.stride = 2}}, QuaternionSpec{2, 6, 7, 2, 2, 6},
-        QuaternionSpec{2, 9, 8, 2, 2, {7, 6}, {.stride = 2}},
-        QuaternionSpec{2, 3, 4, 5, 2, 1, {.stride = 2}}, QuaternionSpec{1, 1, 7, 3, 35}}) {
-    spec.op = Op::conv_input_grad;
-    spec.data = QuaternionData::one_infinity;
-    for (spec.seed = 0; spec.seed < 4; ++spec.seed) {
-      spec.options.precision = precisions.at(spec.seed % 2);
-      EXPECT_TRUE(passes(QuaternionCase(spec)));
-    }
+  for (const QuaternionSpec& spec : cases::transposed_infinities()) {
+    EXPECT_TRUE(passes(QuaternionCase(spec)));
   }
 }
 

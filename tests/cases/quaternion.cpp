@@ -92,6 +92,29 @@ std::vector<QuaternionSpec> small_transposed_images() {
   return specs;
 }
 
+std::vector<QuaternionSpec> transposed_infinities() {
+  std::vector<QuaternionSpec> specs;
+  // A y of many pixels, one with fewer than a phase has taps, and 1x1 windows.
+  for (QuaternionSpec spec :
+       {QuaternionSpec{1, 4, 4, 1, 1, 2},
+        QuaternionSpec{2, 7, 6, 2, 3, 3, {.padding = {1, 0, 0, 1}}},
+        QuaternionSpec{2, 8, 9, 5, 2, 3, {.stride = 2}},
+        QuaternionSpec{1, 9, 14, 2, 1, {2, 7}, {.stride = {2, 3}, .padding = {0, 2, 1, 0}}},
+        QuaternionSpec{2, 6, 7, 2, 2, 6}, QuaternionSpec{2, 9, 8, 2, 2, {7, 6}, {.stride = 2}},
+        QuaternionSpec{2, 5, 4, 3, 2, 5, {.padding = {1, 2, 0, 1}}},
+        QuaternionSpec{2, 3, 4, 5, 2, 1, {.stride = 2}}, QuaternionSpec{1, 1, 7, 3, 35}}) {
+    spec.data = QuaternionData::one_infinity;
+    for (spec.seed = 0; spec.seed < 8; ++spec.seed) {
+      spec.op = spec.seed % 2 == 0 ? Op::conv_input_grad : Op::transposed;
+      spec.options.weight_side = spec.seed / 2 % 2 == 0 ? WeightSide::right : WeightSide::left;
+      spec.options.precision = spec.seed < 4 ? Precision::float64 : Precision::float32;
+      spec.placement = all_placements.at(specs.size() / 3 % 4);
+      specs.push_back(spec);
+    }
+  }
+  return specs;
+}
+
 std::vector<QuaternionSpec> tensorshader_grid() {
   constexpr std::array<int64_t, 4> widths = {8, 9, 13, 17}, heights = {8, 9, 19, 23};
   constexpr int64_t count = int64_t{729} * 16;

@@ -54,6 +54,9 @@ QuaternionSpec random_quaternion_layer(Random& random, int64_t max_size, int64_t
 /// Both operators that compute x, on both sides, from a y with fewer pixels than the kernel.
 std::vector<QuaternionSpec> small_transposed_images();
 
+/// Both operators that compute x, with an infinity in each input.
+std::vector<QuaternionSpec> transposed_infinities();
+
 /// The ramps on which TensorShader tests its weight gradient: all 11664 with SYLVITE_FULL_TESTS,
 /// and otherwise every 29th.
 std::vector<QuaternionSpec> tensorshader_grid();

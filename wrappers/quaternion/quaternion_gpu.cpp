@@ -55,10 +55,11 @@ void copy(const Quaternions& from, const MutableQuaternions& to, const Context& 
   permute(from, to, {0, 1, 2, 3, 4}, context);
 }
 
+int32_t narrow(int64_t value) { return static_cast<int32_t>(value); }
+
 template <class Function, class T>
 void multiply(Call& call, runtime::Kernel<Function> kernel, const Problem& problem,
               const Quaternions& factor, const View<T, 5>& out) {
-  const auto narrow = [](int64_t value) { return static_cast<int32_t>(value); };
   const auto [y, x] = problem.slides;
   const Form& form = problem.form;
   call.run(kernel, out.extent(3) <= 16 ? ShapeClass::few_columns : ShapeClass::general,
@@ -100,15 +101,43 @@ void correlate(Call& call, const Problem& problem) {
       static_cast<int32_t>(parts), out);
 }
 
+/// The pixels along one axis of a transposed convolution that none of their taps misses.
+struct InnerPixels {
+  InnerPixels(const Slide& slide, int64_t windows, int64_t extent)
+      : first(std::clamp<int64_t>(slide.taps - slide.stride - slide.before, 0, extent)),
+        count(std::clamp(windows * slide.stride - slide.before, first, extent) - first) {}
+
+  int64_t first, count;
+};
+
+/// Keeps a factor that is not finite from the pixels that it misses. The host cannot see whether
+/// there is one, so the kernel looks at each result of the border.
+void repair_border(Call& call, const Problem& problem, const Quaternions& factor) {
+  const auto& [result, image, weights, out, slides, form] = problem;
+  const InnerPixels rows(slides.y, image.extent(1), out.extent(1));
+  const InnerPixels columns(slides.x, image.extent(2), out.extent(2));
+  if (rows.count < out.extent(1) || columns.count < out.extent(2)) {
+    call.run(kernels::quaternion_repair_gpu, ShapeClass::general, image, factor,
+             narrow(slides.y.stride), narrow(slides.y.before), narrow(slides.x.stride),
+             narrow(slides.x.before), narrow(rows.first), narrow(rows.count), narrow(columns.first),
+             narrow(columns.count), form.factor_on_left, form.conjugate_factor,
+             form.conjugate_result, out, out);
+  }
+}
+
 template <class T>
 void compute(Call& call, const Problem& problem) {
   if (problem.result == Result::w) {
     return correlate<T>(call, problem);
   }
+  const bool is_transposed = problem.result == Result::x;
+  const Quaternions factor = is_transposed ? swapped(problem.factor, 2, 3) : problem.factor;
   multiply(call,
            by_type<T>(kernels::quaternion_convolve_gpu_32, kernels::quaternion_convolve_gpu_64),
-           problem, problem.result == Result::x ? swapped(problem.factor, 2, 3) : problem.factor,
-           problem.out);
+           problem, factor, problem.out);
+  if (is_transposed) {
+    repair_border(call, problem, factor);
+  }
 }
 
 void fill_with_zeros(Call& call, const MutableQuaternions& out) {
