@@ -87,6 +87,6 @@ def run_onnxruntime(model, x):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    options.log_severity_level = 3
+    options.log_severity_level = 4
     session = onnxruntime.InferenceSession(model, options)
     return session.run(None, {session.get_inputs()[0].name: x})[0]

@@ -35,7 +35,6 @@ REFUSED = {
     "dilated pooling": lambda g: g.MaxPool(g.x, kernel_shape=[2, 2], dilations=[2, 2]),
     "both pads and": lambda g: g.MaxPool(g.x, kernel_shape=[2, 2], pads=[1] * 4, auto_pad="VALID"),
     "must be 0 or 1": lambda g: g.MaxPool(g.x, kernel_shape=[2, 2], ceil_mode=2),
-    "must not be larger": lambda g: g.Add(g.Sub(g.Relu(g.numbers(4)), g.Tanh(g.x)), g.Tanh(g.x)),
     "kernel_shape": lambda g: g.MaxPool(g.x),
     "'reflect'": lambda g: g.Pad(g.x, [0, 0, 1, 1] * 2, mode="reflect"),
     "batch must stay the first": lambda g: g.Reshape(g.x, [-1, 16]),

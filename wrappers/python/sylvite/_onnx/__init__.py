@@ -2,9 +2,15 @@
 
     files, graph        read the model, and keep the nodes that the output needs
     lowering            runs them on constants, and on what activations knows of other tensors
+    constants, batches  fold the nodes on constants, some of which depend on the batch size
+    estimators          finds the terms that are in the graph only for training, and may be dropped
     pointwise, spatial  give each operator its meaning
     layers, linear      are the result: the builder's layers, binary where they can be
     cpp                 writes those as source, where build_network hands them to the builder
+
+Nodes that work on each element give ONNX's bits, apart from the sign of a zero. Sums may round
+otherwise, as they do between any two runtimes. Each rewrite says when it keeps to that, and is
+applied only then.
 
 Only build_network needs the compiled module, so CMake runs this folder as a package of its own.
 """

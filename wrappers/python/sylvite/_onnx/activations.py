@@ -8,19 +8,16 @@ is a Step, so every way of spelling a sign arrives at the same thing.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from . import layers
-from .constants import Array
-from .layers import Layer, Shape
-
-
-def positions(shape: Shape) -> Array:
-    return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+from .constants import Array, Shape, compact
+from .index import Index
+from .layers import Layer
 
 
 def _transpositions(order: Array) -> list[int] | None:
@@ -29,8 +26,6 @@ def _transpositions(order: Array) -> list[int] | None:
     Transposing n elements in c columns fills position i from position i * c modulo n - 1.
     """
     n = len(order)
-    if np.array_equal(order, positions((n,))):
-        return []
     factor = int(order[1])
     if np.array_equal(order[:-1], np.arange(n - 1) * factor % (n - 1)):
         small = [d for d in range(1, math.isqrt(n) + 1) if n % d == 0]
@@ -39,6 +34,17 @@ def _transpositions(order: Array) -> list[int] | None:
             if second and n % second == 0:
                 return [second] if first == 1 else [first, second]
     return None
+
+
+def _arrange(x: Layer, order: Array, shape: Shape) -> Layer:
+    channels = order.reshape(-1, shape[-1]) - np.arange(0, x.size, shape[-1])[:, None]
+    if (channels == channels[0]).all():  # A channel shuffle.
+        return layers.gather(layers.view(x, shape), channels[0])
+    if (transpositions := _transpositions(order)) is None:
+        x = layers.gather(layers.view(x, (x.size,)), order)
+    for columns in transpositions or ():
+        x = layers.transpose(x, columns)
+    return layers.view(x, shape)
 
 
 def per_channel(x: Layer, make: Callable[..., Layer], *tables: Array) -> Layer:
@@ -67,18 +73,15 @@ class Step:
         return per_channel(self.x, _step_layers, self.threshold, *self.levels)
 
 
-def _step_layers(x: Layer, threshold: Array, *levels: Array) -> Layer:
-    below, at, above = (level.astype(np.float64) for level in levels)
-
-    def jump(low: Array, high: Array, zero_is_positive: bool) -> Layer:
-        signs = layers.sign(x, threshold, zero_is_positive)
-        return layers.affine(signs, (high - low) / 2, (high + low) / 2)
-
+def _step_layers(x: Layer, threshold: Array, below: Array, at: Array, above: Array) -> Layer:
     if (at == above).all():
-        return jump(below, above, True)
-    if (at == below).all() or not layers.may_equal(x, threshold):
-        return jump(below, above, False)
-    return layers.add(jump(below, at, True), jump(np.zeros(1), above - at, False))
+        rules, levels = [True], [below, above]
+    elif (at == below).all() or not layers.may_equal(x, threshold):
+        rules, levels = [False], [below, above]
+    else:
+        rules, levels = [True, False], [below, at, above]
+    planes = [layers.sign(x, threshold, zero_is_positive) for zero_is_positive in rules]
+    return layers.choose(planes, np.stack(np.broadcast_arrays(*levels)))
 
 
 @dataclass(eq=False)
@@ -86,12 +89,12 @@ class Activation:
     """One sample of the tensor is source.ravel()[index]. The batch is always the first axis."""
 
     source: Layer | Step
-    index: Array
+    index: Index
     input_type: type[np.generic] = np.float32  # Differs only before the input's Cast.
 
     @staticmethod
     def of(layer: Layer, shape: Shape) -> Activation:
-        return Activation(layer, positions(shape))
+        return Activation(layer, Index.of(shape))
 
     @property
     def shape(self) -> Shape:
@@ -111,26 +114,44 @@ class Activation:
     def holding(self, source: Layer | Step) -> Activation:
         return Activation(source, self.index)
 
-    def indexed(self, index: Array) -> Activation:
+    def indexed(self, index: Index) -> Activation:
         return Activation(self.source, index, self.input_type)
+
+    def reshaped(self, *shape: int) -> Activation:
+        return self.indexed(self.index.reshape(*shape))
+
+    def transposed(self, axes: Sequence[int]) -> Activation:
+        return self.indexed(self.index.transpose(axes))
+
+    @property
+    def _channels(self) -> int:
+        return (self.source.x if isinstance(self.source, Step) else self.source).channels
+
+    def _row_shape(self) -> Shape | None:
+        """The shape of one number for each stored channel, if the channels are an axis."""
+        axes = zip(self.shape, self.index.strides, strict=True)
+        shape = tuple(size if stride == 1 else 1 for size, stride in axes)
+        return shape if self.index.listed is None and math.prod(shape) == self._channels else None
 
     def table(self, constant: Array) -> Array:
         """Lays out a constant that broadcasts to one sample, as the smallest table for it."""
-        if constant.size == 1:
-            return constant.reshape(1, 1)
-        stored = np.empty(self.index.size, constant.dtype)
-        stored[self.index] = constant
-        x = self.source.x if isinstance(self.source, Step) else self.source
-        table = stored.reshape(-1, x.channels)
-        table = table[:1] if (table == table[:1]).all() else table
-        return table[:, :1] if table.size == x.channels and (table == table[0, 0]).all() else table
+        constant, row = compact(constant), self._row_shape()
+        if constant.size == 1 or (row and np.broadcast_shapes(constant.shape, row) == row):
+            table = constant.reshape(1, -1)
+        else:
+            table = np.empty((self.index.size // self._channels, self._channels), constant.dtype)
+            table.ravel()[self.index.array()] = constant
+            table = table[:1] if (table == table[:1]).all() else table
+        return table[:, :1] if len(table) == 1 and (table == table[0, 0]).all() else table
 
     def spread(self, table: Array) -> Array:
         """The inverse of `table`: its entry for each element of a sample."""
-        x = self.source.x if isinstance(self.source, Step) else self.source
-        return np.asarray(
-            np.broadcast_to(table, (x.size // x.channels, x.channels)).ravel()[self.index]
-        )
+        if table.size == 1:
+            return np.broadcast_to(table[0, 0], self.shape)
+        if len(table) == 1 and (row := self._row_shape()):
+            return np.broadcast_to(table.reshape(row), self.shape)
+        stored = np.broadcast_to(table, (self.index.size // self._channels, self._channels))
+        return np.asarray(stored.ravel()[self.index.array()])
 
     def map(self, make: Callable[..., Layer], *constants: Array) -> Activation:
         """Applies a layer that takes constants for each channel."""
@@ -139,22 +160,16 @@ class Activation:
 
     def arranged(self, shape: Shape) -> Layer:
         """A layer of that shape, with the elements in the order that they have in the tensor."""
-        order = self.index.ravel()
-        if (transpositions := _transpositions(order)) == []:
+        if self.index.is_in_order:
             return layers.view(self.layer, shape)
         if isinstance(self.source, Step):
             y = moved(lambda x: Activation.of(x.arranged(shape), self.shape), np.copy, self)
             return layers.view(y.layer, shape)
-
-        x, pixels = self.layer, order.reshape(-1, shape[-1])
-        channels = pixels - positions(pixels.shape)[:, :1]
-        if (channels == channels[0]).all():  # A channel shuffle.
-            return layers.gather(layers.view(x, shape), channels[0])
-        if transpositions is None:
-            x = layers.gather(layers.view(x, (x.size,)), order)
-        for columns in transpositions or ():
-            x = layers.transpose(x, columns)
-        return layers.view(x, shape)
+        # Many slices of one tensor then share one copy.
+        key = (self.index, shape)
+        if key not in self.source.arrangements:
+            self.source.arrangements[key] = _arrange(self.source, self.index.array().ravel(), shape)
+        return self.source.arrangements[key]
 
     def channels_last(self) -> Layer:
         """A layer whose channels are the last axis, and whose pixels are the others in order."""
@@ -166,18 +181,19 @@ class Activation:
 
     def axes_ending_in(self, axis: int) -> list[int]:
         """An order of the axes that at most one transposition reaches: the stored one, rotated."""
-        origin = (0,) * self.index.ndim
-        strides = [np.moveaxis(self.index, a, -1)[origin[1:]][:2].max() for a in range(len(origin))]
-        stored = sorted(range(len(origin)), key=lambda a: -strides[a])
+        stored = sorted(range(len(self.shape)), key=lambda a: -self.index.first_step(a))
         cut = stored.index(axis) + 1
         return stored[cut:] + stored[:cut]
 
     def plus(self, other: Activation) -> Activation:
         if len(self.layer.shape) < len(other.layer.shape):  # More layers can fuse with an image.
             return other.plus(self)
-        order = np.empty(self.index.size, np.int32)
-        order[self.index] = other.index
-        return self.holding(layers.add(self.layer, other.indexed(order).arranged(self.layer.shape)))
+        index = Index.of(self.shape)
+        if self.index != other.index:
+            order = np.empty(index.size, np.int32)
+            order[self.index.array()] = other.index.array()
+            index = Index.of(self.shape, order)
+        return self.holding(layers.add(self.layer, other.indexed(index).arranged(self.layer.shape)))
 
 
 def moved(
@@ -185,7 +201,8 @@ def moved(
 ) -> Activation:
     """Gives move(*inputs), which only copies elements, as move_arrays does with samples.
 
-    Steps stay steps: their inputs are moved, and their thresholds and levels with them.
+    Steps stay steps: their inputs are moved, and their thresholds and levels with them. Nothing
+    is computed, so this is exact.
     """
     steps = [(x, x.source) for x in inputs if isinstance(x.source, Step)]
     if len(steps) < len(inputs):

@@ -1,6 +1,7 @@
 """Evaluates nodes on constants, with ONNX's reference implementation."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,15 @@ import numpy.typing as npt
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from .graph import POINTWISE, Node
+from .graph import POINTWISE, VIEWS, Node
 
 Array = npt.NDArray[Any]
+Shape = tuple[int, ...]
 
 MAX_ELEMENTS = 2**27  # Of a folded constant, and of one sample of any other tensor.
+# Folding may read and write this many elements, and so many more for each byte of stored tensors.
+FOLDING_ALLOWANCE = 2**26
+FOLDING_PER_BYTE = 32
 
 # Each of these is deterministic, and takes time in proportion to its inputs and output.
 FOLDABLE = POINTWISE | {
@@ -37,37 +42,60 @@ EXTENDED_IN = {"DequantizeLinear": 19} | dict.fromkeys(
 FLAGS = ("ceil_mode", "keepdims", "noop_with_empty_axes")
 
 
+REPEATS = {"ConstantOfShape", "Expand"}
+SUMS = {"ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum"}
+
+
+@dataclass
+class Budget:
+    """Keeps the time that folding takes in proportion to the size of the model."""
+
+    tensor_bytes: int
+    spent: int = 0
+
+    def spend(self, elements: int) -> None:
+        self.spent += elements
+        if self.spent > (limit := FOLDING_ALLOWANCE + FOLDING_PER_BYTE * self.tensor_bytes):
+            raise ValueError(
+                f"computing the model's constants would touch more than {limit} elements, the "
+                f"limit for a model that stores {self.tensor_bytes} bytes of tensors"
+            )
+
+
 def _opset(node: Node) -> int:
     return max(node.opset, EXTENDED_IN.get(node.op, 0))
 
 
-def check_size(shape: tuple[int, ...]) -> None:
+def check_size(shape: Shape) -> None:
     if math.prod(shape) > MAX_ELEMENTS:
         raise ValueError(f"a tensor of shape {list(shape)} exceeds {MAX_ELEMENTS} elements")
 
 
-def placeholder(shape: tuple[int, ...], dtype: npt.DTypeLike) -> Array:
+def placeholder(shape: Shape, dtype: npt.DTypeLike) -> Array:
     """An array that takes no memory, for a tensor whose values are unknown."""
     return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def compact(array: Array) -> Array:
+    """Cuts each axis that only repeats one element in memory. The result broadcasts to `array`."""
+    return array[(..., *(slice(None if stride else 1) for stride in array.strides))]
 
 
 def _standard_node(node: Node, inputs: list[Array | None]) -> tuple[Any, dict[str, Array]]:
     """A copy with plain names, and its inputs by those names."""
     names = ["" if array is None else f"x{i}" for i, array in enumerate(inputs)]
-    parts = len(node.proto.output) if node.op == "Split" else 1
-    outputs = ["y" if i == node.part else f"y{i}" for i in range(parts)]
-    proto = onnx.helper.make_node(node.op, names, outputs)
+    proto = onnx.helper.make_node(node.op, names, [f"y{i}" for i in range(len(node.outputs))])
     proto.attribute.extend(node.proto.attribute)
     return proto, {f"x{i}": array for i, array in enumerate(inputs) if array is not None}
 
 
-def output_shape(node: Node, inputs: list[Array | None]) -> tuple[int, ...]:
-    """Also checks the attributes, and the number and types of the inputs, by ONNX's rules."""
+def infer(node: Node, inputs: list[Array | None]) -> list[Array]:
+    """Placeholders for the outputs. Checks the attributes and the inputs by ONNX's rules."""
     proto, arrays = _standard_node(node, inputs)
     if count := {"BipolarQuant": 2, "Quant": 4}.get(node.op):
         if not len(arrays) == len(inputs) == count:
             raise ValueError(f"it must have {count} inputs")
-        return np.broadcast_shapes(*(array.shape for array in arrays.values()))
+        return [placeholder(np.broadcast_shapes(*(a.shape for a in arrays.values())), np.float32)]
     for flag in FLAGS:
         if node.get(flag, 0) not in (0, 1):
             raise ValueError(f"{flag} is {node.get(flag)} but must be 0 or 1")
@@ -79,16 +107,24 @@ def output_shape(node: Node, inputs: list[Array | None]) -> tuple[int, ...]:
         )
         for name, a in arrays.items()
     }
-    short = {name: onnx.numpy_helper.from_array(a) for name, a in arrays.items() if a.size <= 64}
+    longest = max(64, len(proto.output))  # Of the inputs whose values can decide a shape.
+    short = {n: onnx.numpy_helper.from_array(a) for n, a in arrays.items() if a.size <= longest}
     opsets = [onnx.helper.make_opsetid("", _opset(node))]
     schema = onnx.defs.get_schema(node.op, _opset(node))
     inferred = onnx.shape_inference.infer_node_outputs(schema, proto, types, short, None, opsets)
-    if node.op in POINTWISE:  # Old opsets do not infer the shape of each of them.
-        return np.broadcast_shapes(*(array.shape for array in arrays.values()))
-    result = inferred.get("y", onnx.TypeProto()).tensor_type
-    if not result.HasField("shape") or not all(d.HasField("dim_value") for d in result.shape.dim):
-        raise ValueError("the shape of its output is not defined")
-    return tuple(d.dim_value for d in result.shape.dim)
+    outputs = []
+    for name in proto.output:
+        result = inferred.get(name, onnx.TypeProto()).tensor_type
+        if node.op in POINTWISE:  # Old opsets do not infer the shape of each of them.
+            shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
+        elif result.HasField("shape") and all(d.HasField("dim_value") for d in result.shape.dim):
+            shape = tuple(d.dim_value for d in result.shape.dim)
+        else:
+            raise ValueError("the shape of its output is not defined")
+        if min(shape, default=0) < 0:
+            raise ValueError(f"its output, of shape {list(shape)}, is empty")
+        outputs.append(placeholder(shape, onnx.helper.tensor_dtype_to_np_dtype(result.elem_type)))
+    return outputs
 
 
 def quantize(node: Node, x: Array, bits: Array) -> Array:
@@ -103,13 +139,54 @@ def quantize(node: Node, x: Array, bits: Array) -> Array:
     return np.asarray(np.clip(x, lowest, highest).round(), np.float32)
 
 
-def fold(node: Node, inputs: list[Array | None]) -> Array:
-    check_size(output_shape(node, inputs))
+def fold(node: Node, inputs: list[Array | None], budget: Budget | None = None) -> list[Array]:
+    """The outputs, in the shapes and types that ONNX infers. Repeats take no memory or time."""
+    outputs = infer(node, inputs)
+    shapes = [output.shape for output in outputs]
+    for shape in shapes:
+        check_size(shape)
+    read = inputs[: len(node.values_read)]
+    if node.op in REPEATS:
+        return [np.broadcast_to(_repeated(node, inputs), shapes[0])]
+    if node.op in {*POINTWISE, "CastLike"}:
+        inputs = [array if array is None else compact(array) for array in inputs]
+        read = inputs[: len(read)]
+        shapes = [np.broadcast_shapes(*(array.shape for array in read if array is not None))]
+    if budget:
+        taken = sum(array.size for array in read if array is not None and node.op != "Slice")
+        budget.spend(max(taken, sum(map(math.prod, shapes))))
+
+    results = _compute(node, inputs, shapes[0])
+    if (found := [result.shape for result in results]) != shapes:
+        raise ValueError(f"onnx computes the shapes {found} for it, but infers {shapes}")
+    return [
+        np.broadcast_to(result.astype(output.dtype, copy=False), output.shape)
+        for result, output in zip(results, outputs, strict=True)
+    ]
+
+
+def _repeated(node: Node, inputs: list[Array | None]) -> Array:
+    if node.op == "Expand":
+        return np.asarray(inputs[0])
+    value = node.get("value")
+    return (
+        np.zeros((), np.float32) if value is None else onnx.numpy_helper.to_array(value).reshape(())
+    )
+
+
+def _compute(node: Node, inputs: list[Array | None], shape: Shape) -> list[Array]:
     proto, arrays = _standard_node(node, inputs)
+    if node.op in VIEWS - {"Transpose"}:  # The reference takes their axes one at a time.
+        return [arrays["x0"].reshape(shape)]
     if node.op == "BipolarQuant":
-        return np.where(arrays["x0"] >= 0, arrays["x1"], -arrays["x1"])
+        return [np.where(arrays["x0"] >= 0, arrays["x1"], -arrays["x1"])]
     if node.op == "Quant":
         x, scale, zero_point, bits = (array.astype(np.float32) for array in arrays.values())
-        return np.asarray((quantize(node, x / scale + zero_point, bits) - zero_point) * scale)
-    graph = onnx.GraphProto(node=[proto], output=[onnx.ValueInfoProto(name="y")])
-    return np.asarray(ReferenceEvaluator(graph, opsets={"": _opset(node)}).run(None, arrays)[0])
+        return [np.asarray((quantize(node, x / scale + zero_point, bits) - zero_point) * scale)]
+    if node.op in SUMS and arrays["x0"].dtype.kind == "f":  # A long sum of floats would drift.
+        arrays["x0"] = arrays["x0"].astype(np.float64)
+    graph = onnx.GraphProto(
+        node=[proto], output=[onnx.ValueInfoProto(name=n) for n in proto.output]
+    )
+    results = ReferenceEvaluator(graph, opsets={"": _opset(node)}).run(None, arrays)
+    return [np.asarray(result) for result in results]

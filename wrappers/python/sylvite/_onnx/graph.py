@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import graphlib
-import itertools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -22,6 +22,8 @@ INPUT_TYPES: dict[int, type[np.generic]] = {
 }
 QONNX_DOMAINS = {"onnx.brevitas", "qonnx.custom_op.general", "finn.custom_op.general"}
 QONNX_OPERATORS = {"BipolarQuant": "BipolarQuant", "Quant": "Quant", "IntQuant": "Quant"}
+LINEAR = {"Conv", "Gemm", "MatMul"}
+VIEWS = {"Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}
 POINTWISE = {
     *("Abs", "Add", "And", "BipolarQuant", "Cast", "Ceil", "Clip", "Div", "Equal", "Exp", "Floor"),
     *("Greater", "GreaterOrEqual", "HardSigmoid", "LeakyRelu", "Less", "LessOrEqual", "Log", "Max"),
@@ -30,14 +32,13 @@ POINTWISE = {
 }
 
 
-@dataclass
+@dataclass(eq=False)
 class Node:
     proto: onnx.NodeProto
     opset: int
     inputs: list[str]  # An absent optional input is "".
-    part: int = 0  # A Split becomes one node for each of its outputs.
 
-    @property
+    @cached_property
     def op(self) -> str:
         """The operator, after its domain unless that is ONNX's own."""
         domain, op = self.proto.domain, self.proto.op_type
@@ -49,11 +50,17 @@ class Node:
 
     @property
     def output(self) -> str:
-        return self.proto.output[self.part]  # type: ignore[no-any-return]
+        return self.proto.output[0]  # type: ignore[no-any-return]
 
     @property
     def outputs(self) -> list[str]:
-        return [self.output] if self.proto.op_type == "Split" else list(self.proto.output)
+        """Those that can be computed."""
+        return list(self.proto.output) if self.op == "Split" else [self.output]
+
+    @property
+    def values_read(self) -> list[str]:
+        """The first inputs. Of the others, only the shape or the type matters."""
+        return self.inputs[: {"Shape": 0, "Size": 0, "CastLike": 1}.get(self.op)]
 
     @property
     def name(self) -> str:
@@ -67,14 +74,6 @@ class Node:
         return ValueError(f"cannot run node '{self.name}' ({self.op}): {reason}")
 
 
-class Cancellation(NamedTuple):
-    """A bypassed sum, the term that stands for it, and what gave the other term its shape."""
-
-    node: Node
-    kept: str
-    sources: set[str]
-
-
 @dataclass
 class Graph:
     input: str
@@ -84,8 +83,7 @@ class Graph:
     constants: dict[str, npt.NDArray[Any]]
     nodes: list[Node]
     output: str
-    cancellations: list[Cancellation]
-    stored_shapes: dict[str, tuple[int, ...]]  # Of unused constants too.
+    tensor_bytes: int
 
 
 def read_graph(model: Model, output: str | None) -> Graph:
@@ -102,14 +100,9 @@ def read_graph(model: Model, output: str | None) -> Graph:
 
     tensors = {tensor.name: tensor for tensor in graph.initializer}
     inputs = {value.name: value for value in graph.input if value.name not in tensors}
-    nodes = [
-        Node(proto, opset, list(proto.input), part)
-        for proto in graph.node
-        for part in range(len(proto.output))
-        if part == 0 or proto.op_type == "Split"
-    ]
+    nodes = [Node(proto, opset, list(proto.input)) for proto in graph.node if proto.output]
     output = _choose_output(graph, nodes, output)
-    nodes, output, cancellations = _simplify(_needed(nodes, output, {*tensors, *inputs}), output)
+    nodes, output = _simplify(_needed(nodes, output, {*tensors, *inputs}), output)
     nodes = _needed(nodes, output, {*tensors, *inputs})
 
     used = {output, *(name for node in nodes for name in node.inputs)}
@@ -121,9 +114,8 @@ def read_graph(model: Model, output: str | None) -> Graph:
     names = [name for name in inputs if name in used]
     if len(names) != 1:
         raise ValueError(f"the output depends on {_listing(names)} but must depend on one input")
-    shapes = {name: tuple(tensor.dims) for name, tensor in tensors.items()}
     described = _describe_input(inputs[names[0]])
-    return Graph(names[0], *described, constants, nodes, output, cancellations, shapes)
+    return Graph(names[0], *described, constants, nodes, output, file.tensor_bytes)
 
 
 def _listing(names: list[str]) -> str:
@@ -136,7 +128,7 @@ def _choose_output(graph: onnx.GraphProto, nodes: list[Node], output: str | None
         if len(names) > 1:
             raise ValueError(f"the model has the outputs {_listing(names)}: name one as the output")
         return names[0]
-    if not any(output in node.outputs for node in nodes) or not output:
+    if not any(output in node.proto.output for node in nodes) or not output:
         last = _listing([node.output for node in nodes[-5:]])
         raise ValueError(f"output is {quoted(output)} but no node makes it; the last make {last}")
     return output
@@ -164,79 +156,47 @@ def _describe_input(
 def _needed(nodes: list[Node], output: str, given: set[str]) -> list[Node]:
     makers: dict[str, Node] = {}
     for node in nodes:
-        for name in filter(None, node.outputs):
+        for name in filter(None, node.proto.output):
             if name in given or makers.setdefault(name, node) is not node:
                 raise node.refusal(f"its output {quoted(name)} is defined twice")
 
-    needs: dict[str, list[str]] = {}
-    pending = [output]
+    needs: dict[Node, list[Node]] = {}
+    computable = {name for node in nodes for name in node.outputs}
+
+    def makers_of(names: list[str]) -> list[Node]:
+        wanted = [name for name in names if name and name not in given]
+        for name in wanted:
+            if name not in makers:
+                raise ValueError(f"the model uses tensor {quoted(name)} but does not define it")
+            if name not in computable:
+                raise makers[name].refusal("only its first output is supported")
+        return [makers[name] for name in wanted]
+
+    pending = makers_of([output])
     while pending:
-        name = pending.pop()
-        if name in needs or name in given:
-            continue
-        if name not in makers:
-            raise ValueError(f"the model uses tensor {quoted(name)} but does not define it")
-        if name != makers[name].output:
-            raise makers[name].refusal("only its first output is supported")
-        needs[name] = [source for source in makers[name].inputs if source]
-        pending += needs[name]
+        if (node := pending.pop()) not in needs:
+            needs[node] = makers_of(node.inputs)
+            pending += needs[node]
     try:
-        order = list(graphlib.TopologicalSorter(needs).static_order())
+        return list(graphlib.TopologicalSorter(needs).static_order())
     except graphlib.CycleError as error:
-        raise makers[error.args[1][0]].refusal("it depends on its own output") from None
-    return [makers[name] for name in order if name in needs]
+        raise error.args[1][0].refusal("it depends on its own output") from None
 
 
-def _simplify(nodes: list[Node], output: str) -> tuple[list[Node], str, list[Cancellation]]:
-    """Bypasses the nodes that repeat an earlier one or change nothing."""
+def _simplify(nodes: list[Node], output: str) -> tuple[list[Node], str]:
+    """Bypasses Identity, and the nodes that repeat an earlier one.
+
+    Both are exact, since every operator that is accepted later gives one result for its inputs.
+    """
     aliases: dict[str, str] = {}
-    makers: dict[str, Node] = {}
-    first: dict[tuple[object, ...], str] = {}
-    cancellations = []
+    first: dict[tuple[object, ...], Node] = {}
     for node in nodes:
         node.inputs = [aliases.get(name, name) for name in node.inputs]
         attributes = b"".join(a.SerializeToString() for a in node.proto.attribute)
-        part = (node.part, len(node.proto.output))
-        same = first.setdefault((node.op, attributes, part, *node.inputs), node.output)
-        aliases[node.output] = aliases.get(same, same)
-        if node.op == "Identity" and node.inputs and node.inputs[0]:
-            aliases[node.output] = node.inputs[0]
-        elif (terms := _kept_and_dropped(node, makers)) and terms[0]:
-            aliases[node.output] = terms[0]
-            cancellations.append(Cancellation(node, terms[0], _broadcast_from(terms[1], makers)))
-        makers[node.output] = node
-    return nodes, aliases.get(output, output), cancellations
-
-
-def _broadcast_from(name: str, makers: dict[str, Node]) -> set[str]:
-    """A tensor, and the nearest of those that it is a pointwise function of."""
-    found = [name]
-    for source in itertools.islice(found, 64):  # It grows meanwhile.
-        if source in makers and makers[source].op in POINTWISE:
-            found += [other for other in makers[source].inputs if other not in found]
-    return set(found)
-
-
-def _kept_and_dropped(node: Node, makers: dict[str, Node]) -> tuple[str, str] | None:
-    """Straight-through estimators add and subtract one term, for the sake of its gradient alone."""
-
-    def terms(name: str, sign: int) -> list[tuple[int, str]]:
-        maker = makers.get(name)
-        if maker and maker.op == "Neg" and len(maker.inputs) == 1:
-            maker, sign = makers.get(maker.inputs[0]), -sign
-        return _terms(maker, sign) if maker else []
-
-    for (sign, name), (other_sign, other) in itertools.permutations(_terms(node, 1), 2):
-        for kept, dropped in itertools.permutations(terms(name, sign), 2):
-            if kept[0] == 1 and dropped == (-other_sign, other):
-                return kept[1], other  # (a - b) + b, (a + b) - b, or b - (b - a)
-            if other_sign == 1 and dropped == (-kept[0], kept[1]):
-                return other, kept[1]  # (b - b) + a
-    return None
-
-
-def _terms(node: Node, sign: int) -> list[tuple[int, str]]:
-    """Those of a sum or difference, each after its sign."""
-    if node.op not in ("Add", "Sub") or len(node.inputs) != 2:
-        return []
-    return [(sign, node.inputs[0]), (sign if node.op == "Add" else -sign, node.inputs[1])]
+        named = tuple(map(bool, node.proto.output))
+        same = first.setdefault((node.op, attributes, named, *node.inputs), node)
+        is_identity = node.op == "Identity" and node.inputs and node.inputs[0]
+        aliases.update(
+            zip(node.outputs, node.inputs if is_identity else same.outputs, strict=False)
+        )
+    return nodes, aliases.get(output, output)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import graphlib
+import itertools
 import math
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from .constants import Array, check_size
+from .constants import Array, Shape, check_size
 
-Shape = tuple[int, ...]
 Pair = tuple[int, int]
 Padding = tuple[int, int, int, int]  # Top, left, bottom, right.
+
+INPUT_BOUND = 256.0  # That of pixels, which other inputs are assumed to keep to; see Layer.bound.
 
 
 @dataclass(eq=False, repr=False)
@@ -28,11 +31,16 @@ class Layer:
     options: dict[str, Any] = field(default_factory=dict)
     name: str = ""
     integers: range | None = None  # If it is known to give no other values.
+    signs: Signs | None = None  # If it is known to follow from bits.
+    # No value is larger in size, if no input is above INPUT_BOUND. It only guides estimators.py.
+    bound: float = field(init=False)
+    arrangements: dict[object, Layer] = field(init=False, default_factory=dict)  # Reordered copies.
 
     def __post_init__(self) -> None:
         if min(self.shape) < 1:
             raise ValueError("its output is empty")
         check_size(self.shape)
+        self.bound = _bound(self)
 
     @property
     def channels(self) -> int:
@@ -41,6 +49,46 @@ class Layer:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+
+@dataclass
+class Signs:
+    """A layer is levels[k][channel] where k of these planes are +1, and the others -1.
+
+    A sign with three values has two planes, which differ only at its threshold.
+    """
+
+    planes: list[Layer]
+    levels: Array
+
+
+def _bound(layer: Layer) -> float:
+    method, arguments = layer.method, layer.arguments
+    x = max((source.bound for source in layer.inputs), default=INPUT_BOUND)
+    x = max(x, abs(layer.options.get("pad_value", 0)))
+    match method:
+        case "sign" | "softmax":
+            return 1
+        case "add":
+            return x + min(source.bound for source in layer.inputs)
+        case "affine":
+            x = x * float(abs(arguments[0]).max()) + float(abs(arguments[1]).max())
+        case "divide":
+            x /= float(abs(arguments[0]).min())
+        case "prelu":
+            x *= max(1, float(abs(arguments[0]).max()))
+        case "clip":
+            x = float(abs(np.clip([-x, x], *arguments)).max())
+        case "gather":
+            x = max(x, abs(arguments[1]))
+        case "log_softmax":
+            x = 2 * x + math.log(layer.channels)
+        case "conv" | "dense":
+            x *= float(abs(arguments[0]).reshape(layer.channels, -1).sum(1, np.float64).max())
+        case "binary_conv" | "binary_dense":
+            taps = math.prod(arguments[0].shape[1:-1])
+            x *= taps * layer.inputs[0].channels // layer.options.get("groups", 1)
+    return min(x, float(np.finfo(np.float32).max))
 
 
 @dataclass
@@ -99,6 +147,10 @@ def affine(x: Layer, scale: npt.ArrayLike = 1, bias: npt.ArrayLike = 0) -> Layer
     scale, bias = _per_channel(scale), _per_channel(bias)
     if (scale == 1).all() and not bias.any():
         return x
+    # A scale that this node has just added, and then a bias, are the two steps of one layer.
+    is_new_scale = x.method == "affine" and not (x.name or x.signs or x.arguments[1].any())
+    if is_new_scale and (scale == 1).all():
+        x, scale = x.inputs[0], x.arguments[0]
     return Layer("affine", (x,), x.shape, (scale, bias))
 
 
@@ -106,7 +158,8 @@ def divide(x: Layer, divisor: npt.ArrayLike) -> Layer:
     divisor = _per_channel(divisor)
     if not divisor.all():
         raise ValueError("it divides by zero")
-    if (abs(np.frexp(divisor)[0]) == 0.5).all():  # Only a power of two has an exact reciprocal.
+    # Only a power of two has an exact reciprocal, and not even that if it is subnormal.
+    if (abs(np.frexp(divisor)[0]) == 0.5).all() and np.isfinite(1 / divisor).all():
         return affine(x, 1 / divisor)
     return Layer("divide", (x,), x.shape, (divisor,))
 
@@ -134,6 +187,23 @@ def add(a: Layer, b: Layer) -> Layer:
     return total
 
 
+def choose(planes: list[Layer], levels: Array) -> Layer:
+    """The layer that Signs describes, with exactly those levels."""
+    levels = finite(levels)
+    low, high = levels[[0, -1]].astype(np.float64)
+    scale, bias = finite((high - low) / (2 * len(planes))), finite((high + low) / 2)
+    totals = np.arange(-len(planes), len(planes) + 1, 2, dtype=np.float32)[:, None]
+    # One affine map is exact for such levels as -1, 0 and 1, but not for -1e9 and 1.
+    if np.array_equal(totals * scale + bias, levels):
+        y = affine(reduce(add, planes), scale, bias)
+    else:  # Each mask is 1 at its level and 0 elsewhere, so a level has only zeros added to it.
+        between = (affine(add(a, affine(b, -1)), 0.5) for a, b in itertools.pairwise(planes))
+        masks = [affine(planes[0], -0.5, 0.5), *between, affine(planes[-1], 0.5, 0.5)]
+        y = reduce(add, map(affine, masks, levels))
+    y.signs = Signs(planes, np.broadcast_to(levels, (len(levels), y.channels)))
+    return y
+
+
 def concat(a: Layer, b: Layer) -> Layer:
     shape = (*a.shape[:-1], a.channels + b.channels)
     return Layer("concat", (a, view(b, (*a.shape[:-1], b.channels))), shape)
@@ -143,7 +213,7 @@ def gather(x: Layer, channels: Array, fill: float = 0) -> Layer:
     """A channel of -1 is `fill`."""
     if x.method == "gather" and channels.min() >= 0:
         x, channels, fill = x.inputs[0], x.arguments[0][channels], x.arguments[1]
-    if np.array_equal(channels, np.arange(x.channels)):
+    if len(channels) == x.channels and (channels == np.arange(x.channels)).all():
         return x
     arguments = (channels.astype(np.int64), finite(fill).item())
     return Layer("gather", (x,), (*x.shape[:-1], len(channels)), arguments)
@@ -198,9 +268,12 @@ _FUNCTIONS: dict[str, Any] = {
 
 
 def may_equal(x: Layer, values: Array) -> bool:
-    """False if x is a function of integer sums, and no sum takes a channel to its value."""
-    steps = []
-    while x.integers is None and (x.method in _FUNCTIONS or is_view(x)):
+    """False if x is a function of integer sums, and no sum takes a channel to its value.
+
+    This is exact: it tries every sum, with the network's own float32 steps.
+    """
+    steps: list[Layer] = []
+    while x.integers is None and (x.method in _FUNCTIONS or is_view(x)) and len(steps) < 32:
         steps.append(x)
         x = x.inputs[0]
     widest = max(step.channels for step in [x, *steps])

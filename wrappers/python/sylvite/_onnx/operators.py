@@ -9,9 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from .activations import Activation
-from .constants import Array
+from .constants import Array, Shape, compact
 from .graph import Node
-from .layers import Shape
 
 
 @dataclass
@@ -56,7 +55,8 @@ class Call:
         """A constant that broadcasts to the output, without its batch axis."""
         if constant.ndim <= len(self.shape):
             return constant
-        if not np.array_equal(constant[1:], constant[:-1], equal_nan=True):
+        samples = compact(constant)
+        if not np.array_equal(samples[1:], samples[:-1], equal_nan=True):
             raise ValueError("a constant differs between the samples of a batch")
         return np.asarray(constant[0])
 

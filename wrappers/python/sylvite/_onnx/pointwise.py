@@ -11,7 +11,7 @@ import onnx
 
 from . import layers
 from .activations import Activation, Step
-from .constants import Array, fold, quantize
+from .constants import Array, compact, fold, quantize
 from .graph import POINTWISE
 from .operators import Call, operator
 
@@ -44,7 +44,10 @@ def _with_constant(call: Call) -> tuple[Activation, Array, bool]:
 
 
 def on_levels(call: Call) -> Activation | None:
-    """A function of constants and of steps at one threshold is another such step."""
+    """A function of constants and of steps at one threshold is another such step.
+
+    This is exact, as the node itself is evaluated on each level.
+    """
     if call.node.op not in POINTWISE:
         return None
     x, *others = _activations(call)
@@ -55,7 +58,7 @@ def on_levels(call: Call) -> Activation | None:
             isinstance(other.source, Step)
             and other.source.x is step.x
             and (other.source.threshold == step.threshold).all()
-            and np.array_equal(other.index, x.index)
+            and other.index == x.index
         ):
             return None
 
@@ -66,7 +69,7 @@ def on_levels(call: Call) -> Activation | None:
         return (value if value is None or value.ndim == 0 else x.table(call.sample(value)),) * 3
 
     below, at, above = (
-        fold(call.node, list(inputs)) for inputs in zip(*map(levels, call.inputs), strict=True)
+        fold(call.node, list(inputs))[0] for inputs in zip(*map(levels, call.inputs), strict=True)
     )
     return x.holding(Step(step.x, step.threshold, (below, at, above)))
 
@@ -168,7 +171,7 @@ def dropout(call: Call) -> Activation:
 
 def _add(a: Activation | Array, b: Activation | Array) -> Activation | Array:
     if not isinstance(a, Activation):
-        return _add(b, a) if isinstance(b, Activation) else a + b
+        return _add(b, a) if isinstance(b, Activation) else compact(a) + compact(b)
     return a.plus(b) if isinstance(b, Activation) else a.map(layers.affine, np.ones(1), b)
 
 
@@ -181,7 +184,9 @@ def add(call: Call) -> Activation:
     ]
     if call.node.op == "Sub":
         b = terms[1]
-        terms[1] = b.holding(layers.affine(b.layer, -1)) if isinstance(b, Activation) else -b
+        terms[1] = (
+            b.holding(layers.affine(b.layer, -1)) if isinstance(b, Activation) else -compact(b)
+        )
     total = reduce(_add, terms)
     assert isinstance(total, Activation)
     return total
@@ -211,7 +216,7 @@ def batch_norm(call: Call) -> Activation:
     # Before opset 14, asking for the batch's statistics was what chose training mode.
     if (
         call.node.get("training_mode", 0)
-        or any(call.node.outputs[1:])
+        or any(call.node.proto.output[1:])
         or not call.node.get("spatial", 1)
     ):
         raise ValueError("it is in training mode, or not spatial")

@@ -4,42 +4,43 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from . import layers, linear
-from .activations import Activation, Step, moved, positions
-from .constants import Array
-from .layers import Layer, Pair, Shape, Window
+from .activations import Activation, Step, moved
+from .constants import Array, Shape, compact
+from .index import Index
+from .layers import Layer, Pair, Window
 from .operators import Call, operator
 
 
 @operator("Flatten", "Reshape", "Squeeze", "Unsqueeze")
 def reshape(call: Call) -> Activation:
-    return call.x.indexed(call.x.index.reshape(call.shape))
+    return call.x.reshaped(*call.shape)
 
 
 @operator("Transpose")
 def transpose(call: Call) -> Activation:
     axes = call.node.get("perm", range(len(call.shape), -1, -1))
-    return call.x.indexed(call.x.index.transpose([call.axis(axis) for axis in axes[1:]]))
+    return call.x.transposed([call.axis(axis) for axis in axes[1:]])
 
 
 def _image(x: Activation) -> Layer:
     """The image of a tensor [C, H, W] or [C, W]."""
     if len(x.shape) not in (2, 3):
         raise ValueError("its input must have one or two spatial axes")
-    index = x.index.reshape(x.shape[0], -1, x.shape[-1]).transpose(1, 2, 0)
-    return x.indexed(index).arranged(index.shape)
+    x = x.reshaped(x.shape[0], -1, x.shape[-1]).transposed((1, 2, 0))
+    return x.arranged(x.shape)
 
 
 def _channels_first(source: Layer | Step, image: Shape, call: Call) -> Activation:
-    index = positions(image).transpose(2, 0, 1)
+    index = Index.of(image).transpose((2, 0, 1))
     # Not call.shape, which before opset 22 may count a last window that runtimes drop.
-    return Activation(source, index if len(call.shape) == 3 else index[:, 0])
+    return Activation(source, index if len(call.shape) == 3 else index.reshape(image[2], -1))
 
 
 def _window(call: Call, image: Shape, size: list[int]) -> Window:
@@ -93,23 +94,28 @@ def dense(call: Call) -> Activation:
     x, weights, bias = call.x, call.constant(1), call.optional(2)
     if weights.ndim != 2 or call.node.get("transA", 0):
         raise ValueError("it must multiply each row of its first input by one constant matrix")
-    weights = (weights if call.node.get("transB", 0) else weights.T) * call.node.get("alpha", 1)
+    weights = weights if call.node.get("transB", 0) else weights.T
     if weights.shape[1] != x.shape[-1]:
         raise ValueError(f"its weights take {weights.shape[1]} values but it has {x.shape[-1]}")
-    if bias is not None:
-        bias = np.broadcast_to(call.sample(bias), call.shape) * call.node.get("beta", 1)
     if x.index.size == x.shape[-1]:  # Reorder the weights, rather than each sample.
-        layer, weights = layers.view(x.layer, x.shape[-1:]), weights[:, np.argsort(x.index.ravel())]
+        layer = layers.view(x.layer, x.shape[-1:])
+        if not x.index.is_in_order:
+            weights = weights.take(np.argsort(x.index.array().ravel()), 1)
     else:
         layer = x.channels_last()
-    return Activation.of(linear.mix_channels(layer, weights, bias), call.shape)
+    y = Activation.of(linear.mix_channels(layer, weights), call.shape)
+    bias = np.zeros(1) if bias is None else call.sample(bias)
+    if np.broadcast_shapes(bias.shape, call.shape) != call.shape:
+        raise ValueError(f"a bias of shape {list(bias.shape)} does not fit {list(call.shape)}")
+    alpha, beta = (np.full(1, call.node.get(name, 1), np.float32) for name in ("alpha", "beta"))
+    return y.map(layers.affine, alpha, compact(bias) * beta)
 
 
 @operator("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool")
 def pool(call: Call) -> Activation:
     x, step, is_max = call.x, None, "Max" in call.node.op
     if is_max and isinstance(x.source, Step) and _rises_alike_in_each_pixel(x.source, x):
-        step, x = x.source, x.holding(x.source.x)  # It commutes with the maximum.
+        step, x = x.source, x.holding(x.source.x)  # A rising step commutes with a maximum.
     image = _image(x)
     window = _window(call, image.shape, call.node.get("kernel_shape", list(x.shape[1:])))
     if is_max:
@@ -125,7 +131,7 @@ def _rises_alike_in_each_pixel(step: Step, x: Activation) -> bool:
     return (
         all(len(table) == 1 for table in (step.threshold, *step.levels))
         and bool((below <= at).all() and (at <= above).all())
-        and np.array_equal(np.moveaxis(x.index, 0, -1), positions(step.x.shape))
+        and x.index.transpose([*range(1, len(x.shape)), 0]) == Index.of(step.x.shape)
     )
 
 
@@ -137,8 +143,8 @@ def reduction(call: Call) -> Activation:
             return call.x
         listed = np.arange(len(call.x.shape) + 1)
     axes = sorted({call.axis(int(a)) for a in listed})
-    index = np.moveaxis(call.x.index, axes, range(len(axes)))
-    x = call.x.indexed(index.reshape(-1, math.prod(call.shape))).channels_last()
+    others = [axis for axis in range(len(call.x.shape)) if axis not in axes]
+    x = call.x.transposed(axes + others).reshaped(-1, math.prod(call.shape)).channels_last()
     if len(x.shape) == 3 and call.node.op == "ReduceSum":  # A mean times the count would round.
         ones = np.ones((x.channels, *x.shape[:2], 1), np.float32)
         x = linear.linear(x, ones, None, Window(size=(x.shape[0], x.shape[1])), x.channels)
@@ -148,13 +154,16 @@ def reduction(call: Call) -> Activation:
     return Activation.of(x, call.shape)
 
 
+def _inverse(order: Sequence[int]) -> list[int]:
+    return [order.index(axis) for axis in range(len(order))]
+
+
 def _along(axis: int, make: Callable[..., Layer], *inputs: Activation) -> Activation:
     """Applies a layer that works along the channels."""
     order = inputs[0].axes_ending_in(axis)
-    turned = [x.indexed(x.index.transpose(order)) for x in inputs]
+    turned = [x.transposed(order) for x in inputs]
     y = make(*(x.channels_last() for x in turned))
-    index = positions((*turned[0].shape[:-1], y.channels))
-    return Activation(y, index.transpose(np.argsort(order)))
+    return Activation.of(y, (*turned[0].shape[:-1], y.channels)).transposed(_inverse(order))
 
 
 @operator("Softmax", "LogSoftmax")
@@ -162,21 +171,23 @@ def softmax(call: Call) -> Activation:
     x, is_old = call.x, call.node.opset < 13
     axis = call.axis(call.node.get("axis", 1 if is_old else -1))
     if is_old:  # These treat all the axes from `axis` on as one.
-        x = x.indexed(x.index.reshape(*x.shape[:axis], -1))
+        x = x.reshaped(*x.shape[:axis], -1)
     method = "softmax" if call.node.op == "Softmax" else "log_softmax"
     y = _along(axis, lambda layer: Layer(method, (layer,), layer.shape), x)
-    return y.indexed(y.index.reshape(call.shape))
+    return y.reshaped(*call.shape)
 
 
 def _select(x: Activation, axis: int, sources: Array, fill: float = 0) -> Activation:
     """Gathers along an axis. A source out of range gives `fill`."""
-    if np.array_equal(sources, np.arange(x.shape[axis])):
+    if len(sources) == x.shape[axis] and (sources == np.arange(len(sources))).all():
         return x
     sources = np.where((sources >= 0) & (sources < x.shape[axis]), sources, -1)
     is_filled = (sources < 0).reshape(-1, *[1] * (len(x.shape) - 1 - axis))
     return moved(
         partial(_along, axis, partial(layers.gather, channels=sources, fill=fill)),
-        lambda sample: np.where(is_filled, np.float32(fill), sample.take(sources, axis)),
+        lambda sample: np.where(
+            is_filled, np.float32(fill), sample[(*[slice(None)] * axis, sources)]
+        ),
         x,
     )
 
@@ -189,30 +200,27 @@ def _join(*parts: Layer) -> Layer:
 
 @operator("Concat")
 def concat(call: Call) -> Activation:
-    parts = [x for x in call.inputs if isinstance(x, Activation)]
-    axis, start = replace(call, inputs=[parts[0]]).axis(call.node.get("axis")), 0
-    y = moved(partial(_along, axis, _join), lambda *samples: np.concatenate(samples, axis), *parts)
+    first = next(x for x in call.inputs if isinstance(x, Activation))
+    axis = replace(call, inputs=[first]).axis(call.node.get("axis"))
+    parts = []
     for position, x in enumerate(call.inputs):
-        part = x if isinstance(x, Activation) else call.sample(call.constant(position))
-        if not isinstance(part, Activation) and part.size:
-            if (part != part.flat[0]).any():
+        if isinstance(x, Activation):
+            parts.append(x)
+        elif (constant := call.sample(call.constant(position))).size:
+            if (compact(constant) != constant.flat[0]).any():
                 raise ValueError("a constant that it joins must hold one number throughout")
-            sources = np.insert(np.arange(y.shape[axis]), start, np.full(part.shape[axis], -1))
-            y = _select(y, axis, sources, float(part.flat[0]))
-        start += part.shape[axis]
-    return y
+            nowhere = np.full(constant.shape[axis], -1)
+            parts.append(_select(first, axis, nowhere, float(constant.flat[0])))
+    return moved(partial(_along, axis, _join), lambda *arrays: np.concatenate(arrays, axis), *parts)
 
 
-@operator("Split")
-def split(call: Call) -> Activation:
-    axis, part = call.axis(call.node.get("axis", 0)), call.node.part
-    if (sizes := call.optional(1, "split")) is not None:
-        start = int(sizes[:part].sum())
-    else:
-        start = part * math.ceil(call.x.shape[axis] / len(call.node.proto.output))
-    if not 0 <= start <= call.x.shape[axis] - call.shape[axis]:
+def split(call: Call, shapes: list[Shape]) -> list[Activation]:
+    """The one operator with several outputs. It takes the shape of a sample of each."""
+    axis = call.axis(call.node.get("axis", 0))
+    ends = list(itertools.accumulate(shape[axis] for shape in shapes))
+    if ends[-1] != call.x.shape[axis]:
         raise ValueError(f"its parts do not fit an axis of {call.x.shape[axis]}")
-    return _select(call.x, axis, start + np.arange(call.shape[axis]))
+    return [_select(call.x, axis, np.arange(*part)) for part in itertools.pairwise([0, *ends])]
 
 
 @operator("Gather")
@@ -222,7 +230,7 @@ def gather(call: Call) -> Activation:
     if (outside := indices[(indices < -extent) | (indices >= extent)]).size:
         raise ValueError(f"its index {outside[0]} is outside an axis of {extent}")
     y = _select(call.x, axis, indices % extent)
-    return y.indexed(y.index.reshape(call.shape))
+    return y.reshaped(*call.shape)
 
 
 def _in_image(
@@ -230,13 +238,12 @@ def _in_image(
 ) -> Activation | None:
     """Calls make(image, the tensor's axes that are its H and W), if `axes` are among those."""
     if len(x.shape) == 2:  # An image of one row.
-        y = _in_image(x.indexed(x.index[..., None]), axes, make)
-        return y and y.indexed(y.index[..., 0])
+        y = _in_image(x.reshaped(*x.shape, 1), axes, make)
+        return y and y.reshaped(*y.shape[:2])
     for order in itertools.permutations(range(3)) if len(x.shape) == 3 else ():
-        stored = np.array_equal(x.index.transpose(order), positions(x.layer.shape))
-        if stored and order[2] not in axes:
+        if order[2] not in axes and x.index.transpose(order) == Index.of(x.layer.shape):
             image = make(x.layer, order[:2])
-            return Activation(image, positions(image.shape).transpose(np.argsort(order)))
+            return Activation.of(image, image.shape).transposed(_inverse(order))
     return None
 
 
