@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks import cpp, page, python
 from benchmarks.machine import available_isas, describe_machine
+from benchmarks.outputs import check_outputs
 from benchmarks.results import Contest, describe, summarise, table, write_report
 from benchmarks.sweep import growth, speed
 from benchmarks.sweep.ratios import ratio_table, thread_gains, worst
@@ -45,6 +46,10 @@ def parse_arguments() -> Namespace:
         re.compile(arguments.filter)
     except re.error as error:
         parser.error(f"the filter {arguments.filter!r} is no regular expression: {error}")
+    try:
+        check_outputs([arguments.json] if arguments.json else [], [page.PAGE])
+    except ValueError as error:
+        parser.error(str(error))
     return arguments
 
 

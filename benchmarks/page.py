@@ -7,6 +7,7 @@ from html import escape
 from pathlib import Path
 from statistics import geometric_mean
 
+from benchmarks.outputs import write_whole
 from benchmarks.results import PEERS, Contest, Row, table
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/performance.md"
@@ -68,7 +69,7 @@ def replace(page: Path, part: str, sections: list[str]) -> None:
     text, found = marked(part).subn(lambda _: content, page.read_text())
     if not found:
         raise ValueError(f"{page} has lost the markers around its {part} part")
-    page.write_text(text)
+    write_whole({page: text.encode()})
 
 
 def machine_list(machine: dict[str, str]) -> str:
@@ -79,4 +80,4 @@ def write(machine: dict[str, str], rows: list[Row], contests: list[Contest], pag
     picture = page.with_suffix(".svg")
     link = f"![Speed relative to the fastest peer]({picture.name})"
     replace(page, "measured", [machine_list(machine), link, table(rows)])
-    picture.write_text(chart(contests))
+    write_whole({picture: chart(contests).encode()})

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import geometric_mean
 
+from benchmarks.outputs import write_whole
 from benchmarks.targets import Target, targets_of
 
 # How the names of other people's libraries begin. The other rivals are limits and yardsticks.
@@ -127,4 +128,4 @@ def write_report(file: Path, machine: dict[str, str], contests: list[Contest]) -
         "rows": list(map(asdict, summarise(contests))),
         "contests": list(map(asdict, contests)),
     }
-    file.write_text(json.dumps(report, indent=1) + "\n")
+    write_whole({file: f"{json.dumps(report, indent=1)}\n".encode()})

@@ -5,7 +5,10 @@ usage: python train.py DIGITS.csv MODEL.onnx
 Each line of the file holds 784 grey levels and then the label. Every fifth image is held out.
 """
 
+import shutil
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -72,7 +75,20 @@ def train(network: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> Non
         print(f"epoch {epoch + 1}: loss {loss.item():.3f}", flush=True)
 
 
-def main(digits_path: str, model_path: str) -> None:
+def save(program: torch.onnx.ONNXProgram, path: Path) -> None:
+    """An earlier model stays until the new one is complete."""
+    place = path.resolve()
+    with TemporaryDirectory(dir=place.parent) as folder:
+        draft = Path(folder, place.name)
+        program.save(draft, external_data=False)
+        if place.exists():
+            shutil.copymode(place, draft)
+        draft.replace(place)
+
+
+def main(digits_path: Path, model_path: Path) -> None:
+    if model_path.exists() and (not model_path.is_file() or model_path.samefile(digits_path)):
+        sys.exit(f"{model_path} must be a regular file, and not the one that holds the digits")
     torch.set_num_threads(1)
     torch.manual_seed(0)
     digits = torch.from_numpy(np.loadtxt(digits_path, np.float32, delimiter=","))
@@ -95,10 +111,10 @@ def main(digits_path: str, model_path: str) -> None:
         )
     for node in program.model.graph:
         node.metadata_props.clear()  # Stack traces, with the paths of this machine.
-    program.save(model_path, external_data=False)
+    save(program, model_path)
 
 
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    main(*sys.argv[1:])
+    main(*map(Path, sys.argv[1:]))

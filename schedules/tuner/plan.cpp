@@ -51,9 +51,26 @@ bool is_chosen(const Variant& variant, const Options& options) {
 
 /// Finds a fault in the file now, rather than after the search.
 void check_out_file(const Path& path, const Vocabulary& vocabulary) {
+  if (is_other(status(path))) {
+    throw std::runtime_error(path.string() + " is a device or a pipe but must be a tuning file");
+  }
   const TuningFile file(path, vocabulary);
-  if (access(weakly_canonical(path).parent_path().c_str(), W_OK) != 0) {
+  if (access(follow_links(path).parent_path().c_str(), W_OK) != 0) {
     throw std::runtime_error("cannot write in " + path.parent_path().string());
+  }
+  if (exists(path) && access(path.c_str(), W_OK) != 0) {
+    throw std::runtime_error(path.string() + " is read-only");
+  }
+}
+
+/// The tuner replaces and removes these, so it must be the one that made them.
+void check_new_bundle(const Path& folder) {
+  for (const char* name : {"work", "objects", "errors.log", "sylvite_tuner", "sylvite_trial"}) {
+    if (exists(symlink_status(folder / name))) {
+      throw std::runtime_error((folder / name).string() +
+                               " would be replaced, but is no part of a bundle: choose another "
+                               "folder for --bundle");
+    }
   }
 }
 
@@ -75,7 +92,10 @@ Path choose_out_file(const Options& options, const Table& table, const Path& fol
 
 Path open_folder(const Options& options) {
   const Path folder = options.bundle.empty() ? options.table.parent_path() : options.bundle;
-  for (const char* part : {"objects", "searches"}) {
+  if (!options.bundle.empty() && !is_directory(folder / "searches")) {
+    check_new_bundle(folder);
+  }
+  for (const char* part : {"searches", "objects"}) {
     create_directories(folder / part);
   }
   lock_folder(folder);

@@ -5,15 +5,18 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
+#include <cstdio>
 #include <cstring>
 #include <fstream>
 #include <iomanip>
 #include <iterator>
+#include <random>
 #include <sstream>
 #include <system_error>
 #include <utility>
@@ -63,19 +66,30 @@ std::string read_file(const Path& path) {
   return bytes.str();
 }
 
+Path follow_links(const Path& path) {
+  Path real = weakly_canonical(path);  // It stops at a link to nothing.
+  while (!exists(real) && is_symlink(real)) {
+    real = real.parent_path() / read_symlink(real);
+  }
+  return real;
+}
+
 void replace_file(const Path& path, const std::string& bytes) {
-  const Path real = weakly_canonical(path);  // A link must stay a link.
-  const Path draft = real.string() + ".part";
-  std::ofstream file(draft, std::ios::binary);
-  file << bytes;
-  file.close();
-  if (!file) {
+  const Path real = follow_links(path);  // A link must stay a link.
+  const Path draft = real.parent_path() / ("." + std::to_string(std::random_device()()) + ".part");
+  std::FILE* file = std::fopen(draft.c_str(), "wx");
+  if (file == nullptr) {
     fail("write " + path.string());
   }
-  if (exists(real)) {
-    permissions(draft, status(real).permissions());
+  struct stat old{};
+  const bool is_written =
+      (stat(real.c_str(), &old) != 0 || fchmod(fileno(file), old.st_mode & ACCESSPERMS) == 0) &&
+      std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
+  if (std::fclose(file) != 0 || !is_written || std::rename(draft.c_str(), real.c_str()) != 0) {
+    const int error = errno;
+    remove(draft);
+    fail("write " + path.string(), error);
   }
-  rename(draft, real);
 }
 
 void lock_folder(const Path& folder) {

@@ -21,6 +21,8 @@ std::string join(const Words& words, const std::string& separator = " ");
 std::string digest(const std::string& bytes);
 
 std::string read_file(const Path& path);
+/// The file that a write to `path` reaches, which need not exist.
+Path follow_links(const Path& path);
 /// Whatever ends the process, the file holds either the old bytes or the new.
 void replace_file(const Path& path, const std::string& bytes);
 /// Keeps other tuners out of a folder until this process ends.

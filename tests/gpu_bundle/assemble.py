@@ -4,24 +4,14 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parents[2]
 MOST_BYTES = 60 * 2**20
 MARK = ".sylvite_gpu_bundle"
 
 
-def clear(bundle):
-    """Only an earlier bundle is replaced."""
-    if (bundle / MARK).exists():
-        shutil.rmtree(bundle)
-    elif bundle.exists() and (not bundle.is_dir() or any(bundle.iterdir())):
-        sys.exit(f"{bundle} exists but is neither an empty folder nor an earlier bundle.")
-    bundle.mkdir(parents=True, exist_ok=True)
-    (bundle / MARK).touch()
-
-
-def assemble(build, bundle):
-    clear(bundle)
+def fill(build, bundle):
     caches = shutil.ignore_patterns("__pycache__")
     shutil.copytree(ROOT / "wrappers/python/sylvite", bundle / "sylvite", ignore=caches)
     operators = (build / "python_stable/operators.txt").read_text().split(";")
@@ -43,9 +33,26 @@ def assemble(build, bundle):
     }.items():
         subprocess.run(["strip", "-o", bundle / place, build / program], check=True)
 
-    size = sum(path.stat().st_size for path in bundle.rglob("*"))
-    if size > MOST_BYTES:
-        sys.exit(f"{bundle} has {size / 2**20:.0f} MiB but must have at most {MOST_BYTES >> 20}.")
+
+def assemble(build, bundle):
+    """An earlier bundle stays until the new one is complete, and its results stay for good."""
+    is_free = not bundle.exists() or (bundle.is_dir() and not any(bundle.iterdir()))
+    if not is_free and not (bundle / MARK).exists():
+        sys.exit(f"{bundle} exists but is neither an empty folder nor an earlier bundle.")
+    bundle.mkdir(parents=True, exist_ok=True)
+    (bundle / MARK).touch()
+    with TemporaryDirectory(".part", ".", bundle) as work:
+        new, old = Path(work, "new"), Path(work, "old")
+        new.mkdir()
+        old.mkdir()
+        fill(build, new)
+        size = sum(path.stat().st_size for path in new.rglob("*"))
+        if size > MOST_BYTES:
+            sys.exit(f"The bundle has {size >> 20} MiB but must have at most {MOST_BYTES >> 20}.")
+        for part in sorted(new.iterdir()):
+            if (bundle / part.name).exists():
+                (bundle / part.name).rename(old / part.name)
+            part.rename(bundle / part.name)
     print(f"Wrote {size / 2**20:.0f} MiB. On a machine with a GPU, start {bundle / 'run'}.")
 
 

@@ -26,12 +26,15 @@ def assert_same(actual, expected):
     np.testing.assert_array_equal(actual, expected, strict=True)
 
 
+def python_environment(**variables):
+    """That of an interpreter that imports the same sylvite as this one."""
+    return {**os.environ, "PYTHONPATH": str(Path(sylvite.__file__).parents[1]), **variables}
+
+
 def run_python(*arguments, **environment):
-    """A fresh interpreter that imports the same sylvite as this one."""
-    path = {"PYTHONPATH": str(Path(sylvite.__file__).parents[1])}
     return subprocess.run(
         [sys.executable, *arguments],
-        env={**os.environ, **path, **environment},
+        env=python_environment(**environment),
         capture_output=True,
         text=True,
         timeout=300,

@@ -1,15 +1,19 @@
 """python -m sylvite."""
 
 import io
+import os
 import re
+import signal
 import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import sylvite
 from onnx_support import Graph
-from support import ROOT, assert_same, run_python
+from support import ROOT, assert_same, python_environment, run_python
+from sylvite import __main__ as command_line
 
 DIGITS = ROOT / "examples/digits/digits.onnx"
 LIBRARY = ROOT / "build/default/libsylvite.a"
@@ -43,6 +47,141 @@ def test_run(tmp_path):
     assert_same(np.loadtxt(io.StringIO(printed), np.float32), expected)
     command("run", DIGITS, tmp_path / "x.npy", "-o", tmp_path / "y.npy")
     assert_same(np.load(tmp_path / "y.npy"), expected)
+
+
+def start(*arguments, **streams):
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE) | streams
+    program = [sys.executable, "-m", "sylvite", *arguments]
+    return subprocess.Popen(program, env=python_environment(), **streams)
+
+
+@pytest.fixture
+def run_here(tmp_path, monkeypatch):
+    """Runs a command in this process, in a folder whose m.onnx gives x.npy back."""
+    g = Graph(2)
+    (tmp_path / "m.onnx").write_bytes(g.model(g.Relu(g.x)).SerializeToString())
+    np.save(tmp_path / "x.npy", np.float32([[1, 2]]))
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["sylvite", *arguments])
+        command_line.main()
+
+    return run
+
+
+@pytest.mark.parametrize("dtype", [*"?bBhHiIqQefdg", ">f4", ">f8", ">i8"])
+@pytest.mark.parametrize("samples", [0, 3])
+def test_run_takes_every_real_type(run_here, dtype, samples):
+    x = np.asfortranarray([[0, 1], [100, 2.1], [3, 127]][:samples]).reshape(-1, 2).astype(dtype)
+    np.save("x.npy", x)
+    run_here("run", "m.onnx", "x.npy", "-o", "y.npy")
+    assert_same(np.load("y.npy"), x.astype(np.float32))
+
+
+@pytest.mark.parametrize(
+    ("x", "reason"),
+    [
+        (np.int32([[2**24, 2**24 + 1]]), "holds 16777217, which"),
+        (np.int64([[-(2**63), 2**60 + 1]]), f"holds {2**60 + 1}, which"),
+        (np.uint64([[2**63, 2**64 - 1]]), f"holds {2**64 - 1}, which"),
+        (np.float64([[np.inf, 1e39]]), r"holds 1e\+39, which"),
+        (np.complex64([[1, 2]]), "has type complex64 but must hold real numbers"),
+        (np.array([["1", "2"]]), "has type <U1 but must hold real numbers"),
+        (np.array([[1, None]]), "is not a .npy file of numbers"),
+        (np.array(2**30), "has shape"),
+    ],
+)
+def test_run_changes_no_value_in_silence(run_here, x, reason):
+    np.save("x.npy", x)
+    with pytest.raises(SystemExit, match=f"^sylvite: .*{reason}"):
+        run_here("run", "m.onnx", "x.npy")
+
+
+def test_run_names_an_npz_archive(run_here):
+    np.savez("x.npz", np.ones((1, 2)))
+    with pytest.raises(SystemExit, match=r"is a \.npz .* must be a \.npy"):
+        run_here("run", "m.onnx", "x.npz")
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("link", [None, os.symlink, os.link])
+@pytest.mark.parametrize("name", ["m.onnx", "x.npy", "used", "unused"])
+def test_no_output_replaces_an_input(run_here, tmp_path, link, name):
+    onnx = pytest.importorskip("onnx")
+    g = Graph(2)
+    model = g.model(g.MatMul(g.x, g.numbers(2, 2)))
+    model.graph.initializer[0].name = model.graph.node[0].input[1] = "used"
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(2), "unused"))
+    apart = {"all_tensors_to_one_file": False, "size_threshold": 0}
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, **apart)
+    commands = [["run", "m.onnx", "x.npy", "-o", "out.h" if link else f"../{tmp_path.name}/{name}"]]
+    if link:
+        link(name, "out.h")
+        commands += [["compile", "m.onnx", "-o", "out.cpp"]] * (name != "x.npy")
+    before = contents(tmp_path)
+    for arguments in commands:
+        with pytest.raises(SystemExit, match=f"would replace the input {name}"):
+            run_here(*arguments)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["sylvite", "run", "m.onnx", "x.npy", "-o", "y.npy"],
+        ["sylvite", "compile", "m.onnx", "-o", "net.cpp"],
+        ["sylvite._onnx", "m.onnx", "net.cpp"],  # As from CMake.
+    ],
+)
+def test_a_full_disk_leaves_the_old_files(run_here, tmp_path, arguments):
+    run_here("run", "m.onnx", "x.npy", "-o", "y.npy")
+    run_here("compile", "m.onnx", "-o", "net.cpp")
+    before = contents(tmp_path)
+    limited = (
+        "import resource, runpy, sys; resource.setrlimit(resource.RLIMIT_FSIZE, (130, 130));"
+        "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+    )
+    done = run_python("-B", "-c", limited, *arguments)
+    assert re.fullmatch(f"sylvite: .*File too large: '{arguments[-1]}'\n", done.stderr)
+    assert contents(tmp_path) == before
+
+
+def test_run_works_between_pipes(run_here):
+    x = np.arange(100_000).reshape(-1, 2)  # More than a pipe holds.
+    np.save(saved := io.BytesIO(), x)
+    with start("run", "m.onnx", "/dev/stdin", "-o", "/dev/stdout") as process:
+        printed, errors = process.communicate(saved.getvalue())
+    assert (process.returncode, errors) == (0, b"")
+    assert_same(np.load(io.BytesIO(printed)), x.astype(np.float32))
+
+
+def test_a_reader_that_stops_early_ends_it_in_silence(run_here):
+    np.save("x.npy", np.ones((100_000, 2)))
+    with start("run", "m.onnx", "x.npy") as process:
+        assert process.stdout.readline() == b"1 1\n"
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", -signal.SIGPIPE)
+
+
+def test_a_failed_print_is_an_error(run_here):
+    with open("/dev/full", "wb") as full, start("run", "m.onnx", "x.npy", stdout=full) as process:
+        assert re.fullmatch(b"sylvite: .*No space left.*\n", process.stderr.read())
+    assert process.returncode == 1
+
+
+def test_ctrl_c_ends_it_in_silence(run_here):
+    os.mkfifo("pipe")
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # It may be ignored here.
+    process = start("run", "m.onnx", "pipe")
+    signal.signal(signal.SIGINT, handler)
+    with process:
+        with open("pipe", "wb"):  # It opens once the command reads its input.
+            process.send_signal(signal.SIGINT)
+        assert (process.stderr.read(), process.wait()) == (b"", -signal.SIGINT)
 
 
 def test_inspect():

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 
 from readers import LINE, Readers
 from tuner_case import BUILD, ROOT, TARGET, run
@@ -94,6 +95,28 @@ class Files(Readers):
         self.assertNotRegex(rules, "-f sylvite_unpack_rows_general_avx2 [^&\n]*task_bytes=8192")
         self.assertRegex(rules, "sylvite_custom_own .*uint8 streams=3 task_bytes=4096")
         self.assert_refused(run(*configure, "-DKERNEL=pack_rows_16", cwd=self.folder), "TUNING (")
+
+    def test_a_bundle_replaces_no_file_of_the_user(self):
+        for name in ("work/notes.txt", "errors.log"):
+            mine = self.bundle / name
+            mine.parent.mkdir(parents=True, exist_ok=True)
+            mine.write_text("mine")
+            self.assert_refused(run(*self.command("build", "unpack_rows")), "would be replaced")
+            self.assertEqual(mine.read_text(), "mine")
+            shutil.rmtree(self.bundle)
+
+    def test_a_failed_write_leaves_the_old_file_and_its_neighbours(self):
+        (self.bundle / "searches").mkdir(parents=True)
+        old = {"sylvite_tuner": "old", "sylvite_tuner.part": "mine", "lock": "", "errors.log": ""}
+        for name, text in old.items():
+            (self.bundle / name).write_text(text)
+        full_disk = ["sh", "-c", 'trap "" XFSZ; ulimit -f 1; exec "$@"', "sh"]
+        self.assert_refused(run(*full_disk, *self.command("build", "unpack_rows")), "cannot write")
+        self.assertEqual({f.name: f.read_text() for f in self.bundle.iterdir() if f.is_file()}, old)
+
+    def test_a_pipe_is_no_tuning_file(self):
+        os.mkfifo(self.out)
+        self.assert_refused(self.read_as_the_tuner(), "a device or a pipe")
 
     def test_nul_bytes_are_refused_as_in_utf_16(self):
         text = f"target {TARGET}\n{LINE}\n"

@@ -7,6 +7,7 @@
     pointwise, spatial  give each operator its meaning
     layers, linear      are the result: the builder's layers, binary where they can be
     cpp                 writes those as source, where build_network hands them to the builder
+    outputs, shell      are how the commands write their files, and how they end
 
 Nodes that work on each element give ONNX's bits, apart from the sign of a zero. Sums may round
 otherwise, as they do between any two runtimes. Each rewrite says when it keeps to that, and is

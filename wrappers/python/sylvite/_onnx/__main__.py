@@ -4,17 +4,16 @@ import sys
 from pathlib import Path
 
 from . import load_plan
+from .shell import as_command
 
 
 def main(model: str, source: str, output: str = "") -> None:
-    try:
-        plan = load_plan(model, output or None)
-        from .cpp import write_cpp  # After load_plan has checked that onnx is installed.
+    plan = load_plan(model, output or None)
+    from .cpp import write_cpp  # After load_plan has checked that onnx is installed.
 
-        write_cpp(plan, Path(source))
-    except (ImportError, OSError, ValueError) as error:
-        sys.exit(f"sylvite: {error}")
+    write_cpp(plan, Path(source), Path(model))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with as_command():
+        main(*sys.argv[1:])

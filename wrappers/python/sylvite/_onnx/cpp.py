@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from .constants import Array
+from .files import files_of
 from .layers import Plan
+from .outputs import check_outputs, write_whole
 
 MARK = "// Generated from an ONNX model by sylvite's `compile` command."
 HEADER = """\
@@ -105,21 +107,23 @@ class _Writer:
         return ("sylvite::Size2d" if is_pair else "") + self.literal(value)
 
 
-def _check_path(path: Path) -> None:
+def _check_path(path: Path, model: Path) -> None:
     if path.suffix not in (".cc", ".cpp", ".cxx") or not re.fullmatch(r"[\w.-]+", path.stem, re.A):
         raise ValueError(
             f"the source is {path.name!r} but must be NAME.cpp, of letters, digits and _"
         )
-    for file in (path, path.with_suffix(".h")):
+    files = path, path.with_suffix(".h")
+    check_outputs(files, files_of(model))
+    for file in files:
         if file.is_file() and (text := file.read_bytes()) and not text.startswith(MARK.encode()):
             raise ValueError(
                 f"{file} would be replaced, but was not generated: choose another name"
             )
 
 
-def write_cpp(plan: Plan, path: Path) -> None:
-    """Writes NAME.cpp, which defines make_NAME(), and NAME.h beside it."""
-    _check_path(path)
+def write_cpp(plan: Plan, path: Path, model: Path) -> None:
+    """Writes NAME.cpp, which defines make_NAME(), and NAME.h beside it. `plan` is of `model`."""
+    _check_path(path, model)
     name = re.sub(r"\W", "_", path.stem)
     writer = _Writer()
     literal = writer.literal
@@ -143,10 +147,7 @@ def write_cpp(plan: Plan, path: Path) -> None:
     )
 
     body = "\n".join(f"  {statement}" for statement in statements)
-    path.write_text(
-        SOURCE.format(mark=MARK, name=name, arrays="\n".join(writer.arrays), statements=body)
-    )
+    source = SOURCE.format(mark=MARK, name=name, arrays="\n".join(writer.arrays), statements=body)
     sizes = [", ".join(map(str, shape)) for shape in (plan.input_shape, plan.output_shape)]
-    path.with_suffix(".h").write_text(
-        HEADER.format(mark=MARK, name=name, input=sizes[0], output=sizes[1])
-    )
+    header = HEADER.format(mark=MARK, name=name, input=sizes[0], output=sizes[1])
+    write_whole({path: source.encode(), path.with_suffix(".h"): header.encode()})

@@ -2,12 +2,13 @@
 
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy.typing as npt
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from . import Model
 
@@ -91,3 +92,17 @@ class ModelFile:
         with path.open("rb") as file:
             file.seek(offset)
             return file.read(size)
+
+
+def files_of(model: Path) -> Iterator[Path]:
+    """The model's own file and all of its external data, whether or not an output needs it."""
+    yield model
+    pending = [ModelFile(model).proto]
+    while pending:
+        if isinstance(message := pending.pop(), onnx.TensorProto):
+            locations = (e.value for e in message.external_data if e.key == "location")
+            yield from (model.parent / os.fsdecode(location) for location in locations)
+        else:
+            for field, value in message.ListFields():
+                if field.message_type:
+                    pending += [value] if isinstance(value, Message) else value

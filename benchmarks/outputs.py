@@ -1,0 +1,1 @@
+../wrappers/python/sylvite/_onnx/outputs.py
