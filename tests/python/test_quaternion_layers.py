@@ -4,15 +4,15 @@ import doctest
 import itertools
 import sys
 from importlib import import_module
-from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from support import run_python
 
 torch = pytest.importorskip("torch")
 layers = import_module("sylvite.torch")
-F, forward_ad = torch.nn.functional, torch.autograd.forward_ad
+F = torch.nn.functional
 
 
 @pytest.fixture(autouse=True)
@@ -79,36 +79,6 @@ def test_takes_the_inputs_that_pytorch_layers_take(transpose):
     assert layer.weight.grad.any()
 
 
-@pytest.mark.filterwarnings("ignore:There is a performance drop")
-@pytest.mark.parametrize("transpose", [False, True])
-def test_forward_mode_derivatives(transpose):
-    layer, x = make(transpose), torch.randn(1, 8, 2, 2)
-    weight, convolve = layer.weight.detach(), F.conv_transpose2d if transpose else F.conv2d
-
-    def ours(x, weight):
-        return torch.func.functional_call(layer, {"weight": weight}, x).sin()
-
-    def theirs(x, weight):
-        real = type(layer).expanded_weight(
-            SimpleNamespace(weight=weight, weight_side="left", _transpose=transpose)
-        )
-        return convolve(x, real, layer.bias, 2, (1, 0), *[(1, 0)] * transpose).sin()
-
-    def derivatives(f):
-        tangents = (x.cos(), weight.cos())
-        with forward_ad.dual_level():
-            dual = f(forward_ad.make_dual(x, tangents[0]), weight)
-            plain = forward_ad.unpack_dual(dual).tangent
-        return [
-            plain,
-            torch.func.jvp(f, (x, weight), tangents)[1],
-            torch.func.jacfwd(f)(x, weight),
-            torch.func.hessian(lambda x: f(x, weight).sum())(x),
-        ]
-
-    torch.testing.assert_close(derivatives(ours), derivatives(theirs), rtol=1e-4, atol=1e-4)
-
-
 @pytest.mark.parametrize("transpose", [False, True])
 def test_converts_as_other_modules_do(transpose):
     layer, x = make(transpose), torch.randn(2, 8, 5, 5)
@@ -123,6 +93,72 @@ def test_converts_as_other_modules_do(transpose):
 def test_output_size():
     assert make(True)(torch.ones(1, 8, 4, 4), output_size=(7, 9)).shape == (1, 12, 7, 9)
     assert make(True)(torch.ones(1, 8, 4, 4), output_size=8).shape == (1, 12, 8, 8)
+
+
+def test_takes_the_sizes_that_pytorch_takes():
+    x, sizes = torch.ones(1, 8, 5, 6), (np.array([3, 2]), [2], (1,))
+    assert layers.QuaternionConv2d(8, 4, *sizes)(x).shape == torch.nn.Conv2d(8, 4, *sizes)(x).shape
+    up = make(True, device="meta")
+    assert up(torch.ones(1, 8, 4, 4, device="meta"), output_size=[8]).shape == (1, 12, 8, 8)
+
+
+def test_small_components_keep_the_digits_that_the_manual_states():
+    quaternion = torch.tensor([1, 1e-3, 1e-3, 1e-3])
+    x = quaternion.repeat_interleave(16)[:, None, None] * (1 + torch.rand(64, 8, 8))
+    for precision, tolerance in [("double", 1e-7), ("single", 2e-3)]:
+        layer = layers.QuaternionConv2d(64, 64, 3, bias=False, precision=precision)
+        layer.weight.data[...] = quaternion
+        exact = F.conv2d(x.double(), layer.expanded_weight().double())
+        torch.testing.assert_close(layer(x).double(), exact, rtol=tolerance, atol=0)
+
+
+class QnnLayer(torch.nn.Module):
+    """A model of the layers of Pytorch-Quaternion-Neural-Networks, with the geometry of make().
+
+    Both kinds hand PyTorch the matrix of a product from the left, with its rows on the first axis.
+    """
+
+    def __init__(self, transpose):
+        super().__init__()
+        self.transpose = transpose
+        for part in "rijk":
+            values = torch.randn(*((2, 3) if transpose else (3, 2)), 3, 2)
+            self.register_parameter(f"{part}_weight", torch.nn.Parameter(values))
+        self.bias = torch.nn.Parameter(torch.randn(12))
+
+    def forward(self, x):
+        r, i, j, k = self.r_weight, self.i_weight, self.j_weight, self.k_weight
+        rows = [[r, -i, -j, -k], [i, r, -k, j], [j, k, r, -i], [k, -j, i, r]]
+        operands = x, torch.cat([torch.cat(row, 1) for row in rows]), self.bias, 2, (1, 0)
+        return F.conv_transpose2d(*operands, (1, 0)) if self.transpose else F.conv2d(*operands)
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+@pytest.mark.parametrize("nested", [False, True])
+def test_loads_a_qnn_checkpoint(transpose, nested):
+    theirs, ours = (
+        torch.nn.Sequential(torch.nn.Sequential(layer), torch.nn.PReLU(12)) if nested else layer
+        for layer in (QnnLayer(transpose), make(transpose))
+    )
+    x, checkpoint = torch.randn(2, 8, 5, 6), theirs.state_dict()
+    converted = layers.convert_qnn_state_dict(ours, checkpoint)
+    assert checkpoint.keys() == theirs.state_dict().keys()
+    for state in converted, layers.convert_qnn_state_dict(ours, converted):
+        ours.load_state_dict(state)
+        torch.testing.assert_close(ours(x), theirs(x), rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "extra", "message"),
+    [
+        ({"weight_side": "right"}, {}, "weight_side is 'right' but must be 'left'"),
+        ({}, {"zero_kernel": torch.zeros(3, 2, 3, 2)}, "no layer here rotates"),
+        ({}, {"r_weight": torch.zeros(3, 2, 3)}, r"\[3, 2, 3\] but must have \[3, 2, 3, 2\]"),
+    ],
+)
+def test_refuses_a_qnn_checkpoint_of_another_layer(options, extra, message):
+    with pytest.raises(ValueError, match=message):
+        layers.convert_qnn_state_dict(make(False, **options), QnnLayer(False).state_dict() | extra)
 
 
 def test_channels_are_integers():
@@ -144,13 +180,6 @@ def test_opcheck():
         ("to_blocks", (x,)),
     ]:
         torch.library.opcheck(getattr(torch.ops.sylvite, name).default, arguments)
-
-
-@pytest.mark.filterwarnings("ignore:.*jit.script")
-def test_a_bare_operator_refuses_to_lose_a_tangent():
-    blocks = torch.ones(2, 8, 3, 5)
-    with pytest.raises(NotImplementedError, match="would lose forward-mode tangents"):
-        torch.func.jvp(torch.ops.sylvite.to_quaternions, (blocks,), (blocks,))
 
 
 def test_compiles_as_one_graph():

@@ -48,7 +48,9 @@ functions x is [N, H, W, CI, 4], y is [N, OH, OW, CO, 4] and w is [KH, KW, CO, C
 Sizes are an int or (y, x), and `padding` may also be (top, left, bottom, right).
 
 `weight_side="left"` swaps the factors of every product. `precision` is that of the sums:
-"single" is nearly twice as fast as "double", and about as accurate as a float framework.
+"single" is nearly twice as fast as "double", but its errors follow the size of the whole
+quaternion. A component a thousandth of that size keeps three or four digits, where a float
+framework can keep six or seven. "double" keeps them.
 
 >>> one, i, j, k = np.eye(4, dtype=np.float32).reshape(4, 1, 1, 1, 1, 4)
 >>> np.array_equal(sylvite.quaternion_conv2d(i, j), k)

@@ -46,7 +46,10 @@ def _export_tensor(torch: Any, tensor: Any, name: str, writing: bool) -> Exporte
     # Such subclasses, as masked and fake tensors, do not keep their values in their own storage.
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise TypeError(f"{name} is a {type(tensor).__name__} but must be a plain tensor")
-    has_tangent = torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+    has_tangent = (
+        torch._C._is_fwd_grad_enabled()
+        and torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+    )
     needs_grad = has_tangent or (tensor.requires_grad and torch.is_grad_enabled())
     if writing and needs_grad:
         raise ValueError(f"{name} requires grad but must not, as sylvite records no gradients")

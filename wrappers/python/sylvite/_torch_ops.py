@@ -5,109 +5,106 @@ is another, so they can be differentiated any number of times. `transpose` choos
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
 import sylvite
 from sylvite import _core
 
 _LAYER = "int[] stride, int[] padding, bool transpose, str weight_side, str precision"
+_library = torch.library.Library("sylvite", "FRAGMENT")
 
 
 class _Operator:
     """A registered operator that is linear in each of its tensors, which come before its settings.
 
     `gradient(index, incoming, tensors, settings)` gives the gradient of one tensor.
+
+    torch.library.custom_op takes no forward-mode rule, and drops tangents in silence. So this
+    registers its own kernel for autograd, which torch.func calls once for each nested transform,
+    as it does for PyTorch's operators. Traced and compiled graphs reach it too.
     """
 
     def __init__(self, name: str, arguments: str, compute: Any, shape: Any, gradient: Any) -> None:
-        def on_pytorchs_threads(*values: Any) -> Tensor:
-            # Inside _WithTangents, forward mode is off.
-            if forward_ad._current_level >= 0 and torch._C._is_fwd_grad_enabled():
-                raise NotImplementedError(
-                    f"torch.ops.sylvite.{name} would lose forward-mode tangents; use the layers of "
-                    "sylvite.torch"
-                )
+        def run(*values: Any) -> Tensor:
             _core._borrow_threads(torch.get_num_threads())
             try:
                 return compute(*values)
             finally:
                 _core._borrow_threads(0)
 
-        self.gradient, self.count = gradient, arguments.count("Tensor")
-        self.registered = torch.library.custom_op(
-            f"sylvite::{name}",
-            on_pytorchs_threads,
-            mutates_args=(),
-            schema=f"({arguments}) -> Tensor",
-        )
-        self.registered.register_fake(lambda first, *rest: first.new_empty(shape(first, *rest)))
-        self.registered.register_autograd(
-            lambda ctx, incoming: (
-                *self.gradients(ctx, incoming, ctx.needs_input_grad),
-                *[None] * len(ctx.settings),
-            ),
-            setup_context=lambda ctx, inputs, output: self.save(
-                ctx, inputs[: self.count], inputs[self.count :]
-            ),
+        def record(keys: Any, *values: Any) -> Tensor:
+            tensors, settings = values[:count], values[count:]
+            if not torch._C._are_functorch_transforms_active():
+                return _Derivatives.apply(_Call(self, settings, keys), *tensors)
+            modes = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+            with enable_single_level_autograd_function():
+                return _Derivatives.apply(_Call(self, settings, keys, *modes), *tensors)
+
+        self.gradient, count = gradient, arguments.count("Tensor")
+        _library.define(f"{name}({arguments}) -> Tensor", tags=[torch.Tag.pt2_compliant_tag])
+        self.registered = getattr(torch.ops.sylvite, name).default
+        _library.impl(name, torch._disable_dynamo(run), "CompositeExplicitAutograd")
+        _library.impl(name, torch._disable_dynamo(record), "Autograd", with_keyset=True)
+        torch.library.register_fake(
+            self.registered, lambda first, *rest: first.new_empty(shape(first, *rest)), lib=_library
         )
 
     def __call__(self, *values: Any) -> Tensor:
-        # PyTorch has no forward-mode rule for a registered operator, and drops its tangents.
-        if forward_ad._current_level >= 0:
-            return _WithTangents.apply(_Call(self, values[self.count :]), *values[: self.count])
         return self.registered(*values)
 
-    def save(self, ctx: Any, tensors: Sequence[Tensor], settings: Sequence[Any]) -> None:
-        ctx.settings = settings
-        if self.count > 1:  # A lone tensor plays no part in its own gradient.
-            ctx.save_for_backward(*tensors)
 
-    def gradients(self, ctx: Any, incoming: Tensor, needed: Sequence[bool]) -> list[Tensor | None]:
-        tensors = ctx.saved_tensors
-        return [
-            self.gradient(index, incoming, tensors, ctx.settings) if needed[index] else None
-            for index in range(self.count)
-        ]
-
-
-@dataclass(frozen=True)
-class _Call:
+class _Call(NamedTuple):
     operator: _Operator
     settings: Sequence[Any]
+    keys: Any  # The dispatcher's.
+    # What the outer transforms of torch.func record, if there may be any.
+    records_gradients: bool = False
+    records_tangents: bool = False
 
 
-class _WithTangents(torch.autograd.Function):  # type: ignore[misc]
-    """It serves only forward-mode differentiation, since torch.compile cannot trace it."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(call: _Call, *tensors: Tensor) -> Tensor:
-        return call.operator.registered(*tensors, *call.settings)
+class _Derivatives(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
+    """Those of plain autograd, or of one transform. Each step lets the outer ones record it."""
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
-        call, *tensors = inputs
-        ctx.operator, ctx.settings = call.operator, call.settings
-        ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*tensors)
+    def forward(ctx: Any, call: _Call, *tensors: Tensor) -> Tensor:
+        ctx.call = call
+        ctx.set_materialize_grads(False)
+        if len(tensors) > 1:  # A lone tensor plays no part in its own derivatives.
+            ctx.save_for_backward(*tensors)
+            ctx.save_for_forward(*tensors)
+        # apply() has turned both off, and restores them when this returns.
+        torch._C._set_grad_enabled(call.records_gradients)
+        torch._C._set_fwd_grad_enabled(call.records_tangents)
+        later_keys = call.keys & torch._C._after_autograd_keyset
+        with torch._C._AutoDispatchBelowAutograd():
+            return call.operator.registered.redispatch(later_keys, *tensors, *call.settings)
 
     @staticmethod
-    def backward(ctx: Any, incoming: Tensor) -> tuple[Tensor | None, ...]:
-        return (None, *ctx.operator.gradients(ctx, incoming, ctx.needs_input_grad[1:]))
-
-    @staticmethod
-    def jvp(ctx: Any, _: None, *tangents: Tensor) -> Tensor:
-        tensors = ctx.saved_tensors
-        return sum(
-            ctx.operator(*tensors[:index], tangent, *tensors[index + 1 :], *ctx.settings)
-            for index, tangent in enumerate(tangents)
+    def backward(ctx: Any, incoming: Tensor | None) -> tuple[Tensor | None, ...]:
+        call, tensors = ctx.call, ctx.saved_tensors
+        return None, *(
+            call.operator.gradient(index, incoming, tensors, call.settings)
+            if is_needed and incoming is not None
+            else None
+            for index, is_needed in enumerate(ctx.needs_input_grad[1:])
         )
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Tensor:
+        with forward_ad._set_fwd_grad_enabled(True):
+            # This strips the tangents of this transform alone.
+            primals = [forward_ad.unpack_dual(t, level=0).primal for t in ctx.saved_tensors]
+            first, *rest = (
+                ctx.call.operator(*primals[:i], tangent, *primals[i + 1 :], *ctx.call.settings)
+                for i, tangent in enumerate(tangents)
+                if tangent is not None
+            )
+            return sum(rest, first)
 
 
 def _compute_y(x: Tensor, w: Tensor, *layer: Any) -> Tensor:
@@ -164,14 +161,14 @@ quaternion_x = _Operator(
     "quaternion_x",
     f"Tensor y, Tensor w, SymInt[] size, {_LAYER}",
     _compute_x,
-    lambda y, w, size, *_: [y.shape[0], *size, w.shape[3], 4],
+    lambda y, w, size, *_: [y.shape[0], size[0], size[1], w.shape[3], 4],
     _gradient("yw", "x"),
 )
 quaternion_w = _Operator(
     "quaternion_w",
     f"Tensor x, Tensor y, SymInt[] size, {_LAYER}",
     _compute_w,
-    lambda x, y, size, *_: [*size, y.shape[3], x.shape[3], 4],
+    lambda x, y, size, *_: [size[0], size[1], y.shape[3], x.shape[3], 4],
     _gradient("xy", "w"),
 )
 

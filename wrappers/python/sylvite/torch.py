@@ -8,6 +8,7 @@ Tensors are float32 [N, C, H, W], and the channels are four blocks: every r, the
 torch.Size([1, 16, 5, 5])
 """
 
+import copy
 import operator
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -21,15 +22,17 @@ from torch import Tensor
 
 from sylvite import _torch_ops as ops
 
-__all__ = ["QuaternionConv2d", "QuaternionConvTranspose2d"]
+__all__ = ["QuaternionConv2d", "QuaternionConvTranspose2d", "convert_qnn_state_dict"]
 
 Size: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
 
 def _sizes(name: str, value: Size, least: int, count: int = 2) -> tuple[int, ...]:
     """`count` numbers, from one, two or that many."""
+    has_items = isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
+    items: Any = value if has_items else [value]
     try:
-        values = tuple(map(operator.index, value if isinstance(value, Sequence) else [value]))
+        values = tuple(map(operator.index, items))
     except TypeError:
         raise TypeError(f"{name} is {value!r} but must be an int or a sequence of ints") from None
     if len(values) not in (1, 2, count) or min(values) < least:
@@ -45,6 +48,16 @@ def _channels(name: str, value: SupportsIndex) -> int:
     if count <= 0 or count % 4 != 0:
         raise ValueError(f"{name} is {count} but must be a positive multiple of 4")
     return count
+
+
+def _add(fresh: Tensor, bias: Tensor) -> Tensor:
+    """In place, which is faster, unless a transform may batch the bias alone or replay the sum."""
+    is_transformed = (
+        torch.compiler.is_compiling()
+        or torch._C._are_functorch_transforms_active()
+        or torch.autograd.forward_ad._current_level >= 0
+    )
+    return fresh + bias if is_transformed else fresh.add_(bias)
 
 
 class _QuaternionLayer(torch.nn.Module):  # type: ignore[misc]
@@ -134,7 +147,7 @@ class _QuaternionLayer(torch.nn.Module):  # type: ignore[misc]
         layer = (self.stride, self.padding, self._transpose, self.weight_side, self.precision)
         result = ops.to_blocks(convolution(ops.to_quaternions(batch), self.weight, *size, *layer))
         if self.bias is not None:
-            result += self.bias[:, None, None]
+            result = _add(result, self.bias[:, None, None])
         return result if x.dim() == 4 else result[0]
 
 
@@ -142,7 +155,8 @@ class QuaternionConv2d(_QuaternionLayer):
     """A convolution of quaternions. Channels count floats, so they are multiples of 4.
 
     `weight` is [KH, KW, out_channels / 4, in_channels / 4, 4]. It is the left factor of each
-    product by default, as in most PyTorch quaternion layers. `precision` is that of the sums.
+    product by default, as in most PyTorch quaternion layers. `precision` is that of the sums:
+    "single" is faster, but a component much smaller than its quaternion then loses digits.
     """
 
     _transpose = False
@@ -198,6 +212,31 @@ class QuaternionConvTranspose2d(_QuaternionLayer):
                 - sum(self.padding[axis::2])
                 for axis in range(2)
             ]
-        elif not isinstance(output_size, Sequence):
+        elif not isinstance(output_size, Sequence) or len(output_size) < 2:
             output_size = _sizes("output_size", output_size, 0)
         return self._convolve(ops.quaternion_x, x, output_size[-2:])
+
+
+def convert_qnn_state_dict(model: torch.nn.Module, state: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint of Pytorch-Quaternion-Neural-Networks, in the form that `model` loads.
+
+    `model` has QuaternionConv2d in the places of that project's QuaternionConv, and
+    QuaternionConvTranspose2d in those of its QuaternionTransposeConv. Other entries are kept.
+    """
+    converted = copy.copy(state)  # With the versions of its modules.
+    for name, layer in model.named_modules(remove_duplicate=False):
+        prefix = f"{name}." if name else ""
+        if not isinstance(layer, _QuaternionLayer) or f"{prefix}r_weight" not in state:
+            continue
+        if layer.weight_side != "left":
+            raise ValueError(f"{prefix}weight_side is {layer.weight_side!r} but must be 'left'")
+        if f"{prefix}zero_kernel" in state:
+            raise ValueError(f"the checkpoint has {prefix}zero_kernel, but no layer here rotates")
+        r, i, j, k = (converted.pop(f"{prefix}{part}_weight") for part in "rijk")
+        shape = [*layer.weight.shape[2:4], *layer.kernel_size]
+        if list(r.shape) != shape:
+            raise ValueError(f"{prefix}r_weight has shape {list(r.shape)} but must have {shape}")
+        # Their transposed layer uses the transpose of a product's matrix: that of the conjugate.
+        parts = [r, -i, -j, -k] if layer._transpose else [r, i, j, k]
+        converted[f"{prefix}weight"] = torch.stack(parts, -1).permute(2, 3, 0, 1, 4).contiguous()
+    return converted
