@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <vector>
 
 #include "tests/support/support.h"
@@ -381,6 +382,49 @@ TEST(BinaryFilters, RefuseWhatDoesNotFit) {
   EXPECT_TRUE(refuses(prepare({4, 3, 3, 1}, 8, {.pad_value = 2}), bad_value, {"pad_value is 2"}));
   EXPECT_TRUE(refuses(prepare({4, 3, 3, 1}, 8, {.stride = 0}), bad_value, {"stride"}));
   EXPECT_TRUE(refuses(prepare({1, 1024, 1024, 1}, 17, {}), too_large, {"16777216 weights"}));
+}
+
+TEST(SignThresholds, GiveTheSignOfEveryDot) {
+  const std::array values = {0.0, -0.0, 5e-324, -5e-324, 0.1, -0.1, 1.0, -3.0, 1e308, -1e308};
+  std::vector<double> gain, offset;
+  for (const double value : values) {
+    gain.insert(gain.end(), values.size(), value);
+    offset.insert(offset.end(), values.begin(), values.end());
+  }
+  for (const bool zero_is_positive : {false, true}) {
+    std::vector<int32_t> thresholds(gain.size());
+    std::vector<uint32_t> flip(4, ~0U);
+    sign_thresholds(gain, offset, thresholds, flip, zero_is_positive);
+    EXPECT_EQ(flip.back() >> 4, 0);
+    for (size_t o = 0; o < gain.size(); ++o) {
+      for (const int32_t dot : {-(1 << 24), -31, -30, -10, -1, 0, 1, 3, 10, 11, 30, 1 << 24}) {
+        const volatile double product = gain[o] * dot;  // Rounded before the sum.
+        const double sum = product + offset[o];
+        EXPECT_EQ((dot > thresholds[o]) != (((flip[o / 32] >> (o % 32)) & 1) == 1),
+                  zero_is_positive ? sum >= 0 : sum > 0)
+            << gain[o] << " * " << dot << " + " << offset[o];
+      }
+    }
+  }
+}
+
+TEST(SignThresholds, RefuseBadArgumentsAndWriteNothing) {
+  using enum ErrorCode;
+  const std::vector<double> two = {1, 2}, three = {1, 2, 3}, infinite = {1, INFINITY};
+  std::vector<int32_t> thresholds(2, 5);
+  std::vector<uint32_t> word(1, 5), words(2, 5);
+  const auto with = [&](View<const double, 1> gain, View<const double, 1> offset,
+                        View<uint32_t, 1> flip) {
+    return [=, &thresholds] { sign_thresholds(gain, offset, thresholds, flip); };
+  };
+  EXPECT_TRUE(refuses(with(infinite, two, word), bad_value, {"gain[1] is inf", "finite"}));
+  EXPECT_TRUE(refuses(with(two, three, word), bad_shape, {"offset has shape [3]"}));
+  EXPECT_TRUE(refuses(with(three, three, word), bad_shape, {"thresholds has shape [2]"}));
+  EXPECT_TRUE(refuses(with(two, two, words), bad_shape, {"flip has shape [2]"}));
+  const View<uint32_t, 1> inside(reinterpret_cast<uint32_t*>(thresholds.data()), {1});
+  EXPECT_TRUE(refuses(with(two, two, inside), overlap, {"thresholds"}));
+  EXPECT_THAT(thresholds, Each(5));
+  EXPECT_THAT(word, Each(5));
 }
 
 TEST(BinaryConvErrors, NameTheArgumentAndWriteNothing) {

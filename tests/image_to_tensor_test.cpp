@@ -84,6 +84,14 @@ TEST_P(ImageToTensor, LargeFramesMatchOnSeveralThreads) {
   }
 }
 
+TEST(GrayImageToTensor, TwoAxesAreOnePlane) {
+  const std::array<uint8_t, 8> pixels = {1, 2, 3, 99, 4, 5, 6, 99};
+  std::array<float, 6> plane{};
+  image_to_tensor(View<const uint8_t, 2>(pixels.data(), {2, 3}, {4, 1}),
+                  View<float, 3>(plane.data(), {1, 2, 3}), {.scale = 2, .mean = {1}});
+  EXPECT_THAT(plane, testing::ElementsAre(1, 3, 5, 7, 9, 11));
+}
+
 TEST(LargeImageToTensor, ReachesPlanesMoreThan2To31ElementsApart) {
   if (std::getenv("SYLVITE_FULL_TESTS") == nullptr) {
     GTEST_SKIP() << "this reserves 9 GB of addresses; set SYLVITE_FULL_TESTS to run it";
@@ -115,8 +123,8 @@ TEST(ImageToTensorErrors, RefusesBadArgumentsAndWritesNothing) {
                       {"out has type uint8", "float32"}));
   EXPECT_TRUE(refuses([&] { image_to_tensor(image.any(), hwc.any()); }, ErrorCode::bad_shape,
                       {"out has shape [4, 5, 2]", "[2, 4, 5]"}));
-  EXPECT_TRUE(refuses([&] { image_to_tensor_shape({4, 5}); }, ErrorCode::bad_shape,
-                      {"image has shape [4, 5]", "[H, W, C]"}));
+  EXPECT_TRUE(refuses([&] { image_to_tensor_shape({4}); }, ErrorCode::bad_shape,
+                      {"image has shape [4]", "[H, W, C]"}));
   EXPECT_TRUE(refuses(with({.mean = {1, 2, 3}}), ErrorCode::bad_shape,
                       {"mean has 3 values", "2 channels"}));
   EXPECT_TRUE(refuses(with({.std = {1, 2, 3}}), ErrorCode::bad_shape, {"std has 3 values"}));

@@ -87,6 +87,48 @@ def test_fused_pooling_equals_pooling_the_bits(filters, lay_out):
     assert_same(sylvite.max_pool_bits(lay_out(bits), (2, 3), flip=options["flip"]), expected)
 
 
+@pytest.mark.parametrize("zero_is_positive", [False, True])
+@pytest.mark.parametrize("outputs", [1, 8])  # For each channel; one makes the layer depthwise.
+def test_sign_thresholds_give_the_sign_of_every_dot(zero_is_positive, outputs):
+    sizes = np.array([0, 5e-324, 1e-300, 0.1, 0.3, 1, 3, 6, 1e300, 1.7e308])
+    gain, offset = (grid.ravel() for grid in np.meshgrid(*[np.append(sizes, -sizes)] * 2))
+    channels = len(gain) // outputs
+    x = np.tril(np.ones((13, 12)), -1)[:, None, :, None].repeat(channels, 3)  # 0 to 12 ones.
+    ones = pack(np.ones((len(gain), 1, 12, 1)))
+    filters = sylvite.BinaryFilters(ones, channels, groups=channels)
+    thresholds, flip = sylvite.sign_thresholds(gain, offset, zero_is_positive=zero_is_positive)
+    with np.errstate(over="ignore"):
+        z = gain * np.arange(-12, 13, 2).reshape(13, 1, 1, 1) + offset
+    assert_same(
+        sylvite.binary_conv2d(pack(x), filters, thresholds=thresholds, flip=flip),
+        pack(z >= 0 if zero_is_positive else z > 0),
+    )
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64", "int64"])
+def test_sign_thresholds_take_tensors_of_any_real_type(dtype):
+    torch = pytest.importorskip("torch")
+    gain, offset = torch.tensor([[2, -2], [-7, -7]], dtype=getattr(torch, dtype))
+    thresholds, flip = sylvite.sign_thresholds(gain, offset)
+    assert torch.equal(thresholds, torch.tensor([3, -4], dtype=torch.int32))
+    assert torch.equal(flip, torch.tensor([2], dtype=torch.uint32))
+
+
+@pytest.mark.parametrize(
+    ("gain", "offset", "error", "message"),
+    [
+        ([1, np.nan], [0, 0], ValueError, r"gain\[1\] is nan but must be finite"),
+        ([1], [-np.inf], ValueError, r"offset\[0\] is -inf but must be finite"),
+        ([1, 2], [0], ValueError, r"offset has shape \[1\] but must have shape \[2\]"),
+        ([[1]], [0], ValueError, "gain has shape .* must have rank 1"),
+        ([1j], [0], TypeError, "gain has type complex128 but must be real"),
+    ],
+)
+def test_sign_thresholds_refuse_bad_arguments(gain, offset, error, message):
+    with pytest.raises(error, match=f"^sign_thresholds: {message}"):
+        sylvite.sign_thresholds(gain, offset)
+
+
 def test_overlapping_pools_equal_pytorch():
     torch = pytest.importorskip("torch")
     x = RANDOM.normal(-1.5, 1, (2, 9, 8, 70))

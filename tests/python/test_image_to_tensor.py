@@ -56,6 +56,16 @@ def test_takes_any_layout_in_and_out(lay_out):
     assert_same(out.astype(np.float32), reference(image, 0.5, 0.25))
 
 
+@every_layout
+@pytest.mark.parametrize("shape", [(9, 37), (5, 3), (1, 4), (4, 1)])
+def test_two_axes_are_a_gray_image(lay_out, shape):
+    image, out = frame(*shape), lay_out(np.zeros((1, *shape), np.float32))
+    expected = reference(image[..., None], 0.5, 0.25)
+    assert_same(sylvite.image_to_tensor(lay_out(image), mean=0.5, std=0.25), expected)
+    sylvite.image_to_tensor(image, mean=0.5, std=0.25, out=out)
+    assert_same(out.astype(np.float32), expected)
+
+
 def test_writes_a_crop_into_the_middle_of_a_batch():
     crop = frame(60, 80, 3)[10:40, 25:75, ::-1]
     batch = np.full((2, 3, 64, 64), 0.5, np.float32)
@@ -69,7 +79,8 @@ def test_writes_a_crop_into_the_middle_of_a_batch():
     ("image", "options", "error", "message"),
     [
         (np.zeros((4, 4, 3)), {}, TypeError, "image has type float64 but must be uint8"),
-        (frame(4, 4), {}, ValueError, r"image has shape \[4, 4\] but must be \[H, W, C\]"),
+        (frame(4), {}, ValueError, r"image has shape \[4\] but must be \[H, W\], \[H, W, C\]"),
+        (frame(4, 3), {"mean": (1, 2, 3)}, ValueError, "mean has 3 values .* 1 channels"),
         (frame(4, 4, 3), {"mean": (1, 2)}, ValueError, "mean has 2 values .* 3 channels"),
         (frame(4, 4, 3), {"std": ()}, ValueError, "std has 0 values"),
         (frame(4, 4, 3), {"std": 0}, ValueError, "std holds 0"),

@@ -46,6 +46,7 @@ def test_a_conjugated_tensor_is_read_as_its_values():
     [
         (1, (1, 1, 1, 1)),
         (np.array(1), (1, 1, 1, 1)),
+        ((1,), (1, 1, 1, 1)),
         ((1, 2), (1, 2, 1, 2)),
         (np.array([1, 2], np.uint8), (1, 2, 1, 2)),
         ([1, 2, 3, 4], (1, 2, 3, 4)),
@@ -64,6 +65,7 @@ def test_forms_of_padding(padding, sides):
         ({"stride": "12"}, TypeError, "stride is '12' but"),
         ({"stride": {1, 2}}, TypeError, "stride is {1, 2} but"),
         ({"stride": (1, None)}, TypeError, "stride is None but must be an int"),
+        ({"stride": ()}, ValueError, r"stride is \(\) but"),
         ({"stride": (1, 1, 1, 1)}, ValueError, r"stride is \(1, 1, 1, 1\) but"),
         ({"stride": (1, 2**63)}, ValueError, "stride is 9223372036854775808 but"),
         ({"padding": (1, 2, 3)}, ValueError, r"padding is .* or \(top, left, bottom, right\)"),

@@ -56,11 +56,12 @@ void check_statistic(const Checks& checks, const char* name, const std::vector<f
   }
 }
 
-/// An array of rank 3 is a batch of one. The stride of a lone position becomes 0.
+/// An array of rank 3 is a batch of one, and one of rank 2 also has one channel, which comes last.
+/// The stride of a lone position becomes 0.
 template <class T, class Void>
 View<T, 4> as_batch(const BasicAnyView<Void>& view) {
-  std::array<int64_t, 4> extents = {1}, strides = {};
-  for (int axis = 0, to = 4 - view.rank(); axis < view.rank(); ++axis, ++to) {
+  std::array<int64_t, 4> extents = {1, 1, 1, 1}, strides = {};
+  for (int axis = 0, to = view.rank() == 4 ? 0 : 1; axis < view.rank(); ++axis, ++to) {
     extents[to] = view.extent(axis);
     strides[to] = view.extent(axis) > 1 ? view.stride(axis) : 0;
   }
@@ -97,11 +98,14 @@ void convert(Call& call, const View<const uint8_t, 4>& image, const View<float, 
 
 Shape image_to_tensor_shape(const Shape& image) {
   const Checks checks("image_to_tensor");
-  if (image.size() != 3 && image.size() != 4) {
+  if (image.size() < 2 || image.size() > 4) {
     checks.fail(ErrorCode::bad_shape, "image has shape ", to_string(image),
-                " but must be [H, W, C] or [N, H, W, C]");
+                " but must be [H, W], [H, W, C] or [N, H, W, C]");
   }
   checks.extents("image", image);
+  if (image.size() == 2) {
+    return {1, image[0], image[1]};
+  }
   return image.size() == 3 ? Shape{image[2], image[0], image[1]}
                            : Shape{image[0], image[3], image[1], image[2]};
 }

@@ -327,8 +327,9 @@ Array Array::copy_as(const Object& argument, Type type) const {
         cuda_helpers("dense_copy", source_, python_label(argument), python_name(type));
     return {{argument.function, argument.name, copy}, Access::fresh};
   }
-  if (type_ == type_of<BFloat16> && type == type_of<float>) {
-    return {(numpy_.attr("astype")("uint32", "C") << nb::int_(16)).attr("view")("float32"), type};
+  if (type_ == type_of<BFloat16> && type != type_) {
+    const nb::object bits = numpy_.attr("astype")("uint32", "C") << nb::int_(16);
+    return {bits.attr("view")("float32").attr("astype")(python_name(type)), type};
   }
   const Array copy = empty(type, extents());
   copy.assign(*this);

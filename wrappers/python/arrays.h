@@ -72,7 +72,7 @@ class Array {
   [[nodiscard]] bool may_overlap(const Array& other) const;
   [[nodiscard]] bool may_overlap_itself() const;
 
-  /// A viewable copy. `type` is type(), or float32 for real values.
+  /// A viewable copy. `type` is type(), or float32 or float64 for real values.
   [[nodiscard]] Array copy_as(const Object& argument, Type type) const;
   void assign(const Array& source) const;
 

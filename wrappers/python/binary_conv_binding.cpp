@@ -46,8 +46,8 @@ With `scale` or `bias`, [O] each, or a float32 `residual` of the result's shape,
 float32: dot * scale + bias + residual, each step rounded. `residual` may be `out`.
 
 With [O] int32 `thresholds` it is the next layer's bits: (dot > thresholds) ^ flip,
-where `flip` is pack_bits of [O] booleans. `pool`, an int or (y, x), first takes the
-greatest dot of windows that lie side by side.
+where `flip` is pack_bits of [O] booleans; sign_thresholds makes both. `pool`, an int or
+(y, x), first takes the greatest dot of windows that lie side by side.
 
 >>> x = sylvite.pack_bits(np.ones((1, 2, 2, 1)))
 >>> filters = sylvite.BinaryFilters(sylvite.pack_bits(np.ones((1, 3, 3, 1))), 1, padding=1)
@@ -89,6 +89,31 @@ nb::object convolve(Call& call, const BitImages& x, const BinaryFilters& filters
   return call.run([&] { binary_conv2d(x, filters, result, call.context()); });
 }
 
+constexpr const char* thresholds_doc =
+    R"(The `thresholds` and `flip` of binary_conv2d for a batch norm and then a sign.
+
+With them it gives the bit gain * dot + offset > 0, or >= 0 if `zero_is_positive`, just
+as float64 arithmetic does. `gain` and `offset` are [O] finite numbers on the CPU.
+
+>>> thresholds, flip = sylvite.sign_thresholds([2, -2], [-7, -7])
+>>> thresholds, flip
+(array([ 3, -4], dtype=int32), array([2], dtype=uint32))
+)";
+
+constexpr const char* thresholds_name = "sign_thresholds";
+
+nb::object thresholds_of(Call& call, const Doubles& gain, const Doubles& offset,
+                         bool zero_is_positive) {
+  const Out fresh{{thresholds_name, "the result", nb::none()}};
+  const auto thresholds = call.output<int32_t>(fresh, gain.extents());
+  Call second;
+  second.follow(call);
+  const auto flip = second.output<uint32_t>(fresh, std::array{packed_words(gain.extent(0))});
+  const nb::object first_result = call.run(
+      [&] { sign_thresholds(gain, offset, thresholds, flip, zero_is_positive, call.context()); });
+  return nb::make_tuple(first_result, second.run([] {}));
+}
+
 constexpr const char* pool_doc = R"(Max pooling of [N, H, W, words] images of bits: their OR.
 
 Sizes are an int or (y, x), `padding` may also be (top, left, bottom, right), and
@@ -102,9 +127,8 @@ array([[[[7]]]], dtype=uint32)
 array([[[[6]]]], dtype=uint32)
 )";
 
-nb::object pool_bits(Call& call, const BitImages& x, Size2d kernel_size,
-                     std::optional<Size2d> stride, Padding padding, const OptionalWords& flip,
-                     const Out& out) {
+nb::object pool_bits(Call& call, const BitImages& x, Size2d kernel_size, PoolStride stride,
+                     Padding padding, const OptionalWords& flip, const Out& out) {
   const Window window{
       .size = kernel_size, .stride = stride.value_or(kernel_size), .padding = padding};
   const auto result = call.output<uint32_t>(out, max_pool_bits_shape(x, window));
@@ -207,6 +231,8 @@ const Bindings bindings([](nb::module_& module) {
                    "scale"_a = nb::none(), "bias"_a = nb::none(), "residual"_a = nb::none(),
                    "thresholds"_a = nb::none(), "flip"_a = nb::none(), "pool"_a = 1,
                    "out"_a = nb::none());
+  define<thresholds_of>(module, thresholds_name, thresholds_doc, "gain"_a, "offset"_a,
+                        nb::kw_only(), "zero_is_positive"_a = false);
   define<pool_bits>(module, "max_pool_bits", pool_doc, "x"_a, "kernel_size"_a,
                     "stride"_a = nb::none(), "padding"_a = 0, nb::kw_only(), "flip"_a = nb::none(),
                     "out"_a = nb::none());

@@ -92,12 +92,12 @@ AnyConstView Call::strided_input(const Object& argument) {
       .view();
 }
 
-const Array& Call::input_as_float(const Object& argument) {
+const Array& Call::input_as_float(const Object& argument, Type float_type) {
   Operand& input = add_input(argument);
   if (const Type type = input.array.type(); type.kind == TypeKind::complex_float) {
     argument.fail(ErrorCode::bad_type, "has type " + to_string(type) + " but must be real");
   }
-  return input.viewable_as(argument, type_of<float>);
+  return input.viewable_as(argument, float_type);
 }
 
 const Array& Call::output_array(const Out& out, Type type, std::span<const int64_t> shape,

@@ -31,8 +31,8 @@ class Call {
   /// A viewable array that lasts until the call ends. The first input decides the kind of the
   /// result, and the device that all others must be on.
   const Array& input_array(const Object& argument);
-  /// The same, for an array of any real type, whose values are rounded to float32.
-  const Array& input_as_float(const Object& argument);
+  /// The same, for an array of any real type, whose values are rounded to `float_type`.
+  const Array& input_as_float(const Object& argument, Type float_type = type_of<float>);
 
   AnyConstView input(const Object& argument) { return input_array(argument).view(); }
   /// For an operator that takes any strides, the last one included.

@@ -12,6 +12,8 @@ default scale gives exactly v / 255. `mean` and `std` are one number, or one for
 channel in the output's order. `swap_rb` exchanges channels 0 and 2 of an image that
 has 3 or 4. `image` is read where it lies, so a crop costs no copy.
 
+A gray [H, W] image becomes [1, H, W]. A batch of them must be [N, H, W, 1].
+
 >>> bgr = np.array([[[0, 51, 255]]], np.uint8)
 >>> sylvite.image_to_tensor(bgr, swap_rb=True).ravel()
 array([1. , 0.2, 0. ], dtype=float32)

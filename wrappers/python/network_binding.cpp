@@ -108,13 +108,12 @@ Value conv(Call& /*call*/, Builder& builder, Value x, const Weights& weights, Si
 }
 
 Value max_pool(Call& /*call*/, Builder& builder, Value x, std::optional<Size2d> kernel_size,
-               std::optional<Size2d> stride, Padding padding, bool ceil_mode) {
+               PoolStride stride, Padding padding, bool ceil_mode) {
   return builder.max_pool(x, {kernel_size, stride, padding, ceil_mode});
 }
 
 Value avg_pool(Call& /*call*/, Builder& builder, Value x, std::optional<Size2d> kernel_size,
-               std::optional<Size2d> stride, Padding padding, bool ceil_mode,
-               bool count_include_pad) {
+               PoolStride stride, Padding padding, bool ceil_mode, bool count_include_pad) {
   return builder.avg_pool(x, {kernel_size, stride, padding, ceil_mode, count_include_pad});
 }
 

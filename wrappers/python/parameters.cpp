@@ -17,7 +17,7 @@ std::string describe(nb::handle value) {
   return std::ssize(whole) > longest ? whole.substr(0, longest) + "..." : whole;
 }
 
-/// An int, or a sequence of 2 or `longest` ints, repeated to make four.
+/// An int, or a sequence of 1, 2 or `longest` ints, repeated to make four.
 std::array<int64_t, 4> to_sizes(const Object& argument, size_t longest, const char* rule) {
   const auto size = [&](nb::handle item) {
     return to_integer({argument.function, argument.name, item}, INT64_MIN, INT64_MAX);
@@ -32,7 +32,7 @@ std::array<int64_t, 4> to_sizes(const Object& argument, size_t longest, const ch
     return sizes;
   }
   const size_t count = items->size();
-  if (count != 2 && count != longest) {
+  if (count != 1 && count != 2 && count != longest) {
     argument.refuse(ErrorCode::bad_value, rule);
   }
   for (size_t i = 0; i < sizes.size(); ++i) {
@@ -107,6 +107,14 @@ std::string_view to_text(const Object& argument) {
 Size2d to_size(const Object& argument) {
   const auto sizes = to_sizes(argument, 2, "an int or (y, x)");
   return {sizes[0], sizes[1]};
+}
+
+std::optional<Size2d> to_pool_stride(const Object& argument) {
+  if (argument.value.is_none()) {
+    return std::nullopt;
+  }
+  const std::optional<nb::tuple> items = to_items(argument);
+  return items.has_value() && items->empty() ? std::nullopt : std::optional(to_size(argument));
 }
 
 Padding to_padding(const Object& argument) {

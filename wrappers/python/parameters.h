@@ -20,8 +20,14 @@
 
 namespace sylvite::python {
 
-/// A vector of any real type, rounded to float32.
-struct Floats : View<const float, 1> {};
+/// A vector of any real type, rounded to T.
+template <std::floating_point T>
+struct Reals : View<const T, 1> {};
+using Floats = Reals<float>;
+using Doubles = Reals<double>;
+
+/// The stride of a pool. As in PyTorch, both None and () leave it to the window's size.
+struct PoolStride : std::optional<Size2d> {};
 
 /// A string that selects one of several values.
 struct Choice : Object {
@@ -34,6 +40,7 @@ double to_real(const Object& argument);
 bool to_bool(const Object& argument);
 std::string_view to_text(const Object& argument);
 Size2d to_size(const Object& argument);
+std::optional<Size2d> to_pool_stride(const Object& argument);
 Padding to_padding(const Object& argument);
 /// The items of a sequence or of a vector; nothing if the argument is a single value.
 std::optional<nb::tuple> to_items(const Object& argument);
@@ -99,11 +106,11 @@ struct Parameter<View<const T, Rank>> {
   }
 };
 
-template <>
-struct Parameter<Floats> {
+template <class T>
+struct Parameter<Reals<T>> {
   static std::string annotation() { return array_annotation; }
-  static Floats convert(Call& call, const Object& argument) {
-    return {typed_view<float, 1>(argument, call.input_as_float(argument))};
+  static Reals<T> convert(Call& call, const Object& argument) {
+    return {typed_view<T, 1>(argument, call.input_as_float(argument, type_of<T>))};
   }
 };
 
@@ -162,7 +169,7 @@ struct Parameter<std::vector<T>> {
   }
 };
 
-/// An int, or (y, x).
+/// An int, or (y, x). As in PyTorch, a sequence of one int counts as that int.
 template <>
 struct Parameter<Size2d> {
   static std::string annotation() { return Parameter<std::vector<int64_t>>::annotation(); }
@@ -185,6 +192,14 @@ struct Parameter<std::optional<T>> {
       return std::nullopt;
     }
     return Parameter<T>::convert(call, argument);
+  }
+};
+
+template <>
+struct Parameter<PoolStride> {
+  static std::string annotation() { return Parameter<std::optional<Size2d>>::annotation(); }
+  static PoolStride convert(Call& /*call*/, const Object& argument) {
+    return {to_pool_stride(argument)};
   }
 };
 

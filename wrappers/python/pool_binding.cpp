@@ -60,8 +60,8 @@ array([[[115]]], dtype=uint8)
 )";
 
 nb::object average(Call& call, const AnyConstView& x, std::optional<Size2d> kernel_size,
-                   std::optional<Size2d> stride, Padding padding, bool ceil_mode,
-                   bool count_include_pad, const Choice& layout, float scale, int64_t zero_point,
+                   PoolStride stride, Padding padding, bool ceil_mode, bool count_include_pad,
+                   const Choice& layout, float scale, int64_t zero_point,
                    std::optional<float> out_scale, std::optional<int64_t> out_zero_point,
                    std::optional<Clamp> clamp, const Choice& rounding, const Out& out) {
   const auto rule = rounding.among<Rounding>(
@@ -85,10 +85,10 @@ array([[[0, 4]]], dtype=int8)
 )";
 
 nb::object maximum(Call& call, const AnyConstView& x, std::optional<Size2d> kernel_size,
-                   std::optional<Size2d> stride, Padding padding, bool ceil_mode,
-                   const Choice& layout, float scale, int64_t zero_point,
-                   std::optional<float> out_scale, std::optional<int64_t> out_zero_point,
-                   std::optional<Clamp> clamp, const Out& out) {
+                   PoolStride stride, Padding padding, bool ceil_mode, const Choice& layout,
+                   float scale, int64_t zero_point, std::optional<float> out_scale,
+                   std::optional<int64_t> out_zero_point, std::optional<Clamp> clamp,
+                   const Out& out) {
   const Quantization quantization{scale, zero_point, out_scale, out_zero_point};
   return run_pool<max_pool2d, max_pool2d_shape>(call, x, layout,
                                                 {.kernel_size = kernel_size,

@@ -112,6 +112,14 @@ struct ConvThresholds {
 void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<uint32_t, 4>& out,
                    const ConvThresholds& output, const Context& context = {});
 
+/// Writes the `thresholds` and `flip` with which binary_conv2d gives the bit
+/// gain[o] * dot + offset[o] > 0, or >= 0 if `zero_is_positive`: a batch norm and then a sign. For
+/// every dot, it is the bit that double arithmetic gives. `gain` and `offset` are [O] and must be
+/// finite. It runs on the CPU only.
+void sign_thresholds(const View<const double, 1>& gain, const View<const double, 1>& offset,
+                     const View<int32_t, 1>& thresholds, const View<uint32_t, 1>& flip,
+                     bool zero_is_positive = false, const Context& context = {});
+
 /// [N, OH, OW, words]. The window's padding must be less than its size, and it has no dilation.
 BitImages::Extents max_pool_bits_shape(const BitImages& x, const Window& window);
 

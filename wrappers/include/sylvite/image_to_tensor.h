@@ -19,8 +19,8 @@ struct ImageOptions {
   bool swap_rb = false;
 };
 
-/// The shape of the output of image_to_tensor: [C, H, W] for [H, W, C], and [N, C, H, W] for
-/// [N, H, W, C].
+/// The shape of the output of image_to_tensor: [C, H, W] for [H, W, C], [N, C, H, W] for
+/// [N, H, W, C], and [1, H, W] for a gray [H, W].
 Shape image_to_tensor_shape(const Shape& image);
 
 /// out = (image * scale - mean) / std, with the channels moved outwards. Each of the three steps is
