@@ -63,25 +63,23 @@ class Embedder:
         return vectors
 
 
-def highest(scores: Floats) -> Indices:
-    """The columns of the K highest scores of each row, highest first."""
+def search_floats(queries: Floats, vectors: Floats) -> Indices:
+    """The K rows with the highest scores for each query, highest first."""
+    scores = queries @ vectors.T
     best = np.argpartition(scores, -K)[:, -K:]
     return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
 
 
-def search_floats(queries: Floats, vectors: Floats) -> Indices:
-    return highest(queries @ vectors.T)
-
-
 def search_bits(queries: Floats, codes: Bytes, k: int = K) -> Indices:
+    """It gives fewer than k columns if there are fewer rows."""
     indices: Indices = sylvite.hamming_topk(sylvite.pack_bytes(queries), codes, k)[1]
-    return indices
+    return indices[:, (indices >= 0).all(0)]  # -1 marks a place that no row fills.
 
 
 def search_and_rescore(queries: Floats, codes: Bytes, vectors: Floats, count: int) -> Indices:
     candidates = search_bits(queries, codes, count)
     scores = np.array([vectors[rows] @ q for q, rows in zip(queries, candidates, strict=True)])
-    return np.take_along_axis(candidates, highest(scores), 1)
+    return np.take_along_axis(candidates, np.argsort(-scores)[:, :K], 1)
 
 
 def compare(queries: Floats, codes: Bytes, vectors: Floats) -> None:

@@ -105,7 +105,9 @@ def test_tutorial_exports_a_binary_layer(tmp_path, monkeypatch):
     names = run_script("tutorial.md", 0)
     network = sylvite.Network.from_onnx("small.onnx")
     assert any(step.kernel.startswith("binary conv") for step in network.layers())
-    assert network.run(names["images"].numpy()).shape == names["network"](names["images"]).shape
+    theirs = names["network"](names["images"]).detach().numpy()
+    # A value within rounding of zero may have either sign.
+    assert np.isclose(network.run(names["images"].numpy()), theirs, atol=1e-3).mean() > 0.99
 
 
 def test_tutorial_agrees_with_the_float_run(tmp_path, monkeypatch, capsys):

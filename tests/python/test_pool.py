@@ -1,11 +1,12 @@
 import itertools
+import re
 from fractions import Fraction
 
 import numpy as np
 import pytest
 
 import sylvite
-from support import assert_same, every_layout
+from support import ROOT, assert_same, every_layout
 
 both_types = pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 both_pools = pytest.mark.parametrize("pool", [sylvite.avg_pool2d, sylvite.max_pool2d])
@@ -20,6 +21,9 @@ GEOMETRIES = [
     ((2, 5), (1, 3), (0, 2), True),
     (6, 1, 3, False),
     ((12, 14), None, 0, False),
+    ([3], (), (1,), False),
+    ((2, 3), [], [1], True),
+    ((3,), [2], 0, False),
 ]
 
 
@@ -153,7 +157,8 @@ def test_tflite_rounding_equals_litert(dtype, mode, stride, kernel):
     x = codes(dtype, 2, 12, 14, 21)
     total = np.zeros(2, int)
     if mode == "SAME":
-        total = np.maximum(kernel - (np.subtract(x.shape[1:3], 1) % stride + 1), 0)
+        size = np.array(x.shape[1:3])
+        total = np.maximum((np.ceil(size / stride).astype(int) - 1) * stride + kernel - size, 0)
     geometry = kernel, stride, (*(total // 2), *(total - total // 2))
     options = {"layout": "NHWC", "scale": 0.5, "zero_point": 77}
 
@@ -163,12 +168,108 @@ def test_tflite_rounding_equals_litert(dtype, mode, stride, kernel):
     assert_same(ours, litert_pool("MAX_POOL_2D", x, ours.shape, kernel, stride, mode))
 
 
+def test_the_other_pools_take_pytorchs_short_sizes_too():
+    words = codes(np.uint32, 1, 6, 6, 4)
+    assert_same(sylvite.max_pool_bits(words, [3], (), (1,)), sylvite.max_pool_bits(words, 3, 3, 1))
+    builder = sylvite.NetworkBuilder((1, 7, 7))
+    for pool in builder.max_pool, builder.avg_pool:
+        assert builder.shape(pool(builder.input(), [3], (), (1,))) == (3, 3, 1)
+
+
+def by_litert(x, kernel, zero_point):
+    shape = sylvite.avg_pool2d(x, kernel, layout="NHWC").shape
+    return litert_pool("AVERAGE_POOL_2D", x, shape, kernel, kernel, "VALID")
+
+
+def quantized_tensor(x, zero_point):
+    """NCHW in shape, and channels last in memory."""
+    torch = pytest.importorskip("torch")
+    tensor = torch._make_per_tensor_quantized_tensor(torch.from_numpy(x), 0.0213, zero_point)
+    return tensor.permute(0, 3, 1, 2)
+
+
+def by_pytorch(x, kernel, zero_point, arrange=lambda tensor: tensor):
+    average = pytest.importorskip("torch").nn.functional.avg_pool2d
+    pooled = average(arrange(quantized_tensor(x, zero_point)), kernel)
+    return pooled.int_repr().permute(0, 2, 3, 1).numpy()
+
+
+def by_pytorch_nchw(x, kernel, zero_point):
+    return by_pytorch(x, kernel, zero_point, lambda tensor: tensor.contiguous())
+
+
+def by_onnx_runtime(x, kernel, zero_point, scale=0.0213, **window):
+    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    make, domain = onnx.helper, "com.microsoft"
+    window = {"kernel_shape": kernel, "strides": kernel, "channels_last": 1} | window
+    node = make.make_node("QLinearAveragePool", [*"xszsz"], ["y"], domain=domain, **window)
+    ends = ([make.make_tensor_value_info(name, onnx.TensorProto.UINT8, None)] for name in "xy")
+    constants = map(onnx.numpy_helper.from_array, [np.float32(scale), np.uint8(zero_point)], "sz")
+    model = make.make_model(
+        make.make_graph([node], "pool", *ends, list(constants)),
+        ir_version=8,
+        opset_imports=[make.make_opsetid("", 17), make.make_opsetid(domain, 1)],
+    )
+    return runtime.InferenceSession(model.SerializeToString()).run(None, {"x": x})[0]
+
+
+@pytest.mark.filterwarnings("ignore:.*quantize.*")
+@pytest.mark.parametrize(
+    ("row", "framework"),
+    [
+        ("LiteRT", by_litert),
+        ("PyTorch .* channels last", by_pytorch),
+        ("PyTorch .* NCHW", by_pytorch_nchw),
+        ("ONNX Runtime", by_onnx_runtime),
+    ],
+)
+def test_the_manuals_shares_of_outputs_that_differ(row, framework):
+    page = (ROOT / "docs/pooling.md").read_text()
+    shares = re.search(rf"(?m)^\| {row}.*" + r"\| ([\d.]+)%? " * 4 + r"\|$", page).groups()
+    for size, share in zip([2, 3, 6, 14], shares, strict=True):
+        x = codes(np.uint8, 1, 20 * size, 20 * size, 64)
+        ours = sylvite.avg_pool2d(x, size, layout="NHWC", scale=0.0213, zero_point=121)
+        differences = distance(ours, framework(x, (size, size), 121))
+        assert differences.max() <= 1
+        assert 100 * differences.mean() == pytest.approx(float(share), rel=0.15, abs=0.1)
+
+
+@pytest.mark.parametrize(("zero_point", "ours"), [(0, [0, 2, 2]), (1, [1, 1, 3])])
+def test_the_manuals_ties(zero_point, ours):
+    x = np.uint8([0, 1, 1, 2, 2, 3]).reshape(1, 1, 6, 1)
+    pooled = sylvite.avg_pool2d(x, (1, 2), layout="NHWC", zero_point=zero_point)
+    assert pooled.ravel().tolist() == ours
+    assert by_onnx_runtime(x, (1, 2), zero_point, scale=1).ravel().tolist() == [0, 2, 2]
+    assert by_litert(x, (1, 2), zero_point).ravel().tolist() == [1, 2, 3]
+
+
+def test_the_manuals_overhang():
+    x = np.full((1, 1, 4, 1), 6, np.uint8)
+    ours = sylvite.avg_pool2d(x, (1, 3), 2, (0, 1), ceil_mode=True, layout="NHWC")
+    window = {"strides": [2, 2], "pads": [0, 1, 0, 1], "ceil_mode": 1, "count_include_pad": 1}
+    assert ours.ravel().tolist() == [4, 6, 3]
+    assert by_onnx_runtime(x, (1, 3), 0, scale=1, **window).ravel().tolist() == [4, 6, 2]
+
+
+@pytest.mark.filterwarnings("ignore:.*quantize.*")
+def test_the_manuals_way_to_pass_a_quantized_tensor():
+    torch = pytest.importorskip("torch")
+    x = quantized_tensor(codes(np.uint8, 2, 7, 8, 5), 121)
+    assert x.is_contiguous(memory_format=torch.channels_last)
+    options = {"layout": "NHWC", "scale": x.q_scale(), "zero_point": x.q_zero_point()}
+    ours = sylvite.avg_pool2d(x.int_repr().permute(0, 2, 3, 1), 3, 2, 1, **options)
+    theirs = torch.nn.functional.avg_pool2d(x, 3, 2, 1)
+    assert torch.equal(ours.permute(0, 3, 1, 2), theirs.int_repr())
+
+
 @both_pools
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
         ({"padding": 2}, ValueError, r"padding is \[2, 2, 2, 2\] but must be smaller"),
         ({"kernel_size": 5}, ValueError, r"kernel size is \[5, 5\] but must fit"),
+        ({"kernel_size": ()}, ValueError, r"kernel_size is \(\) but must be an int or"),
+        ({"padding": []}, ValueError, r"padding is \[\] but must be an int,"),
         ({"scale": 0}, ValueError, "scale is 0 but must be a positive"),
         ({"scale": -1.0}, ValueError, "scale is -1 but"),
         ({"out_scale": float("nan")}, ValueError, "out_scale is nan but"),
