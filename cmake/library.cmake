@@ -11,6 +11,7 @@ list(TRANSFORM SYLVITE_GPU_OPERATORS REPLACE ".+" "wrappers/\\0/\\0_gpu.cpp" OUT
 set(sources
   runtime/call.cpp
   runtime/context.cpp
+  runtime/cpu_features.cpp
   runtime/cuda.cpp
   runtime/cuda_driver.cpp
   runtime/cuda_hooks.cpp

@@ -3,14 +3,21 @@
 #include <algorithm>
 
 #include "runtime/call.h"
+#include "runtime/cpu_features.h"
 #include "runtime/fail.h"
 
 namespace sylvite {
 
 Context Context::with_kernel(const CustomKernel& kernel) const {
-  if (!kernel.prepare(halide_do_par_for, halide_error)) {
+  const auto can_run = [](std::string_view target) {
+    return runtime::missing_feature(target).name.empty();
+  };
+  if (!kernel.prepare(halide_do_par_for, halide_error, can_run)) {
+    const runtime::MissingFeature missing = runtime::missing_feature(kernel.target);
     runtime::fail(ErrorCode::unsupported, "Context::with_kernel: ", kernel.name,
-                  " was compiled for ", kernel.target, ", which this CPU cannot run");
+                  " was compiled for ", kernel.target,
+                  ", which this CPU cannot run: ", missing.name,
+                  missing.is_unknown ? " cannot be checked" : " is missing");
   }
   Context context = *this;
   context.kernel_ = &kernel;

@@ -29,8 +29,10 @@ struct CustomKernel {
   /// Whether a sibling or another shape runs the built-in kernel, or is an error.
   bool falls_back;
 
-  /// Gives our hooks to its copy of Halide's runtime. Returns whether this CPU can run it.
-  bool (*prepare)(halide_do_par_for_t do_par_for, halide_error_handler_t on_error);
+  /// Gives our hooks to its copy of Halide's runtime. Returns `can_run(target)`, which it asks
+  /// once.
+  bool (*prepare)(halide_do_par_for_t do_par_for, halide_error_handler_t on_error,
+                  bool (*can_run)(std::string_view target));
   int (*run)(void** argv);
 };
 

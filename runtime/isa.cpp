@@ -5,14 +5,9 @@
 #include <array>
 #include <string_view>
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#else
-#include <sys/auxv.h>
-#endif
-
 #include "built_isas.h"
 #include "runtime/cached.h"
+#include "runtime/cpu_features.h"
 #include "runtime/environment.h"
 #include "runtime/fail.h"
 
@@ -25,34 +20,6 @@ std::string_view to_string(Isa isa) {
 
 namespace runtime {
 namespace {
-
-#ifdef __x86_64__
-
-bool cpuid_has(unsigned leaf, unsigned ecx_bits) {
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  return __get_cpuid(leaf, &eax, &ebx, &ecx, &edx) != 0 && (ecx & ecx_bits) == ecx_bits;
-}
-
-// Halide compiles for a whole CPU model, so each tier needs every extension that LLVM may then
-// pick. The builtin also checks that the operating system saves the vector registers.
-bool has_haswell_set() {
-  __builtin_cpu_init();  // We may be called from a static constructor.
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-         __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
-         cpuid_has(1, bit_F16C | bit_MOVBE | bit_POPCNT) && cpuid_has(0x80000001, bit_LZCNT);
-}
-
-bool has_ice_lake_set() {
-  return has_haswell_set() && __builtin_cpu_supports("avx512f") &&
-         __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512vl") &&
-         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-         __builtin_cpu_supports("avx512ifma") && __builtin_cpu_supports("avx512vbmi") &&
-         __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512vnni") &&
-         __builtin_cpu_supports("avx512bitalg") && __builtin_cpu_supports("avx512vpopcntdq") &&
-         __builtin_cpu_supports("gfni");
-}
-
-#endif
 
 /// Whether every CPU that has `set` also has `subset`.
 bool includes(Isa set, Isa subset) {
@@ -72,12 +39,9 @@ Isa best_built(const Predicate& allowed) {
 }  // namespace
 
 bool cpu_supports(Isa isa) {
-#ifdef __x86_64__
-  return isa == Isa::baseline || (isa == Isa::avx2 && has_haswell_set()) ||
-         (isa == Isa::avx512 && has_ice_lake_set());
-#else
-  return isa == Isa::neon || (isa == Isa::neon_dot && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0);
-#endif
+  // In the order of Isa.
+  constexpr std::array features = {"x86", "avx2", "avx512_icelake", "arm", "arm_dot_prod", "cuda"};
+  return missing_feature(features.at(static_cast<size_t>(isa))).name.empty();
 }
 
 Isa lower_isa(Isa isa, Isa limit) {

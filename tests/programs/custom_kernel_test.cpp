@@ -78,7 +78,8 @@ TEST(CustomKernel, FallsBackIfAskedTo) {
 
 TEST(CustomKernel, RefusesACpuThatCannotRunIt) {
   EXPECT_TRUE(refuses([] { static_cast<void>(Context().with_kernel(custom::foreign_unpack)); },
-                      ErrorCode::unsupported, {"foreign_unpack", "fma4", "cannot run"}));
+                      ErrorCode::unsupported,
+                      {"foreign_unpack", "fma4", "cannot run", "is missing"}));
 }
 
 }  // namespace
