@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cfenv>
+#include <chrono>
 #include <new>
+#include <thread>
 
 #include "runtime/fail.h"
 #include "runtime/thread_limits.h"
@@ -15,6 +17,9 @@ namespace {
 /// Zen 3, it then costs 2 microseconds.
 constexpr double awake_share = 0.4;
 
+/// A call that is estimated below this ends soon even if the estimate is a thousand times too low.
+constexpr double checkpoint_nanoseconds = 100'000;
+
 }  // namespace
 
 Call::Call(const Context& context, double nanoseconds)
@@ -26,6 +31,9 @@ Call::Call(const Context& context, double nanoseconds)
   const int limit = environment_thread_limit();
   if (nanoseconds < awake_share * min_nanoseconds_per_thread || on_gpu()) {
     return;
+  }
+  if (nanoseconds >= checkpoint_nanoseconds) {
+    checkpoint_ = context.checkpoint();
   }
   double useful = nanoseconds / min_nanoseconds_per_thread;
   if (executor_ == nullptr && note_call_for_pool()) {
@@ -55,6 +63,7 @@ bool Call::parallel_for(int64_t count, const std::function<bool(int64_t)>& body)
       const int64_t end = first + std::max<int64_t>((count - first) / (int64_t{2} * threads_), 1);
       if (next.compare_exchange_weak(first, end)) {
         for (int64_t index = first; index < end && ok; ++index) {
+          pass_checkpoint();
           if (!body(index)) {
             ok = false;
           }
@@ -69,11 +78,22 @@ bool Call::parallel_for(int64_t count, const std::function<bool(int64_t)>& body)
       // Every thread rounds and flushes to zero as the caller does.
       std::fenv_t callers_mode;
       std::fegetenv(&callers_mode);
+      const std::thread::id caller = std::this_thread::get_id();
+      std::atomic<int> busy_threads{0};
       const auto work = [&](int /*index*/) {
         std::fenv_t own_mode;
         std::fegetenv(&own_mode);
         std::fesetenv(&callers_mode);
-        attempt(take_runs);
+        if (checkpoint_ == nullptr) {
+          attempt(take_runs);
+        } else {
+          ++busy_threads;
+          attempt(take_runs);
+          --busy_threads;
+          if (ok && std::this_thread::get_id() == caller) {
+            attempt([&] { pass_checkpoints_until_idle(busy_threads); });
+          }
+        }
         std::fesetenv(&own_mode);
       };
       const std::function<void(int)> task = std::cref(work);  // A reference is never allocated.
@@ -83,6 +103,22 @@ bool Call::parallel_for(int64_t count, const std::function<bool(int64_t)>& body)
   }
   attempt(take_runs);  // A nested loop, or what an executor left undone.
   return ok;
+}
+
+/// The caller's thread may be the only one that can tell when to stop, as in Python. So it must not
+/// sleep in the pool while the others finish, which may take long.
+void Call::pass_checkpoints_until_idle(const std::atomic<int>& busy_threads) const {
+  using Clock = std::chrono::steady_clock;
+  constexpr Clock::duration millisecond = std::chrono::milliseconds(1);
+  for (const Clock::time_point start = Clock::now(); busy_threads > 0;) {
+    pass_checkpoint();
+    // A nap delays the return, so it is a small share of the wait.
+    if (const Clock::duration waited = Clock::now() - start; waited < 2 * millisecond) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(std::min(waited / 64, 4 * millisecond));
+    }
+  }
 }
 
 void Call::record_current_exception() noexcept {
@@ -123,7 +159,11 @@ extern "C" int halide_do_par_for(void* user_context, halide_task_t task, int min
   Call& call = *static_cast<Call*>(user_context);
   if (call.threads() == 1 || size <= 1) {
     for (int index = 0; index < size; ++index) {
-      if (const int status = task(user_context, min + index, closure); status != 0) {
+      int status = call.status_of([&] { call.pass_checkpoint(); });
+      if (status == 0) {
+        status = task(user_context, min + index, closure);
+      }
+      if (status != 0) {
         return status;
       }
     }

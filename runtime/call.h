@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <exception>
@@ -20,19 +21,29 @@ namespace sylvite::runtime {
 class Call {
  public:
   /// `nanoseconds` is a low estimate of the time on one thread. It decides how many are worth
-  /// waking.
+  /// waking, and whether the call is long enough to pass the context's checkpoint.
   Call(const Context& context, double nanoseconds);
 
   [[nodiscard]] Isa isa() const { return isa_; }
   [[nodiscard]] int threads() const { return threads_; }
+  [[nodiscard]] bool has_custom_kernel() const { return custom_ != nullptr; }
   /// Ask this only under `if constexpr (has_cuda)`, since other builds have no GPU kernels.
   [[nodiscard]] bool on_gpu() const { return isa_ == Isa::cuda; }
   [[nodiscard]] const cuda::Queue& queue() const { return queue_; }
+
+  /// Throws if the caller wants the call to stop. Each kernel run and each turn of the loops below
+  /// does this, so only a long loop of plain C++ needs to.
+  void pass_checkpoint() const {
+    if (checkpoint_ != nullptr) {
+      checkpoint_->pass();
+    }
+  }
 
   /// Runs a kernel on views and scalars that have been checked, and throws if it fails. On a GPU it
   /// only queues the work.
   template <class Function, class... Arguments>
   void run(Kernel<Function> kernel, ShapeClass shape_class, const Arguments&... arguments) {
+    pass_checkpoint();
     if (custom_ != nullptr && custom_replaces(kernel.front().name)) [[unlikely]] {
       Call* self = this;
       if (run_custom(
@@ -60,14 +71,27 @@ class Call {
   void for_each_task(int64_t count, const Body& body, int64_t least_to_spread = 2) {
     if (threads_ == 1 || count < least_to_spread) {
       for (int64_t index = 0; index < count; ++index) {
+        pass_checkpoint();
         body(index, *this);
       }
     } else if (!parallel_for(count, [&](int64_t index) {
-                 Call serial(custom_, isa_);
+                 Call serial(custom_, checkpoint_, isa_);
                  body(index, serial);
                  return true;
                })) {
       std::rethrow_exception(failure_);
+    }
+  }
+
+  /// Calls `body(first, count)` on this thread for consecutive pieces of a range, so that a
+  /// checkpoint comes at least every `most` elements.
+  template <class Body>
+  void in_pieces(int64_t size, int64_t most, const Body& body) const {
+    for (int64_t first = 0; first < size; first += most) {
+      if (first > 0) {
+        pass_checkpoint();
+      }
+      body(first, std::min(most, size - first));
     }
   }
 
@@ -92,7 +116,10 @@ class Call {
   }
 
  private:
-  Call(const CustomKernel* custom, Isa isa) : custom_(custom), isa_(isa) {}
+  Call(const CustomKernel* custom, Checkpoint* checkpoint, Isa isa)
+      : custom_(custom), checkpoint_(checkpoint), isa_(isa) {}
+
+  void pass_checkpoints_until_idle(const std::atomic<int>& busy_threads) const;
 
   /// Whether the context's kernel stands in for the one that has this variant.
   [[nodiscard]] bool custom_replaces(std::string_view variant) const;
@@ -103,6 +130,7 @@ class Call {
 
   Executor* executor_ = nullptr;
   const CustomKernel* custom_;
+  Checkpoint* checkpoint_ = nullptr;
   cuda::Queue queue_;
   std::exception_ptr failure_;
   int threads_ = 1;

@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cstdint>
 #include <fstream>
@@ -55,7 +54,7 @@ int cgroup_cpus(const std::string& root) {
 int available_cpus() {
   static constinit Cached<int> quota;
   // The mask is read each time, since workers are often pinned after a fork.
-  std::array<cpu_set_t, 8> mask{};  // Linux allows up to 8192 CPUs.
+  CpuMask mask{};
   if (sched_getaffinity(0, sizeof(mask), mask.data()) != 0) {
     return 1;
   }

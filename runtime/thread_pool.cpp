@@ -1,6 +1,8 @@
 #include "runtime/thread_pool.h"
 
 #include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
 
 #include <array>
 #include <atomic>
@@ -12,10 +14,13 @@
 #include <utility>
 
 #include "runtime/halide_runtime.h"
+#include "runtime/thread_limits.h"
 #include "sylvite/context.h"
 
 namespace sylvite::runtime {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 /// The pool's threads. Halide assumes that a thread always starts, though a limit on memory or
 /// on processes may forbid it. Loops finish on any number of threads, so the pool does without
@@ -26,11 +31,13 @@ class Workers {
   void add(void (*work)(void*)) {
     work_ = work;
     ++missing_;
-    start_missing();
+    make_ready();
   }
 
-  void start_missing() {
-    if (missing_ == 0) {
+  /// Starts the missing threads, and now and then looks for more CPUs to run on.
+  void make_ready() {
+    const Clock::time_point now = Clock::now();
+    if (missing_ == 0 && now < next_look_.load(std::memory_order_relaxed)) {
       return;
     }
     const auto run = [](void* self) -> void* {
@@ -38,23 +45,42 @@ class Workers {
       return nullptr;
     };
     const std::scoped_lock lock(mutex_);
+    next_look_ = now + std::chrono::milliseconds(1);
+    int placed = gain_cpus() ? 0 : started_;
     for (; missing_ > 0 && pthread_create(&threads_[started_], nullptr, run, this) == 0;
          --missing_) {
       ++started_;
+    }
+    for (; placed < started_; ++placed) {
+      pthread_setaffinity_np(threads_[placed], sizeof(cpus_), cpus_.data());
     }
   }
 
   /// No loop may be in the pool.
   void join_all() {
-    for (missing_ = 0; started_ > 0; --started_) {
-      pthread_join(threads_[started_ - 1], nullptr);
+    for (int index = 0; index < started_; ++index) {
+      pthread_join(threads_[index], nullptr);
     }
+    missing_ = started_ = 0;
+    cpus_ = {};
   }
 
-  void forget_all() { started_ = 0; }
-
  private:
-  std::mutex mutex_;  // Only loops in the pool take it, so it is free at a fork.
+  /// A thread would keep the CPUs of the one that started it, which may have been pinned. The pool
+  /// serves the whole process, so it takes those of the main thread and of every caller.
+  bool gain_cpus() {
+    const int before = CPU_COUNT_S(sizeof(cpus_), cpus_.data());
+    for (const pid_t thread : {0, getpid()}) {
+      if (CpuMask mask{}; sched_getaffinity(thread, sizeof(mask), mask.data()) == 0) {
+        CPU_OR_S(sizeof(cpus_), cpus_.data(), cpus_.data(), mask.data());
+      }
+    }
+    return CPU_COUNT_S(sizeof(cpus_), cpus_.data()) > before;
+  }
+
+  std::mutex mutex_;  // Only loops in the pool take it, so it is free while the pool is closed.
+  std::atomic<Clock::time_point> next_look_{Clock::time_point()};
+  CpuMask cpus_{};
   std::atomic<void (*)(void*)> work_{nullptr};
   std::atomic<int> missing_{0};
   int started_ = 0;
@@ -67,21 +93,29 @@ constinit Workers workers;
 // state. So a fork closes the pool, waits for the loops in it, and stops its threads. Loops that
 // start meanwhile wait. Each process restarts the pool when it next needs it.
 //
-// A thread that is inside a loop cannot wait for that loop. If it forks, the pool stays open, and
-// the child never uses it. If it exits, as from a signal handler, the loop will never finish.
+// Some loops cannot be waited for: the one that this thread is inside, and one that takes very long
+// or whose checkpoint needs a lock that this thread holds, such as Python's. The pool then goes on
+// running, and the child never uses it.
+constexpr std::chrono::seconds longest_wait(1);
 std::mutex pool_mutex;  // Held while the pool is closed, and briefly to enter it.
 std::atomic<int> loops_in_pool{0};
-std::atomic<bool> has_run_a_loop{false};  // Since the pool was last closed.
+std::atomic<bool> has_run_a_loop{false};  // Since the pool was last stopped.
 int pool_threads = 1;
 bool exiting = false, abandoned = false;
 thread_local bool in_pool = false;
 
+bool can_close_pool() { return !in_pool && !abandoned; }
+
 void close_pool() {
-  if (in_pool) {
+  if (!can_close_pool()) {
     return;
   }
   pool_mutex.lock();
+  const Clock::time_point deadline = Clock::now() + longest_wait;
   while (loops_in_pool.load() != 0) {
+    if (Clock::now() > deadline) {
+      return;
+    }
     std::this_thread::yield();
   }
   halide_shutdown_thread_pool();
@@ -89,20 +123,19 @@ void close_pool() {
 }
 
 void reopen_pool() {
-  if (!in_pool) {
+  if (can_close_pool()) {
     pool_mutex.unlock();
   }
 }
 
 void reopen_pool_in_child() {
-  abandoned = in_pool;
-  workers.forget_all();
   reopen_pool();
+  abandoned = !can_close_pool() || has_run_a_loop;
 }
 
-/// Halide tears its pool down at exit, even under a loop that a detached thread is running.
+/// At exit, and when a library that holds this code is unloaded.
 void retire_pool() {
-  if (!in_pool) {
+  if (can_close_pool()) {
     close_pool();
     exiting = true;
     reopen_pool();
@@ -130,7 +163,7 @@ bool enter_pool(int threads) {
     pool_threads = threads;
     halide_set_num_threads(threads);
   }
-  workers.start_missing();
+  workers.make_ready();
   has_run_a_loop = true;
   return true;
 }
@@ -138,7 +171,6 @@ bool enter_pool(int threads) {
 }  // namespace
 
 bool note_call_for_pool() {
-  using Clock = std::chrono::steady_clock;
   constexpr std::chrono::microseconds recently(100);
   static constinit thread_local Clock::time_point last;
   static constinit std::atomic<const void*> last_caller{nullptr};
@@ -170,8 +202,11 @@ void run_on_pool(int count, const std::function<void(int)>& task) {
 
 }  // namespace sylvite::runtime
 
-// These two replace the weak definitions in our copy of Halide's runtime, which joins its threads
-// only to shut the whole pool down.
+// These replace the weak definitions in our copy of Halide's runtime, which joins its threads only
+// to shut the whole pool down.
+
+/// Halide's would tear the pool down at exit, even under a loop that a detached thread is running.
+extern "C" void sylvite_halide_thread_pool_cleanup() {}
 
 extern "C" halide_thread* sylvite_halide_spawn_thread(void (*work)(void*), void* /*closure*/) {
   sylvite::runtime::workers.add(work);

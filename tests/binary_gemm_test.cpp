@@ -167,6 +167,15 @@ TEST_P(BinaryGemmLarge, IsExactAtTheGreatestDepth) {
   }
 }
 
+TEST(LargeBinaryGemm, MatchesWhereDeepRowsAreTakenInPieces) {
+  for (const auto& [m, n] : {std::array{66, 17}, {3, 131}}) {
+    for (const GemmOutput output : cases::all_gemm_outputs) {
+      BinaryGemmCase gemm({.m = m, .n = n, .depth = (1 << 19) + 5, .output = output});
+      EXPECT_EQ(gemm.check(Context::cpu(2)), "");
+    }
+  }
+}
+
 TEST_P(BinaryGemmLarge, MatchesWhereManyShortRowsArePrefetched) {
   for (const GemmOutput output : cases::all_gemm_outputs) {
     for (const auto& [m, n] : {std::array{1, 4099}, {4099, 2}}) {

@@ -5,10 +5,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#else
+#include <sys/auxv.h>
+#endif
+
 #include <atomic>
 #include <cfenv>
 #include <chrono>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <latch>
 #include <mutex>
@@ -17,6 +24,7 @@
 #include <vector>
 
 #include "runtime/call.h"
+#include "runtime/cpu_features.h"
 #include "runtime/isa.h"
 #include "runtime/thread_limits.h"
 #include "tests/cases/binary_gemm.h"
@@ -78,6 +86,86 @@ TEST(Dispatch, AKernelsOwnRefusalIsAnErrorAndNoAbort) {
       },
       ErrorCode::kernel_failed, {"bits", "beyond the max"}));
 }
+
+/// A CPU that reports everything, from which tests take features away.
+runtime::Cpu cpu_with_everything() {
+  runtime::Cpu cpu{};
+  std::memset(&cpu, 0xff, sizeof(cpu));
+  return cpu;
+}
+
+TEST(CpuFeatures, OneThatCannotBeCheckedIsMissing) {
+  for (const std::string name : {"cuda", "hvx", "armv89a", "avx11"}) {
+    const std::string target = "64-linux-strict_float-tune_znver3-" + name;
+    const runtime::MissingFeature missing = runtime::missing_feature(target, cpu_with_everything());
+    EXPECT_EQ(missing.name, name);
+    EXPECT_TRUE(missing.is_unknown);
+  }
+}
+
+/// What `target` misses on a CPU that lacks one bit.
+std::string_view missing_without(uint64_t runtime::Cpu::* word, uint64_t bit,
+                                 std::string_view target) {
+  runtime::Cpu cpu = cpu_with_everything();
+  cpu.*word &= ~bit;
+  return runtime::missing_feature(target, cpu).name;
+}
+
+#ifdef __x86_64__
+
+TEST(CpuFeatures, ATargetNeedsAllOfItsModel) {
+  using runtime::Cpu;
+  EXPECT_EQ(missing_without(&Cpu::ecx_80000001, bit_FMA4, "x86-64-linux-avx2-fma4"), "fma4");
+  EXPECT_EQ(missing_without(&Cpu::ecx_1, bit_SSSE3, "sse41"), "ssse3");
+  EXPECT_EQ(missing_without(&Cpu::ecx_1, bit_AVX, "f16c"), "avx");
+  EXPECT_EQ(missing_without(&Cpu::ebx_7, bit_BMI2, "avx512_skylake"), "bmi2");
+  EXPECT_EQ(missing_without(&Cpu::ecx_7, bit_AVX512VBMI, "avx512_cannonlake"), "avx512vbmi");
+  EXPECT_EQ(missing_without(&Cpu::ecx_7, bit_GFNI, "avx512_zen4"), "gfni");
+  EXPECT_EQ(missing_without(&Cpu::eax_7_1, bit_AVXVNNI, "avx512_zen5"), "avxvnni");
+  // Intel and AMD each lack something of the other's newest model.
+  EXPECT_EQ(missing_without(&Cpu::ecx_80000001, bit_SSE4a, "avx512_zen4"), "sse4a");
+  EXPECT_EQ(missing_without(&Cpu::ecx_80000001, bit_SSE4a, "avx512_sapphirerapids"), "");
+  EXPECT_EQ(missing_without(&Cpu::edx_7, 1 << 23, "avx512_sapphirerapids"), "avx512fp16");
+  EXPECT_EQ(missing_without(&Cpu::edx_7, 1 << 23, "avx512_zen5"), "");
+}
+
+TEST(CpuFeatures, TheSystemMustSaveTheRegisters) {
+  constexpr uint64_t ymm = 0x4, zmm = 0xe0;
+  EXPECT_EQ(missing_without(&runtime::Cpu::xcr0, zmm, "avx512"), "zmm_state");
+  EXPECT_EQ(missing_without(&runtime::Cpu::xcr0, zmm, "avx2"), "");
+  EXPECT_EQ(missing_without(&runtime::Cpu::xcr0, ymm | zmm, "fma"), "ymm_state");
+}
+
+TEST(CpuFeatures, ThisCpuHasWhatTheCompilerFinds) {
+  const auto has = [](const char* name) { return runtime::missing_feature(name).name.empty(); };
+  EXPECT_EQ(has("sse41"), __builtin_cpu_supports("sse4.1") != 0);
+  EXPECT_EQ(has("avx2"), __builtin_cpu_supports("avx2") != 0);
+  EXPECT_EQ(has("fma4"), __builtin_cpu_supports("fma4") != 0);
+  EXPECT_EQ(has("avx512"), __builtin_cpu_supports("avx512f") != 0);
+  EXPECT_EQ(has("avx512_cannonlake"), __builtin_cpu_supports("avx512vbmi") != 0);
+  EXPECT_EQ(runtime::cpu_supports(Isa::avx512), __builtin_cpu_supports("avx512bitalg") != 0);
+}
+
+#else
+
+TEST(CpuFeatures, ATargetNeedsAllOfItsModel) {
+  using runtime::Cpu;
+  EXPECT_EQ(missing_without(&Cpu::hwcap, HWCAP_ASIMDHP, "arm-64-linux-arm_fp16"), "arm_fp16");
+  EXPECT_EQ(missing_without(&Cpu::hwcap, HWCAP_ASIMDRDM, "armv83a"), "asimdrdm");
+  EXPECT_EQ(missing_without(&Cpu::hwcap, HWCAP_ASIMDDP, "armv84a"), "arm_dot_prod");
+  EXPECT_EQ(missing_without(&Cpu::hwcap, HWCAP_ASIMDDP, "armv83a"), "");
+  EXPECT_EQ(missing_without(&Cpu::hwcap2, HWCAP2_I8MM, "armv86a"), "i8mm");
+  EXPECT_EQ(missing_without(&Cpu::hwcap, HWCAP_SVE, "sve2"), "sve");
+}
+
+TEST(CpuFeatures, ScalableVectorsMustHaveTheCompiledWidth) {
+  runtime::Cpu cpu = cpu_with_everything();
+  cpu.vector_bits = 256;
+  EXPECT_EQ(runtime::missing_feature("sve2-vector_bits_256", cpu).name, "");
+  EXPECT_EQ(runtime::missing_feature("sve2-vector_bits_128", cpu).name, "vector_bits_128");
+}
+
+#endif
 
 /// Runs each task on a thread of its own.
 class SpawningExecutor : public Executor {
@@ -173,6 +261,43 @@ TEST(Threads, TheDefaultFollowsTheAffinityMask) {
   }).join();
 }
 
+TEST(Fork, WorkersDoNotKeepThePinOfTheThreadThatStartedThem) {
+  cpu_set_t all{};
+  if (sched_getaffinity(0, sizeof(all), &all) != 0 || CPU_COUNT(&all) < 2) {
+    GTEST_SKIP() << "a pin changes nothing on one CPU";
+  }
+  const auto pin_and_start = [] {
+    cpu_set_t one_cpu{};
+    CPU_SET(sched_getcpu(), &one_cpu);
+    sched_setaffinity(0, sizeof(one_cpu), &one_cpu);
+    threads_used(Context::cpu(2), 2);
+  };
+  const auto exit_with_pinned_threads = [&] {
+    std::atomic<int> pinned{0};
+    std::latch both(2);
+    const auto task = [&](int64_t /*index*/, const Context& /*serial*/) {
+      both.arrive_and_wait();
+      cpu_set_t own{};
+      sched_getaffinity(0, sizeof(own), &own);
+      pinned += CPU_EQUAL(&own, &all) ? 0 : 1;
+    };
+    parallel_for(2, task, Context::cpu(2));
+    std::exit(pinned);
+  };
+  const auto pin_another_thread = [&] {
+    std::jthread(pin_and_start).join();
+    exit_with_pinned_threads();
+  };
+  const auto pin_for_a_while = [&] {
+    pin_and_start();
+    sched_setaffinity(0, sizeof(all), &all);
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    exit_with_pinned_threads();
+  };
+  EXPECT_EXIT(pin_another_thread(), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(pin_for_a_while(), testing::ExitedWithCode(0), "");
+}
+
 TEST(Threads, TheDefaultFollowsTheTightestCgroupQuota) {
   const auto root =
       std::filesystem::path(testing::TempDir()) / ("cgroup" + std::to_string(getpid()));
@@ -208,6 +333,53 @@ TEST(Threads, AllFollowTheCallersFloatingPointMode) {
         });
     EXPECT_EQ(others, 0);
   }
+}
+
+/// Stops a call once the thread that made it has passed a number of times.
+class Countdown : public Checkpoint {
+ public:
+  explicit Countdown(int passes) : left_(passes) {}
+
+  void pass() override {
+    if ((std::this_thread::get_id() == owner_ ? --left_ : left_.load()) <= 0) {
+      throw std::domain_error("stop");
+    }
+  }
+
+ private:
+  std::thread::id owner_ = std::this_thread::get_id();
+  std::atomic<int> left_;
+};
+
+TEST(Checkpoint, StopsAKernelInItsLoopAndChangesNoResult) {
+  for (const int threads : {1, 3}) {
+    BinaryGemmCase gemm(threaded_gemm);
+    Countdown soon(2), never(INT32_MAX);
+    const Context context = Context::cpu(threads);
+    EXPECT_THROW(gemm.run(context.with_checkpoint(&soon)), std::domain_error);
+    EXPECT_EQ(gemm.check(context.with_checkpoint(&never)), "");
+  }
+}
+
+TEST(Checkpoint, AShortCallPassesNone) {
+  Countdown at_once(0);
+  const Context context = Context().with_checkpoint(&at_once);
+  EXPECT_EQ(BinaryGemmCase({.m = 70, .n = 70, .depth = 64}).check(context), "");
+}
+
+TEST(Checkpoint, ACallerWithNoWorkLeftStillStopsTheOthers) {
+  Countdown countdown(20);
+  std::latch both(2);
+  const auto task = [&, caller = std::this_thread::get_id()](int64_t, const Context& serial) {
+    both.arrive_and_wait();
+    if (std::this_thread::get_id() != caller) {
+      for (BinaryGemmCase gemm(threaded_gemm);;) {
+        gemm.run(serial);
+      }
+    }
+  };
+  EXPECT_THROW(parallel_for(2, task, Context::cpu(2).with_checkpoint(&countdown)),
+               std::domain_error);
 }
 
 TEST(LargeThreads, ConcurrentCallsShareAContext) {
@@ -280,6 +452,24 @@ TEST(Fork, WaitsForALoopThatStartsAnother) {
     std::exit(a_child_multiplies() ? 0 : 1);
   };
   EXPECT_EXIT(fork_during_loops(), testing::ExitedWithCode(0), "");
+}
+
+TEST(Fork, NeitherAForkNorAnExitWaitsForAnEndlessLoop) {
+  const auto fork_and_exit = [] {
+    runtime::dispatch_probe = nullptr;
+    alarm(60);
+    static std::latch started(2);
+    std::thread([] {
+      const auto task = [](int64_t /*index*/, const Context& /*serial*/) {
+        started.count_down();
+        pause();
+      };
+      parallel_for(2, task, Context::cpu(2));
+    }).detach();
+    started.wait();
+    std::exit(a_child_multiplies() ? 0 : 1);
+  };
+  EXPECT_EXIT(fork_and_exit(), testing::ExitedWithCode(0), "");
 }
 
 TEST(Fork, ATaskMayFork) {

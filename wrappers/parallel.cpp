@@ -10,7 +10,8 @@ namespace sylvite {
 void parallel_for(int64_t count, const std::function<void(int64_t, const Context&)>& task,
                   const Context& context) {
   Checks("parallel_for", context).require_cpu();
-  Context serial = Context::cpu(1).with_max_isa(context.isa());
+  Context serial =
+      Context::cpu(1).with_max_isa(context.isa()).with_checkpoint(context.checkpoint());
   if (context.kernel() != nullptr) {
     serial = serial.with_kernel(*context.kernel());
   }

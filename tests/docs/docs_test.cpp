@@ -1,6 +1,7 @@
 // Runs the fragments of C++ in the manual, and checks that they do what their pages say.
 
 #include <numeric>
+#include <stop_token>
 
 #include "first_layer.h"
 #include "runtime/call.h"
@@ -65,6 +66,20 @@ TEST(Docs, CustomKernel) {
   const auto out = filled<int32_t, 2>({3, 256});
 #include "installing_1.inc"
   EXPECT_EQ(out(2, 255), -784);
+}
+
+TEST(Docs, Checkpoint) {
+  constexpr int64_t depth = 2048;
+  const auto a = filled<uint32_t, 2>({500, depth / 32}), b = filled<uint32_t, 2>({depth / 32, 500});
+  const auto out = filled<int32_t, 2>({500, 500});
+  std::stop_source source;
+  const auto run = [&] {
+#include "limits-and-errors_1.inc"
+  };
+  run();
+  EXPECT_EQ(out(499, 499), depth);
+  source.request_stop();
+  EXPECT_THROW(run(), std::runtime_error);
 }
 
 TEST(Docs, Networks) {

@@ -184,7 +184,7 @@ BinaryFilters::BinaryFilters(const View<const uint32_t, 4>& filters, int64_t cha
       return;
     }
   }
-  FilterPacker(filters, *layout).pack();
+  FilterPacker(filters, *layout).pack(context);
 }
 
 int64_t BinaryFilters::outputs() const { return layout_->outputs; }

@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "generators/binary_conv_layout.h"
+#include "runtime/call.h"
 #include "sylvite/binary_conv.h"
 #include "sylvite/pack_bits.h"
 #include "wrappers/aligned_bytes.h"
@@ -115,12 +116,15 @@ class FilterPacker {
   FilterPacker(const View<const uint32_t, 4>& filters, FilterLayout& layout)
       : filters_(filters), layout_(layout) {}
 
-  void pack() {
+  void pack(const Context& context) {
     choose_bundles();
     FilterLayout& f = layout_;
     f.weight_words = f.panel_offset(f.bundles, 0, 0);
     const std::shared_ptr<uint32_t> weights = share_aligned<uint32_t>(f.weight_words);
-    std::fill_n(weights.get(), f.weight_words, 0);
+    const runtime::Call call(context, /*nanoseconds=*/static_cast<double>(f.weight_words));
+    call.in_pieces(f.weight_words, 1 << 20, [&](int64_t first, int64_t count) {
+      std::fill_n(weights.get() + first, count, 0);
+    });
     f.weights = weights;
     if (f.has_padding() && !f.is_depthwise()) {
       f.padding_pixel.assign(packed_words(f.channels), f.options.pad_value > 0 ? UINT32_MAX : 0);
@@ -128,6 +132,7 @@ class FilterPacker {
     }
 
     for (int64_t o = 0; o < f.outputs; ++o) {
+      call.pass_checkpoint();
       for (int64_t copy = 0; copy < f.copies; ++copy) {
         write_filter(o, copy == 0 ? 0 : UINT32_MAX, weights.get() + f.filter_offset(o, copy));
       }

@@ -13,6 +13,7 @@
 #include "wrappers/binary_gemm/gpu.h"
 #include "wrappers/checks.h"
 #include "wrappers/pack_weights/pack_weights.h"
+#include "wrappers/rounding.h"
 
 namespace sylvite {
 namespace {
@@ -29,6 +30,24 @@ constexpr int64_t block_words = int64_t{32} * 1024;
 
 /// Up to this many columns, most of a general tile would be empty.
 constexpr int64_t few_columns = 16;
+
+/// Beyond this depth, one of a kernel's blocks could keep a checkpoint waiting. No cache holds such
+/// a block, so nothing is lost by taking the output in smaller pieces.
+constexpr int64_t deep_words = 1 << 14, deep_piece_rows = 64, deep_piece_columns = 128;
+
+/// Some rows or columns of the output.
+struct Range {
+  int64_t first, count;
+};
+
+template <class T>
+View<T, 2> part_of(const View<T, 2>& out, Range rows, Range columns) {
+  return out.slice(0, rows.first, rows.count).slice(1, columns.first, columns.count);
+}
+
+Floats part_of(const Floats& values, Range range) {
+  return values.slice(0, range.first, range.count);
+}
 
 double estimated_nanoseconds(int64_t rows, int64_t columns, int64_t words, Isa isa) {
   // At best 32 words of products, or 12 words of weights read, in a nanosecond. Storing a result
@@ -126,8 +145,8 @@ struct Product {
   const Words& a;
   int64_t depth;
 
-  /// `launch(run, first, count)` must call `run` with the kernel's remaining arguments for `count`
-  /// columns of the output, from `first` on.
+  /// `launch(run, rows, columns)` must call `run` with the kernel's remaining arguments for those
+  /// ranges of the output.
   template <class Launch>
   void compute(const Weights& b, const Context& context, const Launch& launch) const {
     const int64_t rows = a.extent(0), columns = b.columns(), words = a.extent(1);
@@ -159,7 +178,8 @@ struct Product {
       if (done > 0) {
         const Panels panels(b.words().data(), {done / panel_columns, words, panel_columns},
                             {panel_columns, b.words().stride(0), 1});
-        launch(runner(call, from_panels, plain_class(done, words), a, panels), 0, done);
+        launch(runner(call, from_panels, plain_class(done, words), a, panels), {0, rows},
+               {0, done});
       }
       pack_and_multiply(call, b, done, launch);
     }
@@ -171,14 +191,36 @@ struct Product {
     const int64_t columns = right.extent(0);
     const ShapeClass shape_class =
         left.extent(0) >= columns ? ShapeClass::few_columns : ShapeClass::few_rows;
-    launch(runner(call, from_rows, shape_class, left, right), 0, columns);
+    launch(runner(call, from_rows, shape_class, left, right), {0, left.extent(0)}, {0, columns});
   }
 
   template <class Launch>
   void with_panels(Call& call, const Panels& panels, int64_t first, int64_t count,
                    const Launch& launch) const {
-    launch(runner(call, from_panels, panel_class(a.extent(0), count, a.extent(1)), a, panels),
-           first, count);
+    const int64_t height = a.extent(0), words = a.extent(1);
+    const ShapeClass shape_class = panel_class(height, count, words);
+    // A custom kernel may have been compiled for the whole shape.
+    if (words > deep_words && height > few_rows && !call.has_custom_kernel()) [[unlikely]] {
+      return with_deep_panels(call, shape_class, panels, first, count, launch);
+    }
+    launch(runner(call, from_panels, shape_class, a, panels), {0, height}, {first, count});
+  }
+
+  template <class Launch>
+  [[gnu::noinline]] void with_deep_panels(Call& call, ShapeClass shape_class, const Panels& panels,
+                                          int64_t first, int64_t count,
+                                          const Launch& launch) const {
+    const int64_t height = a.extent(0);
+    const int64_t down = ceil_div(height, deep_piece_rows);
+    const int64_t across = ceil_div(count, deep_piece_columns);
+    call.for_each_task(down * across, [&](int64_t piece, Call& inner) {
+      const int64_t top = piece % down * deep_piece_rows, left = piece / down * deep_piece_columns;
+      const int64_t rows = std::min(deep_piece_rows, height - top);
+      const int64_t columns = std::min(deep_piece_columns, count - left);
+      launch(runner(inner, from_panels, shape_class, a.slice(0, top, rows),
+                    panels.slice(0, left / panel_columns, panel_count(columns))),
+             {top, rows}, {first + left, columns});
+    });
   }
 
   template <class Launch>
@@ -239,8 +281,8 @@ void binary_gemm(const Words& a, const Weights& b, int64_t depth, const View<int
     return;
   }
   const Product product{kernels::binary_gemm_i32, kernels::binary_gemm_by_rows_i32, a, depth};
-  product.compute(b, context, [&](const auto& run, int64_t first, int64_t count) {
-    run(out.slice(1, first, count));
+  product.compute(b, context, [&](const auto& run, Range rows, Range columns) {
+    run(part_of(out, rows, columns));
   });
 }
 
@@ -260,11 +302,11 @@ void binary_gemm(const Words& a, const Weights& b, int64_t depth, const View<flo
   // The kernel does not read an absent vector, but checks its shape, so a row of `out` stands in.
   const Floats unread(out.data(), {out.extent(1)});
   const Product product{kernels::binary_gemm_f32, kernels::binary_gemm_by_rows_f32, a, depth};
-  product.compute(b, context, [&](const auto& run, int64_t first, int64_t count) {
-    const View<float, 2> part = out.slice(1, first, count);
-    run(options.row_scale.has_value(), row_scale, options.column_scale.has_value(),
-        options.column_scale.value_or(unread).slice(0, first, count), options.bias.has_value(),
-        options.bias.value_or(unread).slice(0, first, count), options.accumulate, part, part);
+  product.compute(b, context, [&](const auto& run, Range rows, Range columns) {
+    const View<float, 2> part = part_of(out, rows, columns);
+    run(options.row_scale.has_value(), part_of(row_scale, rows), options.column_scale.has_value(),
+        part_of(options.column_scale.value_or(unread), columns), options.bias.has_value(),
+        part_of(options.bias.value_or(unread), columns), options.accumulate, part, part);
   });
 }
 
@@ -283,8 +325,8 @@ void binary_gemm_q8_8(const Words& a, const Weights& b, int64_t depth, const Flo
     }
   }
   const Product product{kernels::binary_gemm_q8_8, kernels::binary_gemm_by_rows_q8_8, a, depth};
-  product.compute(b, context, [&](const auto& run, int64_t first, int64_t count) {
-    run(row_scale, out.slice(1, first, count));
+  product.compute(b, context, [&](const auto& run, Range rows, Range columns) {
+    run(part_of(row_scale, rows), part_of(out, rows, columns));
   });
 }
 

@@ -187,23 +187,25 @@ void hamming_topk(const AnyConstView& queries, const AnyConstView& database, int
                                std::min(k, database.extent(0))};
   const hamming::Results results{as_matrix<int32_t>(distances), as_matrix<int64_t>(indices)};
   const hamming::ShortSearch short_search{search, query_rows, results};
-  Call call(context, short_search.suits()
-                         ? short_search.nanoseconds(query_rows.extent(0))
-                         : hamming::estimated_nanoseconds(search, query_rows.extent(0)));
+  const int64_t count = query_rows.extent(0);
+  const double marking = static_cast<double>(count) * static_cast<double>(k - search.k);
+  Call call(context,
+            marking + (short_search.suits() ? short_search.nanoseconds(count)
+                                            : hamming::estimated_nanoseconds(search, count)));
   if (is_empty(distances)) {
     return;
   }
   if (search.rows() == 0) {
-    for (int64_t query = 0; query < query_rows.extent(0); ++query) {
-      results.write(query, {});
+    for (int64_t query = 0; query < count; ++query) {
+      call.pass_checkpoint();
+      results.write(call, query, {});
     }
     return;
   }
   if (short_search.suits()) {
     short_search.run(call, options.checkpoint);
   } else {
-    hamming::Teams(search, query_rows, call, context.kernel() != nullptr)
-        .run(call, results, options.checkpoint);
+    hamming::Teams(search, query_rows, call).run(call, results, options.checkpoint);
   }
 }
 

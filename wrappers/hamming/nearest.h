@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "generators/hamming_layout.h"
+#include "runtime/call.h"
 
 namespace sylvite::hamming {
 
@@ -21,6 +22,9 @@ struct Neighbour {
 
   auto operator<=>(const Neighbour&) const = default;
 };
+
+/// How many are sorted or written between checkpoints.
+inline constexpr int64_t piece_neighbours = 1 << 20;
 
 /// A row's score is a dot product in 32 bits, or a distance in 16.
 inline int32_t distance_of(int32_t dot, int32_t depth) { return (depth - dot) >> 1; }
@@ -77,18 +81,23 @@ class Nearest {
   }
 
   /// Sets `out` to the nearest rows, in order. Only clear() may follow.
-  void finish(std::vector<Neighbour>& out) {
+  void finish(const runtime::Call& call, std::vector<Neighbour>& out) {
     drop_beaten();
-    out.resize(size_);
+    out.clear();
+    out.reserve(size_);
+    call.in_pieces(size_, piece_neighbours,
+                   [&](int64_t first, int64_t count) { out.resize(first + count); });
     if (size_ > 0) {
       const auto [nearest, farthest] = kept_range();
       uint32_t position = 0;
       for (int32_t distance = nearest; distance <= farthest; ++distance) {
         position += std::exchange(counts_[distance], position);
       }
-      for (const Neighbour& neighbour : kept()) {
-        out[counts_[neighbour.distance]++] = neighbour;
-      }
+      call.in_pieces(size_, piece_neighbours, [&](int64_t first, int64_t count) {
+        for (const Neighbour& neighbour : kept().subspan(first, count)) {
+          out[counts_[neighbour.distance]++] = neighbour;
+        }
+      });
     }
   }
 

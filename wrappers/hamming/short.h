@@ -74,7 +74,7 @@ struct ShortSearch {
         for (int32_t row = 0; row < rows; ++row) {
           sorted[places(row, query)] = {(depth - dots(row, query)) >> 1, row};
         }
-        results.write(first + query, std::span(sorted).first(search.k));
+        results.write(call, first + query, std::span(sorted).first(search.k));
       }
     }
   }

@@ -21,19 +21,24 @@ struct Results {
   View<int64_t, 2> indices;
 
   /// Writes one query's neighbours, and marks the places that are left.
-  void write(int64_t query, std::span<const Neighbour> found) const {
+  void write(const runtime::Call& call, int64_t query, std::span<const Neighbour> found) const {
     int32_t* distance = &distances(query, 0);
     int64_t* index = &indices(query, 0);
-    for (const Neighbour& neighbour : found) {
-      *distance++ = neighbour.distance;
-      *index++ = neighbour.row;
-    }
-    std::fill_n(distance, distances.extent(1) - std::ssize(found), no_distance);
-    std::fill_n(index, indices.extent(1) - std::ssize(found), no_index);
+    call.in_pieces(std::ssize(found), piece_neighbours, [&](int64_t first, int64_t count) {
+      for (const Neighbour& neighbour : found.subspan(first, count)) {
+        *distance++ = neighbour.distance;
+        *index++ = neighbour.row;
+      }
+    });
+    const int64_t left = distances.extent(1) - std::ssize(found);
+    call.in_pieces(left, piece_neighbours, [&](int64_t first, int64_t count) {
+      std::fill_n(distance + first, count, no_distance);
+      std::fill_n(index + first, count, no_index);
+    });
   }
 };
 
-/// About how long threads work between checkpoints.
+/// About how long threads work between calls of SearchOptions::checkpoint.
 inline constexpr double round_nanoseconds = 5'000'000;
 
 /// At best, one thread reads 32 bytes in a nanosecond, or compares 128 with a query.
@@ -53,7 +58,7 @@ inline double estimated_nanoseconds(const Search& search, int64_t queries) {
 class Teams {
  public:
   /// A custom kernel for the XNOR GEMM serves a search too.
-  Teams(const Search& search, const Rows& queries, const runtime::Call& call, bool custom_kernel)
+  Teams(const Search& search, const Rows& queries, const runtime::Call& call)
       : search_(search), queries_(queries) {
     const int64_t count = queries.extent(0), threads = call.threads();
     // As many teams as divide the threads evenly.
@@ -68,7 +73,7 @@ class Teams {
     block_ = ceil_div(count, round_up(ceil_div(count, most), teams_));
     Method method = choose_method(block_, queries.extent(1), call.isa());
     if (method == Method::panels && packed_words(search.depth()) <= max_counted_words &&
-        !custom_kernel) {
+        !call.has_custom_kernel()) {
       method = Method::counts;  // It stores half as much, and converts nothing.
     }
     searchers_.reserve(teams_ * members_);
@@ -110,8 +115,8 @@ class Teams {
       }
       // One query alone is finished without waking anyone.
       call.for_each_task(block_ == 1 && teams == 1 ? 1 : teams * members_,
-                         [&](int64_t task, runtime::Call& /*serial*/) {
-                           finish(query, task / members_, task % members_, results);
+                         [&](int64_t task, runtime::Call& serial) {
+                           finish(serial, query, task / members_, task % members_, results);
                          });
     }
   }
@@ -134,18 +139,19 @@ class Teams {
   }
 
   /// Merges and writes one member's share of its team's queries.
-  void finish(int64_t first_query, int64_t team, int64_t member, const Results& results) {
+  void finish(const runtime::Call& call, int64_t first_query, int64_t team, int64_t member,
+              const Results& results) {
     std::vector<Neighbour> best, own, merged;
     for (int64_t m = member; m < block_size(first_query, team); m += members_) {
-      searchers_[team * members_].nearest(m).finish(best);
+      searchers_[team * members_].nearest(m).finish(call, best);
       for (int64_t other = 1; other < members_; ++other) {
-        searchers_[team * members_ + other].nearest(m).finish(own);
+        searchers_[team * members_ + other].nearest(m).finish(call, own);
         merged.resize(best.size() + own.size());
         std::ranges::merge(best, own, merged.begin());
         merged.resize(std::min<size_t>(merged.size(), search_.k));
         best.swap(merged);
       }
-      results.write(first_query + team * block_ + m, best);
+      results.write(call, first_query + team * block_ + m, best);
     }
   }
 

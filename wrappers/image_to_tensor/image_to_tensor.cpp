@@ -155,12 +155,15 @@ void image_to_tensor(const AnyConstView& image, const AnyView& out, const ImageO
   call.for_each(pixels.extent(0) * bands, [&](int64_t index, Call& inner) {
     const int64_t top = index % bands * rows;
     for (int64_t first = 0; first < channels; first += max_pixel_channels) {
-      const auto part = [&](const auto& view) {
-        return view.slice(0, index / bands, 1)
-            .slice(1, top, std::min(rows, height - top))
-            .slice(3, first, std::min<int64_t>(max_pixel_channels, channels - first));
-      };
-      convert(inner, part(pixels), part(planes), first, scale, options);
+      inner.in_pieces(width, 64 * band_pixels, [&](int64_t left, int64_t columns) {
+        const auto part = [&](const auto& view) {
+          return view.slice(0, index / bands, 1)
+              .slice(1, top, std::min(rows, height - top))
+              .slice(2, left, columns)
+              .slice(3, first, std::min<int64_t>(max_pixel_channels, channels - first));
+        };
+        convert(inner, part(pixels), part(planes), first, scale, options);
+      });
     }
   });
 }

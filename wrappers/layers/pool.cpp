@@ -21,6 +21,8 @@ constexpr double nanoseconds_per_cell = 0.04;
 constexpr int64_t cells_per_window = 4;
 /// The cells of a piece, which stay in the L2 cache from one of its kernels to the next.
 constexpr double piece_cells = 1 << 18;
+/// These take a few milliseconds.
+constexpr double longest_run_cells = 1 << 26;
 /// From here on the channels of one window keep the CPU busy.
 constexpr int64_t many_channels = 32;
 /// In a row of fewer windows, too many are at its ends.
@@ -166,12 +168,20 @@ void run_in_pieces(runtime::Call& call, Kernel kernel, const Part& whole, double
   const int64_t piece_images = std::max<int64_t>(share / rows, 1);
   const int64_t piece_rows = round_up(share, folds_rows ? 2 * pooled_together : 1);
   const int64_t bands = ceil_div(rows, piece_rows), count = ceil_div(images, piece_images) * bands;
+  // Even one row may take too long between checkpoints.
+  const int64_t columns = whole.out.extent(column_axis);
+  const double row_cells = std::max(cells / static_cast<double>(images * rows), longest_run_cells);
+  const auto span =
+      std::max(static_cast<int64_t>(static_cast<double>(columns) * longest_run_cells / row_cells),
+               many_windows);
   call.for_each_task(count, [&](int64_t index, runtime::Call& its_call) {
     const int64_t image = index / bands * piece_images, row = index % bands * piece_rows;
-    run_piece(its_call, kernel,
-              whole.slice(image_axis, image, std::min(piece_images, images - image))
-                  .slice(row_axis, row, std::min(piece_rows, rows - row)),
-              folds_rows ? row_axis : column_axis);
+    const Part piece = whole.slice(image_axis, image, std::min(piece_images, images - image))
+                           .slice(row_axis, row, std::min(piece_rows, rows - row));
+    its_call.in_pieces(columns, span, [&](int64_t left, int64_t width) {
+      run_piece(its_call, kernel, piece.slice(column_axis, left, width),
+                folds_rows ? row_axis : column_axis);
+    });
   });
 }
 

@@ -194,7 +194,9 @@ void Network::State::run_chunk(const AnyConstView& x, const AnyView& out, std::b
     run_step(index, loaded, x.extent(0), workspace, context);
   }
   const void* result = steps_.size() == 1 ? loaded : workspace + offsets_.back();
-  if (dense_elements(out.extents(), out.strides()) > 0) {
+  // permute takes longer to start, but passes checkpoints.
+  if (const int64_t dense = dense_elements(out.extents(), out.strides());
+      dense > 0 && dense < 1 << 22) {
     std::memcpy(out.data(), result, x.extent(0) * steps_.back().output_bytes);
   } else {
     permute({result, out.type(), out.extents(), dense_strides(out.extents())}, out,
@@ -230,6 +232,10 @@ void Network::State::run(const AnyConstView& x, const AnyView& out, const Contex
   std::atomic<int64_t> next{0};
   const auto work = [&](int64_t worker, const Context& its_context) {
     for (int64_t first = next.fetch_add(chunk); first < batch; first = next.fetch_add(chunk)) {
+      // A chunk's own calls may all be too short to pass it.
+      if (first > 0 && context.checkpoint() != nullptr) {
+        context.checkpoint()->pass();
+      }
       const int64_t count = std::min(chunk, batch - first);
       run_chunk(samples_of(x, first, count), samples_of(out, first, count), lease[worker],
                 its_context);

@@ -47,8 +47,8 @@ Row row_of(const LayerInfo& layer, double all_seconds) {
 
 }  // namespace
 
-std::string to_string(const Network& network) {
-  const std::vector<LayerInfo> layers = network.profile();
+std::string to_string(const Network& network, const Context& context) {
+  const std::vector<LayerInfo> layers = network.profile(context);
   LayerInfo total{"total", {}, {}};
   for (const LayerInfo& layer : layers) {
     total.multiply_adds += layer.multiply_adds;
@@ -70,7 +70,7 @@ std::string to_string(const Network& network) {
   std::ostringstream text;
   text << "Network from " << to_string(network.input_shape()) << " to "
        << to_string(network.output_shape()) << ", timed for one sample on one thread with "
-       << to_string(isa());
+       << to_string(context.isa());
   for (const Row& row : rows) {
     for (size_t column = 0; column < row.size(); ++column) {
       text << (column == 0 ? "\n" : "  ") << (column < text_columns ? std::left : std::right)

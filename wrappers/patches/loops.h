@@ -231,6 +231,7 @@ class Tiling {
       auto worker = make_worker(inner);
       const int64_t end = count * (task + 1) / tasks;
       for (int64_t index = count * task / tasks; index < end; ++index) {
+        inner.pass_checkpoint();
         worker(at(index, pieces));
       }
     });

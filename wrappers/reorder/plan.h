@@ -42,7 +42,8 @@ class Plan {
  public:
   /// Axis i of `out` is axis axes[i] of `in`. The arrays have been checked, and are not empty.
   /// If `may_stream`, the output would gain from bypassing the caches.
-  Plan(const AnyConstView& in, const AnyView& out, const Shape& axes, int threads, bool may_stream)
+  Plan(const AnyConstView& in, const AnyView& out, const Shape& axes, int64_t wanted_blocks,
+       bool may_stream)
       : whole_{static_cast<const std::byte*>(in.data()),
                static_cast<std::byte*>(out.data()),
                out.type().bytes,
@@ -64,8 +65,8 @@ class Plan {
     if (transposes_triples()) {
       method_ = Method::transpose_runs;
     }
-    if (threads > 1) {
-      cut_for_threads(threads);
+    if (wanted_blocks > 1) {
+      cut_into(wanted_blocks);
     }
   }
 
@@ -358,8 +359,7 @@ class Plan {
     }
   }
 
-  void cut_for_threads(int threads) {
-    const int64_t wanted = int64_t{8} * threads;
+  void cut_into(int64_t wanted) {
     const auto share = [&](Cut& cut, const Axis& axis, int64_t multiple) {
       if (const int64_t count = block_count(); count < wanted) {
         const int64_t parts = (wanted * cut.parts + count - 1) / count;

@@ -275,7 +275,11 @@ void permute_unchecked(Call& call, const AnyConstView& x, const AnyView& out, co
     bytes *= static_cast<double>(extent);
   }
   const bool beyond_cache = bytes > cache_bytes;
-  const reordering::Plan plan(x, out, axes, call.threads(), beyond_cache && can_stream(call.isa()));
+  // Enough for the threads to finish together, and for a checkpoint to come soon.
+  constexpr double most_block_bytes = 1 << 25;
+  const int64_t blocks = std::max<int64_t>(call.threads() > 1 ? 8 * call.threads() : 1,
+                                           static_cast<int64_t>(bytes / most_block_bytes));
+  const reordering::Plan plan(x, out, axes, blocks, beyond_cache && can_stream(call.isa()));
   if (const auto& inner = plan.inner()) {
     return transpose_listed(call, plan, *inner);
   }

@@ -32,9 +32,23 @@ class Executor {
   [[nodiscard]] virtual int concurrency() const = 0;
 
   /// Calls `task` with each number from 0 to count - 1, in any order and on any threads, and
-  /// returns when all have finished. Tasks never throw or wait for each other. An exception from
-  /// `run` itself reaches the operator's caller.
+  /// returns when all have finished. Tasks never throw, and never wait for one that has not
+  /// started. An exception from `run` itself reaches the operator's caller.
   virtual void run(int count, const std::function<void(int)>& task) = 0;
+};
+
+/// Lets the caller stop a long call on the CPU.
+class Checkpoint {
+ public:
+  Checkpoint() = default;
+  Checkpoint(const Checkpoint&) = delete;
+  Checkpoint& operator=(const Checkpoint&) = delete;
+  virtual ~Checkpoint() = default;
+
+  /// Every thread of a long call comes here between pieces of its work, which may be only a
+  /// microsecond apart, so this must be quick and thread-safe. To stop the call, throw on each
+  /// thread that comes. The first exception reaches the caller, and outputs are written in part.
+  virtual void pass() = 0;
 };
 
 /// A kernel that the CMake function sylvite_add_kernel compiled for one program.
@@ -61,8 +75,15 @@ class Context {
   [[nodiscard]] Context with_max_isa(Isa limit) const;
 
   /// A copy whose calls run `kernel` in place of the built-in one of that name, whatever isa() is.
-  /// Throws Error if this CPU cannot run it.
+  /// Throws Error if this CPU lacks a feature that it was compiled for, or one cannot be checked.
   [[nodiscard]] Context with_kernel(const CustomKernel& kernel) const;
+
+  /// A copy whose long calls pass `checkpoint`, which must outlive them. Null removes it.
+  [[nodiscard]] Context with_checkpoint(Checkpoint* checkpoint) const {
+    Context context = *this;
+    context.checkpoint_ = checkpoint;
+    return context;
+  }
 
   /// The instruction set that calls will use.
   [[nodiscard]] Isa isa() const;
@@ -72,6 +93,8 @@ class Context {
   [[nodiscard]] Executor* executor() const { return executor_; }
   /// Null unless with_kernel set one.
   [[nodiscard]] const CustomKernel* kernel() const { return kernel_; }
+  /// Null unless with_checkpoint set one.
+  [[nodiscard]] Checkpoint* checkpoint() const { return checkpoint_; }
   /// Where the views of a call must be.
   [[nodiscard]] Memory memory() const { return memory_; }
   /// 0 and null for the CPU.
@@ -81,6 +104,7 @@ class Context {
  private:
   Executor* executor_ = nullptr;
   const CustomKernel* kernel_ = nullptr;
+  Checkpoint* checkpoint_ = nullptr;
   void* stream_ = nullptr;
   int threads_ = 0, device_ = 0;
   std::optional<Isa> isa_;

@@ -75,7 +75,7 @@ class Network {
 };
 
 /// A table of Network::profile: each step with its kernel, its size and its share of the time.
-std::string to_string(const Network& network);
+std::string to_string(const Network& network, const Context& context = {});
 
 /// The output of a layer. It means something only to the builder that made it.
 struct Value {
