@@ -1,8 +1,5 @@
 import json
 import re
-import signal
-import threading
-import time
 import tracemalloc
 
 import numpy as np
@@ -164,21 +161,6 @@ sylvite.hamming_topk(database[:1000], database, 10)
 print(peak_kib() - before)
 """
     assert int(run_python("-c", script, SYLVITE_NUM_THREADS="2").stdout) < 20_000
-
-
-def test_ctrl_c_interrupts_a_long_search(threads):
-    database = np.broadcast_to(codes(1, 128), (10**9, 128))  # Minutes of work.
-    timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    start = time.monotonic()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            timer.start()
-            sylvite.hamming_topk(codes(100, 128), database, 5)
-    finally:
-        timer.join()
-        signal.signal(signal.SIGINT, handler)
-    assert time.monotonic() - start < 20
 
 
 @pytest.mark.parametrize(

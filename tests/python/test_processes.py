@@ -99,18 +99,86 @@ print(sylvite.isa() in ("baseline", "neon"), np.array_equal(multiply(a), product
     assert_prints(code, "True True", SYLVITE_MAX_ISA="Baseline")
 
 
-@pytest.mark.parametrize("form", ["np.copy", "np.asfortranarray", "np.ndarray.tolist"])
-def test_python_exits_while_daemon_threads_are_in_calls(form):
+DAEMONS = {
+    "operators": """
+x = np.ones((50, 50))
+calls = [partial(sylvite.pack_bits, form) for form in (x, x.T, x.tolist())]""",
+    "hours_of_work": """
+sylvite.set_num_threads(2)
+a = np.broadcast_to(np.ones(128, np.uint8), (10**9, 128))
+image = np.broadcast_to(a[0], (10**4, 700, 700, 128))
+calls = [
+    lambda: sylvite.hamming_topk(a[:1000], a, 1),
+    lambda: sylvite.avg_pool2d(image, 700, layout="NHWC"),
+]""",
+    "objects": """
+import pickle
+def build():
+    b = sylvite.NetworkBuilder((8,))
+    return b.build(b.dense(b.affine(b.input(), [2] * 8), np.ones((8, 8))))
+network, words = build(), np.ones((50, 50), np.uint32)
+calls = [build, network.profile, partial(str, network), partial(network.run, np.ones((9, 8), "f"))]
+calls += [lambda: pickle.loads(pickle.dumps(sylvite.PackedWeights(words, 1600)))]""",
+    "callbacks": """
+class Slow:
+    def __index__(self, *_, **__):
+        time.sleep(0.001)
+        return 1
+    __len__ = __del__ = __index__
+    __float__ = lambda self: float(self.__index__())
+    __getitem__ = lambda self, index: [Slow()][index]
+    __array__ = lambda self, *_, **__: np.ones(self.__index__())
+b = sylvite.NetworkBuilder((8,))
+calls = [
+    lambda: sylvite.pack_bits(Slow()),
+    lambda: sylvite.pack_bits([[1]], Slow()),
+    lambda: sylvite.NetworkBuilder(Slow()),
+    lambda: b.clip(b.input(), Slow()),
+]""",
+    "onnx": """
+import onnx.parser
+text = "<ir_version: 8, opset_import: ['' : 17]> g (float[N, 4] x) => (float[N, 4] y) {y = Relu(x)}"
+model = onnx.parser.parse_model(text.replace("'", '"')).SerializeToString()
+calls = [partial(sylvite.Network.from_onnx, model)] * 2""",
+    "torch": """
+import torch
+x, out = torch.ones(50, 50), torch.ones(50, 2, dtype=torch.int32)
+calls = [partial(sylvite.pack_bits, x), partial(sylvite.pack_bits, x, out=out)] * 2""",
+}
+
+
+@pytest.mark.parametrize("kind", DAEMONS)
+def test_python_exits_while_daemon_threads_are_in_calls(kind):
+    if kind in ("onnx", "torch") and importlib.util.find_spec(kind) is None:
+        pytest.skip(f"{kind} is not installed")
     code = f"""
 import threading, time, numpy as np, sylvite
-def work(x={form}(np.ones((50, 50)))):
+from functools import partial
+{DAEMONS[kind]}
+def work(call):
     while True:
-        sylvite.pack_bits(x)
-for _ in range(4):
-    threading.Thread(target=work, daemon=True).start()
-time.sleep(0.05)"""
+        call()
+for call in calls:
+    threading.Thread(target=work, args=[call], daemon=True).start()
+time.sleep(0.3)"""
     done = run_python("-c", code)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_quaternion_layer_works_in_a_forked_child():
+    if importlib.util.find_spec("torch") is None:
+        pytest.skip("torch is not installed")
+    code = """
+import os, signal, torch, sylvite.torch
+torch.set_num_threads(2)
+sylvite.set_num_threads(2)
+layer, x = sylvite.torch.QuaternionConv2d(32, 32, 3), torch.randn(4, 32, 40, 40)
+expected = layer(x)
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(int(not torch.equal(layer(x), expected)))
+print(os.wait()[1], torch.equal(layer(x), expected))"""
+    assert_prints(code, "0 True")
 
 
 def test_a_memory_cap_gives_memory_errors_and_leaves_everything_usable():

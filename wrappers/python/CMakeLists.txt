@@ -17,8 +17,8 @@ get_target_property(nanobind_library sylvite_python_module LINK_LIBRARIES)
 target_compile_options(${nanobind_library} PRIVATE -w)
 
 function(configure_module module folder)
-  target_sources(${module} PRIVATE arrays.cpp call.cpp function.cpp module.cpp openmp.cpp
-                                   parameters.cpp streams.cpp torch_exchange.cpp)
+  target_sources(${module} PRIVATE arrays.cpp call.cpp daemon_threads.cpp function.cpp module.cpp
+                                   openmp.cpp parameters.cpp signals.cpp streams.cpp torch_exchange.cpp)
   foreach(operator IN LISTS SYLVITE_OPERATORS)
     file(GLOB binding CONFIGURE_DEPENDS ${operator}_binding.cpp)
     target_sources(${module} PRIVATE ${binding})
@@ -27,7 +27,7 @@ function(configure_module module folder)
   target_include_directories(${module} SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
   target_compile_options(${module} PRIVATE -O2)
   target_link_libraries(${module} PRIVATE sylvite)
-  target_link_options(${module} PRIVATE
+  target_link_options(${module} PRIVATE LINKER:--wrap=__gxx_personality_v0 # See daemon_threads.cpp.
                       LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
   set_target_properties(${module} PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${folder})
 endfunction()

@@ -11,7 +11,6 @@
 #include <string>
 #include <utility>
 
-#include "wrappers/python/gil.h"
 #include "wrappers/python/helpers.h"
 #include "wrappers/python/torch_exchange.h"
 
@@ -53,6 +52,9 @@ constexpr const char* type_rule =
 /// From this size on, a result starts on a cache line, so that no vector store straddles two.
 constexpr int64_t aligned_bytes = int64_t{16} * 1024;
 constexpr int64_t cache_line = 64;
+
+/// Ctrl-C cannot stop one of NumPy's copies, so none has more elements than this.
+constexpr int64_t copied_at_once = int64_t{1} << 22;
 
 template <class Predicate>
 const KnownType* find_type(const Predicate& matches) {
@@ -339,7 +341,9 @@ Array Array::copy_as(const Object& argument, Type type) const {
 void Array::assign(const Array& source) const {
   if (on_cuda()) {
     cuda_helpers("assign", source_, source.source_);
-  } else if (call_or_park(PyArray_CopyInto, raw(numpy_), raw(source.numpy_)) != 0) {
+  } else if (PyArray_SIZE(raw(numpy_)) > copied_at_once) {
+    array_helpers("copy_in_parts", numpy_, source.numpy_, nb::int_(copied_at_once));
+  } else if (PyArray_CopyInto(raw(numpy_), raw(source.numpy_)) != 0) {
     throw nb::python_error();
   }
 }
@@ -365,6 +369,12 @@ nb::object Array::like(nb::handle first) const {
   nb::ndarray<nb::array_api> tensor(result.data(), result.rank(), sizes.data(), numpy_, nullptr,
                                     {static_cast<uint8_t>(Code::Bfloat), 16, 1});
   return array_helpers("same_kind", first, tensor.cast());
+}
+
+void note_write(nb::handle out) {
+  if (!PyArray_Check(out.ptr()) && !note_plain_write(out)) {
+    array_helpers("note_write", out);
+  }
 }
 
 void check_rank(const Object& argument, size_t rank) {

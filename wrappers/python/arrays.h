@@ -99,6 +99,9 @@ class Array {
   bool needs_grad_ = false, is_foreign_ = false;
 };
 
+/// Tells autograd, if `out` is a tensor, that its values have changed.
+void note_write(nb::handle out);
+
 /// Refuses more axes than a Shape holds.
 void check_rank(const Object& argument, size_t rank);
 

@@ -30,7 +30,8 @@ Call::Operand& Call::add_input(const Object& argument) {
   return input;
 }
 
-void Call::follow(const Call& first) {
+void Call::follow(Call& first) {
+  first.follower_ = this;
   first_ = first.first_;
   first_name_ = first.first_name_;
   device_ = first.device_;
@@ -153,10 +154,28 @@ void Call::check_copies_for_overlap(const Out& out) const {
   }
 }
 
+/// For the exception being handled. A refusal has written nothing, but a call that stops has.
+void Call::note_partial_writes() const {
+  try {
+    throw;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kernel_failed) {
+      return;
+    }
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the caller throws it on.
+  }
+  for (const Call* call = this; call != nullptr; call = call->follower_) {
+    if (call->out_.is_valid()) {
+      note_write(call->out_);
+    }
+  }
+}
+
 nb::object Call::result() {
   if (!out_.is_valid()) {
     return output_.array.like(first_);
   }
+  note_write(out_);
   if (const Array& written = output_.copy ? output_.copy : output_.array; written.is_foreign()) {
     std::ignore = written.hand_back();
   }

@@ -15,6 +15,7 @@
 #include "wrappers/python/gil.h"
 #include "wrappers/python/object.h"
 #include "wrappers/python/openmp.h"
+#include "wrappers/python/signals.h"
 
 namespace sylvite::python {
 
@@ -39,7 +40,7 @@ class Call {
   AnyConstView strided_input(const Object& argument);
 
   /// Makes this new call the one for a second result of `first`, whose arrays it must not overlap.
-  void follow(const Call& first);
+  void follow(Call& first);
 
   /// For an operand that is no array, but lives on a device.
   void require_device(const Object& argument, int device);
@@ -83,7 +84,12 @@ class Call {
   /// The same, for a call with an output, which it returns.
   template <class Work>
   nb::object run(const Work& work) {
-    perform(work);
+    try {
+      perform(work);
+    } catch (...) {
+      note_partial_writes();
+      throw;
+    }
     return result();
   }
 
@@ -107,6 +113,7 @@ class Call {
                             std::optional<Type> other_type);
   void check_gradients(const Out& out, Type type) const;
   void check_copies_for_overlap(const Out& out) const;
+  void note_partial_writes() const;
   nb::object result();
 
   // Only those in use are constructed. All of them would be a tenth of a tiny call.
@@ -116,10 +123,12 @@ class Call {
   int input_count_ = 0;
   Operand output_;
   nb::handle first_, out_;
+  const Call* follower_ = nullptr;
   const char* first_name_ = nullptr;
   int device_ = host_device;
   bool has_other_streams_ = false, keeps_gil_ = false;
-  Context context_ = host_context();
+  SignalCheck signals_;
+  Context context_ = host_context(&signals_);
 };
 
 }  // namespace sylvite::python

@@ -1,4 +1,3 @@
-#include <chrono>
 #include <optional>
 
 #include "sylvite/hamming.h"
@@ -26,31 +25,6 @@ nb::object pack(Call& call, const AnyConstView& x, bool zero_is_positive, bool i
                                     pack_bytes_shape(x.extents()));
   return call.run([&] { pack_bytes(x, bytes, {zero_is_positive}, call.context()); });
 }
-
-/// Runs Python's signal handlers from a call that has released the GIL, and throws what they raise.
-class SignalCheck {
- public:
-  void operator()() {
-    // Not more often, since a busy Python thread gives the GIL up only after milliseconds.
-    if (Clock::now() - last_ < std::chrono::milliseconds(100)) {
-      return;
-    }
-    const PyGILState_STATE state = call_or_park(PyGILState_Ensure);
-    std::optional<nb::python_error> raised;
-    if (PyErr_CheckSignals() != 0) {
-      raised.emplace();
-    }
-    PyGILState_Release(state);
-    if (raised.has_value()) {
-      throw std::move(*raised);
-    }
-    last_ = Clock::now();
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point last_ = Clock::now();
-};
 
 constexpr const char* search_doc = R"(The k rows of `database` nearest to each query, exactly.
 
@@ -103,9 +77,8 @@ nb::object search(Call& call, const AnyConstView& queries, const AnyConstView& d
   Call second;
   second.follow(call);
   const AnyView indices = second.output(out.second, type_of<int64_t>, shape);
-  const nb::object first_result = call.run([&] {
-    hamming_topk(queries, database, k, distances, indices, {mask, SignalCheck()}, call.context());
-  });
+  const nb::object first_result = call.run(
+      [&] { hamming_topk(queries, database, k, distances, indices, {mask}, call.context()); });
   return nb::make_tuple(first_result, second.run([] {}));
 }
 

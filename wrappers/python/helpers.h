@@ -1,7 +1,6 @@
 // The parts of the package that are written in Python.
 #pragma once
 
-#include "wrappers/python/gil.h"
 #include "wrappers/python/object.h"
 
 namespace sylvite::python {
@@ -14,11 +13,10 @@ class Helpers {
   template <class... Arguments>
   nb::object operator()(const char* function_name, const Arguments&... arguments) {
     if (module_ == nullptr) {
-      module_ = checked(call_or_park(PyImport_ImportModule, name_)).release().ptr();
+      module_ = checked(PyImport_ImportModule(name_)).release().ptr();
     }
     const nb::object function = nb::getattr(module_, function_name);
-    return checked(
-        call_or_park(PyObject_CallFunctionObjArgs, function.ptr(), arguments.ptr()..., nullptr));
+    return checked(PyObject_CallFunctionObjArgs(function.ptr(), arguments.ptr()..., nullptr));
   }
 
  private:

@@ -11,7 +11,6 @@
 
 #include "sylvite/network.h"
 #include "wrappers/python/binding.h"
-#include "wrappers/python/gil.h"
 #include "wrappers/python/method.h"
 
 namespace sylvite::python {
@@ -134,6 +133,20 @@ void construct(Builder* self, nb::handle sample, nb::handle layout) {
 nb::object run(Call& call, Network& network, const Strided& x, const Out& out) {
   const AnyView result = call.output(out, type_of<float>, network.run_shape(x.extents()));
   return call.run([&] { network.run(x, result, call.context()); });
+}
+
+std::vector<LayerInfo> profile(const Network& network) {
+  Call call;
+  std::vector<LayerInfo> layers;
+  call.perform([&] { layers = network.profile(call.context()); });
+  return layers;
+}
+
+std::string tabulate(const Network& network) {
+  Call call;
+  std::string table;
+  call.perform([&] { table = to_string(network, call.context()); });
+  return table;
 }
 
 nb::object from_onnx(nb::handle path_or_bytes, nb::handle output) {
@@ -293,18 +306,8 @@ const Bindings bindings([](nb::module_& module) {
           "output_shape", [](const Network& self) { return to_tuple(self.output_shape()); },
           "That of one sample.")
       .def("layers", &Network::layers, "The steps that run() takes.")
-      .def(
-          "profile",
-          [](const Network& self) {
-            const WithoutGil released;
-            return self.profile();
-          },
-          "layers(), with their times.")
-      .def("__str__",
-           [](const Network& self) {
-             const WithoutGil released;
-             return to_string(self);
-           })
+      .def("profile", profile, "layers(), with their times.")
+      .def("__str__", tabulate)
       .def("__repr__", [](const Network& self) {
         return nb::str("<sylvite.Network from {} to {}>")
             .format(to_tuple(self.input_shape()), to_tuple(self.output_shape()));

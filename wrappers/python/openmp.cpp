@@ -1,6 +1,7 @@
 #include "wrappers/python/openmp.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
@@ -42,7 +43,17 @@ void borrow_threads(Call& /*call*/, int count) {
   team.size = team.parallel != nullptr ? count : 0;
 }
 
+/// GCC's runtime does not survive a fork: the child would wait for ever for the forking thread's
+/// team. A pause ends the team, and each process starts another when it next needs one.
+void pause_team() {
+  constexpr int omp_pause_soft = 1;
+  if (void* pause_all = dlsym(RTLD_DEFAULT, "omp_pause_resource_all"); pause_all != nullptr) {
+    reinterpret_cast<int (*)(int kind)>(pause_all)(omp_pause_soft);
+  }
+}
+
 const Bindings bindings([](nb::module_& module) {
+  pthread_atfork(pause_team, nullptr, nullptr);
   define<borrow_threads>(module, "_borrow_threads",
                          "Runs this thread's calls on an OpenMP team of `count`, if the process "
                          "has OpenMP. 0 ends that.",
@@ -51,6 +62,11 @@ const Bindings bindings([](nb::module_& module) {
 
 }  // namespace
 
-Context host_context() { return team.size > 0 ? Context::cpu(team) : Context(); }
+Context host_context(Checkpoint* checkpoint) {
+  if (team.size > 0) {
+    return Context::cpu(team).with_checkpoint(checkpoint);
+  }
+  return Context().with_checkpoint(checkpoint);
+}
 
 }  // namespace sylvite::python

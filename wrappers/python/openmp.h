@@ -7,6 +7,6 @@
 namespace sylvite::python {
 
 /// The context of this thread's calls on host arrays.
-Context host_context();
+Context host_context(Checkpoint* checkpoint);
 
 }  // namespace sylvite::python

@@ -1,8 +1,10 @@
 #include "wrappers/python/torch_exchange.h"
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 
-#include "wrappers/python/gil.h"
+#include "wrappers/python/daemon_threads.h"
 #include "wrappers/python/helpers.h"
 
 namespace sylvite::python {
@@ -21,6 +23,8 @@ struct Torch {
   const ExchangeApi* api = nullptr;
   nb::handle tensor_type, parameter_type, is_grad_enabled, increment_version, forward_ad;
   nb::handle requires_grad, is_neg, current_level;  ///< Names.
+  /// Quick functions, of which one is true whenever _arrays.in_transform is.
+  std::array<nb::handle, 4> signs_of_transform;
 
   [[nodiscard]] bool is_plain(nb::handle value) const {
     return api != nullptr && (value.type().is(tensor_type) || value.type().is(parameter_type));
@@ -44,6 +48,7 @@ const Torch& find_torch(nb::handle value) {
     return torch;
   }
   if (const nb::object module = array_helpers("torch_of", value); !module.is_none()) {
+    park_daemons_that_terminate();
     const auto kept = [](nb::object object) { return object.release(); };
     const auto name = [&](const char* text) {
       return kept(checked(PyUnicode_InternFromString(text)));
@@ -56,7 +61,11 @@ const Torch& find_torch(nb::handle value) {
              kept(module.attr("autograd").attr("forward_ad")),
              name("requires_grad"),
              name("is_neg"),
-             name("_current_level")};
+             name("_current_level"),
+             {kept(module.attr("_C").attr("_is_tracing")),
+              kept(module.attr("_C").attr("_are_functorch_transforms_active")),
+              kept(module.attr("_C").attr("_len_torch_dispatch_stack")),
+              kept(module.attr("_C").attr("_is_torch_function_mode_enabled"))}};
   }
   return torch;
 }
@@ -66,9 +75,13 @@ bool may_have_tangents(const Torch& torch) {
 }
 
 bool is_negated(const Torch& torch, nb::handle tensor) {
-  return checked(
-             call_or_park(PyObject_CallMethodObjArgs, tensor.ptr(), torch.is_neg.ptr(), nullptr))
-      .is(Py_True);
+  return checked(PyObject_CallMethodObjArgs(tensor.ptr(), torch.is_neg.ptr(), nullptr)).is(Py_True);
+}
+
+bool may_be_in_transform(const Torch& torch) {
+  return std::ranges::any_of(torch.signs_of_transform, [](nb::handle sign) {
+    return PyObject_IsTrue(checked(PyObject_CallNoArgs(sign.ptr())).ptr()) != 0;
+  });
 }
 
 }  // namespace
@@ -79,15 +92,14 @@ std::optional<BorrowedTensor> borrow_tensor(nb::handle value, Access access) {
     return std::nullopt;
   }
   if (access != Access::fresh) {
+    if (may_be_in_transform(torch) && array_helpers("in_transform").is(Py_True)) {
+      return std::nullopt;
+    }
     const bool needs_grad =
         nb::getattr(value, torch.requires_grad).is(Py_True) && torch.is_grad_enabled().is(Py_True);
     if (needs_grad || may_have_tangents(torch) || is_negated(torch, value)) {
       return std::nullopt;
     }
-  }
-  if (access == Access::write) {
-    checked(call_or_park(PyObject_CallFunctionObjArgs, torch.increment_version.ptr(), value.ptr(),
-                         nullptr));
   }
   BorrowedTensor tensor;
   const nb::dlpack::device& device = tensor.description.device;
@@ -110,6 +122,15 @@ std::optional<BorrowedTensor> borrow_tensor(nb::handle value, Access access) {
     throw nb::python_error();
   }
   return tensor;
+}
+
+bool note_plain_write(nb::handle value) {
+  const Torch& torch = find_torch(value);
+  if (!torch.is_plain(value)) {
+    return false;
+  }
+  torch.increment_version(value);
+  return true;
 }
 
 }  // namespace sylvite::python

@@ -18,4 +18,7 @@ struct BorrowedTensor {
 /// Nothing for any other object, for a tensor that needs a closer look, or for an older PyTorch.
 std::optional<BorrowedTensor> borrow_tensor(nb::handle value, Access access);
 
+/// Raises the version of an ordinary tensor, and returns whether `value` is one.
+bool note_plain_write(nb::handle value);
+
 }  // namespace sylvite::python

@@ -11,6 +11,10 @@ HOST_DEVICES, CUDA_DEVICES = (1, 3), (2, 13)
 # DLPack's codes for a stream.
 NO_ORDERING, LEGACY_STREAM = -1, 1
 DEVICE_RULE = "but must be on the CPU or a CUDA device"
+TRANSFORM_RULE = (
+    "which cannot see into sylvite; call it outside, or from a function that is registered with "
+    "torch.library.custom_op"
+)
 
 
 class SupportsDLPack(Protocol):
@@ -36,6 +40,38 @@ def cupy_of(value: object) -> Any:
     return cupy if isinstance(value, getattr(cupy, "ndarray", ())) else None
 
 
+def _is_tracing(torch: Any) -> bool:
+    """Whether PyTorch is making a program of the operators that this thread calls."""
+    core = torch._C
+    if core._len_torch_dispatch_stack():
+        # Other dispatch modes, such as one that counts operations, leave the values as they are.
+        keys = core._TorchDispatchModeKey
+        if any(map(core._get_dispatch_mode, (keys.PROXY, keys.FAKE, keys.FUNCTIONAL))):
+            return True
+    before_dispatch = core._is_torch_function_mode_enabled() and (
+        torch._ops._len_torch_dispatch_stack_pre_dispatch()
+    )
+    return bool(before_dispatch or core._is_tracing())
+
+
+def in_transform() -> bool:
+    """Whether this thread is under a tracer of PyTorch's, or a transform of torch.func."""
+    torch = sys.modules.get("torch")
+    return torch is not None and (torch._C._are_functorch_transforms_active() or _is_tracing(torch))
+
+
+def _refuse_transforms(value: object, name: str) -> None:
+    """A tracer would keep the result as a constant, and a torch.func tensor has no memory."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            _refuse_transforms(item, name)
+    elif torch := torch_of(value):
+        if _is_tracing(torch):
+            raise TypeError(f"{name} is being traced by PyTorch, {TRANSFORM_RULE}")
+        if torch._C._functorch.is_functorch_wrapped_tensor(value):
+            raise TypeError(f"{name} belongs to a torch.func transform, {TRANSFORM_RULE}")
+
+
 def _export_tensor(torch: Any, tensor: Any, name: str, writing: bool) -> Exported:
     if not tensor.is_cpu and not tensor.is_cuda:
         raise TypeError(f"{name} is on the device {tensor.device} {DEVICE_RULE}")
@@ -58,8 +94,6 @@ def _export_tensor(torch: Any, tensor: Any, name: str, writing: bool) -> Exporte
         if writing:
             raise ValueError(f"{name} is a conjugated or negated view but must be a plain tensor")
         tensor = tensor.resolve_conj().resolve_neg()
-    if writing and not tensor.is_inference():
-        torch.autograd.graph.increment_version(tensor)
     stream = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else None
     return torch.utils.dlpack.to_dlpack(tensor), needs_grad, stream
 
@@ -92,6 +126,8 @@ def export(value: Any, name: str, writing: bool) -> Exported:
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array, whose mask would be lost; use its filled()")
         return np.asarray(value), False, None
+    if in_transform():
+        _refuse_transforms(value, name)
     try:
         if torch := torch_of(value):
             return _export_tensor(torch, value, name, writing)
@@ -117,6 +153,22 @@ def same_kind(first: Any, result: Any) -> Any:
     if hasattr(first, "__array_namespace__"):
         return first.__array_namespace__().from_dlpack(result)
     return result
+
+
+def note_write(out: Any) -> None:
+    if (torch := torch_of(out)) and not out.is_inference():
+        torch.autograd.graph.increment_version(out)
+
+
+def copy_in_parts(destination: npt.NDArray[Any], source: npt.NDArray[Any], most: int) -> None:
+    """Python handles signals between the parts, which have at most `most` elements."""
+    if destination.size <= most:
+        destination[...] = source
+        return
+    axis = next(axis for axis, extent in enumerate(destination.shape) if extent > 1)
+    halves = [np.array_split(array, 2, axis) for array in (destination, source)]
+    for destination_half, source_half in zip(*halves, strict=True):
+        copy_in_parts(destination_half, source_half, most)
 
 
 def may_overlap(a: npt.NDArray[Any], b: npt.NDArray[Any]) -> bool:
