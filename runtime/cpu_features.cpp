@@ -129,6 +129,7 @@ bool suits_vectors(std::string_view name, const Cpu& cpu) {
 
 #endif
 
+// NOLINTNEXTLINE(misc-no-recursion): no feature implies itself.
 MissingFeature check(std::string_view name, const Cpu& cpu) {
   if (const auto* known = std::ranges::find(known_features, name, &Feature::name);
       known != known_features.end()) {
@@ -175,6 +176,7 @@ Cpu this_cpu() {
 
 #endif
 
+// NOLINTNEXTLINE(misc-no-recursion)
 MissingFeature missing_feature(std::string_view features, const Cpu& cpu) {
   for (size_t start = 0, end = 0; start < features.size(); start = end + 1) {
     end = std::min(features.find('-', start), features.size());

@@ -335,19 +335,22 @@ TEST(Threads, AllFollowTheCallersFloatingPointMode) {
   }
 }
 
-/// Stops a call once the thread that made it has passed a number of times.
+/// Stops a call after a number of passes: those of one thread, or by default of any.
 class Countdown : public Checkpoint {
  public:
-  explicit Countdown(int passes) : left_(passes) {}
+  explicit Countdown(int passes, std::thread::id counted = {}) : counted_(counted), left_(passes) {}
 
   void pass() override {
-    if ((std::this_thread::get_id() == owner_ ? --left_ : left_.load()) <= 0) {
+    if (counted_ == std::thread::id() || counted_ == std::this_thread::get_id()) {
+      --left_;
+    }
+    if (left_ <= 0) {
       throw std::domain_error("stop");
     }
   }
 
  private:
-  std::thread::id owner_ = std::this_thread::get_id();
+  std::thread::id counted_;
   std::atomic<int> left_;
 };
 
@@ -368,9 +371,10 @@ TEST(Checkpoint, AShortCallPassesNone) {
 }
 
 TEST(Checkpoint, ACallerWithNoWorkLeftStillStopsTheOthers) {
-  Countdown countdown(20);
+  const std::thread::id caller = std::this_thread::get_id();
+  Countdown countdown(20, caller);
   std::latch both(2);
-  const auto task = [&, caller = std::this_thread::get_id()](int64_t, const Context& serial) {
+  const auto task = [&](int64_t /*index*/, const Context& serial) {
     both.arrive_and_wait();
     if (std::this_thread::get_id() != caller) {
       for (BinaryGemmCase gemm(threaded_gemm);;) {

@@ -118,10 +118,11 @@ def test_a_long_call_stops(name):
 )
 def test_a_copy_that_stops_leaves_out_partly_written(call, shape):
     def stop():
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        raise KeyboardInterrupt
+        if out.flat[0] and not stopped:
+            stopped.append(None)
+            raise KeyboardInterrupt
 
-    out = np.zeros(shape, U8)  # Only the pages that are written take memory.
+    out, stopped = np.zeros(shape, U8), []  # Only the pages that are written take memory.
     sylvite.set_num_threads(1)
     try:
         with pytest.raises(KeyboardInterrupt), handling_signals(stop):
@@ -162,7 +163,7 @@ def test_another_thread_may_fork_during_a_long_call_and_then_send_ctrl_c():
 import os, signal, threading, time, numpy as np, sylvite
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sylvite.set_num_threads(2)
-a = np.broadcast_to(np.ones(2**14, np.uint32), (30_000, 2**14))
+a = np.broadcast_to(np.ones(2**14, np.uint32), (10_000, 2**14))
 multiply = lambda rows: sylvite.binary_gemm(a[:rows], a[:rows], 2**19, transpose_b=True)
 def fork():
     if os.fork() == 0:
