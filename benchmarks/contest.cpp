@@ -2,11 +2,13 @@
 
 #include <benchmark/benchmark.h>
 
+#include <iostream>
 #include <map>
 #include <regex>
 #include <stdexcept>
 
 #include "benchmarks/limits.h"
+#include "tests/cases/guarded_array.h"
 
 namespace sylvite::benchmarks {
 namespace {
@@ -49,7 +51,8 @@ Settings& settings() {
 Rival sylvite_in(const std::string& name, const Context& context, const MakeCase& make_case) {
   return {name, [context, make_case] {
             const std::shared_ptr<cases::Case> operands = make_case();
-            if (const std::string difference = operands->check(context); !difference.empty()) {
+            const std::string difference = settings().checks ? operands->check(context) : "";
+            if (!difference.empty()) {
               throw std::logic_error(difference);
             }
             return [operands, context] { operands->run(context); };
@@ -58,7 +61,14 @@ Rival sylvite_in(const std::string& name, const Context& context, const MakeCase
 
 void contest(const std::string& suite, const std::string& shape, const MakeCase& make_case,
              const std::vector<Rival>& rivals) {
-  if (!std::regex_search(suite + "/" + shape, std::regex(settings().contests))) {
+  static const std::regex selected(settings().contests);
+  if (!std::regex_search(suite + "/" + shape, selected)) {
+    return;
+  }
+  if (settings().hashes) {
+    const cases::ContentHash hash;
+    make_case()->run(Context::cpu(1));
+    std::cout << hash.line(suite + "/" + shape);
     return;
   }
   std::vector<Rival> contestants = {sylvite_in("sylvite", Context::cpu(1), make_case)};

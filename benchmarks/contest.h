@@ -53,6 +53,10 @@ struct Settings {
   /// Each contestant is timed this many times, in turn with the others; the report takes its best.
   int turns = 5;
   double seconds_per_turn = 0.02;
+  /// Whether results are compared with the reference before they are timed.
+  bool checks = true;
+  /// In place of timing a contest, prints a hash of its arrays after one call of sylvite.
+  bool hashes = false;
 };
 
 Settings& settings();

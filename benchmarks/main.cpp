@@ -1,9 +1,11 @@
 // Prints timings for benchmarks/cpp.py. Beside Google Benchmark's arguments it takes
-//   --contests=PATTERN --turns=N --seconds_per_turn=S    see Settings
+//   --contests=PATTERN --turns=N --seconds_per_turn=S --hashes    see Settings
 //   --sweep     times the shapes on the standard input in place of the usual contests
 //   --memory    prints the working memory of each such shape
+// With SYLVITE_SKIP_REFERENCE in the environment, it does not check sylvite's results.
 #include <benchmark/benchmark.h>
 
+#include <cstdlib>
 #include <iostream>
 #include <span>
 #include <stdexcept>
@@ -15,6 +17,7 @@
 int main(int argc, char** argv) try {
   using namespace sylvite::benchmarks;
   benchmark::Initialize(&argc, argv);
+  settings().checks = std::getenv("SYLVITE_SKIP_REFERENCE") == nullptr;
   bool sweep = false;
   for (const std::string argument : std::span(argv, argc).subspan(1)) {
     const std::string value = argument.substr(argument.find('=') + 1);
@@ -24,6 +27,8 @@ int main(int argc, char** argv) try {
     }
     if (argument == "--sweep") {
       sweep = true;
+    } else if (argument == "--hashes") {
+      settings().hashes = true;
     } else if (argument.starts_with("--contests=")) {
       settings().contests = value;
     } else if (argument.starts_with("--turns=")) {
@@ -35,7 +40,9 @@ int main(int argc, char** argv) try {
     }
   }
   sweep ? add_sweep(std::cin) : add_contests();
-  benchmark::RunSpecifiedBenchmarks();
+  if (!settings().hashes) {
+    benchmark::RunSpecifiedBenchmarks();
+  }
   benchmark::Shutdown();
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

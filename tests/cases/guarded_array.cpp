@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <new>
+#include <string_view>
 
 #include "tests/cases/guarded_pages.h"
 
@@ -11,6 +12,8 @@ namespace sylvite::cases {
 namespace {
 
 constexpr std::byte marker{0xA5};
+
+thread_local ContentHash* current_hash = nullptr;
 
 int64_t count_changed(std::span<const std::byte> bytes) {
   return std::ssize(bytes) - std::ranges::count(bytes, marker);
@@ -53,6 +56,21 @@ SparsePages::SparsePages(size_t bytes)
 
 SparsePages::~SparsePages() { munmap(data_, bytes_); }
 
+ContentHash::ContentHash() { current_hash = this; }
+
+ContentHash::~ContentHash() { current_hash = nullptr; }
+
+void ContentHash::add(std::span<const std::byte> bytes) {
+  if (current_hash != nullptr) {
+    const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    current_hash->value_ += std::hash<std::string_view>()(text);
+  }
+}
+
+std::string ContentHash::line(const std::string& name) const {
+  return "hash " + std::to_string(value_) + " " + name + "\n";
+}
+
 GuardedArray::GuardedArray(Type type, const Shape& extents, Placement placement)
     : view_(nullptr, type, extents, extents),
       at_end_(placement == Placement::at_end || placement == Placement::padded) {
@@ -76,7 +94,12 @@ GuardedArray::GuardedArray(Type type, const Shape& extents, Placement placement)
   reset();
 }
 
-GuardedArray::~GuardedArray() { give_back(usable_); }
+GuardedArray::~GuardedArray() {
+  if (is_hashed_) {
+    ContentHash::add(usable_);
+  }
+  give_back(usable_);
+}
 
 GuardedArray::Mirror::Mirror(const GuardedArray& host, const Context& context)
     : pages(context, host.usable_.size()),

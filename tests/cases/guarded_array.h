@@ -8,6 +8,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <string>
 
 #include "sylvite/context.h"
 #include "sylvite/view.h"
@@ -44,6 +45,24 @@ class SparsePages {
  private:
   void* data_;
   size_t bytes_;
+};
+
+/// A hash of every GuardedArray that this thread destroys while it lives, in any order. Around the
+/// life of a case, it tells whether two builds give the same bits.
+class ContentHash {
+ public:
+  ContentHash();
+  ContentHash(const ContentHash&) = delete;
+  ContentHash& operator=(const ContentHash&) = delete;
+  ~ContentHash();
+
+  /// Adds to this thread's hash, if it has one.
+  static void add(std::span<const std::byte> bytes);
+  /// What benchmarks/against/bits.py reads.
+  [[nodiscard]] std::string line(const std::string& name) const;
+
+ private:
+  size_t value_ = 0;
 };
 
 class GuardedArray {
@@ -85,6 +104,9 @@ class GuardedArray {
     });
   }
 
+  /// For working memory, whose size and contents are no part of a result.
+  void leave_out_of_hash() { is_hashed_ = false; }
+
   /// Sets every byte, of elements and gaps alike, to a marker.
   void reset();
   /// Whether every byte still holds the marker.
@@ -106,6 +128,7 @@ class GuardedArray {
   std::span<std::byte> usable_;
   AnyView view_;
   bool at_end_;
+  bool is_hashed_ = true;
   mutable std::optional<Mirror> mirror_;
 };
 

@@ -125,7 +125,9 @@ FloatConvCase::FloatConvCase(const FloatConvSpec& spec)
       conv_(prepare()),
       scratch_(type_of<uint8_t>, {conv_.scratch_bytes()}, dense(spec.placement)),
       out_(spec.thresholded ? type_of<uint32_t> : type_of<float>, conv_output(spec),
-           dense(spec.placement)) {}
+           dense(spec.placement)) {
+  scratch_.leave_out_of_hash();
+}
 
 FloatConv FloatConvCase::prepare() {
   Random random(spec_.filters + spec_.x[3]);

@@ -26,7 +26,7 @@ namespace sylvite::stress {
 namespace {
 
 constexpr std::string_view usage = R"(usage: sylvite_stress KIND COUNT [FIRST_SEED]
-KIND is mixed, reference, layout, empty, view, array, value, threads or huge.
+KIND is mixed, reference, layout, empty, view, array, value, threads, huge or hash.
 With a COUNT of 1, the call is shown and runs in this process, as a debugger needs.
 )";
 
@@ -43,7 +43,8 @@ constexpr auto kinds = std::to_array<Kind>({{"reference", compare_with_reference
                                             {"array", spoil_an_array, 14},
                                             {"value", spoil_a_value, 26},
                                             {"threads", share_among_threads, 1},
-                                            {"huge", enlarge_the_batch, 0}});
+                                            {"huge", enlarge_the_batch, 0},
+                                            {"hash", print_hash, 0}});
 
 const Kind& draw_kind(std::string_view wanted, cases::Random& random) {
   int left = static_cast<int>(random() % 256);
@@ -155,7 +156,7 @@ bool passes(std::string_view wanted, uint64_t seed, bool is_shown) {
       std::cout << kind.name << " trial of " << name << " on " << to_string(isa) << " with "
                 << context.threads() << " threads\n";
     }
-    failure = kind.run({random, operation, context, is_shown ? show_arrays : show_nothing});
+    failure = kind.run({random, operation, context, seed, is_shown ? show_arrays : show_nothing});
   } catch (const std::exception& error) {
     failure = std::string("it threw: ") + error.what();
   }

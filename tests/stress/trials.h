@@ -13,12 +13,15 @@ struct Trial {
   cases::Random& random;
   const Operation& operation;
   Context context;
+  uint64_t seed;
   /// Set before each call, so that it can be shown even if the call crashes.
   void (*show)(const Arguments&);
 };
 
 /// The result equals that of plain loops.
 std::string compare_with_reference(const Trial& trial);
+/// The same, and it prints a hash of the arrays for comparison with another build.
+std::string print_hash(const Trial& trial);
 /// Any layout gives the results of dense arrays, and nothing else is written.
 std::string rearrange_arrays(const Trial& trial);
 /// A batch of no samples is valid, even with null data.

@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <deque>
+#include <iostream>
 #include <new>
 #include <thread>
 #include <vector>
 
+#include "tests/cases/guarded_array.h"
 #include "tests/stress/array.h"
 #include "tests/stress/trials.h"
 
@@ -86,6 +88,14 @@ std::string compare_with_reference(const Trial& trial) {
   return trial.operation.check ? trial.operation.check(trial.context) : rearrange_arrays(trial);
 }
 
+std::string print_hash(const Trial& trial) {
+  const cases::ContentHash hash;
+  std::string failure = compare_with_reference(trial);
+  std::cout << hash.line(std::string(trial.operation.name) + "/stress seed " +
+                         std::to_string(trial.seed));
+  return failure;
+}
+
 std::string rearrange_arrays(const Trial& trial) {
   Arrays arrays(trial.operation.operands, trial.random, true);
   const Arrays plain = arrays.dense_copy();
@@ -93,7 +103,11 @@ std::string rearrange_arrays(const Trial& trial) {
   const Bytes pages = arrays.pages();
   call(trial, plain.arguments(Context::cpu(1).with_max_isa(trial.context.isa())));
   call(trial, arrays.arguments(trial.context));
-  if (!arrays.hold(plain.outputs())) {
+  const Arrays::Outputs expected = plain.outputs();
+  for (const Bytes& elements : expected) {
+    cases::ContentHash::add(std::as_bytes(std::span(elements)));
+  }
+  if (!arrays.hold(expected)) {
     return "the result differs from that of dense arrays on one thread";
   }
   arrays.assign(before);
