@@ -172,6 +172,11 @@ def test_a_transform_that_would_miss_the_call_is_refused(transform, function):
         TRANSFORMS[transform](FUNCTIONS[function])
 
 
+def test_symbolic_tracing_is_refused():
+    with pytest.raises(TypeError, match="cannot see into sylvite"):
+        torch.fx.symbolic_trace(Module(FUNCTIONS["input"]))
+
+
 @pytest.mark.filterwarnings("ignore:.*jit.trace")
 @pytest.mark.parametrize("transform", ["make_fx", "make_fx_before_dispatch", "jit", "export"])
 def test_a_registered_function_is_traced(transform):

@@ -104,6 +104,9 @@ def _export_cupy(cupy: Any, array: Any) -> Exported:
 
 
 def _export_dlpack(value: Any, name: str, writing: bool) -> object:
+    # It claims to have every attribute.
+    if isinstance(value, getattr(sys.modules.get("torch.fx"), "Proxy", ())):
+        raise TypeError(f"{name} is being traced by torch.fx, {TRANSFORM_RULE}")
     ordering = {}
     if hasattr(value, "__dlpack_device__"):
         device = int(value.__dlpack_device__()[0])
