@@ -75,7 +75,7 @@ endif()
 # The tests cover the tuner only in a native build that has its own generators.
 if(SYLVITE_BUILD_TUNER OR (SYLVITE_BUILD_TESTS AND TARGET sylvite_runtime_generator
                            AND NOT SYLVITE_SANITIZE))
-  add_subdirectory(schedules/tuner)
+  add_subdirectory(tuner)
 endif()
 if(SYLVITE_BUILD_TESTS)
   enable_testing()

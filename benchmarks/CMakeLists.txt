@@ -4,7 +4,7 @@ endif()
 find_package(benchmark REQUIRED)
 find_package(dnnl 3 REQUIRED)
 
-add_executable(sylvite_benchmarks contest.cpp limits.cpp main.cpp onednn.cpp sweep.cpp)
+add_executable(sylvite_benchmarks contest.cpp limits.cpp main.cpp onednn.cpp routes.cpp sweep.cpp)
 foreach(operator IN LISTS SYLVITE_OPERATORS)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${operator}_benchmark.cpp)
     target_sources(sylvite_benchmarks PRIVATE ${operator}_benchmark.cpp)

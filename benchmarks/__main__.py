@@ -8,7 +8,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from benchmarks import cpp, page, python
+from benchmarks import cpp, page, python, routes
 from benchmarks.against.comparison import Comparison
 from benchmarks.against.program import Program, built_from
 from benchmarks.machine import ISAS, available_isas, describe_machine
@@ -31,6 +31,9 @@ def parse_arguments() -> Namespace:
     )
     parser.add_argument("--bits", action="store_true", help="with --against, time nothing")
     parser.add_argument(
+        "--routes", action="store_true", help="time each shape with and without each of its routes"
+    )
+    parser.add_argument(
         "--docs", action="store_true", help="also rewrite the figures of docs/performance.md"
     )
     mode = parser.add_mutually_exclusive_group()
@@ -48,6 +51,10 @@ def parse_arguments() -> Namespace:
         parser.error("--against does not go with --docs, --json or --growth")
     if arguments.bits and (not arguments.against or arguments.through == "python"):
         parser.error("--bits needs --against, and works through C++")
+    if arguments.routes and (arguments.against or arguments.growth or arguments.json):
+        parser.error("--routes does not go with --against, --growth or --json")
+    if arguments.routes and (arguments.through == "python" or arguments.docs):
+        parser.error("--routes works through C++, and does not go with --docs")
     if arguments.growth and (arguments.docs or arguments.json or arguments.through):
         parser.error("--growth takes only a filter, --isa and --seed")
     if arguments.seed is None:
@@ -123,6 +130,14 @@ def run_comparison(arguments: Namespace, isas: list[str]) -> None:
     sys.exit(0 if keeps_speed and keeps_bits else 1)
 
 
+def run_routes(arguments: Namespace, isas: list[str]) -> None:
+    sweep = list(shapes.jobs(arguments.seed)) if arguments.sweep else None
+    gains = routes.run(arguments.filter, timed_isas(arguments, isas), sweep)
+    if not gains:
+        sys.exit(f"No suite/shape that matches {arguments.filter!r} takes a special route.")
+    print(routes.table(gains))
+
+
 def main() -> None:
     arguments, isas = parse_arguments(), available_isas()
     if not isas:
@@ -132,6 +147,8 @@ def main() -> None:
     run = run_sweep if arguments.sweep else run_growth if arguments.growth else run_contests
     if arguments.against:
         run = run_comparison
+    elif arguments.routes:
+        run = run_routes
     try:
         run(arguments, [arguments.isa] if arguments.isa else isas)
     except subprocess.CalledProcessError as error:

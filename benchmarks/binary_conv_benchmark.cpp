@@ -3,8 +3,8 @@
 #include "benchmarks/contest.h"
 #include "benchmarks/limits.h"
 #include "benchmarks/sweep.h"
-#include "tests/cases/binary_conv.h"
-#include "tests/cases/binary_gemm.h"
+#include "tests/cases/binary_conv/case.h"
+#include "tests/cases/binary_gemm/case.h"
 
 namespace sylvite::benchmarks {
 namespace {

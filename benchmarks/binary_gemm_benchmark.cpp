@@ -4,9 +4,9 @@
 #include "benchmarks/limits.h"
 #include "benchmarks/onednn.h"
 #include "benchmarks/sweep.h"
-#include "kernel_table.h"
+#include "kernels/binary_gemm.h"
 #include "sylvite/pack_bits.h"
-#include "tests/cases/binary_gemm.h"
+#include "tests/cases/binary_gemm/case.h"
 #include "tests/cases/probe.h"
 
 namespace sylvite::benchmarks {

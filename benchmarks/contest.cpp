@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "benchmarks/limits.h"
+#include "benchmarks/routes.h"
 #include "tests/cases/guarded_array.h"
 
 namespace sylvite::benchmarks {
@@ -69,6 +70,10 @@ void contest(const std::string& suite, const std::string& shape, const MakeCase&
     const cases::ContentHash hash;
     make_case()->run(Context::cpu(1));
     std::cout << hash.line(suite + "/" + shape);
+    return;
+  }
+  if (settings().routes) {
+    print_route_gains(suite + "/" + shape, *make_case(), std::cout);
     return;
   }
   std::vector<Rival> contestants = {sylvite_in("sylvite", Context::cpu(1), make_case)};

@@ -57,6 +57,8 @@ struct Settings {
   bool checks = true;
   /// In place of timing a contest, prints a hash of its arrays after one call of sylvite.
   bool hashes = false;
+  /// In place of timing a contest, prints what each route that it takes gains.
+  bool routes = false;
 };
 
 Settings& settings();

@@ -3,8 +3,8 @@
 #include "benchmarks/contest.h"
 #include "benchmarks/limits.h"
 #include "benchmarks/sweep.h"
-#include "tests/cases/binary_gemm.h"
-#include "tests/cases/hamming.h"
+#include "tests/cases/binary_gemm/case.h"
+#include "tests/cases/hamming/case.h"
 
 namespace sylvite::benchmarks {
 namespace {

@@ -1,7 +1,7 @@
 #include "benchmarks/contest.h"
 #include "benchmarks/limits.h"
 #include "benchmarks/sweep.h"
-#include "tests/cases/image_to_tensor.h"
+#include "tests/cases/image_to_tensor/case.h"
 
 namespace sylvite::benchmarks {
 namespace {

@@ -2,7 +2,7 @@
 #include "benchmarks/limits.h"
 #include "benchmarks/onednn.h"
 #include "benchmarks/sweep.h"
-#include "tests/cases/layers.h"
+#include "tests/cases/layers/case.h"
 
 namespace sylvite::benchmarks {
 namespace {

@@ -1,5 +1,5 @@
 // Prints timings for benchmarks/cpp.py. Beside Google Benchmark's arguments it takes
-//   --contests=PATTERN --turns=N --seconds_per_turn=S --hashes    see Settings
+//   --contests=PATTERN --turns=N --seconds_per_turn=S --hashes --routes    see Settings
 //   --sweep     times the shapes on the standard input in place of the usual contests
 //   --memory    prints the working memory of each such shape
 // With SYLVITE_SKIP_REFERENCE in the environment, it does not check sylvite's results.
@@ -29,6 +29,8 @@ int main(int argc, char** argv) try {
       sweep = true;
     } else if (argument == "--hashes") {
       settings().hashes = true;
+    } else if (argument == "--routes") {
+      settings().routes = true;
     } else if (argument.starts_with("--contests=")) {
       settings().contests = value;
     } else if (argument.starts_with("--turns=")) {
@@ -40,7 +42,7 @@ int main(int argc, char** argv) try {
     }
   }
   sweep ? add_sweep(std::cin) : add_contests();
-  if (!settings().hashes) {
+  if (!settings().hashes && !settings().routes) {
     benchmark::RunSpecifiedBenchmarks();
   }
   benchmark::Shutdown();

@@ -1,7 +1,7 @@
 // A network from the builder, for the sweep. Python times the published ones.
 #include "benchmarks/limits.h"
 #include "benchmarks/sweep.h"
-#include "tests/cases/network.h"
+#include "tests/cases/network/case.h"
 
 namespace sylvite::benchmarks {
 namespace {

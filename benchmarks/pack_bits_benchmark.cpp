@@ -3,7 +3,7 @@
 #include "benchmarks/contest.h"
 #include "benchmarks/limits.h"
 #include "benchmarks/sweep.h"
-#include "tests/cases/pack_bits.h"
+#include "tests/cases/pack_bits/case.h"
 
 namespace sylvite::benchmarks {
 namespace {

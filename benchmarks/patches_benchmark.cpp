@@ -5,7 +5,7 @@
 #include "benchmarks/contest.h"
 #include "benchmarks/limits.h"
 #include "benchmarks/sweep.h"
-#include "tests/cases/patches.h"
+#include "tests/cases/patches/case.h"
 
 namespace sylvite::benchmarks {
 namespace {

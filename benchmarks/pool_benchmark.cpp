@@ -7,7 +7,7 @@
 #include "benchmarks/contest.h"
 #include "benchmarks/limits.h"
 #include "benchmarks/sweep.h"
-#include "tests/cases/pool.h"
+#include "tests/cases/pool/case.h"
 
 namespace sylvite::benchmarks {
 namespace {

@@ -6,7 +6,7 @@
 #include "benchmarks/limits.h"
 #include "benchmarks/onednn.h"
 #include "benchmarks/sweep.h"
-#include "tests/cases/quaternion.h"
+#include "tests/cases/quaternion/case.h"
 
 namespace sylvite::benchmarks {
 namespace {

@@ -7,7 +7,7 @@
 #include "benchmarks/limits.h"
 #include "benchmarks/sweep.h"
 #include "sylvite/reorder.h"
-#include "tests/cases/reorder.h"
+#include "tests/cases/reorder/case.h"
 
 namespace sylvite::benchmarks {
 namespace {

@@ -21,7 +21,7 @@ install(FILES ${staging}/sylvite-config.cmake ${staging}/sylvite-config-version.
         DESTINATION ${package_folder})
 
 # What sylvite_add_kernel needs, in the layout of the source tree.
-install(DIRECTORY cmake generators schedules DESTINATION ${data_folder})
+install(DIRECTORY cmake generators schedules DESTINATION ${data_folder} PATTERN "plan*" EXCLUDE)
 install(FILES runtime/custom_kernel.h runtime/halide_runtime.h DESTINATION ${data_folder}/runtime)
 install(FILES requirements/build.txt DESTINATION ${data_folder}/requirements)
 # And sylvite_add_network.

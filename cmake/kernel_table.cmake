@@ -3,15 +3,17 @@
 
 set(SYLVITE_ALL_OPERATORS "")
 set(SYLVITE_ALL_PROGRAMS runtime)
+set(SYLVITE_RETIRED_KERNELS "")
 
-# Starts an operator, whose files have the stem `name` in every folder. A build that chooses it also
+# Starts an operator, whose files go by `name` in every folder. A build that chooses it also
 # gets the operators that it needs.
 #   sylvite_operator(name [NEEDS operator...])
 macro(sylvite_operator name)
   cmake_parse_arguments(SYLVITE_OPERATOR_${name} "" "" "NEEDS" ${ARGN})
   list(APPEND SYLVITE_ALL_OPERATORS ${name})
-  set(SYLVITE_OPERATOR_${name}_KERNELS "")
-  set(SYLVITE_OPERATOR_${name}_GPU_KERNELS "")
+  foreach(sylvite_list KERNELS GPU_KERNELS ROUTES GPU_ROUTES THRESHOLDS)
+    set(SYLVITE_OPERATOR_${name}_${sylvite_list} "")
+  endforeach()
   set(sylvite_last_operator ${name})
 endmacro()
 
@@ -47,6 +49,27 @@ macro(sylvite_extern_tile target source)
   list(APPEND SYLVITE_OPERATOR_${sylvite_last_operator}_TILES_${target} ${source})
 endmacro()
 
+# Names the ways in which the last operator's plan can do a call, as routes::<operator>::<name>.
+# Those after GPU belong to its GPU plan, and one that both plans have is listed twice.
+#   sylvite_routes(name... [GPU name...])
+macro(sylvite_routes)
+  cmake_parse_arguments(sylvite_new "" "" "GPU" ${ARGN})
+  list(APPEND SYLVITE_OPERATOR_${sylvite_last_operator}_ROUTES ${sylvite_new_UNPARSED_ARGUMENTS})
+  list(APPEND SYLVITE_OPERATOR_${sylvite_last_operator}_GPU_ROUTES ${sylvite_new_GPU})
+endmacro()
+
+# Gives the last operator's plan a whole number, thresholds::<operator>::<name>, which a tuning file
+# can set for each target. No value from `least` to `most` may change a result.
+macro(sylvite_threshold name default least most)
+  list(APPEND SYLVITE_OPERATOR_${sylvite_last_operator}_THRESHOLDS ${name})
+  set(SYLVITE_THRESHOLD_${sylvite_last_operator}_${name} ${default} ${least} ${most})
+endmacro()
+
+# Names kernels that a release had. Users' tuning files may have lines for them, which are skipped.
+macro(sylvite_retired_kernels)
+  list(APPEND SYLVITE_RETIRED_KERNELS ${ARGN})
+endmacro()
+
 # Sets `out` to every variant, each as kernel/class/target.
 function(sylvite_variants out)
   set(variants "")
@@ -73,29 +96,89 @@ macro(sylvite_split_variant variant)
   set(symbol sylvite_${kernel}_${class}_${target})
 endmacro()
 
-# Writes kernel_table.h and built_isas.h.
-function(sylvite_write_table_headers folder)
-  set(includes "")
-  set(names "")
-  set(classes general)
-  sylvite_variants(variants)
-  foreach(variant IN LISTS variants)
-    sylvite_split_variant(${variant})
-    list(APPEND classes ${class})
-    set(signature_${kernel} "decltype(${symbol})")
-    string(APPEND includes "#include \"${symbol}.h\"\n")
-    string(APPEND names "    \"${variant}\",\n")
-    string(APPEND rows_${kernel}
-           "    {\"${variant}\", Isa::${target}, runtime::ShapeClass::${class}, ${symbol}},\n")
+# Sets `out` to the definitions of an operator's thresholds, with the values of the tuning files.
+function(sylvite_define_thresholds operator out)
+  set(definitions "")
+  foreach(name IN LISTS SYLVITE_OPERATOR_${operator}_THRESHOLDS)
+    set(numbers ${SYLVITE_THRESHOLD_${operator}_${name}})
+    list(POP_FRONT numbers default least most)
+    set(values "")
+    foreach(target baseline avx2 avx512 neon neon_dot cuda)  # As in enum Isa.
+      set(value ${default})
+      foreach(setting IN LISTS SYLVITE_TUNED_${operator}_thresholds_${target})
+        if(setting MATCHES "^${name}=0*(.+)")
+          set(value ${CMAKE_MATCH_1})
+        endif()
+      endforeach()
+      list(APPEND values ${value})
+    endforeach()
+    list(JOIN values ", " values)
+    string(APPEND definitions "inline constinit runtime::Threshold ${name}{\n"
+                              "    \"${operator}/${name}\", ${least}, ${most}, {${values}}};\n")
+  endforeach()
+  set(${out} "${definitions}" PARENT_SCOPE)
+endfunction()
+
+# Writes kernels/<operator>.h, and appends to the lists of the caller's kernel_table.h.
+function(sylvite_write_operator_header folder operator)
+  foreach(text includes kernels routes)
+    set(${text} "")
+  endforeach()
+  set(own ${SYLVITE_OPERATOR_${operator}_KERNELS})
+  set(gpu_routes "")
+  if(operator IN_LIST SYLVITE_GPU_OPERATORS)
+    list(APPEND own ${SYLVITE_OPERATOR_${operator}_GPU_KERNELS})
+    set(gpu_routes ${SYLVITE_OPERATOR_${operator}_GPU_ROUTES})
+  endif()
+  foreach(SYLVITE_KERNELS IN LISTS own)
+    sylvite_variants(variants)
+    set(rows "")
+    foreach(variant IN LISTS variants)
+      sylvite_split_variant(${variant})
+      list(APPEND classes ${class})
+      string(APPEND includes "#include \"${symbol}.h\"\n")
+      string(APPEND variant_names "    \"${variant}\",\n")
+      string(APPEND rows "    {\"${variant}\", Isa::${target}, runtime::ShapeClass::${class}, ${symbol}},\n")
+    endforeach()
+    set(type "<decltype(${symbol})>")
+    string(APPEND kernels "inline constexpr runtime::Variant${type} ${kernel}_variants[] = {\n${rows}};\n"
+                          "inline constexpr runtime::Kernel${type} ${kernel}{\n"
+                          "    ${kernel}_variants, std::size(${kernel}_variants)};\n\n")
   endforeach()
 
-  set(kernels "")
-  foreach(kernel IN LISTS SYLVITE_KERNELS)
-    set(type "<${signature_${kernel}}>")
-    string(APPEND kernels
-           "inline constexpr runtime::Variant${type} ${kernel}_variants[] = {\n${rows_${kernel}}};\n"
-           "inline constexpr runtime::Kernel${type} ${kernel}{\n"
-           "    ${kernel}_variants, std::size(${kernel}_variants)};\n\n")
+  set(names ${SYLVITE_OPERATOR_${operator}_ROUTES} ${SYLVITE_OPERATOR_${operator}_GPU_ROUTES})
+  list(REMOVE_DUPLICATES names)
+  foreach(name IN LISTS names)
+    string(APPEND routes "inline constexpr runtime::Route ${name}{\"${operator}/${name}\"};\n")
+  endforeach()
+  foreach(name IN LISTS SYLVITE_OPERATOR_${operator}_ROUTES)
+    string(APPEND route_names "    \"${operator}/${name}\",\n")
+  endforeach()
+  foreach(name IN LISTS gpu_routes)
+    string(APPEND gpu_route_names "    \"${operator}/${name}\",\n")
+  endforeach()
+  sylvite_define_thresholds(${operator} thresholds)
+  foreach(name IN LISTS SYLVITE_OPERATOR_${operator}_THRESHOLDS)
+    string(APPEND all_thresholds "    &thresholds::${operator}::${name},\n")
+  endforeach()
+
+  configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/operator_table.h.in
+                 ${folder}/kernels/${operator}.h @ONLY)
+  foreach(text classes variant_names route_names gpu_route_names all_thresholds)
+    set(${text} "${${text}}" PARENT_SCOPE)
+  endforeach()
+endfunction()
+
+# Writes a header for each operator, so that a change to one compiles no other again, and the
+# headers that cover them all.
+function(sylvite_write_table_headers folder)
+  foreach(text operator_includes variant_names route_names gpu_route_names all_thresholds)
+    set(${text} "")
+  endforeach()
+  set(classes general)
+  foreach(operator IN LISTS SYLVITE_OPERATORS)
+    sylvite_write_operator_header(${folder} ${operator})
+    string(APPEND operator_includes "#include \"kernels/${operator}.h\"\n")
   endforeach()
   list(REMOVE_DUPLICATES classes)
   list(JOIN classes "\", \"" class_names)
@@ -106,7 +189,7 @@ function(sylvite_write_table_headers folder)
     set(has_cuda true)
   endif()
 
-  foreach(header kernel_table.h built_isas.h)
+  foreach(header kernel_table.h shape_classes.h built_isas.h)
     configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${header}.in ${folder}/${header} @ONLY)
   endforeach()
 endfunction()

@@ -1,13 +1,18 @@
-# libsylvite: the wrappers, the runtime and every generated object, in one library.
+# libsylvite: the wrappers, the plans, the runtime and every generated object, in one library.
 
 set(table_folder ${PROJECT_BINARY_DIR}/table)
 sylvite_write_table_headers(${table_folder})
 
-list(TRANSFORM SYLVITE_OPERATORS REPLACE ".+" "wrappers/\\0/*.cpp" OUTPUT_VARIABLE patterns)
-file(GLOB wrappers CONFIGURE_DEPENDS ${patterns})
-# Only a build for CUDA has these.
-list(FILTER wrappers EXCLUDE REGEX "_(gpu|tensor_cores)\\.cpp$")
-list(TRANSFORM SYLVITE_GPU_OPERATORS REPLACE ".+" "wrappers/\\0/\\0_gpu.cpp" OUTPUT_VARIABLE gpu_wrappers)
+set(patterns "")
+foreach(operator IN LISTS SYLVITE_OPERATORS)
+  list(APPEND patterns wrappers/${operator}.cpp wrappers/${operator}/*.cpp
+                       schedules/${operator}/plan.cpp schedules/${operator}/plan/*.cpp)
+endforeach()
+if("network" IN_LIST SYLVITE_OPERATORS)
+  list(APPEND patterns network/*.cpp)
+endif()
+file(GLOB operators CONFIGURE_DEPENDS ${patterns})
+list(TRANSFORM SYLVITE_GPU_OPERATORS REPLACE ".+" "schedules/\\0/plan_gpu.cpp" OUTPUT_VARIABLE gpu_plans)
 set(sources
   runtime/call.cpp
   runtime/context.cpp
@@ -17,14 +22,15 @@ set(sources
   runtime/cuda_hooks.cpp
   runtime/custom_kernel.cpp
   runtime/isa.cpp
+  runtime/machine.cpp
   runtime/thread_limits.cpp
   runtime/thread_pool.cpp
   wrappers/checks.cpp
   wrappers/cuda.cpp
   wrappers/parallel.cpp
   wrappers/view.cpp
-  ${wrappers}
-  ${gpu_wrappers})
+  ${operators}
+  ${gpu_plans})
 # A tile is kernel code, which is fast in every type of build.
 set_source_files_properties(${SYLVITE_EXTERN_TILES} PROPERTIES
                             COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)

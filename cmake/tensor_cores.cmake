@@ -6,7 +6,7 @@ find_program(SYLVITE_NVCC nvcc HINTS ${CUDAToolkit_ROOT} ENV CUDA_PATH PATHS /us
 
 block(PROPAGATE SYLVITE_TENSOR_CORE_COMMAND)
   set(folder ${PROJECT_BINARY_DIR}/tensor_cores)
-  set(source ${PROJECT_SOURCE_DIR}/schedules/binary_gemm_tensor_cores.cu)
+  set(source ${PROJECT_SOURCE_DIR}/schedules/binary_gemm/tensor_cores.cu)
   set(header ${folder}/tensor_core_image.h)
   set(script ${CMAKE_CURRENT_LIST_DIR}/embed_image.cmake)
   set(compile ${SYLVITE_NVCC} -std=c++17 -I${PROJECT_SOURCE_DIR} -fatbin
@@ -39,6 +39,6 @@ block(PROPAGATE SYLVITE_TENSOR_CORE_COMMAND)
     add_custom_command(OUTPUT ${header} DEPENDS ${script} VERBATIM
                        COMMAND ${CMAKE_COMMAND} -DMAJOR=0 -DOUTPUT=${header} -P ${script})
   endif()
-  target_sources(sylvite PRIVATE wrappers/binary_gemm/binary_gemm_tensor_cores.cpp ${header})
+  target_sources(sylvite PRIVATE schedules/binary_gemm/plan_tensor_cores.cpp ${header})
   target_include_directories(sylvite SYSTEM PRIVATE ${folder})
 endblock()

@@ -17,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-#include "schedules/tuner/generator_side.h"
+#include "schedules/tuning_commands.h"
 
 namespace {
 
@@ -83,20 +83,6 @@ void fix_sizes(std::vector<KernelArgument>& arguments, const std::string& settin
   }
 }
 
-/// The bit mask that halide_can_use_target_features takes.
-std::string feature_words(const Target& target) {
-  std::string words;
-  for (int first = 0; first < Target::FeatureEnd; first += 64) {
-    uint64_t word = 0;
-    for (int bit = 0; bit < 64 && first + bit < Target::FeatureEnd; ++bit) {
-      const bool has = target.has_feature(static_cast<Target::Feature>(first + bit));
-      word |= static_cast<uint64_t>(has) << bit;
-    }
-    words += std::to_string(word) + "U, ";
-  }
-  return words;
-}
-
 Target without_build_features(Target target) {
   target.set_features(
       {Target::UserContext, Target::NoBoundsQuery, Target::NoRuntime, Target::LargeBuffers}, false);
@@ -128,7 +114,6 @@ void compile_custom_kernel(const std::vector<std::string>& words) {
 
   std::ofstream(function + ".inc")
       << "#define SYLVITE_TARGET \"" << without_build_features(target).to_string() << "\"\n"
-      << "#define SYLVITE_FEATURES " << feature_words(target) << "\n"
       << "#define SYLVITE_CONSTANTS " << Internal::join_strings(constants, ", ") << "\n"
       << "#define SYLVITE_CONSTANT_COUNT " << constants.size() << "\n";
 }

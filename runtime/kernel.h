@@ -50,6 +50,10 @@ class DispatchProbe {
   /// The class to use in place of the wrapper's, if the kernel has it.
   virtual ShapeClass choose(ShapeClass wanted) = 0;
   virtual void running(std::string_view variant) = 0;
+
+  /// Whether plans may take a route; see route.h.
+  virtual bool allows(std::string_view /*route*/) { return true; }
+  virtual void taking(std::string_view /*route*/) {}
 };
 
 inline std::atomic<DispatchProbe*> dispatch_probe{nullptr};

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "tests/cases/binary_conv.h"
+#include "tests/cases/binary_conv/case.h"
 #include "tests/cuda/gpu_support.h"
 
 namespace sylvite::test {

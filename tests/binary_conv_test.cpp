@@ -1,5 +1,3 @@
-#include "tests/cases/binary_conv.h"
-
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 #include <cmath>
 #include <vector>
 
+#include "tests/cases/binary_conv/case.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {

@@ -3,9 +3,9 @@
 #include <vector>
 
 #include "runtime/cuda.h"
-#include "tests/cases/binary_gemm.h"
+#include "schedules/binary_gemm/plan/gpu.h"
+#include "tests/cases/binary_gemm/case.h"
 #include "tests/cuda/gpu_support.h"
-#include "wrappers/binary_gemm/gpu.h"
 
 namespace sylvite::test {
 namespace {

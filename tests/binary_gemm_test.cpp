@@ -1,11 +1,10 @@
-#include "tests/cases/binary_gemm.h"
-
 #include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
 #include <vector>
 
+#include "tests/cases/binary_gemm/case.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {

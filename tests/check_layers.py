@@ -6,21 +6,33 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PUBLIC = r"sylvite/.*"
-LAYOUTS = r"generators/\w+_layout\.h"
+# What a kernel shares with its plan. These need no Halide.
+LAYOUTS = r"generators/(.*layout|window_axis)\.h"
+# In schedules/, plans run with each call, and all else when the kernels are generated.
+PLANS = r"schedules/(\w+/)?plan.*"
+SCHEDULES = rf"(?!{PLANS})schedules/.*"
+PLAN_INCLUDES = [
+    PUBLIC,
+    LAYOUTS,
+    PLANS,
+    r"runtime/.*",
+    r"(kernels/\w+|shape_classes)\.h",
+    r"wrappers/.*checks\.h",
+]
 
 # The first rule whose path matches names the project and Halide headers that a file may include.
 INCLUDE_RULES = [
     (LAYOUTS, [LAYOUTS]),
-    (r"generators/main\.cpp", [r"Halide\.h", r"schedules/tuner/generator_side\.h"]),
-    (r"schedules/tuner/generator_side\.h", [r"Halide\.h", r"schedules/tunable\.h"]),
+    (r"generators/main\.cpp", [r"Halide\.h", r"schedules/tuning_commands\.h"]),
     (
-        r"schedules/tuner/trial(_device|_kernel)?\..*",
-        [PUBLIC, r"(schedules/tuner|runtime|tests/cases)/.*", r"benchmarks/limits\.h"],
+        r"tuner/trial(_device|_kernel)?\..*",
+        [PUBLIC, r"(tuner|runtime|tests/cases)/.*", r"benchmarks/limits\.h", r"kernel_table\.h"],
     ),
-    (r"schedules/tuner/.*", [r"schedules/tuner/.*", r"runtime/thread_limits\.h"]),
-    (r"generators/\w+_generator\.cpp", [r"Halide\.h", r"generators/.*", r"schedules/.*"]),
+    (r"tuner/.*", [r"tuner/.*", r"runtime/thread_limits\.h"]),
+    (r"generators/\w+/generator(_gpu)?\.cpp", [r"Halide\.h", r"generators/.*", SCHEDULES]),
     (r"generators/.*", [r"Halide\.h", r"generators/.*"]),
-    (r"schedules/.*", [r"Halide(Runtime)?\.h", r"generators/.*", r"schedules/.*"]),
+    (PLANS, [*PLAN_INCLUDES, r"tensor_core_image\.h"]),
+    (r"schedules/.*", [r"Halide(Runtime)?\.h", r"generators/.*", SCHEDULES]),
     (
         r"runtime/.*",
         [
@@ -33,26 +45,19 @@ INCLUDE_RULES = [
     (r"wrappers/include/.*", [PUBLIC]),
     (r"wrappers/python/.*", [PUBLIC, r"wrappers/python/.*"]),
     (
-        r"wrappers/network/.*",
+        r"network/.*",
         [
             PUBLIC,
-            r"wrappers/network/.*",
-            r"wrappers/(checks|layers/checks|rounding)\.h",
-            r"runtime/thread_limits\.h",
+            r"network/.*",
+            r"wrappers/.*checks\.h",
+            r"schedules/plan/.*",
+            r"runtime/(machine|thread_limits)\.h",
         ],
     ),
-    (
-        r"wrappers/.*",
-        [
-            PUBLIC,
-            LAYOUTS,
-            r"runtime/.*",
-            r"wrappers/(?!network/|python/).*\.h",
-            r"(kernel_table|tensor_core_image)\.h",
-        ],
-    ),
+    (r"wrappers/.*", [*PLAN_INCLUDES, r"wrappers/(?!python/).*\.h"]),
     (r"tests/reference/.*", [r"tests/reference/.*"]),
 ]
+FOLDERS = ["generators", "network", "runtime", "schedules", "tests/reference", "tuner", "wrappers"]
 INCLUDE = re.compile(r'#include (?:"(.*)"|<((?:Halide|sylvite/).*)>)')
 SCHEDULING = re.compile(
     r"\.(compute_at|compute_root|store_at|store_in|split|tile|fuse|reorder|vectorize|unroll"
@@ -71,14 +76,14 @@ def faults(name, text):
         yield f"schedules, with {call[1]}"
     if name.startswith("generators/") and name.endswith(".h") and re.search(r"\bTarget\b", code):
         yield "is an algorithm but names a Target"
-    if re.fullmatch(r"schedules/[^/]*", name) and (definition := DEFINITION.search(code)):
+    if re.fullmatch(SCHEDULES, name) and (definition := DEFINITION.search(code)):
         yield f"is a schedule but defines a value: {definition[0].strip()}"
 
 
 def main():
     found = [
         f"{path.relative_to(ROOT)} {fault}"
-        for folder in ("generators", "schedules", "runtime", "wrappers", "tests/reference")
+        for folder in FOLDERS
         for path in sorted((ROOT / folder).rglob("*"))
         if path.suffix in (".h", ".cpp", ".cu", ".cuh")
         for fault in faults(str(path.relative_to(ROOT)), path.read_text())

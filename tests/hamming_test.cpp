@@ -1,10 +1,9 @@
-#include "tests/cases/hamming.h"
-
 #include <array>
 #include <cstring>
 #include <stdexcept>
 #include <thread>
 
+#include "tests/cases/hamming/case.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {

@@ -1,6 +1,6 @@
 #include <limits>
 
-#include "tests/cases/image_to_tensor.h"
+#include "tests/cases/image_to_tensor/case.h"
 #include "tests/cuda/gpu_support.h"
 
 namespace sylvite::test {

@@ -1,5 +1,3 @@
-#include "tests/cases/image_to_tensor.h"
-
 #include <array>
 #include <cmath>
 #include <cstdlib>
@@ -7,6 +5,7 @@
 #include <memory>
 #include <numeric>
 
+#include "tests/cases/image_to_tensor/case.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {

@@ -1,9 +1,8 @@
-#include "tests/cases/layers.h"
-
 #include <cmath>
 #include <limits>
 #include <numeric>
 
+#include "tests/cases/layers/case.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {

@@ -1,7 +1,5 @@
 // Each network is built twice: by the builder, and layer by layer in plain loops.
 
-#include "tests/cases/network.h"
-
 #include <algorithm>
 #include <cfenv>
 #include <cmath>
@@ -9,6 +7,7 @@
 #include <numeric>
 #include <thread>
 
+#include "tests/cases/network/case.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {

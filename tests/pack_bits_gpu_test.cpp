@@ -1,6 +1,6 @@
 #include <array>
 
-#include "tests/cases/pack_bits.h"
+#include "tests/cases/pack_bits/case.h"
 #include "tests/cuda/gpu_support.h"
 #include "tests/reference/pack_bits.h"
 

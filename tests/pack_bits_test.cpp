@@ -1,11 +1,11 @@
-#include "tests/cases/pack_bits.h"
-
 #include <array>
 #include <bit>
 #include <complex>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <vector>
+
+#include "tests/cases/pack_bits/case.h"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>

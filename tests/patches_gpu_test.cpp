@@ -7,7 +7,7 @@
 #include <numeric>
 #include <vector>
 
-#include "tests/cases/patches.h"
+#include "tests/cases/patches/case.h"
 #include "tests/cuda/gpu_support.h"
 
 namespace sylvite::test {

@@ -1,5 +1,3 @@
-#include "tests/cases/patches.h"
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -11,6 +9,7 @@
 #include <numeric>
 #include <vector>
 
+#include "tests/cases/patches/case.h"
 #include "tests/support/patch_arrays.h"
 #include "tests/support/support.h"
 

@@ -5,9 +5,9 @@
 #include <utility>
 #include <vector>
 
-#include "tests/cases/pool.h"
+#include "schedules/plan/gpu_grid.h"
+#include "tests/cases/pool/case.h"
 #include "tests/cuda/gpu_support.h"
-#include "wrappers/gpu/grid.h"
 
 namespace sylvite::test {
 namespace {

@@ -1,5 +1,3 @@
-#include "tests/cases/pool.h"
-
 #include <array>
 #include <cmath>
 #include <cstdlib>
@@ -9,6 +7,7 @@
 #include <set>
 #include <vector>
 
+#include "tests/cases/pool/case.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {

@@ -1,7 +1,7 @@
 #include <array>
 #include <vector>
 
-#include "tests/cases/quaternion.h"
+#include "tests/cases/quaternion/case.h"
 #include "tests/cuda/gpu_support.h"
 
 namespace sylvite::test {

@@ -1,10 +1,9 @@
-#include "tests/cases/quaternion.h"
-
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <vector>
 
+#include "tests/cases/quaternion/case.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {

@@ -2,7 +2,7 @@
 #include <complex>
 #include <utility>
 
-#include "tests/cases/reorder.h"
+#include "tests/cases/reorder/case.h"
 #include "tests/cuda/gpu_support.h"
 
 namespace sylvite::test {

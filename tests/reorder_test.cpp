@@ -1,4 +1,4 @@
-#include "tests/cases/reorder.h"
+#include "kernels/reorder.h"
 
 #include <algorithm>
 #include <array>
@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/call.h"
+#include "tests/cases/reorder/case.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {

@@ -23,11 +23,12 @@
 #include <thread>
 #include <vector>
 
+#include "kernels/pack_bits.h"
 #include "runtime/call.h"
 #include "runtime/cpu_features.h"
 #include "runtime/isa.h"
 #include "runtime/thread_limits.h"
-#include "tests/cases/binary_gemm.h"
+#include "tests/cases/binary_gemm/case.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "schedules/plan/window.h"
 #include "sylvite/view.h"
 #include "sylvite/window.h"
 #include "wrappers/checks.h"
@@ -29,11 +30,6 @@ inline void check_window(const Checks& checks, const Window& window, Size2d imag
   check_range("padding", /*least=*/0, top, left, bottom, right);
   check_range("image size", /*least=*/0, image.y, image.x);
   check_range("padded image size", /*least=*/0, top + image.y + bottom, left + image.x + right);
-}
-
-/// The cells from the first tap of a checked window to its last.
-constexpr Size2d dilated_size(const Window& window) {
-  return {window.dilation.y * (window.size.y - 1) + 1, window.dilation.x * (window.size.x - 1) + 1};
 }
 
 /// How far a checked window can slide in the padded image. Negative where it does not fit.

@@ -28,8 +28,9 @@ inline std::vector<Isa> usable_isas() {
   return isas;
 }
 
-/// While it lives, records which variants run, and can force a shape class on every kernel that
-/// has it. Probes nest, and each also reports to the one that it replaced.
+/// While it lives, records which variants and routes run. It can force a shape class on every
+/// kernel that has it, and switch routes off. Probes nest, and each also reports to the one that it
+/// replaced.
 class Probe : public runtime::DispatchProbe {
  public:
   explicit Probe(std::optional<runtime::ShapeClass> forced = std::nullopt)
@@ -50,13 +51,29 @@ class Probe : public runtime::DispatchProbe {
     ran_.insert(variant);
   }
 
+  bool allows(std::string_view route) override {
+    return !off_.contains(route) && (outer_ == nullptr || outer_->allows(route));
+  }
+
+  void taking(std::string_view route) override {
+    if (outer_ != nullptr) {
+      outer_->taking(route);
+    }
+    const std::scoped_lock lock(mutex_);
+    taken_.insert(route);
+  }
+
+  /// Not during a call. The name must outlive the probe.
+  void switch_off(std::string_view route) { off_.insert(route); }
+
   [[nodiscard]] const std::set<std::string_view>& ran() const { return ran_; }
+  [[nodiscard]] const std::set<std::string_view>& taken() const { return taken_; }
 
  private:
   std::optional<runtime::ShapeClass> forced_;
   runtime::DispatchProbe* outer_;
   std::mutex mutex_;
-  std::set<std::string_view> ran_;
+  std::set<std::string_view> ran_, taken_, off_;
 };
 
 }  // namespace sylvite::cases

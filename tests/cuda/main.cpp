@@ -14,10 +14,13 @@ int main(int argc, char** argv) {
                                        "a stub, which runs no kernel"};
   std::cout << "GPU: " << descriptions.at(static_cast<size_t>(gpu)) << '\n';
   if (gpu == Gpu::real || gpu == Gpu::opencl) {
-    test::expect_to_run([](std::string_view variant) {
-      // Only some builds and devices have these. Their suite checks that they ran.
-      return variant.ends_with("/cuda") && variant.find("tensor_cores") == std::string_view::npos;
-    });
+    test::expect_to_run(
+        [](std::string_view variant) {
+          // Only some builds and devices have these. Their suite checks that they ran.
+          return variant.ends_with("/cuda") &&
+                 variant.find("tensor_cores") == std::string_view::npos;
+        },
+        Memory::cuda);
   }
   return RUN_ALL_TESTS();
 }

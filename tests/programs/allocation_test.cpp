@@ -14,7 +14,7 @@
 
 #include "runtime/thread_limits.h"
 #include "sylvite/sylvite.h"
-#include "tests/cases/network.h"
+#include "tests/cases/network/case.h"
 #include "tests/stress/array.h"
 
 namespace {

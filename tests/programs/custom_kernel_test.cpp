@@ -8,7 +8,7 @@
 #include "fixed_product.h"
 #include "foreign_unpack.h"
 #include "lenient_product.h"
-#include "tests/cases/binary_gemm.h"
+#include "tests/cases/binary_gemm/case.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {

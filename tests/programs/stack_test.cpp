@@ -9,7 +9,7 @@
 #include <string>
 
 #include "sylvite/sylvite.h"
-#include "tests/cases/binary_gemm.h"
+#include "tests/cases/binary_gemm/case.h"
 #include "tests/cases/probe.h"
 #include "tests/stress/array.h"
 

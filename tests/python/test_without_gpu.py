@@ -1,6 +1,7 @@
 """What CUDA arrays, pickles and the GPU bundle do where there is no GPU."""
 
 import ctypes
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -109,7 +110,8 @@ def test_a_foreign_array_is_released_and_a_pickle_returns_to_its_device():
 
 
 def test_the_bundle_says_that_it_ran_nothing(tmp_path):
-    script = ROOT / "tests/gpu_bundle/run"
+    script = shutil.copy(ROOT / "tests/gpu_bundle/run", tmp_path)
+    (tmp_path / "benchmarks").symlink_to(ROOT / "benchmarks")
     outcome = run_python(script, "--results", tmp_path / "results", CUDA_VISIBLE_DEVICES="")
     assert outcome.returncode == 1
     assert "no NVIDIA GPU" in outcome.stderr

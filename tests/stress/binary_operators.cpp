@@ -6,11 +6,11 @@
 #include <memory>
 
 #include "sylvite/sylvite.h"
-#include "tests/cases/binary_conv.h"
-#include "tests/cases/binary_gemm.h"
-#include "tests/cases/hamming.h"
-#include "tests/cases/network.h"
-#include "tests/cases/pack_bits.h"
+#include "tests/cases/binary_conv/case.h"
+#include "tests/cases/binary_gemm/case.h"
+#include "tests/cases/hamming/case.h"
+#include "tests/cases/network/case.h"
+#include "tests/cases/pack_bits/case.h"
 #include "tests/stress/draw.h"
 
 namespace sylvite::stress {

@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "sylvite/sylvite.h"
-#include "tests/cases/image_to_tensor.h"
-#include "tests/cases/layers.h"
-#include "tests/cases/patches.h"
-#include "tests/cases/pool.h"
-#include "tests/cases/quaternion.h"
-#include "tests/cases/reorder.h"
+#include "tests/cases/image_to_tensor/case.h"
+#include "tests/cases/layers/case.h"
+#include "tests/cases/patches/case.h"
+#include "tests/cases/pool/case.h"
+#include "tests/cases/quaternion/case.h"
+#include "tests/cases/reorder/case.h"
 #include "tests/stress/draw.h"
 
 namespace sylvite::stress {

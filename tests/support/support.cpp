@@ -1,13 +1,17 @@
 #include "tests/support/support.h"
 
 #include <cstdlib>
+#include <set>
+
+#include "kernel_table.h"
 
 namespace sylvite::test {
 namespace {
 
 class EveryVariantRuns : public testing::Environment {
  public:
-  explicit EveryVariantRuns(bool (*wanted)(std::string_view)) : wanted_(wanted) {}
+  EveryVariantRuns(bool (*wanted)(std::string_view), Memory routes)
+      : wanted_(wanted), routes_(routes) {}
 
   void TearDown() override {
     // A run that only leaves some tests out must still be complete. A shard cannot be.
@@ -19,17 +23,22 @@ class EveryVariantRuns : public testing::Environment {
     for (const std::string_view variant : kernels::variant_names) {
       EXPECT_TRUE(!wanted_(variant) || probe_.ran().contains(variant)) << "no test ran " << variant;
     }
+    for (const std::string_view route :
+         routes_ == Memory::host ? kernels::route_names : kernels::gpu_route_names) {
+      EXPECT_TRUE(probe_.taken().contains(route)) << "no test took the route " << route;
+    }
   }
 
  private:
   bool (*wanted_)(std::string_view);
+  Memory routes_;
   cases::Probe probe_;
 };
 
 }  // namespace
 
-void expect_to_run(bool (*wanted)(std::string_view variant)) {
-  testing::AddGlobalTestEnvironment(new EveryVariantRuns(wanted));
+void expect_to_run(bool (*wanted)(std::string_view variant), Memory routes) {
+  testing::AddGlobalTestEnvironment(new EveryVariantRuns(wanted, routes));
 }
 
 void PrintTo(const Path& path, std::ostream* out) {
@@ -56,6 +65,38 @@ testing::AssertionResult OnEveryPath::passes(cases::Case&& c, int threads) {
   const std::string difference = c.check(context(threads));
   return difference.empty() ? testing::AssertionSuccess()
                             : testing::AssertionFailure() << difference;
+}
+
+testing::AssertionResult passes_on_every_route(cases::Case&& c, const Context& context) {
+  using Routes = std::set<std::string_view>;
+  std::set<Routes> tried = {{}};
+  for (std::vector<Routes> pending = {{}}; !pending.empty();) {
+    const Routes off = std::move(pending.back());
+    pending.pop_back();
+    cases::Probe probe;
+    for (const std::string_view route : off) {
+      probe.switch_off(route);
+    }
+    if (const std::string difference = c.check(context); !difference.empty()) {
+      return testing::AssertionFailure()
+             << difference << ", on the routes " << testing::PrintToString(probe.taken())
+             << " without " << testing::PrintToString(off);
+    }
+    // Every subset would take too long: after the first round, all that ran go off together.
+    Routes all_off = off;
+    for (const std::string_view route : probe.taken()) {
+      if (!route.ends_with("generic")) {
+        all_off.insert(route);
+        if (off.empty() && tried.insert({route}).second) {
+          pending.push_back({route});
+        }
+      }
+    }
+    if (tried.insert(all_off).second) {
+      pending.push_back(all_off);
+    }
+  }
+  return testing::AssertionSuccess();
 }
 
 testing::AssertionResult refuses(const std::function<void()>& call, ErrorCode code,

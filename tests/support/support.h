@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "kernel_table.h"
+#include "shape_classes.h"
 #include "sylvite/sylvite.h"
 #include "tests/cases/case.h"
 #include "tests/cases/probe.h"
@@ -44,12 +44,17 @@ class OnEveryPath : public testing::TestWithParam<Path> {
   cases::Probe probe_{GetParam().shape_class};
 };
 
+/// Checks a case on the routes that its plan prefers. Then it switches off each of those in turn,
+/// and so on, until only generic routes are left.
+testing::AssertionResult passes_on_every_route(cases::Case&& c, const Context& context);
+
 /// Whether `call` throws an Error with this code, and with all the phrases in its message.
 testing::AssertionResult refuses(const std::function<void()>& call, ErrorCode code,
                                  std::initializer_list<std::string_view> phrases);
 
-/// Makes a run of all the tests fail unless they run every variant that is `wanted`.
-void expect_to_run(bool (*wanted)(std::string_view variant));
+/// Makes a run of all the tests fail unless they run every variant that is `wanted`, and take every
+/// route of the CPU's or the GPU's plans.
+void expect_to_run(bool (*wanted)(std::string_view variant), Memory routes = Memory::host);
 
 /// A file under SYLVITE_TEST_DATA, which holds data that is not part of the repository.
 std::filesystem::path outside_data(const std::string& name);

@@ -4,13 +4,13 @@
 #include <array>
 #include <vector>
 
-#include "kernel_table.h"
+#include "kernels/layers.h"
 #include "runtime/call.h"
+#include "schedules/layers/plan/conv_state.h"
+#include "schedules/layers/plan/estimate.h"
+#include "schedules/plan/rounding.h"
 #include "sylvite/layers.h"
 #include "wrappers/layers/checks.h"
-#include "wrappers/layers/conv_state.h"
-#include "wrappers/layers/estimate.h"
-#include "wrappers/rounding.h"
 
 namespace sylvite {
 namespace {

@@ -6,9 +6,9 @@
 #include <memory>
 #include <optional>
 
+#include "schedules/layers/plan/conv_state.h"
 #include "sylvite/layers.h"
 #include "wrappers/layers/checks.h"
-#include "wrappers/layers/conv_state.h"
 #include "wrappers/window.h"
 
 namespace sylvite {

@@ -4,13 +4,13 @@
 #include <tuple>
 #include <utility>
 
-#include "generators/layers_layout.h"
-#include "kernel_table.h"
+#include "generators/layers/layout.h"
+#include "kernels/layers.h"
 #include "runtime/call.h"
+#include "schedules/layers/plan/estimate.h"
+#include "schedules/plan/rounding.h"
 #include "sylvite/layers.h"
 #include "wrappers/layers/checks.h"
-#include "wrappers/layers/estimate.h"
-#include "wrappers/rounding.h"
 #include "wrappers/window.h"
 
 namespace sylvite {

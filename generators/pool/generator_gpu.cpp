@@ -1,0 +1,66 @@
+#include <Halide.h>
+
+#include <cstdint>
+
+#include "generators/gpu/grid.h"
+#include "generators/pool/gpu_layout.h"
+#include "generators/pool/kernels_gpu.h"
+#include "schedules/pool/gpu.h"
+
+namespace sylvite {
+namespace {
+
+using namespace Halide;
+
+class PoolGpu : public Generator<PoolGpu> {
+ public:
+  GeneratorParam<Reduction> reduction{
+      "reduction", Reduction::max, {{"max", Reduction::max}, {"sum", Reduction::sum}}};
+  GeneratorParam<PoolForm> form{"form",
+                                PoolForm::bytes,
+                                {{"bytes", PoolForm::bytes},
+                                 {"pixels", PoolForm::pixels},
+                                 {"planes", PoolForm::planes},
+                                 {"words", PoolForm::words},
+                                 {"runs", PoolForm::runs}}};
+  /// Whether threads can share a window. Words then have 4 bytes, not 16.
+  GeneratorParam<bool> teams{"teams", false};
+  PoolGpuParameters parameters;
+
+  Input<Buffer<void, 3>> x{"x"};
+  JobInput<PoolJob> job{"job"};
+  Output<Buffer<void, 3>> out{"out"};
+
+  void configure() {
+    x.set_type(UInt(form == PoolForm::words || form == PoolForm::runs ? 32 : 8));
+    out.set_type(UInt(form == PoolForm::words ? 32 : 8));
+  }
+
+  void generate() {
+    const int block_size = teams ? pool_block_size : parameters.block_size.value();
+    const int slots = form == PoolForm::planes ? pool_adjacent_bytes : parameters.slots.value();
+    const bool overlaps = form == PoolForm::pixels || form == PoolForm::planes;
+    const int pitch = reads_wide() ? wide_lanes : 1;
+    stages_ =
+        PoolGpuAlgorithm::define(Words::output(out, writes_wide() ? wide_lanes : 1),
+                                 Words::input(x, overlaps ? pool_adjacent_bytes : pitch, pitch),
+                                 job_of<PoolJob>(job), {reduction, form, teams, block_size, slots});
+  }
+
+  void schedule() {
+    const Expr bits = job_of<PoolJob>(job).remainder_bits;
+    schedule_pool_gpu(stages_, out, reads_wide(), writes_wide(),
+                      reduction == Reduction::max ? bits == 0 : bits == 32);
+  }
+
+ private:
+  [[nodiscard]] bool writes_wide() const { return form == PoolForm::words && !teams; }
+  [[nodiscard]] bool reads_wide() const { return writes_wide() || form == PoolForm::runs; }
+
+  PoolGpuStages stages_;
+};
+
+}  // namespace
+}  // namespace sylvite
+
+HALIDE_REGISTER_GENERATOR(sylvite::PoolGpu, pool_gpu)

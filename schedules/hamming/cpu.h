@@ -1,0 +1,32 @@
+#pragma once
+
+#include <Halide.h>
+
+#include "generators/hamming/kernels.h"
+#include "generators/mismatch_count.h"
+#include "schedules/tunable.h"
+
+namespace sylvite {
+
+struct HammingScanParameters {
+  /// The rows whose counters are live together.
+  Tunable<int> tile_rows{"tile_rows", 4, {2, 4, 8, 16}};
+  /// How many parts of the rows are read side by side. Memory serves several streams faster.
+  Tunable<int> streams{"streams", 2, {1, 2, 4}};
+  /// Count with the AVX2 tile in place of Halide's loop, whose parameters then mean nothing.
+  Tunable<bool> lookup_tile{"lookup_tile", false};
+};
+
+/// The dot products, as a call of the tile in hamming_avx2.cpp.
+Halide::Func scan_by_lookup(const Halide::ExternFuncArgument& query,
+                            const Halide::ExternFuncArgument& rows, const Halide::Expr& depth);
+
+/// The search's kernels work on one tile, so they are serial.
+void schedule_scan_cpu(MismatchStages& s, Halide::Func dots, bool dense_rows,
+                       const HammingScanParameters& parameters);
+
+void schedule_places_cpu(PlaceStages& s, Halide::Func out);
+
+void schedule_reverse_bits_cpu(Halide::Func out, const Halide::Target& target);
+
+}  // namespace sylvite

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <Halide.h>
+
+#include "schedules/gpu/sweep.h"
+
+namespace sylvite {
+
+/// `pixels` is (channel, k, thread).
+void schedule_image_to_tensor_gpu(SweepStages& s, Halide::Func pixels, const Halide::Func& out,
+                                  const SweepParameters& parameters);
+
+}  // namespace sylvite

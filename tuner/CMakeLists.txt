@@ -1,0 +1,103 @@
+# Fills the folder tuning/ of the build with the tuner, the program that runs its candidates, and
+# kernels.json, which tells it how to generate every variant.
+if(NOT "$CACHE{SYLVITE_GENERATED_FOLDER}" STREQUAL "")
+  message(FATAL_ERROR "The tuner runs the generators, which SYLVITE_GENERATED_FOLDER leaves out.")
+endif()
+set(folder ${PROJECT_BINARY_DIR}/tuning)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY $<1:${folder}>)
+find_package(nlohmann_json REQUIRED)
+# Their time is spent in other programs and in the cases, so optimising them only slows the build.
+add_compile_options(-O0)
+# A bundle runs on a machine whose libraries may be older.
+add_link_options(-s -static-libstdc++ -static-libgcc)
+
+add_library(sylvite_tuner_system OBJECT system.cpp)
+target_include_directories(sylvite_tuner_system PUBLIC ${PROJECT_SOURCE_DIR})
+
+add_executable(sylvite_tuner baselines.cpp builder.cpp main.cpp options.cpp plan.cpp proposals.cpp
+                             race.cpp report.cpp search.cpp trial_client.cpp tuning_file.cpp
+                             verdict.cpp ${PROJECT_SOURCE_DIR}/runtime/thread_limits.cpp)
+target_include_directories(sylvite_tuner PRIVATE ${PROJECT_SOURCE_DIR}/wrappers/include)
+target_link_libraries(sylvite_tuner PRIVATE sylvite_tuner_system nlohmann_json::nlohmann_json -pthread)
+target_precompile_headers(sylvite_tuner PRIVATE <filesystem> <map> ${SYLVITE_STANDARD_HEADERS})
+
+list(TRANSFORM SYLVITE_OPERATORS REPLACE ".+" "${PROJECT_SOURCE_DIR}/tests/cases/\\0/tuning.cpp"
+     OUTPUT_VARIABLE patterns)
+file(GLOB suites CONFIGURE_DEPENDS ${patterns})
+add_library(sylvite_tuning_suites OBJECT ${PROJECT_SOURCE_DIR}/tests/cases/tuning.cpp ${suites})
+target_link_libraries(sylvite_tuning_suites PUBLIC sylvite_cases)
+target_precompile_headers(sylvite_tuning_suites PRIVATE ${SYLVITE_STANDARD_HEADERS})
+
+add_executable(sylvite_trial trial.cpp trial_device.cpp)
+if("baseline" IN_LIST SYLVITE_TARGETS)  # They are written for x86.
+  set(limits ${PROJECT_SOURCE_DIR}/benchmarks/limits.cpp)
+  set_source_files_properties(${limits} PROPERTIES COMPILE_OPTIONS -O3)
+  target_sources(sylvite_trial PRIVATE ${limits})
+endif()
+# Candidates take Halide's runtime, our hooks and the extern tiles from this program.
+set_target_properties(sylvite_trial PROPERTIES LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,sylvite")
+target_link_options(sylvite_trial PRIVATE "LINKER:--export-dynamic-symbol=sylvite_*")
+target_link_libraries(sylvite_trial PRIVATE sylvite_tuning_suites sylvite_tuner_system ${CMAKE_DL_LIBS})
+add_dependencies(sylvite_tuner sylvite_trial)
+
+# Sets `out` to JSON members with the names and values of the variables that follow.
+function(sylvite_json_members out)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "STRINGS;LISTS")
+  set(members "")
+  foreach(name IN LISTS ARG_STRINGS ARG_LISTS)
+    string(REGEX REPLACE "[\\\"]" "\\\\\\0" value "${${name}}")
+    set(value "\"${value}\"")
+    if(name IN_LIST ARG_LISTS)
+      string(REPLACE ";" "\", \"" value "[${value}]")
+      string(REPLACE "[\"\"]" "[]" value "${value}")
+    endif()
+    string(APPEND members ", \"${name}\": ${value}")
+  endforeach()
+  string(SUBSTRING "${members}" 2 -1 members)
+  set(${out} "${members}" PARENT_SCOPE)
+endfunction()
+
+function(sylvite_write_kernels_json file)
+  sylvite_generator_folder(generators)
+  set(rows "")
+  sylvite_variants(variants)
+  foreach(variant IN LISTS variants)
+    sylvite_split_variant(${variant})
+    set(family ${SYLVITE_KERNEL_${kernel}_OPERATOR})
+    set(shape_class ${class})
+    set(program ${generators}/sylvite_${SYLVITE_KERNEL_${kernel}_PROGRAM}_generator)
+    set(tuned ${SYLVITE_TUNED_${kernel}_${class}_${target}})
+    get_property(recipe GLOBAL PROPERTY SYLVITE_RECIPE_${symbol})
+    separate_arguments(arguments UNIX_COMMAND ${recipe})
+    foreach(setting IN LISTS tuned)
+      list(POP_BACK arguments)
+    endforeach()
+    sylvite_json_members(row STRINGS family kernel shape_class target program LISTS arguments tuned)
+    string(APPEND rows ",\n  {${row}}")
+  endforeach()
+  string(SUBSTRING "${rows}" 1 -1 rows)
+
+  set(objcopy ${CMAKE_OBJCOPY})
+  set(linker ${CMAKE_LINKER})
+  find_program(SYLVITE_PTXAS ptxas PATHS /usr/local/cuda/bin)
+  set(ptxas "")
+  if(SYLVITE_PTXAS)
+    set(ptxas ${SYLVITE_PTXAS})
+  endif()
+  set(renames ${PROJECT_BINARY_DIR}/generators/renames.txt)
+  set(programs ${folder})
+  set(tuned_folder ${PROJECT_SOURCE_DIR}/schedules/tuned)
+  sylvite_json_members(tools STRINGS objcopy linker ptxas renames programs tuned_folder)
+
+  sylvite_tuning_targets(targets)
+  sylvite_tuning_kernels(kernels)
+  set(classes "")
+  foreach(kernel IN LISTS kernels)
+    list(TRANSFORM SYLVITE_KERNEL_${kernel}_CLASSES PREPEND ${kernel}/ OUTPUT_VARIABLE own)
+    list(APPEND classes ${own})
+  endforeach()
+  sylvite_json_members(names LISTS targets kernels classes)
+  file(WRITE ${file} "{${tools},\n \"vocabulary\": {${names}},\n \"variants\": [${rows}\n]}\n")
+endfunction()
+
+sylvite_write_kernels_json(${folder}/kernels.json)

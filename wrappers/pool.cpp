@@ -1,0 +1,236 @@
+#include "sylvite/pool.h"
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <variant>
+
+#include "runtime/call.h"
+#include "schedules/pool/plan/gpu.h"
+#include "schedules/pool/plan/tiles.h"
+#include "wrappers/checks.h"
+#include "wrappers/window.h"
+
+namespace sylvite {
+namespace {
+
+using pooling::Arithmetic;
+using pooling::Images;
+using pooling::Sweep;
+
+/// The bytes that one thread pools in a nanosecond, at best.
+constexpr double bytes_per_nanosecond = 50;
+
+struct Geometry {
+  Sweep down, across;
+  Shape out;
+};
+
+Geometry check_geometry(const Checks& checks, const Shape& x, PoolLayout layout,
+                        const PoolOptions& options) {
+  if (layout != PoolLayout::nhwc && layout != PoolLayout::nchw) {
+    checks.fail(ErrorCode::bad_value, "layout is ", static_cast<int>(layout),
+                " but must be NHWC or NCHW");
+  }
+  if (x.size() != 3 && x.size() != 4) {
+    checks.fail(ErrorCode::bad_shape, "x has shape ", to_string(x),
+                " but must have rank 4, or rank 3 with no batch axis");
+  }
+  checks.extents("x", x);
+  const int row_axis = x.size() - (layout == PoolLayout::nhwc ? 3 : 2);
+  const Size2d image(x[row_axis], x[row_axis + 1]);
+  if (image.y == 0 || image.x == 0) {
+    checks.fail(ErrorCode::bad_shape, "x has shape ", to_string(x),
+                " but its height and width must not be 0");
+  }
+
+  const Size2d size = options.kernel_size.value_or(image);
+  const Window window{
+      .size = size, .stride = options.stride.value_or(size), .padding = options.padding};
+  const Size2d outputs = pool_positions(checks, window, image, options.ceil_mode);
+  const auto [top, left, bottom, right] = window.padding;
+  if (size.y * size.x > max_pool_cells) {
+    checks.fail(ErrorCode::too_large, "kernel size is ", to_string(Shape{size.y, size.x}),
+                " but must have at most ", max_pool_cells, " cells");
+  }
+  Geometry geometry{{image.y, size.y, window.stride.y, top, bottom, outputs.y},
+                    {image.x, size.x, window.stride.x, left, right, outputs.x},
+                    x};
+  geometry.out[row_axis] = geometry.down.outputs;
+  geometry.out[row_axis + 1] = geometry.across.outputs;
+  return geometry;
+}
+
+/// The ratio of two scales, each of which is a 24-bit integer times a power of two.
+pooling::Fraction check_scales(const Checks& checks, float scale, float out_scale) {
+  const auto pattern = [&](const char* name, float value) {
+    if (std::signbit(value) || !std::isnormal(value)) {
+      checks.fail(ErrorCode::bad_value, name, " is ", value,
+                  " but must be a positive float32 that is finite and not subnormal");
+    }
+    return std::bit_cast<uint32_t>(value);
+  };
+  const uint32_t a = pattern("scale", scale);
+  const uint32_t b = pattern("out_scale", out_scale);
+  constexpr uint32_t one = 1 << 23;
+  return pooling::scale_ratio(one + a % one, one + b % one, int64_t{a / one} - b / one);
+}
+
+Arithmetic check_arithmetic(const Checks& checks, Type type, bool is_max,
+                            const PoolOptions& options) {
+  const uint8_t flip = type == type_of<int8_t> ? 0x80 : 0;
+  const auto code = [&](const char* name, int64_t value) {
+    if (value < -flip || value > UINT8_MAX - flip) {
+      checks.fail(ErrorCode::bad_value, name, " is ", value, " but must be from ", -flip, " to ",
+                  UINT8_MAX - flip, " for ", to_string(type));
+    }
+    return static_cast<uint8_t>(value + flip);
+  };
+
+  Arithmetic a{.is_max = is_max,
+               .counts_padding = options.count_include_pad && options.padding != 0,
+               .flip = flip};
+  if (const auto* scales = std::get_if<Quantization>(&options.quantization)) {
+    a.ratio = check_scales(checks, scales->scale, scales->out_scale.value_or(scales->scale));
+    a.zero = code("zero_point", scales->zero_point);
+    a.out_zero = code("out_zero_point", scales->out_zero_point.value_or(scales->zero_point));
+  } else {
+    const auto& fixed = std::get<FixedPointQuantization>(options.quantization);
+    if (fixed.multiplier <= 0) {
+      checks.fail(ErrorCode::bad_value, "multiplier is ", fixed.multiplier,
+                  " but must be positive");
+    }
+    a.ratio = pooling::scale_ratio(fixed.multiplier, 1, int64_t{fixed.shift} - 31);
+    a.zero = code("input_offset", fixed.input_offset);
+    a.out_zero = code("output_offset", fixed.output_offset);
+  }
+
+  if (options.clamp) {
+    const auto [lowest, highest] = *options.clamp;
+    a.lowest = code("clamp's lowest code", lowest);
+    a.highest = code("clamp's highest code", highest);
+    if (lowest > highest) {
+      checks.fail(ErrorCode::bad_value, "clamp is ", to_string(Shape{lowest, highest}),
+                  " but its lowest code must not exceed its highest");
+    }
+  }
+
+  if (options.rounding == Rounding::tflite && !is_max) {
+    if (a.requantizes()) {
+      checks.fail(ErrorCode::bad_value,
+                  "rounding is tflite, so the output's scale and zero point must be the input's");
+    }
+    if (a.counts_padding) {
+      checks.fail(ErrorCode::bad_value,
+                  "rounding is tflite, so count_include_pad must be false if there is padding");
+    }
+    a.zero = a.out_zero = flip;
+    a.ratio = pooling::just_above_one;
+  } else if (options.rounding != Rounding::nearest_even) {
+    checks.fail(ErrorCode::bad_value, "rounding is ",
+                options.rounding == Rounding::tflite ? "tflite" : "unknown",
+                " but must be nearest_even", is_max ? "" : " or tflite");
+  }
+  return a;
+}
+
+/// The last four axes of an array. A missing batch axis has extent 1, and any such axis stride 1.
+template <class Byte, class AnyKindOfView>
+View<Byte, 4> four_axes(const AnyKindOfView& view) {
+  std::array<int64_t, 4> extents{}, strides{};
+  for (int to = 0, axis = view.rank() - 4; to < 4; ++to, ++axis) {
+    extents[to] = axis < 0 ? 1 : view.extent(axis);
+    strides[to] = extents[to] > 1 ? view.stride(axis) : 1;
+  }
+  return {static_cast<Byte*>(view.data()), extents, strides, view.memory()};
+}
+
+template <class Byte>
+Images<Byte> as_nhwc(const View<Byte, 4>& view, PoolLayout layout) {
+  const auto reorder = [&](const std::array<int64_t, 4>& v) {
+    return layout == PoolLayout::nhwc ? v : std::array{v[0], v[2], v[3], v[1]};
+  };
+  return {view.data(), reorder(view.extents()), reorder(view.strides()), view.memory()};
+}
+
+/// NCHW is NHWC with one channel and more images. Their axis is `along`; the other of the first two
+/// is merged into it, or else fixed at `index`.
+template <class Byte>
+Images<Byte> planes_of(const View<Byte, 4>& v, int64_t count, int along, int64_t index) {
+  return {v.data() + index * v.stride(1 - along),
+          {count, v.extent(2), v.extent(3), 1},
+          {v.stride(along), v.stride(2), 1, 1}};
+}
+
+void pool2d(const char* name, bool is_max, const AnyConstView& x, const AnyView& out,
+            PoolLayout layout, const PoolOptions& options, const Context& context) {
+  Checks checks(name, context);
+  if (x.type() != type_of<uint8_t> && x.type() != type_of<int8_t>) {
+    checks.fail(ErrorCode::bad_type, "x has type ", to_string(x.type()),
+                " but must be uint8 or int8");
+  }
+  if (out.type() != x.type()) {
+    checks.fail(ErrorCode::bad_type, "out has type ", to_string(out.type()), " but must be ",
+                to_string(x.type()), ", as x is");
+  }
+  const Geometry geometry = check_geometry(checks, x.extents(), layout, options);
+  const Arithmetic arithmetic = check_arithmetic(checks, x.type(), is_max, options);
+  checks.shape({"out", out}, geometry.out);
+  checks.output({"out", out});
+  checks.input({"x", x});
+
+  // A row of windows reads each of its columns at least once.
+  const auto& [down, across, shape] = geometry;
+  const double bytes = static_cast<double>(checks.extents("out", shape)) *
+                       static_cast<double>(down.span(1) * std::min(across.span(1), across.stride));
+  runtime::Call call(context, bytes / bytes_per_nanosecond);
+  if (is_empty(out)) {
+    return;
+  }
+  const auto codes = four_axes<const uint8_t>(x);
+  const auto results = four_axes<uint8_t>(out);
+  if constexpr (runtime::has_cuda) {
+    if (call.on_gpu()) {
+      return pooling::pool_on_gpu(
+          call, {as_nhwc(codes, layout), as_nhwc(results, layout), down, across}, arithmetic);
+    }
+  }
+  if (layout == PoolLayout::nhwc) {
+    pooling::pool(call, {codes, results, geometry.down, geometry.across}, arithmetic);
+    return;
+  }
+  const int64_t batch = codes.extent(0), channels = codes.extent(1);
+  const bool merges = codes.stride(0) == channels * codes.stride(1) &&
+                      results.stride(0) == channels * results.stride(1);
+  const int along = merges || channels >= batch ? 1 : 0;
+  const int64_t count = merges ? batch * channels : codes.extent(along);
+  call.for_each(batch * channels / count, [&](int64_t index, runtime::Call& inner) {
+    pooling::pool(inner,
+                  {planes_of(codes, count, along, index), planes_of(results, count, along, index),
+                   geometry.down, geometry.across},
+                  arithmetic);
+  });
+}
+
+}  // namespace
+
+Shape avg_pool2d_shape(const Shape& x, PoolLayout layout, const PoolOptions& options) {
+  return check_geometry(Checks("avg_pool2d"), x, layout, options).out;
+}
+
+Shape max_pool2d_shape(const Shape& x, PoolLayout layout, const PoolOptions& options) {
+  return check_geometry(Checks("max_pool2d"), x, layout, options).out;
+}
+
+void avg_pool2d(const AnyConstView& x, const AnyView& out, PoolLayout layout,
+                const PoolOptions& options, const Context& context) {
+  pool2d("avg_pool2d", /*is_max=*/false, x, out, layout, options, context);
+}
+
+void max_pool2d(const AnyConstView& x, const AnyView& out, PoolLayout layout,
+                const PoolOptions& options, const Context& context) {
+  pool2d("max_pool2d", /*is_max=*/true, x, out, layout, options, context);
+}
+
+}  // namespace sylvite

@@ -1,0 +1,254 @@
+#include "sylvite/quaternion.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <utility>
+
+#include "runtime/call.h"
+#include "schedules/quaternion/plan/cpu.h"
+#include "schedules/quaternion/plan/pointwise.h"
+#include "schedules/quaternion/plan/transposed.h"
+#include "schedules/quaternion/plan/zones.h"
+#include "wrappers/checks.h"
+#include "wrappers/window.h"
+
+namespace sylvite {
+namespace {
+
+using quaternion::Form;
+using quaternion::Problem;
+using quaternion::Result;
+using quaternion::Slides;
+using Extents = Quaternions::Extents;
+
+struct Operator {
+  const char* name;
+  Result result;
+  const char* first;  ///< The names of its two inputs.
+  const char* second;
+  bool conjugates_second;
+};
+
+constexpr Operator conv = {"quaternion_conv2d", Result::y, "x", "w", false};
+constexpr Operator conv_grad = {"quaternion_conv2d_input_grad", Result::x, "dy", "w", true};
+constexpr Operator transposed_conv = {"quaternion_conv_transpose2d", Result::x, "y", "w", false};
+constexpr Operator transposed_grad = {"quaternion_conv_transpose2d_input_grad", Result::y, "dx",
+                                      "w", true};
+constexpr Operator weight_grad = {"quaternion_conv2d_weight_grad", Result::w, "x", "y", true};
+
+template <class T>
+Size2d size_at(const View<T, 5>& array, int axis) {
+  return {array.extent(axis), array.extent(axis + 1)};
+}
+
+/// The shape of the output. `size` is that of its image or its kernel, where the inputs leave it
+/// open.
+Extents checked_shape(const Checks& checks, const Operator& op, const Quaternions& first,
+                      const Quaternions& second, Size2d size, const QuaternionOptions& options) {
+  for (const auto& [name, input] : {std::pair(op.first, &first), std::pair(op.second, &second)}) {
+    checks.extents(name, input->extents());
+    if (Extents expected = input->extents(); std::exchange(expected[4], 4) != 4) {
+      checks.fail(ErrorCode::bad_shape, name, " has shape ", to_string(Shape(input->extents())),
+                  " but must have shape ", to_string(Shape(expected)),
+                  ", as a quaternion is 4 floats");
+    }
+  }
+  if (options.weight_side > WeightSide::left || options.precision > Precision::float32) {
+    checks.fail(ErrorCode::bad_value, "weight_side is ", static_cast<int>(options.weight_side),
+                " and precision is ", static_cast<int>(options.precision),
+                " but each must be one of its enumerators");
+  }
+  const Size2d image = op.result == Result::x ? size : size_at(first, 1);
+  const Size2d kernel = op.result == Result::w ? size : size_at(second, 0);
+  const Size2d positions =
+      window_positions(checks, {kernel, options.stride, 1, options.padding}, image);
+  if (kernel.y * kernel.x > max_quaternion_taps) {
+    checks.fail(ErrorCode::too_large, "kernel size is ", to_string(Shape{kernel.y, kernel.x}),
+                " but must have at most ", max_quaternion_taps, " taps");
+  }
+
+  const Quaternions& with_ci = op.result == Result::x ? second : first;
+  const Quaternions& with_co = op.result == Result::x ? first : second;
+  const int64_t ci = with_ci.extent(3), co = with_co.extent(op.result == Result::y ? 2 : 3);
+  const Extents x = {first.extent(0), image.y, image.x, ci, 4};
+  const Extents y = {first.extent(0), positions.y, positions.x, co, 4};
+  const Extents w = {kernel.y, kernel.x, co, ci, 4};
+  checks.shape({op.first, first}, op.result == Result::x ? y : x);
+  checks.shape({op.second, second}, op.result == Result::w ? y : w);
+  const Extents out = std::array{y, x, w}.at(static_cast<size_t>(op.result));
+  checks.extents("the result", out);
+  return out;
+}
+
+template <class T>
+void compute_on_cpu(runtime::Call& call, const Problem& problem) {
+  const auto& [result, image, factor, out, slides, form] = problem;
+  if (is_empty(image) || is_empty(factor)) {
+    return quaternion::fill_with_zeros(call, out);
+  }
+  if (quaternion::is_pointwise(problem) && !quaternion::repays_lifting<T>(problem, call.isa())) {
+    return quaternion::compute_pointwise<T>(call, problem);
+  }
+  switch (result) {
+    case Result::y:
+      return quaternion::convolve_padded<T>(call, image, {factor, out, slides}, form);
+    case Result::x:
+      return quaternion::convolve_transposed<T>(call, problem);
+    case Result::w:
+      return quaternion::correlate<T>(call, image, factor, out, slides, form);
+  }
+}
+
+void run(runtime::Call& call, const Problem& problem, Precision precision, const Context& context) {
+  if (is_empty(problem.out)) {
+    return;
+  }
+  if constexpr (runtime::has_cuda) {
+    if (call.on_gpu()) {
+      return quaternion::compute_on_gpu(call, problem, precision, context);
+    }
+  }
+  if (precision == Precision::float32) {
+    return compute_on_cpu<float>(call, problem);
+  }
+  compute_on_cpu<double>(call, problem);
+}
+
+/// The kernels take every tap at every pixel, with zeros around y. This spares them what they can.
+void run_transposed(runtime::Call& call, Problem problem, Precision precision,
+                    const Context& context) {
+  for (const auto& [axis, slide] : {std::pair(1, problem.slides.y), {2, problem.slides.x}}) {
+    // Pixels past the last window must be 0 even if a weight is not finite.
+    const int64_t windows = problem.image.extent(axis), extent = problem.out.extent(axis);
+    const int64_t covered =
+        std::clamp<int64_t>((windows - 1) * slide.stride + slide.taps - slide.before, 0, extent);
+    if (covered < extent) {
+      run(call, {Result::x, {}, {}, problem.out.slice(axis, covered, extent - covered), {}, {}},
+          precision, context);
+      problem.out = problem.out.slice(axis, 0, covered);
+    }
+  }
+  Problem unstrided = problem;
+  auto& [y, x] = unstrided.slides;
+  y.stride = problem.image.extent(1) == 1 ? 1 : y.stride;  // A lone window never moves.
+  x.stride = problem.image.extent(2) == 1 ? 1 : x.stride;
+  const bool exchanges =
+      y.stride == 1 && x.stride == 1 && quaternion::has_fewer_pixels_than_taps(unstrided);
+  run(call, exchanges ? quaternion::with_roles_exchanged(problem) : problem, precision, context);
+}
+
+/// In single precision a product takes a sixth of a nanosecond, and a quaternion that it reads or
+/// writes a whole one.
+double least_nanoseconds(const Problem& problem, Precision precision) {
+  const auto count = [](const Quaternions& array) {
+    double quaternions = 1;  // The extents of an empty array could overflow an integer.
+    for (int axis = 0; axis < 4; ++axis) {
+      quaternions *= static_cast<double>(array.extent(axis));
+    }
+    return quaternions;
+  };
+  const Quaternions w = problem.w();
+  const double products =
+      count(problem.y()) * static_cast<double>(problem.slides.taps() * w.extent(3));
+  const double moved = count(problem.image) + count(problem.factor) + count(problem.out);
+  return (products / 6 + std::min(moved, products)) * (precision == Precision::float64 ? 2 : 1);
+}
+
+void compute(const Operator& op, const Quaternions& first, const Quaternions& second,
+             const MutableQuaternions& out, bool transpose, const QuaternionOptions& options,
+             const Context& context) {
+  Checks checks(op.name, context);
+  const bool is_weight = op.result == Result::w;
+  const Size2d size = size_at(out, is_weight ? 0 : 1);
+  checks.shape({"out", out}, checked_shape(checks, op, first, second, size, options));
+  checks.output({"out", out});
+  checks.input({op.first, first});
+  checks.input({op.second, second});
+
+  const Size2d kernel = is_weight ? size : size_at(second, 0);
+  const Slides slides = {{kernel.y, options.stride.y, options.padding.top},
+                         {kernel.x, options.stride.x, options.padding.left}};
+  // The kernels never conjugate the image. In a weight gradient, conj(X) * Y = conj(conj(Y) * X).
+  const Form form = {.factor_on_left = (options.weight_side == WeightSide::left) != is_weight,
+                     .conjugate_factor = op.conjugates_second,
+                     .conjugate_result = is_weight && !transpose};
+
+  const Problem problem = {op.result, first, second, out, slides, form};
+  runtime::Call call(context, least_nanoseconds(problem, options.precision));
+  if (is_empty(out)) {
+    return;
+  }
+  if (context.memory() == Memory::cuda) {
+    for (const auto& [name, array] :
+         {std::pair(op.first, first), {op.second, second}, {"out", out}}) {
+      if (!is_empty(array) && quaternion::quaternions_in(array) > max_gpu_quaternions) {
+        checks.fail(ErrorCode::too_large, name, " has shape ", to_string(Shape(array.extents())),
+                    " but on a GPU must have at most ", max_gpu_quaternions, " quaternions");
+      }
+    }
+  }
+  if (op.result == Result::x) {
+    return run_transposed(call, problem, options.precision, context);
+  }
+  run(call, problem, options.precision, context);
+}
+
+}  // namespace
+
+Extents quaternion_conv2d_shape(const Quaternions& x, const Quaternions& w,
+                                const QuaternionOptions& options) {
+  return checked_shape(Checks(conv.name), conv, x, w, 0, options);
+}
+
+void quaternion_conv2d(const Quaternions& x, const Quaternions& w, const MutableQuaternions& out,
+                       const QuaternionOptions& options, const Context& context) {
+  compute(conv, x, w, out, false, options, context);
+}
+
+Extents quaternion_conv2d_input_grad_shape(const Quaternions& dy, const Quaternions& w,
+                                           Size2d input_size, const QuaternionOptions& options) {
+  return checked_shape(Checks(conv_grad.name), conv_grad, dy, w, input_size, options);
+}
+
+void quaternion_conv2d_input_grad(const Quaternions& dy, const Quaternions& w,
+                                  const MutableQuaternions& out, const QuaternionOptions& options,
+                                  const Context& context) {
+  compute(conv_grad, dy, w, out, false, options, context);
+}
+
+Extents quaternion_conv_transpose2d_shape(const Quaternions& y, const Quaternions& w,
+                                          Size2d output_size, const QuaternionOptions& options) {
+  return checked_shape(Checks(transposed_conv.name), transposed_conv, y, w, output_size, options);
+}
+
+void quaternion_conv_transpose2d(const Quaternions& y, const Quaternions& w,
+                                 const MutableQuaternions& out, const QuaternionOptions& options,
+                                 const Context& context) {
+  compute(transposed_conv, y, w, out, false, options, context);
+}
+
+Extents quaternion_conv_transpose2d_input_grad_shape(const Quaternions& dx, const Quaternions& w,
+                                                     const QuaternionOptions& options) {
+  return checked_shape(Checks(transposed_grad.name), transposed_grad, dx, w, 0, options);
+}
+
+void quaternion_conv_transpose2d_input_grad(const Quaternions& dx, const Quaternions& w,
+                                            const MutableQuaternions& out,
+                                            const QuaternionOptions& options,
+                                            const Context& context) {
+  compute(transposed_grad, dx, w, out, false, options, context);
+}
+
+Extents quaternion_conv2d_weight_grad_shape(const Quaternions& x, const Quaternions& y,
+                                            Size2d kernel_size, const QuaternionOptions& options) {
+  return checked_shape(Checks(weight_grad.name), weight_grad, x, y, kernel_size, options);
+}
+
+void quaternion_conv2d_weight_grad(const Quaternions& x, const Quaternions& y,
+                                   const MutableQuaternions& out, bool transpose,
+                                   const QuaternionOptions& options, const Context& context) {
+  compute(weight_grad, x, y, out, transpose, options, context);
+}
+
+}  // namespace sylvite
