@@ -26,7 +26,7 @@ class LoadedKernel {
                 .siblings = {},
                 .constants = {},
                 .falls_back = true,
-                .prepare = [](halide_do_par_for_t, halide_error_handler_t) { return true; },
+                .prepare = [](auto... /*hooks*/) { return true; },
                 .run = function<int(void**)>("sylvite_candidate_argv")} {}
 
   [[nodiscard]] Context in(const Context& context) const { return context.with_kernel(kernel_); }

@@ -4,6 +4,7 @@
 #include <stop_token>
 
 #include "first_layer.h"
+#include "kernels/pack_bits.h"
 #include "runtime/call.h"
 #include "tests/support/support.h"
 #include "wrappers/checks.h"

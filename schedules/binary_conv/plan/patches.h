@@ -10,8 +10,8 @@
 
 #include "generators/binary_conv/layout.h"
 #include "schedules/binary_conv/plan/filters.h"
-#include "sylvite/binary_conv.h"
 #include "schedules/plan/window.h"
+#include "sylvite/binary_conv.h"
 
 namespace sylvite {
 
