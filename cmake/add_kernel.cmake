@@ -124,7 +124,7 @@ endfunction()
 # would let users believe that they are running what they tuned.
 function(sylvite_choose_tuned_class)
   foreach(class IN LISTS classes)
-    if("SYLVITE_TUNED_${ARG_KERNEL}_${class}_${nearest}" IN_LIST SYLVITE_TUNED_VARIABLES)
+    if("${ARG_KERNEL}/${class}/${nearest}" IN_LIST SYLVITE_TUNED_VARIANTS)
       set(ARG_CLASS ${class} PARENT_SCOPE)
       return()
     endif()

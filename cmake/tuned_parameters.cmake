@@ -64,15 +64,15 @@ function(sylvite_check_thresholds operator settings place)
 endfunction()
 
 # For each line of `file` that is for `target`, sets SYLVITE_TUNED_<kernel>_<class>_<target> to its
-# settings and SYLVITE_ORIGIN_<kernel>_<class>_<target> to its place. Sets SYLVITE_TUNED_VARIABLES
-# to the names of all those.
+# settings and SYLVITE_ORIGIN_<kernel>_<class>_<target> to its place. Sets SYLVITE_TUNED_VARIANTS
+# to each such kernel/class/target.
 function(sylvite_read_tuning_file file target)
   sylvite_read_tuning_lines(${file} lines)
   sylvite_tuning_targets(targets)
   list(JOIN targets ", " target_names)
   cmake_path(GET file STEM LAST_ONLY section)
   set(number 0)
-  set(variables "")
+  set(variants "")
   foreach(line IN LISTS lines)
     math(EXPR number "${number} + 1")
     # The leading space keeps CMake from wrapping the message.
@@ -121,10 +121,10 @@ function(sylvite_read_tuning_file file target)
       set(variant ${kernel}_${class}_${target})
       set(SYLVITE_TUNED_${variant} "${fields}" PARENT_SCOPE)
       set(SYLVITE_ORIGIN_${variant} ${file}:${number} PARENT_SCOPE)
-      list(APPEND variables SYLVITE_TUNED_${variant} SYLVITE_ORIGIN_${variant})
+      list(APPEND variants ${kernel}/${class}/${target})
     endif()
   endforeach()
-  set(SYLVITE_TUNED_VARIABLES ${variables} PARENT_SCOPE)
+  set(SYLVITE_TUNED_VARIANTS ${variants} PARENT_SCOPE)
 endfunction()
 
 # Reads schedules/tuned/<target>.txt, and then SYLVITE_TUNING_FILE, whose lines replace those.
@@ -133,8 +133,10 @@ function(sylvite_read_tuned_parameters target)
                         ${SYLVITE_TUNING_FILE})
     get_filename_component(file ${file} ABSOLUTE BASE_DIR ${CMAKE_SOURCE_DIR})
     sylvite_read_tuning_file(${file} ${target})
-    foreach(variable IN LISTS SYLVITE_TUNED_VARIABLES)
-      set(${variable} "${${variable}}" PARENT_SCOPE)
+    string(REPLACE / _ variants "${SYLVITE_TUNED_VARIANTS}")
+    foreach(variant IN LISTS variants)
+      set(SYLVITE_TUNED_${variant} "${SYLVITE_TUNED_${variant}}" PARENT_SCOPE)
+      set(SYLVITE_ORIGIN_${variant} "${SYLVITE_ORIGIN_${variant}}" PARENT_SCOPE)
     endforeach()
   endforeach()
 endfunction()

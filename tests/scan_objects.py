@@ -57,7 +57,7 @@ def counting_faults(code, target):
     )
     # A loop that also stores results runs over tiles of one step, not over steps.
     stack = r"\(%rsp|\(%rbp\)|\[sp|\[x29, #"
-    result = r"^vmov\w+ %[xyz]mm.*\)|^st\w+ "
+    result = r"^v?mov\w* %\w+,.*\)|^st\w+ "
     loops = [
         body
         for body in counting_loops(code, popcount)
@@ -82,7 +82,7 @@ def main(objdump, nm, library, *targets):
     members = disassemble(objdump, library)
     scanned = set()
     for name, code in members.items():
-        target = next((t for t in targets if re.search(rf"_{t}(\.cpp)?\.o$", name)), targets[0])
+        target = next((t for t in targets if re.search(rf"(^|_){t}(\.cpp)?\.o$", name)), targets[0])
         opcodes = {op.split()[0] for _, op in code if re.search(FORBIDDEN[target], op)}
         if opcodes:
             faults.append(f"{name} is {target} code but holds {', '.join(sorted(opcodes))}")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <future>
+#include <set>
 #include <utility>
 
 #include "tuner/proposals.h"
@@ -22,12 +23,36 @@ Words operator+(Words first, const Words& second) {
 
 std::string reason(const Words& answer) { return join({answer.begin() + 1, answer.end()}); }
 
+/// The choices for a threshold are its limits, and from an eighth to eight times its default.
+std::vector<Parameter> threshold_parameters(const Words& thresholds) {
+  std::vector<Parameter> parameters;
+  for (size_t i = 0; i + 3 < thresholds.size(); i += 4) {
+    const int64_t usual = std::stoll(thresholds[i + 1]);
+    const int64_t least = std::stoll(thresholds[i + 2]), most = std::stoll(thresholds[i + 3]);
+    std::set<int64_t> values = {least, most};
+    for (const int eighths : {1, 2, 4, 6, 8, 12, 16, 32, 64}) {
+      values.insert(std::clamp(usual * eighths / 8, least, most));
+    }
+    Words choices;
+    for (const int64_t value : values) {
+      choices.push_back(std::to_string(value));
+    }
+    parameters.push_back({thresholds[i], thresholds[i + 1], choices});
+  }
+  return parameters;
+}
+
 }  // namespace
 
 Builder::Builder(const Table& table, Search& search, Path folder)
-    : table_(table), search_(search), folder_(std::move(folder)) {
+    : table_(table),
+      search_(search),
+      folder_(std::move(folder)),
+      lines_(read_tuning_file(table.reader, folder_ / search.out, search.variant.target)) {
   const Variant& variant = search.variant;
-  const std::string recipe = digest(read_file(variant.program) + join(variant.arguments));
+  const std::string recipe =
+      digest((variant.is_plan() ? join(variant.thresholds) : read_file(variant.program)) +
+             join(variant.arguments));
   if (search.recipe != recipe) {
     search.recipe = recipe;
     search.seconds_spent = 0;
@@ -42,7 +67,6 @@ Builder::Builder(const Table& table, Search& search, Path folder)
   for (auto* list : {&search.candidates, &search.baselines}) {
     std::erase_if(*list, [&](const Candidate& known) { return !exists(folder_ / known.object); });
   }
-  search.vocabulary = table.vocabulary;
   read_parameters();
   search.built_in = complete(parse_settings(variant.tuned));
   read_incumbent();
@@ -62,7 +86,20 @@ Words Builder::ask(const std::string& request) {
   }
 }
 
+std::string Builder::refusal(const Settings& settings, bool even_if_hopeless) {
+  if (search_.variant.is_plan()) {
+    return "";
+  }
+  const Words answer = ask("screen " + join(to_words(settings)));
+  const bool is_taken = even_if_hopeless ? answer.at(0) != "refused" : answer.at(0) == "ok";
+  return is_taken ? "" : reason(answer);
+}
+
 void Builder::read_parameters() {
+  if (search_.variant.is_plan()) {
+    search_.parameters = threshold_parameters(search_.variant.thresholds);
+    return;
+  }
   // For example "ok 21.0.0 tile 4 2,4,8 staged false false,true".
   const Words answer = ask("parameters");
   if (answer.at(0) != "ok") {
@@ -79,14 +116,16 @@ void Builder::read_parameters() {
 
 void Builder::read_incumbent() {
   const Variant& variant = search_.variant;
-  const TuningFile file(folder_ / search_.out, table_.vocabulary);
+  const auto line = lines_.find(variant.kernel + "/" + variant.shape_class);
+  search_.line = line != lines_.end() ? line->second : TuningLine{};
   search_.incumbent = search_.built_in;
-  if (const auto entry = file.find(variant.target, variant.kernel, variant.shape_class)) {
-    const Words answer = ask("screen " + join(to_words(entry->settings)));
-    if (answer.at(0) == "refused") {
-      throw std::runtime_error(file.place(entry->line) + ": " + reason(answer));
+  if (line != lines_.end()) {
+    const auto& [number, text, settings] = line->second;
+    if (const std::string why = refusal(settings, /*even_if_hopeless=*/true); !why.empty()) {
+      throw std::runtime_error((folder_ / search_.out).string() + ":" + std::to_string(number) +
+                               ": " + why);
     }
-    search_.incumbent = complete(entry->settings);
+    search_.incumbent = complete(settings);
   }
 }
 
@@ -102,13 +141,13 @@ std::vector<Settings> Builder::hints() const {
   }
   // What suits a sibling kernel may suit this one.
   std::vector<Settings> hints = {search_.built_in, search_.defaults()};
-  const TuningFile file(folder_ / search_.out, table_.vocabulary);
   for (const Variant& other : table_.variants) {
     const Variant& own = search_.variant;
     if (other.program == own.program && other.shape_class == own.shape_class &&
         other.target == own.target) {
-      const auto entry = file.find(other.target, other.kernel, other.shape_class);
-      hints.push_back(complete(entry ? entry->settings : parse_settings(other.tuned)));
+      const auto line = lines_.find(other.kernel + "/" + other.shape_class);
+      hints.push_back(
+          complete(line != lines_.end() ? line->second.settings : parse_settings(other.tuned)));
     }
   }
   std::erase_if(hints, [&](const Settings& h) { return h.size() != search_.parameters.size(); });
@@ -138,10 +177,13 @@ Candidate Builder::compile(const Settings& settings, const Words& extra, int job
                            double seconds) const {
   const Variant& variant = search_.variant;
   const Words arguments = variant.arguments + to_words(search_.changes(settings)) + extra;
-  const Path object = Path("objects") / (digest(search_.recipe + join(arguments)) + ".so");
+  const Path object = Path("objects") / (digest(search_.recipe + join(arguments)) +
+                                         (variant.is_plan() ? ".txt" : ".so"));
   Candidate candidate;
   candidate.settings = settings;
-  if (!exists(folder_ / object)) {
+  if (variant.is_plan()) {
+    replace_file(folder_ / object, join(to_words(settings)));
+  } else if (!exists(folder_ / object)) {
     const Path work = folder_ / "work" / std::to_string(job);
     create_directories(work);
     const auto run = [&](const Words& command) { Child(command, work).finish(seconds); };
@@ -210,7 +252,7 @@ int Builder::build(int count, int jobs, const Budget& budget, uintmax_t room) {
   Proposer proposer(
       search_,
       [&](const Settings& settings) {
-        return ask("screen " + join(to_words(settings)))[0] == "ok";
+        return refusal(settings, /*even_if_hopeless=*/false).empty();
       },
       hints());
   int built = 0;

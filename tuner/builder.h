@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -30,6 +31,8 @@ class Builder {
 
   /// Puts a request to the generator program. The first word of the answer is its kind.
   Words ask(const std::string& request);
+  /// Why the schedule refuses these settings; empty if it takes them.
+  std::string refusal(const Settings& settings, bool even_if_hopeless);
   void read_parameters();
   void read_incumbent();
   [[nodiscard]] Settings complete(const Settings& changes) const;
@@ -44,6 +47,7 @@ class Builder {
   const Table& table_;
   Search& search_;
   Path folder_;
+  std::map<std::string, TuningLine> lines_;  ///< Of the tuning file.
   std::optional<Child> generator_;
   bool is_exhausted_ = false;
 };

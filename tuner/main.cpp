@@ -90,6 +90,10 @@ class Session {
       measure(search, budget);
       return;
     }
+    if (options_.step == Step::baselines && search.variant.is_plan()) {
+      std::cout << "  thresholds have no baseline\n";
+      return;
+    }
     Builder builder(table_, search, folder_);
     if (search.parameters.empty() && options_.step != Step::baselines) {
       std::cout << "  it has no parameters\n";

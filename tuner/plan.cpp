@@ -50,11 +50,13 @@ bool is_chosen(const Variant& variant, const Options& options) {
 }
 
 /// Finds a fault in the file now, rather than after the search.
-void check_out_file(const Path& path, const Vocabulary& vocabulary) {
+void check_out_file(const Path& path) {
   if (is_other(status(path))) {
     throw std::runtime_error(path.string() + " is a device or a pipe but must be a tuning file");
   }
-  const TuningFile file(path, vocabulary);
+  if (exists(path) && read_file(path).find('\0') != std::string::npos) {
+    throw std::runtime_error(path.string() + " has NUL bytes but must be UTF-8 text");
+  }
   if (access(follow_links(path).parent_path().c_str(), W_OK) != 0) {
     throw std::runtime_error("cannot write in " + path.parent_path().string());
   }
@@ -129,7 +131,8 @@ std::vector<Search> plan_searches(const Options& options, const Table& table, co
   }
   check_names(options.kernels, variants);
   const Path out = choose_out_file(options, table, folder, target);
-  check_out_file(folder / out, table.vocabulary);
+  check_out_file(folder / out);
+  read_tuning_file(table.reader, folder / out, target);
 
   std::vector<Search> searches;
   for (const Variant& variant : variants) {
@@ -166,7 +169,7 @@ std::vector<Search> built_searches(const Options& options, const Path& folder) {
   check_names(options.kernels, variants);
   std::erase_if(searches, [&](const Search& s) { return !is_chosen(s.variant, options); });
   for (const Search& search : searches) {
-    check_out_file(folder / search.out, search.vocabulary);
+    check_out_file(folder / search.out);
   }
   // Those with the most candidates still to time come first.
   std::ranges::sort(searches, {}, [](const Search& search) {

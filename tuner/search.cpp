@@ -8,15 +8,15 @@ namespace sylvite::tuner {
 
 // NOLINTBEGIN(misc-use-internal-linkage): the library finds these by argument-dependent lookup.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Variant, family, kernel, shape_class, target, program, arguments,
-                                   tuned)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Vocabulary, targets, kernels, classes)
+                                   tuned, thresholds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TuningLine, number, text, settings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Table, objcopy, linker, ptxas, renames, programs, tuned_folder,
-                                   vocabulary, variants)
+                                   reader, variants)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, name, default_value, choices)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Candidate, settings, object, code, failure, is_bystander,
                                    is_checked, seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Search, variant, shapes, threads, is_cold, recipe, machine,
-                                   halide_version, parameters, incumbent, built_in, out, vocabulary,
+                                   halide_version, parameters, incumbent, built_in, out, line,
                                    candidates, baselines, seconds_spent)
 // NOLINTEND(misc-use-internal-linkage)
 

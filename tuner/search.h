@@ -11,12 +11,16 @@
 
 namespace sylvite::tuner {
 
+/// One kernel for one shape class and target; or, with the class `thresholds`, an operator's plan.
 struct Variant {
   std::string family, kernel, shape_class, target;
   std::string program;  ///< The generator program.
-  Words arguments;      ///< What the build gives it, less `tuned`.
+  /// What the build gives it, less `tuned`. For a plan, each kernel/class of the operator.
+  Words arguments;
   Words tuned;
+  Words thresholds;  ///< Of a plan: the name, default, least and most of each.
 
+  [[nodiscard]] bool is_plan() const { return !thresholds.empty(); }
   [[nodiscard]] std::string name() const { return kernel + "/" + shape_class + "/" + target; }
   [[nodiscard]] bool is_on_gpu() const { return target == "cuda"; }
 };
@@ -27,7 +31,7 @@ struct Table {
   std::string renames;       ///< The list of the runtime's symbols, for objcopy.
   std::string programs;      ///< The folder of sylvite_tuner and sylvite_trial.
   std::string tuned_folder;  ///< schedules/tuned.
-  Vocabulary vocabulary;
+  Words reader;              ///< CMake, and its script that reads a tuning file.
   std::vector<Variant> variants;
 };
 
@@ -40,7 +44,7 @@ struct Parameter {
 
 struct Candidate {
   Settings settings;    ///< Of every parameter.
-  std::string object;   ///< Its shared object, relative to the tuner's folder.
+  std::string object;   ///< Its shared object, or its thresholds, in the tuner's folder.
   std::string code;     ///< A digest of that.
   std::string failure;  ///< Why it was dropped, if it was.
   /// Whether it was built only for the report, and so takes no part in the search.
@@ -65,7 +69,7 @@ struct Search {
   std::vector<Parameter> parameters;
   Settings incumbent, built_in;
   std::string out;  ///< The tuning file, absolute or relative to the tuner's folder.
-  Vocabulary vocabulary;
+  TuningLine line;  ///< Its line for this variant.
   std::deque<Candidate> candidates;
   std::deque<Candidate> baselines;  ///< Their settings name an autoscheduler and a shape.
   double seconds_spent = 0;

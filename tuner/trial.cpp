@@ -2,6 +2,9 @@
 // is a process of its own because they may crash or hang.
 //     sylvite_trial                              prints the best target
 //     sylvite_trial OPERATOR KERNEL CLASS TARGET  answers each line with "ok", "wrong" or "error"
+//     sylvite_trial OPERATOR OPERATOR thresholds TARGET KERNEL/CLASS...
+// The last form tries thresholds on the calls of all those kernels. Each of its shapes ends in
+// ",kernel=KERNEL/CLASS", since the kernel decides the operation and the types.
 
 #include <algorithm>
 #include <cmath>
@@ -15,6 +18,7 @@
 #include "tuner/system.h"
 #include "tuner/trial_device.h"
 #include "tuner/trial_kernel.h"
+#include "tuner/trial_thresholds.h"
 
 namespace sylvite::tuner {
 namespace {
@@ -31,14 +35,34 @@ struct WrongResult : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
+/// Makes every call take its generic route, which few would reach otherwise.
+struct OnlyGeneric : runtime::DispatchProbe {
+  runtime::ShapeClass choose(runtime::ShapeClass wanted) override { return wanted; }
+  void running(std::string_view /*variant*/) override {}
+  bool allows(std::string_view /*route*/) override { return false; }
+};
+
+/// A kernel and class whose calls are timed.
+struct Subject {
+  std::string kernel, shape_class;
+
+  explicit Subject(const std::string& name)
+      : kernel(name.substr(0, name.find('/'))), shape_class(name.substr(name.find('/') + 1)) {}
+};
+
 class Server {
  public:
   explicit Server(const Words& arguments)
-      : kernel_(arguments.at(1)),
-        shape_class_(arguments.at(2)),
+      : operator_(arguments.at(0)),
+        is_plan_(arguments.at(2) == "thresholds"),
         device_(arguments.at(3)),
-        suite_(cases::TuningSuites::find(arguments.at(0),
-                                         {kernel_, shape_class_, device_.is_gpu()})) {}
+        subjects_(is_plan_ ? Words(arguments.begin() + 4, arguments.end())
+                           : Words{arguments[1] + "/" + arguments[2]}) {
+    if (arguments[1].find("generic") != std::string::npos) {
+      static OnlyGeneric only_generic;
+      runtime::dispatch_probe = &only_generic;
+    }
+  }
 
   Words answer(const std::string& command, const Words& words) {
     if (command == "device") {
@@ -54,7 +78,11 @@ class Server {
       return {};
     }
     if (command == "reaching") {
-      return reaching(words, false);
+      Words found;
+      for (const std::string& subject : subjects_) {
+        std::ranges::copy(reaching(named(words, subject), false), std::back_inserter(found));
+      }
+      return found;
     }
     if (command == "neighbours") {
       return neighbours(words);
@@ -65,21 +93,42 @@ class Server {
       return {};
     }
     if (command == "limit") {
-      const auto work = device_.limit(suite_.limit, prepared(shape).work());
+      const auto work = device_.limit(suite_of(subject_of(shape)).limit, prepared(shape).work());
       return work ? Words{time(work, true)} : Words{};
     }
     return run_candidate(command, shape, words.at(1), words.back());
   }
 
  private:
-  [[nodiscard]] std::unique_ptr<Case> make(const std::string& shape, Placement placement) const {
+  static constexpr std::string_view subject_mark = ",kernel=";
+
+  [[nodiscard]] Words named(Words shapes, const std::string& subject) const {
+    for (std::string& shape : shapes) {
+      shape += is_plan_ ? std::string(subject_mark) + subject : "";
+    }
+    return shapes;
+  }
+
+  [[nodiscard]] Subject subject_of(const std::string& shape) const {
+    return Subject(is_plan_ ? shape.substr(shape.rfind(subject_mark) + subject_mark.size())
+                            : subjects_[0]);
+  }
+
+  [[nodiscard]] cases::TuningSuite suite_of(const Subject& subject) const {
+    return cases::TuningSuites::find(operator_,
+                                     {subject.kernel, subject.shape_class, device_.is_gpu()});
+  }
+
+  [[nodiscard]] std::unique_ptr<Case> make(const std::string& name, Placement placement) const {
+    const cases::TuningSuite suite = suite_of(subject_of(name));
+    const std::string shape = is_plan_ ? name.substr(0, name.rfind(subject_mark)) : name;
     const auto refuse = [&](const std::string& reason) {
       return std::invalid_argument("the shape " + shape + " is refused: " + reason +
-                                   ". The form is " + suite_.syntax);
+                                   ". The form is " + suite.syntax);
     };
     try {
       cases::ShapeText text(shape);
-      std::unique_ptr<Case> made = suite_.make_case(text, placement);
+      std::unique_ptr<Case> made = suite.make_case(text, placement);
       text.check_all_read();
       made->run(device_.context(1));  // It also packs any weights, and touches every page.
       return made;
@@ -102,7 +151,8 @@ class Server {
     Case& call = prepared(shape);
     const cases::Probe probe;
     call.run(device_.context(1));
-    const std::string prefix = kernel_ + "/" + (in_any_class ? "" : shape_class_ + "/");
+    const auto [kernel, shape_class] = subject_of(shape);
+    const std::string prefix = kernel + "/" + (in_any_class ? "" : shape_class + "/");
     if (std::ranges::any_of(probe.ran(), [&](auto name) { return name.starts_with(prefix); })) {
       return true;
     }
@@ -122,13 +172,20 @@ class Server {
   }
 
   Words suite_shapes(const std::string& list, size_t most) {
-    const Words found =
-        list == "edges" ? reaching(suite_.edges, true, most)
-                        : reaching(list == "search" ? suite_.search : suite_.held_out, false, most);
+    const bool is_edges = list == "edges";
+    Words found;
+    for (const std::string& subject : subjects_) {
+      const cases::TuningSuite suite = suite_of(Subject(subject));
+      const Words& timed = list == "search" ? suite.search : suite.held_out;
+      // A plan has many kernels, so each brings only a few of its shapes.
+      std::ranges::copy(reaching(named(is_edges ? suite.edges : timed, subject), is_edges,
+                                 is_plan_ ? std::min<size_t>(most, is_edges ? 3 : 1) : most),
+                        std::back_inserter(found));
+    }
     // A GPU may never choose some class, but a variant that runs must have shapes of every kind.
     if (found.empty() && (list != "search" || !device_.is_gpu())) {
-      throw std::invalid_argument("no shape in the suite's list \"" + list + "\" runs " + kernel_ +
-                                  "/" + shape_class_);
+      throw std::invalid_argument("no shape in the suite's list \"" + list + "\" runs " +
+                                  join(subjects_));
     }
     return found;
   }
@@ -156,6 +213,11 @@ class Server {
     return found;
   }
 
+  const LoadedKernel& loaded(const std::string& object) {
+    const std::string_view subject = subjects_[0];
+    return kernels_.try_emplace(object, object, subject.substr(0, subject.find('/'))).first->second;
+  }
+
   Words run_candidate(const std::string& command, const std::string& shape,
                       const std::string& object, const std::string& argument) {
     if (command == "check" && argument == "everywhere") {
@@ -165,19 +227,22 @@ class Server {
     }
     Case& call = prepared(shape);
     try {
-      const LoadedKernel& candidate = kernels_.try_emplace(object, object, kernel_).first->second;
+      const AppliedThresholds applied(operator_, is_plan_ ? split(read_file(object)) : Words{});
+      const auto on_threads = [&](int threads) {
+        return is_plan_ ? device_.context(threads) : loaded(object).in(device_.context(threads));
+      };
       if (command == "arguments") {
-        return candidate.largest_call(call, device_.context(1));
+        return loaded(object).largest_call(call, device_.context(1));
       }
       if (command == "time") {
-        const Context context = candidate.in(device_.context(std::stoi(argument)));
+        const Context context = on_threads(std::stoi(argument));
         const bool is_cold = std::exchange(last_timed_, &call) != &call || device_.is_gpu();
         return {time([&] { call.run(context); }, is_cold)};
       }
       for (const Placement placement : cases::all_placements) {
         if (argument == "everywhere" || placement == Placement::at_start) {
           // Threads show tasks that overlap.
-          const Context context = candidate.in(device_.context(0));
+          const Context context = on_threads(0);
           if (const std::string fault = prepared(shape, placement).check(context); !fault.empty()) {
             throw WrongResult(fault);
           }
@@ -217,9 +282,10 @@ class Server {
     return text.str();
   }
 
-  std::string kernel_, shape_class_;
+  std::string operator_;
+  bool is_plan_;
   Device device_;
-  cases::TuningSuite suite_;
+  Words subjects_;  ///< Each as kernel/class.
   std::map<std::pair<std::string, Placement>, std::unique_ptr<Case>> cases_;
   std::map<std::string, LoadedKernel> kernels_;
   const Case* last_timed_ = nullptr;

@@ -39,9 +39,12 @@ Words Trial::ask(const Words& request, double seconds) {
   if (!child_.has_value()) {
     const Variant& variant = search_.variant;
     prepared_.clear();
-    child_.emplace(Words{folder_ / "sylvite_trial", variant.family, variant.kernel,
-                         variant.shape_class, variant.target},
-                   folder_, folder_ / "errors.log");
+    Words command = {folder_ / "sylvite_trial", variant.family, variant.kernel, variant.shape_class,
+                     variant.target};
+    if (variant.is_plan()) {
+      command.insert(command.end(), variant.arguments.begin(), variant.arguments.end());
+    }
+    child_.emplace(command, folder_, folder_ / "errors.log");
   }
   try {
     const Words answer = split(child_->ask(join(request), seconds));

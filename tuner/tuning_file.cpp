@@ -1,59 +1,34 @@
 #include "tuner/tuning_file.h"
 
 #include <algorithm>
-#include <cctype>
-#include <iomanip>
-#include <sstream>
-#include <string_view>
-#include <utility>
+#include <ranges>
+#include <regex>
 
 namespace sylvite::tuner {
 namespace {
 
-void replace_all(std::string& text, std::string_view old, std::string_view fresh) {
-  for (size_t at = text.find(old); at != std::string::npos;
-       at = text.find(old, at + fresh.size())) {
-    text.replace(at, old.size(), fresh);
+/// Each with its ending, if it has one.
+Words lines_of(const std::string& text) {
+  Words lines;
+  for (size_t start = 0; start < text.size(); start += lines.back().size()) {
+    const size_t end = std::min(text.find_first_of("\r\n", start), text.size());
+    lines.push_back(text.substr(start, end - start + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1)));
   }
+  return lines;
 }
 
-/// Without the comment, and with no spaces around any `=`.
-Words words_of(std::string line) {
-  replace_all(line, "\u00A0", " ");  // Text that is copied from a web page has no-break spaces.
-  Words words;
-  for (const std::string& word : split(line.substr(0, line.find('#')))) {
-    if (!words.empty() && (word.starts_with('=') || words.back().ends_with('='))) {
-      words.back() += word;
-    } else {
-      words.push_back(word);
+std::string without_ending(const std::string& line) {
+  return line.substr(0, line.find_first_of("\r\n"));
+}
+
+/// Whether a new last line is sure to be for `target`. In doubt, it is harmless to name that again.
+bool ends_in_section(const Words& lines, const Path& path, const std::string& target) {
+  for (const std::string& line : lines | std::views::reverse) {
+    if (line.substr(0, line.find('#')).find("target") != std::string::npos) {
+      return without_ending(line) == "target " + target;
     }
   }
-  return words;
-}
-
-bool is_name(const std::string& text, std::string_view marks) {
-  return !text.empty() && std::ranges::all_of(text, [&](char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
-           marks.find(c) != std::string_view::npos;
-  });
-}
-
-void check_variant(const std::string& kernel, const std::string& shape_class,
-                   const Vocabulary& vocabulary) {
-  Words classes;
-  for (const std::string& name : vocabulary.classes) {
-    if (name.starts_with(kernel + "/")) {
-      classes.push_back(name.substr(kernel.size() + 1));
-    }
-  }
-  if (classes.empty()) {
-    throw std::runtime_error("the kernel is \"" + kernel +
-                             "\" but must be one of: " + join(vocabulary.kernels, ", "));
-  }
-  if (std::ranges::count(classes, shape_class) == 0) {
-    throw std::runtime_error("the class is \"" + shape_class + "\" but " + kernel +
-                             " has only: " + join(classes, ", "));
-  }
+  return path.stem() == target;
 }
 
 }  // namespace
@@ -61,12 +36,7 @@ void check_variant(const std::string& kernel, const std::string& shape_class,
 Settings parse_settings(const Words& words) {
   Settings settings;
   for (const std::string& word : words) {
-    const size_t equals = word.find('=');
-    if (equals == std::string::npos || !is_name(word.substr(0, equals), "_.") ||
-        !is_name(word.substr(equals + 1), "_.+-")) {
-      throw std::runtime_error('"' + word + "\" must have the form key=value");
-    }
-    settings[word.substr(0, equals)] = word.substr(equals + 1);
+    settings[word.substr(0, word.find('='))] = word.substr(word.find('=') + 1);
   }
   return settings;
 }
@@ -79,90 +49,53 @@ Words to_words(const Settings& settings) {
   return words;
 }
 
-TuningFile::TuningFile(Path path, const Vocabulary& vocabulary) : path_(std::move(path)) {
-  std::string text = exists(path_) ? read_file(path_) : "";
-  if (const std::string byte_order_mark = "\xEF\xBB\xBF"; text.starts_with(byte_order_mark)) {
-    text.erase(0, byte_order_mark.size());
+std::map<std::string, TuningLine> read_tuning_file(const Words& reader, const Path& path,
+                                                   const std::string& target) {
+  if (!exists(path)) {
+    return {};
   }
-  if (text.find('\0') != std::string::npos) {
-    throw std::runtime_error(path_.string() +
-                             ": a tuning file must be UTF-8 text, with no NUL bytes");
+  constexpr double patience = 60;
+  const Words command = {reader.at(0), "-DFILE=" + path.string(), "-DFOR=" + target, "-P",
+                         reader.at(1)};
+  std::string answer;
+  try {
+    answer = Child(command, path.parent_path()).finish(patience);
+  } catch (const ChildFailure& failure) {
+    static const std::regex frame(R"(^.*?\(message\): | Call Stack .*)");
+    throw std::runtime_error(std::regex_replace(failure.what(), frame, ""));
   }
-  if (text.find('\r') != std::string::npos) {
-    line_end_ = "\r\n";
-    replace_all(text, "\r\n", "\n");
-    replace_all(text, "\r", "\n");
-  }
-  if (std::ranges::count(vocabulary.targets, path_.stem().string()) != 0) {
-    last_target_ = path_.stem();
-  }
-  std::istringstream stream(
-      text.empty() ? "# Schedule parameters for sylvite; see its docs/tuning.md.\nversion 1"
-                   : text);
-  for (std::string line; std::getline(stream, line); lines_.push_back(line)) {
-    try {
-      read_line(words_of(line), lines_.size(), vocabulary);
-    } catch (const std::runtime_error& error) {
-      throw std::runtime_error(place(lines_.size()) + ": " + error.what());
+  const Words lines = lines_of(read_file(path));
+  std::map<std::string, TuningLine> entries;
+  for (const std::string& line : lines_of(answer)) {
+    if (const Words words = split(line); line.starts_with("-- entry ")) {
+      const size_t number = std::stoul(words.at(4));
+      entries[words[2] + "/" + words[3]] = {number, without_ending(lines.at(number - 1)),
+                                            parse_settings({words.begin() + 5, words.end()})};
     }
   }
+  return entries;
 }
 
-void TuningFile::read_line(const Words& words, size_t line, const Vocabulary& vocabulary) {
-  if (words.empty()) {
-    return;
+size_t write_tuning_line(const Path& path, const std::string& target, const TuningLine& old,
+                         const std::string& text) {
+  std::string content = exists(path) ? read_file(path) : "";
+  if (content.empty()) {
+    content = "# Schedule parameters for sylvite; see its docs/tuning.md.\nversion 1\n";
   }
-  const std::string rest = join({words.begin() + 1, words.end()});
-  if (words[0] == "version") {
-    if (rest != "1") {
-      throw std::runtime_error("the version is \"" + rest + "\" but this sylvite reads only: 1");
+  const std::string ending = content.find('\r') != std::string::npos ? "\r\n" : "\n";
+  Words lines =
+      lines_of(content + (content.ends_with('\n') || content.ends_with('\r') ? "" : ending));
+  size_t number = old.number;
+  if (number == 0 || number > lines.size() || without_ending(lines[number - 1]) != old.text) {
+    if (!ends_in_section(lines, path, target)) {
+      lines.insert(lines.end(), {ending, "target " + target + ending});
     }
-  } else if (words[0] == "target") {
-    if (std::ranges::count(vocabulary.targets, rest) == 0) {
-      throw std::runtime_error("the target is \"" + rest +
-                               "\" but must be one of: " + join(vocabulary.targets, ", "));
-    }
-    last_target_ = rest;
-  } else {
-    check_variant(words[0], words.size() > 1 ? words[1] : "", vocabulary);
-    if (last_target_.empty()) {
-      throw std::runtime_error("a line such as \"target avx2\" must come first");
-    }
-    entries_.push_back(
-        {last_target_, words[0], words[1], parse_settings({words.begin() + 2, words.end()}), line});
+    lines.emplace_back();
+    number = lines.size();
   }
-}
-
-std::optional<TuningFile::Entry> TuningFile::find(const std::string& target,
-                                                  const std::string& kernel,
-                                                  const std::string& shape_class) const {
-  std::optional<Entry> last;
-  for (const Entry& entry : entries_) {
-    if (entry.target == target && entry.kernel == kernel && entry.shape_class == shape_class) {
-      last = entry;
-    }
-  }
-  return last;
-}
-
-std::string TuningFile::place(size_t line) const {
-  return path_.string() + ":" + std::to_string(line + 1);
-}
-
-void TuningFile::write_with(const Entry& entry, const std::string& comment) const {
-  std::ostringstream text;
-  text << std::left << std::setw(25) << entry.kernel << ' ' << std::setw(12) << entry.shape_class
-       << ' ' << join(to_words(entry.settings)) << "  # " << comment;
-  Words lines = lines_;
-  if (const auto old = find(entry.target, entry.kernel, entry.shape_class)) {
-    lines[old->line] = text.str();
-  } else {
-    if (last_target_ != entry.target) {
-      lines.insert(lines.end(), {"", "target " + entry.target});
-    }
-    lines.push_back(text.str());
-  }
-  replace_file(path_, join(lines, line_end_) + line_end_);
+  lines[number - 1] = text + ending;
+  replace_file(path, join(lines, ""));
+  return number;
 }
 
 }  // namespace sylvite::tuner

@@ -1,11 +1,9 @@
-// Reads and edits a tuning file. docs/tuning.md describes the format, and
-// cmake/tuned_parameters.cmake reads it for the build.
+// The lines of a tuning file, whose format docs/tuning.md describes. Its one reader is the build's,
+// in cmake/tuned_parameters.cmake.
 #pragma once
 
 #include <map>
-#include <optional>
 #include <string>
-#include <vector>
 
 #include "tuner/system.h"
 
@@ -13,44 +11,25 @@ namespace sylvite::tuner {
 
 using Settings = std::map<std::string, std::string>;
 
-/// Each word must be key=value.
+/// Each word is key=value.
 Settings parse_settings(const Words& words);
 Words to_words(const Settings& settings);
 
-/// What a tuning file may name, whether or not this build has it.
-struct Vocabulary {
-  Words targets;
-  Words kernels;  ///< In the order of the kernel table.
-  Words classes;  ///< Each as kernel/class.
+/// A line as it was read, by which it is found again on a machine that has no CMake.
+struct TuningLine {
+  size_t number = 0;  ///< From 1, or 0 if there is no such line.
+  std::string text;
+  Settings settings;
 };
 
-class TuningFile {
- public:
-  struct Entry {
-    std::string target, kernel, shape_class;
-    Settings settings;
-    size_t line = 0;  ///< From 0.
-  };
+/// The lines that are in force on one target, by kernel/class. `reader` is CMake and its script. A
+/// missing file has none.
+std::map<std::string, TuningLine> read_tuning_file(const Words& reader, const Path& path,
+                                                   const std::string& target);
 
-  /// A missing file reads as a new one. Lines above any `target` line are for the target that the
-  /// file is named after, if it is.
-  TuningFile(Path path, const Vocabulary& vocabulary);
-
-  [[nodiscard]] std::optional<Entry> find(const std::string& target, const std::string& kernel,
-                                          const std::string& shape_class) const;
-  /// For example "avx2.txt:7".
-  [[nodiscard]] std::string place(size_t line) const;
-
-  /// Writes the file with this entry added or replaced, and every other line as it was.
-  void write_with(const Entry& entry, const std::string& comment) const;
-
- private:
-  void read_line(const Words& words, size_t line, const Vocabulary& vocabulary);
-
-  Path path_;
-  Words lines_;
-  std::string line_end_ = "\n", last_target_;
-  std::vector<Entry> entries_;
-};
+/// Puts `text` in the place of `old` if the file still has that, and otherwise at its end, where it
+/// overrides any earlier line. All other bytes stay. Returns the line's number.
+size_t write_tuning_line(const Path& path, const std::string& target, const TuningLine& old,
+                         const std::string& text);
 
 }  // namespace sylvite::tuner

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
+#include <iomanip>
 #include <iostream>
+#include <sstream>
 
 #include "runtime/thread_limits.h"
 #include "tuner/race.h"
@@ -179,10 +181,13 @@ void run_final(Search& search, Trial& trial, const Path& folder, const Budget& b
   } else {
     const Variant& variant = search.variant;
     const std::string shapes = search.shapes.empty() ? "" : " for " + join(trial.search_shapes());
-    TuningFile(folder / search.out, search.vocabulary)
-        .write_with(
-            {variant.target, variant.kernel, variant.shape_class, search.changes(best.settings)},
-            join({trial.device() + shapes, "Halide " + search.halide_version, today()}, ", "));
+    std::ostringstream text;
+    text << std::left << std::setw(25) << variant.kernel << ' ' << std::setw(12)
+         << variant.shape_class << ' ' << join(to_words(search.changes(best.settings))) << "  # "
+         << trial.device() << shapes
+         << (variant.is_plan() ? "" : ", Halide " + search.halide_version) << ", " << today();
+    search.line = {write_tuning_line(folder / search.out, variant.target, search.line, text.str()),
+                   text.str(), search.changes(best.settings)};
     std::cout << "  wrote " << search.label(best.settings) << " to "
               << (folder / search.out).string() << ": " << format_ratio(final.held_out_gain(best))
               << " on the held-out shapes\n";

@@ -7,11 +7,14 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <exception>
 #include <iostream>
 #include <iterator>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -77,15 +80,52 @@ class SerialExecutor : public Executor {
   int threads_;
 };
 
-/// Unlike cases::Probe it takes no lock, which would hide races from TSan.
-struct ForcedClass : runtime::DispatchProbe {
+/// Forces a shape class, and switches routes off. Unlike cases::Probe it takes no lock, which would
+/// hide races from TSan.
+struct Steering : runtime::DispatchProbe {
   runtime::ShapeClass choose(runtime::ShapeClass wanted) override {
-    return index < std::size(kernels::shape_class_names) ? static_cast<runtime::ShapeClass>(index)
-                                                         : wanted;
+    return forced_class < std::size(kernels::shape_class_names)
+               ? static_cast<runtime::ShapeClass>(forced_class)
+               : wanted;
   }
   void running(std::string_view /*variant*/) override {}
+  bool allows(std::string_view route) override { return !routes_off.contains(route); }
 
-  size_t index = 0;
+  size_t forced_class = 0;
+  std::set<std::string_view> routes_off;
+};
+
+/// While it lives, about half the routes are off, and the thresholds are anywhere in their ranges.
+class RandomPlans {
+ public:
+  RandomPlans(Steering& steering, cases::Random& random) : steering_(steering) {
+    for (const std::string_view route : kernels::route_names) {
+      if (random() % 2 == 0) {
+        steering.routes_off.insert(route);
+      }
+    }
+    for (runtime::Threshold* threshold : kernels::all_thresholds) {
+      usual_.push_back(*threshold);
+      // Small values are as likely as large ones, since the calls are small.
+      const int64_t range = int64_t{threshold->most} - threshold->least;
+      const int64_t above =
+          random.between(0, range >> random.between(0, std::bit_width<uint64_t>(range)));
+      threshold->values.fill(static_cast<int32_t>(threshold->least + above));
+    }
+  }
+  RandomPlans(const RandomPlans&) = delete;
+  RandomPlans& operator=(const RandomPlans&) = delete;
+  ~RandomPlans() {
+    steering_.routes_off.clear();
+    auto usual = usual_.begin();
+    for (runtime::Threshold* threshold : kernels::all_thresholds) {
+      *threshold = *usual++;
+    }
+  }
+
+ private:
+  Steering& steering_;
+  std::vector<runtime::Threshold> usual_;
 };
 
 void show_nothing(const Arguments& /*arguments*/) {}
@@ -138,9 +178,14 @@ bool passes(std::string_view wanted, uint64_t seed, bool is_shown) {
   SerialExecutor executor(static_cast<int>(random.between(1, random() % 2 == 0 ? 1 : 9)));
   const Context context =
       (random() % 128 == 0 || is_huge ? Context::cpu(2) : Context::cpu(executor)).with_max_isa(isa);
-  static ForcedClass forced;
-  forced.index = is_huge ? SIZE_MAX : random() % (2 * std::size(kernels::shape_class_names));
-  runtime::dispatch_probe = &forced;
+  static Steering steering;
+  steering.forced_class =
+      is_huge ? SIZE_MAX : random() % (2 * std::size(kernels::shape_class_names));
+  runtime::dispatch_probe = &steering;
+  std::optional<RandomPlans> random_plans;
+  if (kind.run == compare_with_reference && random() % 2 == 0) {
+    random_plans.emplace(steering, random);
+  }
 
   std::string_view name;
   std::string failure;

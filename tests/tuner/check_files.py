@@ -1,4 +1,4 @@
-"""The build and the tuner each read tuning files, and must agree on every one."""
+"""Tuning files, as the build and the tuner take them."""
 
 import os
 import re
@@ -44,6 +44,18 @@ class Files(Readers):
         self.out = self.folder / f"{TARGET}.txt"
         self.out.write_text(f"# As in the first release.\n\n{LINE}\n")
         self.assert_both_read_the_line()
+
+    def test_a_file_of_the_last_release_is_read(self):
+        self.out.write_text(
+            "version 1\ntarget avx2\nbinary_gemm_i32 few_rows tile_n=64 tile_m=1 block_m=1\n"
+            "scatter_patches_float32 general long_run_vectors=16\n"
+            "target cuda\nbinary_gemm_gpu_i32 general tile_m=8\n"
+        )
+        self.succeed(self.read_as_the_build())
+        self.variant("scatter_patches_float32", "avx2")
+        options = ["--target", "avx2", "--candidates", "1", "--seconds", "1e-9", "--out", self.out]
+        self.tune("build", "scatter_patches_float32", *options)
+        self.assertEqual(self.state()["incumbent"]["long_run_vectors"], "16")
 
     def test_faults_of_form_name_the_file_the_line_and_the_choices(self):
         start = f"\n# Line 2.\ntarget {TARGET}\n"

@@ -1,4 +1,4 @@
-"""Reads one tuning file in each of the two ways."""
+"""Gives one tuning file to the build and to the tuner."""
 
 import json
 import os
