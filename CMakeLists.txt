@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.28)
 set(parent_version "${CMAKE_PROJECT_VERSION}")
-project(sylvite VERSION 0.1.0 LANGUAGES CXX
+project(sylvite VERSION 0.3.0 LANGUAGES CXX
         DESCRIPTION "Exact, fast kernels for binary, 8-bit and quaternion networks")
 # CMake gives our version to a parent project that has none.
 if(NOT PROJECT_IS_TOP_LEVEL AND parent_version STREQUAL "")

@@ -16,7 +16,7 @@ configure_package_config_file(cmake/sylvite-config.cmake.in ${staging}/sylvite-c
                               INSTALL_DESTINATION ${package_folder} PATH_VARS data_folder
                               NO_SET_AND_CHECK_MACRO NO_CHECK_REQUIRED_COMPONENTS_MACRO)
 write_basic_package_version_file(${staging}/sylvite-config-version.cmake
-                                 COMPATIBILITY SameMinorVersion)
+                                 COMPATIBILITY SameMajorVersion)
 install(FILES ${staging}/sylvite-config.cmake ${staging}/sylvite-config-version.cmake
         DESTINATION ${package_folder})
 
