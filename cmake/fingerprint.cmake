@@ -5,13 +5,19 @@ cmake_policy(VERSION 3.25...3.28)
 # Sets `out` to the sources of the generator program of an operator, of <operator>_gpu or of
 # `runtime`, beside main.cpp.
 function(sylvite_program_sources program out)
-  if(program STREQUAL "runtime")
-    set(${out} "" PARENT_SCOPE)
-  elseif(program MATCHES "^(.*)_gpu$")
-    set(${out} generators/${CMAKE_MATCH_1}/generator_gpu.cpp schedules/${CMAKE_MATCH_1}/gpu.cpp PARENT_SCOPE)
-  else()
-    set(${out} generators/${program}/generator.cpp schedules/${program}/cpu.cpp PARENT_SCOPE)
+  cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
+  set(files generators/${program}/generator.cpp schedules/${program}/cpu.cpp)
+  if(program MATCHES "^(.*)_gpu$")
+    set(files generators/${CMAKE_MATCH_1}/generator_gpu.cpp schedules/${CMAKE_MATCH_1}/gpu.cpp)
   endif()
+  # An operator may do with schedules/generic.h, and `runtime` has neither file.
+  set(sources "")
+  foreach(file IN LISTS files)
+    if(EXISTS ${root}/${file})
+      list(APPEND sources ${file})
+    endif()
+  endforeach()
+  set(${out} "${sources}" PARENT_SCOPE)
 endfunction()
 
 # Sets `out` to a hash of the sources of an operator's generator, and `out`_FILES to their paths.

@@ -18,11 +18,13 @@ macro(sylvite_operator name)
 endmacro()
 
 # Adds a kernel to the last operator. It is compiled once for each CPU target and shape class, or
-# with GPU for CUDA alone, by the generator program <operator>_gpu.
+# with GPU for CUDA alone, by the generator program <operator>_gpu. PORTABLE compiles it for
+# the CPUs and for CUDA, from one generator.
 # POPCOUNT marks a kernel that needs a vector popcount where the target has one.
-#   sylvite_kernel(name GENERATOR generator [POPCOUNT|GPU] [PARAMS key=value...] [CLASSES class...])
+#   sylvite_kernel(name GENERATOR generator [POPCOUNT|GPU|PORTABLE] [PARAMS key=value...]
+#                  [CLASSES class...])
 macro(sylvite_kernel name)
-  cmake_parse_arguments(SYLVITE_KERNEL_${name} "POPCOUNT;GPU" "GENERATOR" "PARAMS;CLASSES" ${ARGN})
+  cmake_parse_arguments(SYLVITE_KERNEL_${name} "POPCOUNT;GPU;PORTABLE" "GENERATOR" "PARAMS;CLASSES" ${ARGN})
   if(NOT SYLVITE_KERNEL_${name}_CLASSES)
     set(SYLVITE_KERNEL_${name}_CLASSES general)
   endif()
@@ -33,6 +35,9 @@ macro(sylvite_kernel name)
   else()
     set(SYLVITE_KERNEL_${name}_PROGRAM ${sylvite_last_operator})
     list(APPEND SYLVITE_OPERATOR_${sylvite_last_operator}_KERNELS ${name})
+  endif()
+  if(SYLVITE_KERNEL_${name}_GPU OR SYLVITE_KERNEL_${name}_PORTABLE)
+    set(SYLVITE_OPERATOR_${sylvite_last_operator}_RUNS_ON_GPU TRUE)
   endif()
   list(APPEND SYLVITE_ALL_PROGRAMS ${SYLVITE_KERNEL_${name}_PROGRAM})
   list(REMOVE_DUPLICATES SYLVITE_ALL_PROGRAMS)
@@ -77,6 +82,8 @@ function(sylvite_variants out)
     set(targets ${SYLVITE_CPU_TARGETS})
     if(SYLVITE_KERNEL_${kernel}_GPU)
       set(targets cuda)
+    elseif(SYLVITE_KERNEL_${kernel}_PORTABLE)
+      set(targets ${SYLVITE_TARGETS})
     endif()
     foreach(target IN LISTS targets)
       foreach(class IN LISTS SYLVITE_KERNEL_${kernel}_CLASSES)

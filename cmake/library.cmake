@@ -11,8 +11,8 @@ endforeach()
 if("network" IN_LIST SYLVITE_OPERATORS)
   list(APPEND patterns network/*.cpp)
 endif()
-file(GLOB operators CONFIGURE_DEPENDS ${patterns})
 list(TRANSFORM SYLVITE_GPU_OPERATORS REPLACE ".+" "schedules/\\0/plan_gpu.cpp" OUTPUT_VARIABLE gpu_plans)
+file(GLOB operators CONFIGURE_DEPENDS ${patterns} ${gpu_plans})
 set(sources
   runtime/call.cpp
   runtime/context.cpp
@@ -29,8 +29,7 @@ set(sources
   wrappers/cuda.cpp
   wrappers/parallel.cpp
   wrappers/view.cpp
-  ${operators}
-  ${gpu_plans})
+  ${operators})
 # A tile is kernel code, which is fast in every type of build.
 set_source_files_properties(${SYLVITE_EXTERN_TILES} PROPERTIES
                             COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)

@@ -14,12 +14,13 @@ class AppliedThresholds {
  public:
   /// Each of `settings` is name=value.
   AppliedThresholds(const std::string& operator_name, const Words& settings) {
-    for (runtime::Threshold* threshold : kernels::all_thresholds) {
-      const std::string start = std::string(threshold->name) + "=";
-      for (const std::string& setting : settings) {
-        if (const std::string full = operator_name + "/" + setting; full.starts_with(start)) {
+    const std::string scope = operator_name + "/";
+    for (const std::string& setting : settings) {
+      const size_t equals = setting.find('=');
+      for (runtime::Threshold* threshold : kernels::all_thresholds) {
+        if (threshold->name == scope + setting.substr(0, equals)) {
           earlier_.emplace_back(threshold, *threshold);
-          threshold->values.fill(std::stoi(full.substr(start.size())));
+          threshold->values.fill(std::stoi(setting.substr(equals + 1)));
         }
       }
     }

@@ -12,7 +12,7 @@ void op(const AnyConstView& x, const AnyView& out, Size2d kernel_size, Layout la
 namespace python {
 namespace {
 constexpr const char* op_doc = "";
-#include "adding-an-operator_3.inc"
+#include "adding-an-operator_8.inc"
 }  // namespace
 }  // namespace python
 }  // namespace sylvite

@@ -4,10 +4,7 @@
 #include <stop_token>
 
 #include "first_layer.h"
-#include "kernels/pack_bits.h"
-#include "runtime/call.h"
 #include "tests/support/support.h"
-#include "wrappers/checks.h"
 
 namespace {
 
@@ -153,31 +150,3 @@ TEST(Docs, Search) {
 }
 
 }  // namespace
-
-// The new operator of docs/adding-an-operator.md, which here unpacks rows of one word.
-namespace sylvite {
-
-namespace kernels {
-constexpr auto op = unpack_rows;
-}
-
-namespace {
-
-Shape op_shape(const Words::Extents& x) { return {x[0], 32}; }
-
-void op_on_gpu(runtime::Call& /*call*/, const Words& /*x*/, const View<int8_t, 2>& /*out*/) {
-  FAIL() << "The context is the CPU's.";
-}
-
-TEST(Docs, Wrapper) {
-  const Context context;
-  const double estimated_nanoseconds = 1;
-  const Words x = filled<uint32_t, 2>({2, 1}, all_positive);
-  const auto out = filled<int8_t, 2>({2, 32});
-#include "adding-an-operator_1.inc"
-#include "adding-an-operator_2.inc"
-  EXPECT_THAT(std::span(out.data(), 64), Each(1));
-}
-
-}  // namespace
-}  // namespace sylvite

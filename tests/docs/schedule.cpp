@@ -3,5 +3,5 @@
 #include "schedules/tunable.h"
 
 namespace sylvite {
-#include "adding-an-operator_4.inc"
+#include "adding-an-operator_9.inc"
 }  // namespace sylvite

@@ -1,8 +1,8 @@
 """Uses sylvite as other projects do, in folders outside the checkout whose paths have spaces.
 
-    check_package.py [Installed] [FromGeneratedObjects] [Subproject] [FromNothing] [-k PATTERN]
+    check_package.py [Installed] [FromGeneratedObjects] [Subproject] [NewOperator] [FromNothing]
 
-All but FromNothing, which downloads Halide and takes minutes, reuse the finished build/default.
+The first three reuse the finished build/default. FromNothing downloads Halide, and takes minutes.
 """
 
 import functools
@@ -299,6 +299,25 @@ class Subproject(unittest.TestCase):
             with self.subTest(options):
                 error = configure(sources(), "options", "--fresh", *options, *NINJA, fails=True)
                 self.assertIn(expected, error)
+
+
+class NewOperator(unittest.TestCase):
+    def test_the_manuals_example_runs_on_the_cpu_and_as_opencl(self):
+        page, tree = "docs/adding-an-operator.md", WORK / "with box_sum"
+        shutil.copytree(sources(), tree)
+        for block in manual(page, "cpp"):
+            if path := re.match(r"// (\S+)\n", block):
+                (tree / path[1]).parent.mkdir(exist_ok=True)
+                (tree / path[1]).write_text(block)
+        with (tree / "generators/kernels.cmake").open("a") as table:
+            table.write(manual(page, "cmake")[0])
+        tools, folder = {"PATH": os.environ["PATH"]}, tree / "build"
+        options = ["-DSYLVITE_OPERATORS=box_sum", "-DSYLVITE_BUILD_TESTS=ON"]
+        run(CMAKE, "-S", tree, "-B", folder, *NINJA, *options, "-DCMAKE_BUILD_TYPE=None", **tools)
+        suites = ["sylvite_tests", "sylvite_opencl_tests"]
+        run(CMAKE, "--build", folder, "--target", *suites, **tools)
+        for suite in suites:
+            self.assertRegex(run(folder / "tests" / suite), r"OK \] \w+\.\w*MatchesPlainLoops")
 
 
 class FromNothing(unittest.TestCase):

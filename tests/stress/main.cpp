@@ -108,8 +108,8 @@ class RandomPlans {
       usual_.push_back(*threshold);
       // Small values are as likely as large ones, since the calls are small.
       const int64_t range = int64_t{threshold->most} - threshold->least;
-      const int64_t above =
-          random.between(0, range >> random.between(0, std::bit_width<uint64_t>(range)));
+      const auto bits = static_cast<int64_t>(std::bit_width<uint64_t>(range));
+      const int64_t above = random.between(0, range >> random.between(0, bits));
       threshold->values.fill(static_cast<int32_t>(threshold->least + above));
     }
   }
