@@ -51,6 +51,11 @@ const Contests registration([] {
         .m = 1, .n = 50'000, .depth = 8 * length, .weights = cases::WeightForm::transposed};
     search_contest("hamming_in_cache", {1, rows.n, length, 1}, {products("halide_alone", rows, 1)});
   }
+  // Class codes, a small collection, and a filter that allows one row in a hundred.
+  search_contest("hamming_small", {1000, 10, 32, 1}, {});
+  search_contest("hamming_small", {256, 500, 32, 5}, {});
+  search_contest("hamming_masked",
+                 {16, 200'000, 128, 10, type_of<uint8_t>, cases::SearchRows::random, 0.01F}, {});
 });
 
 const Swept swept_search("hamming_topk", [](const Sizes& s) {

@@ -1,4 +1,4 @@
-// The float layers, which only the sweep times, beside oneDNN and the machine's limits.
+// The float layers, beside oneDNN and the machine's limits.
 #include "benchmarks/limits.h"
 #include "benchmarks/onednn.h"
 #include "benchmarks/sweep.h"
@@ -60,6 +60,29 @@ std::vector<Rival> peers(const Spec& spec) {
   }
   return {{"onednn", [spec] { return onednn(spec); }}};
 }
+
+/// Layers of small networks, which between them take every route.
+const Contests registration([] {
+  const auto conv = [](const std::string& name, cases::FloatConvSpec spec) {
+    if (spec.values == cases::LayerValues::uint8) {
+      spec.largest_weight = 1;
+    }
+    contest("float_layers", name, case_of<cases::FloatConvCase>(spec), {});
+  };
+  constexpr auto pixels = cases::LayerValues::uint8;
+  conv("depthwise_56x56x64_k3", {{1, 56, 56, 64}, 64, 3, {.padding = 1, .groups = 64}});
+  conv("floats_56x56x96_to_24_k1", {{1, 56, 56, 96}, 24});
+  conv("floats_28x28x1_to_20_k5", {{1, 28, 28, 1}, 20, 5});
+  conv("bits_32x32x3_to_6_k5", {{1, 32, 32, 3}, 6, 5, {}, true});
+  conv("bits_28x28x1_to_20_k5", {{1, 28, 28, 1}, 20, 5, {}, true});
+  conv("pixels_32x32x3_to_64_k3", {{1, 32, 32, 3}, 64, 3, {}, true, 1, pixels});
+  conv("pixels_32x32x3_to_16_k3", {{1, 32, 32, 3}, 16, 3, {}, true, 1, pixels});
+  const auto pool = [](const std::string& name, const cases::FloatPoolSpec& spec) {
+    contest("float_layers", name, case_of<cases::FloatPoolCase>(spec), {});
+  };
+  pool("max_pool_28x28x6_k2", {{1, 28, 28, 6}, false, {2}});
+  pool("avg_pool_64x64x3_k3_s1", {{1, 64, 64, 3}, true, {3, 1, 1}});
+});
 
 // FloatConv takes only dense images.
 const Swept swept_conv("float_conv", [](const Sizes& s) {

@@ -58,6 +58,13 @@ sylvite_kernel(binary_filters_gpu GENERATOR binary_filters GPU)
 sylvite_kernel(max_pool_bits_gpu GENERATOR max_pool_bits GPU)
 
 sylvite_operator(hamming NEEDS pack_bits binary_gemm binary_conv)
+sylvite_routes(generic counts scan scan_256 short_database sparse_mask first_floor)
+# Up to this many queries each scan the rows, which saves laying those out in panels.
+sylvite_threshold(scan_queries 8 0 64)
+# The same for rows of at most 8 bytes, whose scan needs no sums across lanes.
+sylvite_threshold(short_row_scan_queries 32 0 256)
+# The most queries that share one pass over the database.
+sylvite_threshold(block_queries 512 16 2048)
 sylvite_extern_tile(avx2 schedules/hamming/avx2.cpp)
 sylvite_kernel(hamming_scan GENERATOR hamming_scan POPCOUNT)
 foreach(bits 64 128 256)
@@ -188,6 +195,20 @@ sylvite_kernel(quaternion_round GENERATOR round_sums)
 sylvite_kernel(quaternion_repair_gpu GENERATOR repair_border_gpu GPU)
 
 sylvite_operator(layers)
+sylvite_routes(generic conv_depthwise conv_tail conv_bits_8 conv_bits_24 conv_pixels conv_pixels_16
+               pool_flat_rows pool_side_by_side)
+# Up to this many windows, a convolution takes them one by one.
+sylvite_threshold(conv_few_rows 2 0 16)
+# The windows that stay in the cache while every filter passes over them.
+sylvite_threshold(conv_block_rows 480 24 7680)
+# From this many channels on, one window of a pool keeps the vectors busy.
+sylvite_threshold(pool_many_channels 32 1 256)
+# With fewer windows in a row, too many are at its ends, so a pool runs down the columns.
+sylvite_threshold(pool_many_windows 32 1 256)
+# The cells that a tile of a pool reads. They stay in the L2 cache between its edges and its middle.
+sylvite_threshold(pool_tile_cells 262144 4096 4194304)
+# The elements that stay in the L1 cache, with their powers, between the two kernels of a softmax.
+sylvite_threshold(softmax_block_elements 4096 256 65536)
 sylvite_kernel(float_conv GENERATOR float_conv PARAMS out.type=float32
                CLASSES general few_rows few_columns)
 sylvite_kernel(float_conv_depthwise GENERATOR float_conv PARAMS out.type=float32 depthwise=true)

@@ -5,6 +5,7 @@
 #include <functional>
 #include <limits>
 
+#include "network/operands.h"
 #include "network/steps.h"
 #include "sylvite/binary_conv.h"
 

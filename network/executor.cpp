@@ -12,6 +12,7 @@
 
 #include "network/float_mode.h"
 #include "network/free_space.h"
+#include "runtime/machine.h"
 #include "runtime/thread_limits.h"
 #include "schedules/plan/rounding.h"
 #include "sylvite/parallel.h"
@@ -25,12 +26,11 @@ namespace {
 using network::Step;
 using network::Workspaces;
 
-/// A chunk's values should fit in the L2 cache, unless the weights, which each chunk reads anew,
-/// are larger still.
-constexpr int64_t chunk_bytes = int64_t{384} << 10, most_chunk_bytes = int64_t{4} << 20;
+constexpr int64_t most_chunk_bytes = int64_t{4} << 20;
 constexpr int64_t most_chunk_samples = 128;
 
-/// What repays a chunk's calls, and its pass over the weights.
+/// Threads take chunks of about this time, but of no fewer samples than this. Smaller ones would
+/// not repay their calls and their pass over the weights.
 constexpr double nanoseconds_per_chunk = 100'000;
 constexpr int64_t least_shared_samples = 8;
 
@@ -99,7 +99,10 @@ Network::State::State(std::vector<Step> steps, const Shape& input, ImageLayout i
     weight_bytes += step.info.weight_bytes;
     nanoseconds_per_sample_ += step.nanoseconds;
   }
-  const int64_t budget = std::clamp(weight_bytes, chunk_bytes, most_chunk_bytes);
+  // A chunk's values should fit in the L2 cache, unless the weights, which each chunk reads anew,
+  // are larger still.
+  const int64_t in_cache = runtime::caches().second / 4 * 3;
+  const int64_t budget = std::min(std::max(weight_bytes, in_cache), most_chunk_bytes);
   chunk_ = std::clamp<int64_t>(budget / place_outputs(1), 1, most_chunk_samples);
   scratch_offset_ = place_outputs(chunk_);
   for (const Step& step : steps_) {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "network/plan.h"
+#include "network/steps.h"
 #include "network/workspaces.h"
 #include "sylvite/network.h"
 

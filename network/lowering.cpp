@@ -1,12 +1,13 @@
 // Chooses between bits and floats for each value, and fuses layers into operations.
 
+#include "network/lowering.h"
+
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <numeric>
 #include <utility>
 
-#include "network/plan.h"
 #include "sylvite/binary_conv.h"
 
 namespace sylvite::network {

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "network/operands.h"
 #include "sylvite/binary_conv.h"
 #include "sylvite/layers.h"
 #include "sylvite/pack_bits.h"

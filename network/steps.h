@@ -1,96 +1,37 @@
-// What the preparations of all steps share.
+// From an operation to a step, which holds its constants and runs it.
 #pragma once
 
-#include <algorithm>
-#include <array>
+#include <cstddef>
 #include <cstdint>
-#include <optional>
-#include <string>
-#include <type_traits>
-#include <vector>
+#include <functional>
+#include <span>
 
-#include "network/plan.h"
-#include "sylvite/layers.h"
-#include "sylvite/pack_bits.h"
+#include "network/lowering.h"
+#include "sylvite/network.h"
 
 namespace sylvite::network {
 
-template <class T>
-constexpr int64_t width_of(const Image& image) {
-  return std::is_same_v<std::remove_const_t<T>, uint32_t> ? packed_words(image.channels)
-                                                          : image.channels;
-}
-
-template <class T, class Void>
-View<T, 4> images(Void* data, const Frame& frame, const Image& image) {
-  return {static_cast<T*>(data), {frame.count, image.height, image.width, width_of<T>(image)}};
-}
-
-template <class T, class Void>
-View<T, 2> rows(Void* data, const Frame& frame, const Image& image) {
-  return {static_cast<T*>(data), {frame.count * image.pixels(), width_of<T>(image)}};
-}
-
-template <class T>
-std::optional<View<const T, 1>> unless_empty(const std::vector<T>& values) {
-  return values.empty() ? std::nullopt : std::optional(View<const T, 1>(values));
-}
-
-template <class T>
-int64_t bytes_of(const std::vector<T>& values) {
-  return static_cast<int64_t>(values.size() * sizeof(T));
-}
-
-inline void set_bit(uint32_t* words, int64_t index, bool bit) {
-  words[index / 32] |= static_cast<uint32_t>(bit) << index % 32;
-}
-
-inline std::vector<uint32_t> flips_of(const Comparisons& comparisons) {
-  std::vector<uint32_t> words(packed_words(std::ssize(comparisons)));
-  for (int64_t c = 0; c < std::ssize(comparisons); ++c) {
-    set_bit(words.data(), c, comparisons[c].flip);
-  }
-  return words;
-}
-
-inline std::vector<float> levels_of(const Comparisons& comparisons) {
-  std::vector<float> levels(comparisons.size());
-  std::ranges::transform(comparisons, levels.begin(), &Comparison::level);
-  return levels;
-}
-
-/// The constants of an operation's pointwise layers, for rows of `pixels` pixels.
-struct Constants {
-  explicit Constants(const Operation& operation, int64_t pixels = 1) {
-    for (const Layer* layer : operation.pointwise) {
-      if (layer->kind == Kind::clip) {
-        bounds = {layer->values[0], layer->values[1]};
-        continue;
-      }
-      divide = divide || layer->kind == Kind::divide;
-      std::vector<float>& linear = layer->kind == Kind::offset ? bias : scale;
-      std::vector<float>& values = layer->kind == Kind::prelu ? slope : linear;
-      for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-        values.insert(values.end(), layer->values.begin(), layer->values.end());
-      }
-    }
-  }
-
-  [[nodiscard]] int64_t bytes() const { return bytes_of(scale) + bytes_of(bias) + bytes_of(slope); }
-
-  std::vector<float> scale, bias, slope;
-  std::array<float, 2> bounds = {PointwiseSteps().lowest, PointwiseSteps().highest};
-  bool divide = false;
+/// Dense arrays of `count` samples, channels last.
+struct Frame {
+  const void *input, *residual;
+  void* output;
+  std::span<std::byte> scratch;
+  int64_t count;
+  const Context* context;
 };
 
-inline std::string text_of(Size2d size) {
-  return std::to_string(size.y) + "x" + std::to_string(size.x);
-}
+struct Step {
+  LayerInfo info;
+  int input = -1, residual = -1;
+  int64_t output_bytes = 0;  ///< For each sample.
+  int64_t scratch_bytes = 0, scratch_bytes_per_sample = 0;
+  double nanoseconds = 0;                      ///< A low estimate, for each sample.
+  std::function<void(const Frame&)> run = {};  ///< Empty for step 0, which the executor does.
+};
 
-inline std::string text_of(Size2d size, Size2d stride, Size2d usual_stride) {
-  return text_of(size) + (stride == usual_stride ? "" : " stride " + text_of(stride));
-}
+Step prepare(const Operation& operation);
 
+/// The parts of prepare() that conv_steps.cpp holds.
 void prepare_float_conv(const Operation& operation, Step& step);
 void prepare_binary_conv(const Operation& operation, Step& step);
 

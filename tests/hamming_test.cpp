@@ -41,6 +41,18 @@ TEST_P(Hamming, RanksEveryRowOfAnyLength) {
   }
 }
 
+TEST_P(Hamming, SearchesOnEveryRoute) {
+  for (const cases::SearchSpec& spec :
+       {cases::SearchSpec{1, 200, 8, 3},
+        {2, 130, 32, 3},
+        {2, 70, 19, 70},
+        {9, 70, 12, 3},
+        {17, 3, 5, 4},
+        {2, 300, 9, 3, type_of<uint8_t>, SearchRows::random, 0.05F}}) {
+    EXPECT_TRUE(passes_on_every_route(SearchCase(spec), context()));
+  }
+}
+
 TEST_P(Hamming, KeepsTheFirstOfEqualRowsInAnyOrder) {
   using enum SearchRows;
   for (const SearchRows contents : {random, duplicated, opposite, worst_first, best_first}) {

@@ -116,7 +116,7 @@ TEST_P(FloatConvolution, TakesGroups) {
   }
 }
 
-TEST_P(FloatConvolution, TakesABatchOfSeveralBundles) {
+TEST_P(FloatConvolution, TakesABatchOfSeveralSubBatches) {
   const FloatConvSpec spec{.x = {250, 1, 1, 2}, .filters = 3};
   EXPECT_TRUE(passes(FloatConvCase(spec)));
   EXPECT_TRUE(passes(FloatConvCase(on_pixels(spec))));
@@ -152,7 +152,7 @@ TEST_P(FloatConvolution, LargeLayersUseThreads) {
   EXPECT_TRUE(passes(FloatConvCase(on_pixels(spec)), 2));
 }
 
-TEST_P(FloatConvolution, LargeLayersComeInBlocksAndBundles) {
+TEST_P(FloatConvolution, LargeLayersComeInBlocksAndSubBatches) {
   for (const FloatConvSpec& spec :
        {FloatConvSpec{.x = {1, 61, 67, 8}, .filters = 42, .options = {.groups = 2}},
         {.x = {1, 91, 91, 19}, .filters = 19, .size = 2, .options = {.groups = 19}},
@@ -169,6 +169,30 @@ TEST_P(FloatConvolution, LargeLayersComeInBlocksAndBundles) {
 class FloatLayers : public OnEveryPath {};
 INSTANTIATE_TEST_SUITE_P(, FloatLayers, testing::ValuesIn(paths()),
                          testing::PrintToStringParamName());
+
+TEST_P(FloatLayers, ConvolvesOnEveryRoute) {
+  for (const int64_t filters : {5, 21, 32}) {
+    SCOPED_TRACE(filters);
+    FloatConvSpec spec{.x = {2, 3, 4, 3}, .filters = filters, .size = 2};
+    EXPECT_TRUE(passes_on_every_route(FloatConvCase(spec), context()));
+    EXPECT_TRUE(passes_on_every_route(FloatConvCase(on_pixels(spec)), context()));
+    spec.thresholded = true;
+    EXPECT_TRUE(passes_on_every_route(FloatConvCase(spec), context()));
+    const FloatConvSpec depthwise{
+        .x = {1, 3, 4, filters}, .filters = filters, .size = 2, .options = {.groups = filters}};
+    EXPECT_TRUE(passes_on_every_route(FloatConvCase(depthwise), context()));
+  }
+}
+
+TEST_P(FloatLayers, PoolsOnEveryRoute) {
+  for (const Shape& x : {Shape{2, 3, 13, 3}, {1, 21, 3, 2}}) {
+    for (const int64_t stride : {1, 2}) {
+      SCOPED_TRACE(to_string(x) + " stride " + std::to_string(stride));
+      EXPECT_TRUE(passes_on_every_route(FloatPoolCase({x, true, {3, stride, 1}}), context()));
+      EXPECT_TRUE(passes_on_every_route(FloatPoolCase({x, false, {3, stride, 1}}), context()));
+    }
+  }
+}
 
 TEST_P(FloatLayers, RowsOfEveryWidth) {
   for (const RowLayer layer : {RowLayer::pointwise, RowLayer::threshold, RowLayer::uint8,

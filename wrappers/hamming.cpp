@@ -5,19 +5,14 @@
 #include <cstdint>
 #include <initializer_list>
 
-#include "kernels/hamming.h"
-#include "runtime/call.h"
-#include "schedules/hamming/plan/short.h"
-#include "schedules/hamming/plan/threads.h"
-#include "schedules/pack_bits/plan.h"
+#include "schedules/hamming/plan.h"
+#include "schedules/plan/rounding.h"
 #include "sylvite/binary_gemm.h"
 #include "sylvite/pack_bits.h"
 #include "wrappers/checks.h"
 
 namespace sylvite {
 namespace {
-
-using runtime::Call;
 
 void check_on_host(const Checks& checks, const char* name, Memory memory) {
   if (memory != Memory::host) {
@@ -72,63 +67,6 @@ View<T, 2> as_matrix(const AnyKindOfView& view) {
           {rows > 1 && length > 0 ? view.stride(0) * scale : length, 1}};
 }
 
-/// The rows of pack_bytes's input and output, as a batch of matrices that are as tall as the
-/// strides of both allow.
-class RowBatch {
- public:
-  RowBatch(const AnyConstView& x, const AnyView& out) : x_(x), out_(out), outer_(x.rank() - 1) {
-    for (; outer_ > 0; --outer_) {
-      const int axis = outer_ - 1;
-      if (rows == 1) {
-        x_stride = x.stride(axis);
-        out_stride = out.stride(axis);
-      } else if (x.extent(axis) > 1 &&
-                 (x.stride(axis) != rows * x_stride || out.stride(axis) != rows * out_stride)) {
-        break;
-      }
-      rows *= x.extent(axis);
-    }
-    for (int axis = 0; axis < outer_; ++axis) {
-      matrices *= x.extent(axis);
-    }
-  }
-
-  /// Where a row starts in x and in out, in elements.
-  [[nodiscard]] std::pair<int64_t, int64_t> offsets(int64_t matrix, int64_t row) const {
-    std::pair at{row * x_stride, row * out_stride};
-    for (int axis = outer_ - 1; axis >= 0; matrix /= x_.extent(axis--)) {
-      at.first += matrix % x_.extent(axis) * x_.stride(axis);
-      at.second += matrix % x_.extent(axis) * out_.stride(axis);
-    }
-    return at;
-  }
-
-  int64_t matrices = 1, rows = 1, x_stride = 0, out_stride = 0;
-
- private:
-  const AnyConstView& x_;
-  const AnyView& out_;
-  int outer_;
-};
-
-/// pack_bytes encodes this many words at a time, and reorders their bits while they are in cache.
-constexpr int64_t block_words = 4096;
-
-void pack_block(Call& call, const AnyConstView& x, const View<uint8_t, 2>& out, uint8_t offset,
-                const PackBytesOptions& options) {
-  std::array<uint32_t, block_words> storage;  // NOLINT(*-member-init): written before it is read.
-  const View<uint32_t, 2> words(storage.data(), {x.extent(0), packed_words(x.extent(1))});
-  pack_bits(x, words, {.zero_is_positive = options.zero_is_positive},
-            Context::cpu(1).with_max_isa(call.isa()));
-
-  const int64_t stride = words.extent(1) * word_bytes;
-  const bool one_run = out.extent(1) == stride && out.stride(0) == stride;
-  const View<uint8_t, 2> to =
-      one_run ? View<uint8_t, 2>(out.data(), {1, out.extent(0) * stride}) : out;
-  const hamming::Rows from(reinterpret_cast<uint8_t*>(storage.data()), to.extents(), {stride, 1});
-  call.run(kernels::reverse_bits, runtime::ShapeClass::general, from, offset, to);
-}
-
 }  // namespace
 
 Shape hamming_topk_shape(const AnyConstView& queries, const AnyConstView& database, int64_t k) {
@@ -180,33 +118,11 @@ void hamming_topk(const AnyConstView& queries, const AnyConstView& database, int
   check_result(
       {"indices", indices}, type_of<int64_t>, shape,
       {{"queries", queries}, {"database", database}, {"mask", mask}, {"distances", distances}});
-
-  const auto query_rows = as_matrix<const uint8_t>(queries);
-  const hamming::Search search{as_matrix<const uint8_t>(database),
-                               reinterpret_cast<const uint8_t*>(mask.data()),
-                               std::min(k, database.extent(0))};
-  const hamming::Results results{as_matrix<int32_t>(distances), as_matrix<int64_t>(indices)};
-  const hamming::ShortSearch short_search{search, query_rows, results};
-  const int64_t count = query_rows.extent(0);
-  const double marking = static_cast<double>(count) * static_cast<double>(k - search.k);
-  Call call(context,
-            marking + (short_search.suits() ? short_search.nanoseconds(count)
-                                            : hamming::estimated_nanoseconds(search, count)));
-  if (is_empty(distances)) {
-    return;
-  }
-  if (search.rows() == 0) {
-    for (int64_t query = 0; query < count; ++query) {
-      call.pass_checkpoint();
-      results.write(call, query, {});
-    }
-    return;
-  }
-  if (short_search.suits()) {
-    short_search.run(call, options.checkpoint);
-  } else {
-    hamming::Teams(search, query_rows, call).run(call, results, options.checkpoint);
-  }
+  hamming::run_search(
+      {as_matrix<const uint8_t>(queries), as_matrix<const uint8_t>(database),
+       reinterpret_cast<const uint8_t*>(mask.data()), std::min(k, database.extent(0)),
+       as_matrix<int32_t>(distances), as_matrix<int64_t>(indices)},
+      options.checkpoint, context);
 }
 
 Shape pack_bytes_shape(const Shape& x) {
@@ -233,31 +149,7 @@ void pack_bytes(const AnyConstView& x, const AnyView& out, const PackBytesOption
   checks.shape({"out", out}, pack_bytes_shape(x.extents()));
   checks.output({"out", out});
   checks.input({"x", x});
-
-  Call call(context, encoding_nanoseconds(x));
-  if (is_empty(x)) {
-    return;
-  }
-  const RowBatch batch(x, out);
-  const int64_t length = x.extent(x.rank() - 1);
-  const int64_t width = std::min(length, block_words * word_bits);
-  const int64_t height = block_words / packed_words(width);
-  const int64_t across = ceil_div(length, width), down = ceil_div(batch.rows, height);
-  call.for_each_task(batch.matrices * down * across, [&](int64_t block, Call& serial) {
-    const int64_t column = block % across * width, row = block / across % down * height;
-    const int64_t columns = std::min(width, length - column);
-    const int64_t rows = std::min(height, batch.rows - row);
-    const auto [from, to] = batch.offsets(block / across / down, row);
-    pack_block(serial,
-               {static_cast<const std::byte*>(x.data()) + (from + column) * x.type().bytes,
-                x.type(),
-                {rows, columns},
-                {batch.x_stride, 1}},
-               {static_cast<uint8_t*>(out.data()) + to + column / 8,
-                {rows, ceil_div(columns, 8)},
-                {batch.out_stride, 1}},
-               out.type() == type_of<int8_t> ? 128 : 0, options);
-  });
+  hamming::run_pack_bytes(x, out, options, context);
 }
 
 }  // namespace sylvite

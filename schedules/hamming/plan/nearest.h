@@ -5,13 +5,14 @@
 #include <bit>
 #include <compare>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "generators/hamming/layout.h"
 #include "runtime/call.h"
+#include "schedules/hamming/plan.h"
+#include "schedules/plan/aligned_bytes.h"
 
 namespace sylvite::hamming {
 
@@ -25,6 +26,24 @@ struct Neighbour {
 
 /// How many are sorted or written between checkpoints.
 inline constexpr int64_t piece_neighbours = 1 << 20;
+
+/// Writes one query's neighbours, and marks the places that are left.
+inline void write_results(const runtime::Call& call, const Search& search, int64_t query,
+                          std::span<const Neighbour> found) {
+  int32_t* distance = &search.distances(query, 0);
+  int64_t* index = &search.indices(query, 0);
+  call.in_pieces(std::ssize(found), piece_neighbours, [&](int64_t first, int64_t count) {
+    for (const Neighbour& neighbour : found.subspan(first, count)) {
+      *distance++ = neighbour.distance;
+      *index++ = neighbour.row;
+    }
+  });
+  const int64_t left = search.distances.extent(1) - std::ssize(found);
+  call.in_pieces(left, piece_neighbours, [&](int64_t first, int64_t count) {
+    std::fill_n(distance + first, count, no_distance);
+    std::fill_n(index + first, count, no_index);
+  });
+}
 
 /// A row's score is a dot product in 32 bits, or a distance in 16.
 inline int32_t distance_of(int32_t dot, int32_t depth) { return (depth - dot) >> 1; }
@@ -40,7 +59,7 @@ class Nearest {
       : k_(k),
         room_(room(k, rows)),
         depth_(depth),
-        kept_(std::make_unique_for_overwrite<Uninitialised>(room_ + group_rows)) {}
+        kept_((room_ + group_rows) * int64_t{sizeof(Neighbour)}) {}
 
   static int64_t bytes(int64_t k, int64_t rows, int32_t depth) {
     return (room(k, rows) + group_rows) * int64_t{sizeof(Neighbour)} +
@@ -64,7 +83,7 @@ class Nearest {
     }
     // Copies, since the compiler must assume that the stores below change the members.
     const int32_t depth = depth_, bound = bound_;
-    Neighbour* const first = kept_.get() + size_;
+    Neighbour* const first = kept_.data<Neighbour>() + size_;
     Neighbour* next = first;
     for (uint32_t* counts = counts_.data(); hits != 0; hits &= hits - 1) {
       const int i = std::countr_zero(hits);
@@ -85,6 +104,7 @@ class Nearest {
     drop_beaten();
     out.clear();
     out.reserve(size_);
+    // Even zeroing a huge vector takes too long between checkpoints.
     call.in_pieces(size_, piece_neighbours,
                    [&](int64_t first, int64_t count) { out.resize(first + count); });
     if (size_ > 0) {
@@ -102,14 +122,11 @@ class Nearest {
   }
 
  private:
-  /// Unlike a vector's, its pages are not touched before they are needed.
-  using Uninitialised = Neighbour[];  // NOLINT(modernize-avoid-c-arrays)
-
   /// With room for several times k, the cost of dropping rows is spread over many new ones.
   static int64_t room(int64_t k, int64_t rows) { return std::min(4 * k + group_rows, rows); }
 
   [[nodiscard]] std::span<const Neighbour> kept() const {
-    return {kept_.get(), static_cast<size_t>(size_)};
+    return {kept_.data<Neighbour>(), static_cast<size_t>(size_)};
   }
 
   [[nodiscard]] std::pair<int32_t, int32_t> kept_range() const {
@@ -121,6 +138,7 @@ class Nearest {
     return {nearest, farthest};
   }
 
+  /// Lowers the bound to the k-th smallest distance.
   void tighten() {
     int32_t bound = bound_ > depth_ ? kept_range().second + 1 : bound_;
     while (nearer_ >= k_) {
@@ -133,13 +151,13 @@ class Nearest {
   void drop_beaten() {
     const int32_t bound = bound_;
     int64_t ties = k_ - nearer_;
-    Neighbour* next = kept_.get();
+    Neighbour* next = kept_.data<Neighbour>();
     for (const Neighbour neighbour : kept()) {
       *next = neighbour;
       ties -= neighbour.distance == bound ? 1 : 0;
       next += neighbour.distance < bound + (ties >= 0 ? 1 : 0) ? 1 : 0;
     }
-    size_ = next - kept_.get();
+    size_ = next - kept_.data<Neighbour>();
   }
 
   int64_t k_, room_;
@@ -147,8 +165,8 @@ class Nearest {
   int32_t bound_ = 0;   ///< The k-th smallest distance so far, or depth + 1 until there is one.
   int64_t nearer_ = 0;  ///< How many rows are below the bound. It stays under k.
   int64_t size_ = 0;
-  std::unique_ptr<Uninitialised> kept_;  ///< In the order offered.
-  std::vector<uint32_t> counts_;         ///< By distance. Only those below the bound mean anything.
+  AlignedBytes kept_;             ///< Neighbours, in the order offered.
+  std::vector<uint32_t> counts_;  ///< By distance. Only those below the bound mean anything.
 };
 
 }  // namespace sylvite::hamming

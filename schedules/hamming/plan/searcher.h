@@ -12,32 +12,23 @@
 #include "kernels/hamming.h"
 #include "runtime/call.h"
 #include "schedules/hamming/plan/nearest.h"
-#include "schedules/hamming/plan/tiles.h"
+#include "schedules/hamming/plan/scorer.h"
 #include "schedules/plan/aligned_bytes.h"
 
 namespace sylvite::hamming {
 
-/// The checked operands that every thread shares.
-struct Search {
-  Rows database;
-  const uint8_t* mask;  ///< Null if every row is allowed.
-  int64_t k;            ///< From 1 to the number of rows.
-
-  [[nodiscard]] int64_t rows() const { return database.extent(0); }
-  [[nodiscard]] int32_t depth() const { return static_cast<int32_t>(8 * database.extent(1)); }
-};
-
-/// For each tile, one kernel multiplies, a second compares the products with each query's k-th best
-/// so far, and only the few rows that pass are looked at one by one.
+/// For each tile, one kernel scores the rows. A second compares the scores with each query's floor,
+/// the dot product of its k-th best row so far. Only the few rows above it, the hits, are looked at
+/// one by one.
 class Searcher {
  public:
   Searcher(const Search& search, Method method)
-      : search_(search), tiles_(search.database, method) {}
+      : search_(search), scorer_(search.database, method) {}
 
   /// Forgets the previous queries, but keeps their memory.
   void start(const Rows& queries) {
     const int64_t count = queries.extent(0);
-    tiles_.load_queries(queries);
+    scorer_.load_queries(queries);
     nearest_.reserve(count);
     floors_.resize(count);
     for (int64_t m = 0; m < count; ++m) {
@@ -47,13 +38,13 @@ class Searcher {
       nearest_[m].clear();
       floors_[m] = nearest_[m].floor();
     }
-    const int64_t tile = std::min(count, tile_queries) * tiles_.max_rows();
+    const int64_t tile = std::min(count, tile_queries) * scorer_.max_rows();
     if (tile > std::ssize(hits_) * word_bits) {
       scores_ = AlignedBytes(tile * int64_t{sizeof(int32_t)});
       hits_.resize(tile / word_bits);
     }
-    allowed_.resize(search_.mask != nullptr ? tiles_.max_rows() / word_bits : 0);
-    selected_ = 0;
+    allowed_.resize(search_.mask != nullptr ? scorer_.max_rows() / word_bits : 0);
+    scored_ = 0;
   }
 
   /// Searches the rows from `first` up to `end`, which must lie after all the earlier ones.
@@ -67,22 +58,22 @@ class Searcher {
         continue;
       }
       search_listed(call, std::ssize(listed_));
-      tiles_.load_range(call, first, count);
+      scorer_.load_range(call, first, count);
       select(call, count, allowed_, [first](int64_t i) { return static_cast<int32_t>(first + i); });
     }
     search_listed(call, std::ssize(listed_));
   }
 
-  [[nodiscard]] int64_t max_tile_rows() const { return tiles_.max_rows(); }
+  [[nodiscard]] int64_t max_tile_rows() const { return scorer_.max_rows(); }
   Nearest& nearest(int64_t query) { return nearest_[query]; }
 
  private:
   /// The products of this many queries are stored at a time.
   static constexpr int64_t tile_queries = 128;
 
-  /// A tile is compared with the floors as they were before it, which at first let most rows pass.
+  /// Floors rise only between tiles, and at first let most rows pass. So tiles start small.
   [[nodiscard]] int64_t next_tile_rows() const {
-    return std::min(round_up(std::max<int64_t>(selected_, 1), 2 * group_rows), tiles_.max_rows());
+    return std::min(round_up(std::max<int64_t>(scored_, 1), 2 * group_rows), scorer_.max_rows());
   }
 
   /// Reads the mask into `allowed_`. If copying the allowed rows costs less than multiplying the
@@ -98,7 +89,8 @@ class Searcher {
     }
     // Copying a row costs about as much as scanning three, or multiplying eight in panels.
     const int64_t queries = std::ssize(floors_);
-    if (allowed * (queries + (tiles_.method() == Method::scan ? 3 : 8)) >= count * queries) {
+    if (allowed * (queries + (scorer_.method() == Method::scan ? 3 : 8)) >= count * queries ||
+        !routes::hamming::sparse_mask.take()) {
       return false;
     }
     for (int64_t word = 0; word < std::ssize(words); ++word) {
@@ -114,7 +106,7 @@ class Searcher {
 
   void search_listed(runtime::Call& call, int64_t count) {
     if (count > 0) {
-      tiles_.load_rows(call, std::span(listed_).first(count));
+      scorer_.load_rows(call, std::span(listed_).first(count));
       select(call, count, {}, [rows = listed_.data()](int64_t i) { return rows[i]; });
       listed_.erase(listed_.begin(), listed_.begin() + count);
     }
@@ -127,7 +119,8 @@ class Searcher {
     return bits;
   }
 
-  /// A floor that at least k of the rows are above: the nearest of each of k parts is.
+  /// A floor for the first tile, which has no earlier rows to give one. It lies just below the best
+  /// row of each of k parts of the tile, so at least k rows are above it.
   template <class Score>
   [[nodiscard]] int32_t first_floor(const Score* scores, int64_t count) const {
     const int64_t length = count / search_.k;
@@ -149,7 +142,7 @@ class Searcher {
   void select(runtime::Call& call, int64_t count, std::span<const uint32_t> allowed,
               const RowOf& row_of) {
     for (int64_t first = 0; first < std::ssize(floors_); first += tile_queries) {
-      if (tiles_.method() == Method::counts) {
+      if (scorer_.method() == Method::counts) {
         offer(find_hits<uint16_t>(call, first, count, allowed.empty()), first, count, allowed,
               row_of);
       } else {
@@ -157,7 +150,7 @@ class Searcher {
               row_of);
       }
     }
-    selected_ += count;
+    scored_ += count;
   }
 
   /// Scores `count` rows for the queries from `first` on, and fills `hits_`.
@@ -167,11 +160,12 @@ class Searcher {
     const int64_t queries = std::min(tile_queries, std::ssize(floors_) - first);
     const View<Score, 2> scores(scores_.data<Score>(), {queries, round_up(count, group_rows)});
     if constexpr (are_dots) {
-      tiles_.multiply(call, first, scores);
+      scorer_.multiply(call, first, scores);
     } else {
-      tiles_.count(call, first, scores);
+      scorer_.count(call, first, scores);
     }
-    if (selected_ == 0 && all_allowed && count >= 4 * search_.k) {
+    if (scored_ == 0 && all_allowed && count >= 4 * search_.k &&
+        routes::hamming::first_floor.take()) {
       for (int64_t query = 0; query < queries; ++query) {
         floors_[first + query] = first_floor(&scores(query, 0), count);
       }
@@ -206,14 +200,15 @@ class Searcher {
     }
   }
 
-  Search search_;
-  Tiles tiles_;
+  const Search& search_;
+  TileScorer scorer_;
   std::vector<Nearest> nearest_;
   std::vector<int32_t> floors_;  ///< One for each query.
-  AlignedBytes scores_;  ///< As distances they fill half, which leaves room for a spare row.
+  /// Sized for dot products. Distances fill half, which leaves room for the spare row of count().
+  AlignedBytes scores_;
   std::vector<uint32_t> hits_, allowed_;
   std::vector<int32_t> listed_;  ///< Allowed rows that wait for a tile to fill.
-  int64_t selected_ = 0;         ///< How many rows the tiles have held since start().
+  int64_t scored_ = 0;           ///< The rows since start().
 };
 
 }  // namespace sylvite::hamming

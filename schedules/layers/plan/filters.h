@@ -5,7 +5,6 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -16,84 +15,8 @@
 
 namespace sylvite::layers {
 
-/// Zeros, starting on a cache line.
-template <class T>
-class AlignedArray {
- public:
-  explicit AlignedArray(int64_t size)
-      : bytes_(round_up(size * int64_t{sizeof(T)}, filter_panel_bytes)), storage_(bytes_) {
-    std::fill_n(storage_.data(), bytes_, 0);
-  }
-
-  T& operator[](int64_t index) { return storage_.data<T>()[index]; }
-  [[nodiscard]] const T* data() const { return storage_.data<T>(); }
-  [[nodiscard]] int64_t bytes() const { return bytes_; }
-
- private:
-  int64_t bytes_;
-  AlignedBytes storage_;
-};
-
-/// Float weights as [panel, tap, filter of the panel]. A group of filters has panels of its own,
-/// unless several fit one. Its last `tail` filters, at most a panel's, are repeated in a further
-/// one. A tile may read the weights of other groups, but their sums are never stored.
-class Panels {
- public:
-  static constexpr int64_t width = filter_panel_bytes / sizeof(float);
-
-  Panels(int64_t groups, int64_t filters, int64_t taps, int64_t tail)
-      : filters_(filters),
-        taps_(taps),
-        tail_(tail),
-        sharing_(std::max<int64_t>(width / filters, 1)),
-        own_(ceil_div(filters, width) + (tail > 0 ? 1 : 0)),
-        weights_(start(groups - 1) + std::max(own_, reach(filters)) * taps * width) {}
-
-  void set(int64_t group, int64_t filter, int64_t tap, float weight) {
-    const int64_t line = start(group) + tap * width;
-    weights_[line + filter / width * taps_ * width + filter % width] = weight;
-    if (const int64_t in_tail = filter - (filters_ - tail_); in_tail >= 0) {
-      weights_[line + (own_ - 1) * taps_ * width + in_tail] = weight;
-    }
-  }
-
-  [[nodiscard]] View<const float, 3> view(int64_t group) const {
-    return view_at(start(group), filters_);
-  }
-  [[nodiscard]] View<const float, 3> tail_view(int64_t group) const {
-    return view_at(start(group) + (own_ - 1) * taps_ * width, tail_);
-  }
-  [[nodiscard]] int64_t tail() const { return tail_; }
-  [[nodiscard]] int64_t bytes() const { return weights_.bytes(); }
-
- private:
-  /// The panels that the widest tiles read. A lone one stands in for its neighbour.
-  static int64_t reach(int64_t filters) {
-    return filters <= width ? 1 : round_up(filters, filter_multiple) / width;
-  }
-
-  [[nodiscard]] int64_t start(int64_t group) const {
-    return group / sharing_ * own_ * taps_ * width + group % sharing_ * filters_;
-  }
-  [[nodiscard]] View<const float, 3> view_at(int64_t offset, int64_t filters) const {
-    return {weights_.data() + offset,
-            {round_up(filters, filter_multiple) / width, taps_, width},
-            {reach(filters) > 1 ? taps_ * width : 0, width, 1}};
-  }
-
-  int64_t filters_, taps_, tail_;
-  int64_t sharing_, own_;  ///< The groups in a panel, and the panels of a group.
-  AlignedArray<float> weights_;
-};
-
 /// The width of the narrowest tile.
 inline constexpr int64_t narrow_tile = 8;
-
-/// With AVX2, a tile that overhangs the filters wastes steps, and its masked stores are slow on
-/// AMD. So a tile of this many takes the last filters, and repeats some sums instead.
-inline int64_t tail_of(int64_t filters) {
-  return filters > Panels::width ? round_up(filters % Panels::width, narrow_tile) : 0;
-}
 
 /// Calls `visit(filter, tap, weight)` for each weight, in order.
 template <class Visit>
@@ -110,19 +33,110 @@ void for_each_weight(const View<const float, 4>& weights, const Visit& visit) {
   }
 }
 
+/// Weights that start as zeros, on a cache line. A spare line follows them, so that a tile may
+/// start at any weight.
+template <class T>
+class WeightArray {
+ public:
+  explicit WeightArray(int64_t size)
+      : bytes_(round_up(size * int64_t{sizeof(T)}, filter_panel_bytes)),
+        storage_(bytes_ + filter_panel_bytes) {
+    std::fill_n(storage_.data(), bytes_ + filter_panel_bytes, 0);
+  }
+
+  T& operator[](int64_t index) { return storage_.data<T>()[index]; }
+  [[nodiscard]] const T* data() const { return storage_.data<T>(); }
+  [[nodiscard]] int64_t bytes() const { return bytes_; }
+
+ private:
+  int64_t bytes_;
+  AlignedBytes storage_;
+};
+
+/// Float weights as [panel, tap, filter of the panel]. A group of filters has panels of its own,
+/// unless several groups fit one. A tile may read the weights of other groups, but their sums are
+/// never stored.
+///
+/// With AVX2, a tile that overhangs the filters wastes steps, and its masked stores are slow on
+/// AMD. So a further panel can repeat a group's last 8 or 16 filters, its tail, for a tile that
+/// ends where they do.
+class FilterPanels {
+ public:
+  static constexpr int64_t width = filter_panel_bytes / sizeof(float);
+
+  FilterPanels(const View<const float, 4>& weights, int64_t groups, bool has_tail)
+      : filters_(weights.extent(0) / groups),
+        taps_(weights.extent(1) * weights.extent(2) * weights.extent(3)),
+        tail_(has_tail && filters_ > width ? round_up(filters_ % width, narrow_tile) : 0),
+        groups_per_panel_(std::max<int64_t>(width / filters_, 1)),
+        panels_per_group_(ceil_div(filters_, width) + (tail_ > 0 ? 1 : 0)),
+        weights_(start(groups - 1) +
+                 std::max(panels_per_group_, panels_read(filters_)) * taps_ * width) {
+    for_each_weight(weights, [&](int64_t index, int64_t tap, float weight) {
+      const int64_t group = index / filters_, filter = index % filters_;
+      weights_[start(group) + offset_of(filter) + tap * width] = weight;
+      if (const int64_t in_tail = filter - (filters_ - tail_); in_tail >= 0) {
+        weights_[tail_start(group) + in_tail + tap * width] = weight;
+      }
+    });
+  }
+
+  [[nodiscard]] View<const float, 3> view(int64_t group) const {
+    return view_at(start(group), filters_);
+  }
+  [[nodiscard]] View<const float, 3> tail_view(int64_t group) const {
+    return view_at(tail_start(group), tail_);
+  }
+  /// A filter of the first group, as a group of its own.
+  [[nodiscard]] View<const float, 3> one_filter(int64_t filter) const {
+    return view_at(offset_of(filter), 1);
+  }
+  /// How many filters the tail has.
+  [[nodiscard]] int64_t tail() const { return tail_; }
+  [[nodiscard]] int64_t bytes() const { return weights_.bytes(); }
+
+ private:
+  /// The widest tiles read panels in twos. A lone panel is read twice, through a stride of 0.
+  static int64_t panels_read(int64_t filters) {
+    return filters <= width ? 1 : round_up(filters, filter_multiple) / width;
+  }
+
+  [[nodiscard]] int64_t start(int64_t group) const {
+    return group / groups_per_panel_ * panels_per_group_ * taps_ * width +
+           group % groups_per_panel_ * filters_;
+  }
+  [[nodiscard]] int64_t tail_start(int64_t group) const {
+    return start(group) + (panels_per_group_ - 1) * taps_ * width;
+  }
+  /// From the start of its group.
+  [[nodiscard]] int64_t offset_of(int64_t filter) const {
+    return filter / width * taps_ * width + filter % width;
+  }
+  [[nodiscard]] View<const float, 3> view_at(int64_t offset, int64_t filters) const {
+    return {weights_.data() + offset,
+            {round_up(filters, filter_multiple) / width, taps_, width},
+            {panels_read(filters) > 1 ? taps_ * width : 0, width, 1}};
+  }
+
+  int64_t filters_, taps_, tail_;  ///< Of a group.
+  int64_t groups_per_panel_, panels_per_group_;
+  WeightArray<float> weights_;
+};
+
 /// Filters of small integers, for pixels p from 0 to 255 that stand for p - zero_point. A filter's
-/// sum of weight * p lies in a range of 255 * the sum of its sizes. Where that has 16 bits, the
-/// kernel starts from a number that puts the least sum at -32767, below which a level can lie.
+/// sum of weight * p has a range of 255 * the sum of |weight|, which must fit 16 bits. The kernel
+/// adds it to `start`, which puts the least sum at -32767. That leaves -32768 for a level that
+/// every sum is above.
 struct PixelFilters {
   static constexpr std::array<uint32_t, 2> zero_points = {0, 128};
   /// Two products of a pixel and such a weight add up without saturating 16 bits.
   static constexpr float largest_weight = 64;
-  static constexpr int64_t largest_sum_of_sizes = (UINT16_MAX - 1) / UINT8_MAX;
+  static constexpr int64_t largest_absolute_sum = (UINT16_MAX - 1) / UINT8_MAX;
 
   std::vector<int32_t> depth_offsets;  ///< Of the first tap of each pair.
-  AlignedArray<int8_t> weights;        ///< [step, filter, half]
+  WeightArray<int8_t> weights;         ///< [step, filter, half]
   std::vector<int16_t> start;
-  std::array<std::vector<int16_t>, zero_points.size()> levels;
+  std::array<std::vector<int16_t>, zero_points.size()> levels;  ///< For each zero point.
 
   [[nodiscard]] View<const int8_t, 3> view() const {
     return {weights.data(), {std::ssize(depth_offsets), std::ssize(start), 2}};
@@ -130,14 +144,15 @@ struct PixelFilters {
 };
 
 inline bool suits_pixels(const View<const float, 4>& weights) {
-  std::vector<double> sizes(weights.extent(0));
+  std::vector<double> absolute_sums(weights.extent(0));
   bool are_small_integers = true;
   for_each_weight(weights, [&](int64_t filter, int64_t /*tap*/, float weight) {
     are_small_integers = are_small_integers && std::abs(weight) <= PixelFilters::largest_weight &&
                          weight == std::trunc(weight);
-    sizes[filter] += std::abs(weight);
+    absolute_sums[filter] += std::abs(weight);
   });
-  return are_small_integers && std::ranges::max(sizes) <= PixelFilters::largest_sum_of_sizes;
+  return are_small_integers &&
+         std::ranges::max(absolute_sums) <= PixelFilters::largest_absolute_sum;
 }
 
 /// The weights must suit pixels. `tap_offsets` says where in the image each tap is.
@@ -156,10 +171,8 @@ inline PixelFilters pixel_filters(const View<const float, 4>& weights,
   }
 
   const int64_t count = weights.extent(0), padded = round_up(count, filter_multiple);
-  PixelFilters filters{steps,
-                       AlignedArray<int8_t>(std::ssize(steps) * padded * 2),
-                       std::vector<int16_t>(padded),
-                       {}};
+  PixelFilters filters{
+      steps, WeightArray<int8_t>(std::ssize(steps) * padded * 2), std::vector<int16_t>(padded), {}};
   std::vector<double> least(count), sum(count);
   for_each_weight(weights, [&](int64_t filter, int64_t tap, float weight) {
     filters.weights[(place[tap] / 2 * padded + filter) * 2 + place[tap] % 2] =

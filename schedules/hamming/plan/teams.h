@@ -9,58 +9,19 @@
 #include <span>
 #include <vector>
 
+#include "kernels/hamming.h"
 #include "runtime/call.h"
+#include "schedules/hamming/plan/estimate.h"
 #include "schedules/hamming/plan/searcher.h"
-#include "sylvite/hamming.h"
 
 namespace sylvite::hamming {
-
-/// [query][k]
-struct Results {
-  View<int32_t, 2> distances;
-  View<int64_t, 2> indices;
-
-  /// Writes one query's neighbours, and marks the places that are left.
-  void write(const runtime::Call& call, int64_t query, std::span<const Neighbour> found) const {
-    int32_t* distance = &distances(query, 0);
-    int64_t* index = &indices(query, 0);
-    call.in_pieces(std::ssize(found), piece_neighbours, [&](int64_t first, int64_t count) {
-      for (const Neighbour& neighbour : found.subspan(first, count)) {
-        *distance++ = neighbour.distance;
-        *index++ = neighbour.row;
-      }
-    });
-    const int64_t left = distances.extent(1) - std::ssize(found);
-    call.in_pieces(left, piece_neighbours, [&](int64_t first, int64_t count) {
-      std::fill_n(distance + first, count, no_distance);
-      std::fill_n(index + first, count, no_index);
-    });
-  }
-};
-
-/// About how long threads work between calls of SearchOptions::checkpoint.
-inline constexpr double round_nanoseconds = 5'000'000;
-
-/// At best, one thread reads 32 bytes in a nanosecond, or compares 128 with a query.
-inline double nanoseconds_per_row(int64_t queries, int64_t row_bytes) {
-  return static_cast<double>(row_bytes + 8) * (static_cast<double>(queries) / 128 + 1.0 / 32);
-}
-
-inline double estimated_nanoseconds(const Search& search, int64_t queries) {
-  // Each result is chosen from several candidates. Threads cannot share that for one query.
-  return static_cast<double>(search.rows()) *
-             nanoseconds_per_row(queries, search.database.extent(1)) +
-         8 * static_cast<double>((queries - 1) * search.k);
-}
 
 /// Queries go through the database in blocks. Threads take different blocks while there are enough
 /// queries, since that needs no merging; otherwise a team of them shares the rows for one block.
 class Teams {
  public:
-  /// A custom kernel for the XNOR GEMM serves a search too.
-  Teams(const Search& search, const Rows& queries, const runtime::Call& call)
-      : search_(search), queries_(queries) {
-    const int64_t count = queries.extent(0), threads = call.threads();
+  Teams(const Search& search, const runtime::Call& call) : search_(search) {
+    const int64_t count = search.queries.extent(0), threads = call.threads();
     // As many teams as divide the threads evenly.
     teams_ = std::clamp<int64_t>(count / least_block(search), 1, threads);
     while (threads % teams_ > threads / 8) {
@@ -68,29 +29,29 @@ class Teams {
     }
     members_ = threads / teams_;
     const int64_t query_bytes = Nearest::bytes(search.k, search.rows(), search.depth());
-    const int64_t most = std::clamp<int64_t>(block_bytes / query_bytes, 1,
-                                             std::clamp(search.rows(), short_block, max_block));
+    // A block must repay reading the database, which a short one soon does.
+    const int64_t wanted = std::min(std::max<int64_t>(search.rows(), 64),
+                                    thresholds::hamming::block_queries(call.isa()));
+    const int64_t most = std::clamp<int64_t>(candidate_bytes / query_bytes, 1, wanted);
     block_ = ceil_div(count, round_up(ceil_div(count, most), teams_));
-    Method method = choose_method(block_, queries.extent(1), call.isa());
-    if (method == Method::panels && packed_words(search.depth()) <= max_counted_words &&
-        !call.has_custom_kernel()) {
-      method = Method::counts;  // It stores half as much, and converts nothing.
-    }
+    // A custom kernel for the XNOR GEMM serves a search too.
+    const Method method = choose_method(block_, search.row_bytes(), call.isa(),
+                                        /*may_count=*/!call.has_custom_kernel());
     searchers_.reserve(teams_ * members_);
     for (int64_t i = 0; i < teams_ * members_; ++i) {
       searchers_.emplace_back(search, method);
     }
   }
 
-  void run(runtime::Call& call, const Results& results, const std::function<void()>& checkpoint) {
+  void run(runtime::Call& call, const std::function<void()>& checkpoint) {
     // Threads meet after each round, so that the checkpoint needs no help from any of them.
-    const double row_time = nanoseconds_per_row(block_, queries_.extent(1));
+    const double row_time = nanoseconds_per_row(block_, search_.row_bytes());
     const int64_t claim = round_up(static_cast<int64_t>(claim_nanoseconds / row_time) + 1,
                                    searchers_.front().max_tile_rows());
     const int64_t round =
         claim * members_ *
         (static_cast<int64_t>(round_nanoseconds / (row_time * static_cast<double>(claim))) + 1);
-    const int64_t rows = search_.rows(), count = queries_.extent(0);
+    const int64_t rows = search_.rows(), count = search_.queries.extent(0);
     std::vector<std::atomic<int64_t>> next_rows(teams_);
 
     for (int64_t query = 0; query < count; query += teams_ * block_) {
@@ -105,7 +66,8 @@ class Teams {
           const int64_t team = task / members_;
           Searcher& searcher = searchers_[task];
           if (first == 0) {
-            searcher.start(queries_.slice(0, query + team * block_, block_size(query, team)));
+            searcher.start(
+                search_.queries.slice(0, query + team * block_, block_size(query, team)));
           }
           const int64_t step = members_ == 1 ? round : claim;
           for (int64_t row = 0; (row = next_rows[team].fetch_add(step)) < end;) {
@@ -116,31 +78,29 @@ class Teams {
       // One query alone is finished without waking anyone.
       call.for_each_task(block_ == 1 && teams == 1 ? 1 : teams * members_,
                          [&](int64_t task, runtime::Call& serial) {
-                           finish(serial, query, task / members_, task % members_, results);
+                           finish(serial, query, task / members_, task % members_);
                          });
     }
   }
 
  private:
-  /// A block is large enough to repay reading the database, which a short one soon does, unless its
-  /// candidates would outgrow this much memory.
-  static constexpr int64_t short_block = 64, max_block = 512;
-  static constexpr int64_t block_bytes = int64_t{8} << 20;
+  /// The most memory for the candidates of a block of several queries.
+  static constexpr int64_t candidate_bytes = int64_t{8} << 20;
   /// A member of a team claims rows for about this long at a time.
   static constexpr double claim_nanoseconds = 10'000;
 
-  /// Every team reads all the rows, and every member selects k of them. This balances the two.
+  /// The fewest queries that are worth a team. Another team reads all the rows again, whereas
+  /// another member selects k rows for each query again.
   static int64_t least_block(const Search& search) {
     return std::clamp<int64_t>(search.rows() / (32 * search.k), 4, 128);
   }
 
   [[nodiscard]] int64_t block_size(int64_t first_query, int64_t team) const {
-    return std::min(block_, queries_.extent(0) - first_query - team * block_);
+    return std::min(block_, search_.queries.extent(0) - first_query - team * block_);
   }
 
   /// Merges and writes one member's share of its team's queries.
-  void finish(const runtime::Call& call, int64_t first_query, int64_t team, int64_t member,
-              const Results& results) {
+  void finish(const runtime::Call& call, int64_t first_query, int64_t team, int64_t member) {
     std::vector<Neighbour> best, own, merged;
     for (int64_t m = member; m < block_size(first_query, team); m += members_) {
       searchers_[team * members_].nearest(m).finish(call, best);
@@ -151,12 +111,11 @@ class Teams {
         merged.resize(std::min<size_t>(merged.size(), search_.k));
         best.swap(merged);
       }
-      results.write(call, first_query + team * block_ + m, best);
+      write_results(call, search_, first_query + team * block_ + m, best);
     }
   }
 
-  Search search_;
-  Rows queries_;
+  const Search& search_;
   int64_t teams_, members_, block_;
   std::vector<Searcher> searchers_;
 };

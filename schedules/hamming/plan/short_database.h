@@ -11,30 +11,30 @@
 
 #include "kernels/hamming.h"
 #include "runtime/call.h"
-#include "schedules/hamming/plan/threads.h"
-#include "schedules/plan/aligned_bytes.h"
+#include "schedules/hamming/plan/estimate.h"
+#include "schedules/hamming/plan/nearest.h"
+#include "schedules/hamming/plan/scorer.h"
+#include "schedules/plan/scratch.h"
 
 namespace sylvite::hamming {
 
-struct ShortSearch {
-  const Search& search;
-  const Rows& queries;
-  const Results& results;
-
-  [[nodiscard]] bool suits() const {
-    return search.mask == nullptr && search.rows() <= group_rows &&
-           queries.extent(0) >= std::clamp<int64_t>(search.rows(), 3, placed_queries);
+class ShortSearch {
+ public:
+  static bool suits(const Search& search) {
+    return search.mask == nullptr && search.k > 0 && search.rows() <= group_rows &&
+           search.queries.extent(0) >= std::clamp<int64_t>(search.rows(), 3, placed_queries);
   }
 
-  [[nodiscard]] double nanoseconds(int64_t count) const {
-    return static_cast<double>(count) * (nanoseconds_per_row(search.rows(), queries.extent(1)) +
-                                         static_cast<double>(search.rows()));
+  ShortSearch(const Search& search, const runtime::Call& call)
+      : search_(search),
+        method_(choose_method(search.rows(), search.row_bytes(), call.isa(), /*may_count=*/false)) {
   }
 
   void run(runtime::Call& call, const std::function<void()>& checkpoint) const {
-    const int64_t count = queries.extent(0), tasks = ceil_div(count, task_queries);
+    const int64_t count = search_.queries.extent(0), tasks = ceil_div(count, task_queries);
+    const double task_time = short_search_nanoseconds(search_, task_queries);
     const int64_t round =
-        call.threads() * (static_cast<int64_t>(round_nanoseconds / nanoseconds(task_queries)) + 1);
+        call.threads() * (static_cast<int64_t>(round_nanoseconds / task_time) + 1);
     for (int64_t done = 0; done < tasks; done += round) {
       if (checkpoint && done > 0) {
         checkpoint();
@@ -52,32 +52,35 @@ struct ShortSearch {
   static constexpr int64_t pitch = tile_queries + placed_queries;
 
   void answer(runtime::Call& call, int64_t first, int64_t end) const {
-    const int64_t rows = search.rows();
-    const int32_t depth = search.depth();
-    Tiles tiles(queries, choose_method(rows, queries.extent(1), call.isa()));
-    tiles.load_queries(search.database);
-    const AlignedBytes memory(2 * rows * pitch * int64_t{sizeof(int32_t)});
-    auto* const dot_memory = memory.data<int32_t>();
+    const int64_t rows = search_.rows();
+    const int32_t depth = search_.depth();
+    TileScorer scorer(search_.queries, method_);
+    scorer.load_queries(search_.database);
+    Scratch<int32_t> memory(2 * rows * pitch);
+    int32_t* const dot_memory = memory.data();
     int32_t* const place_memory = dot_memory + rows * pitch;
     // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only what is written is read.
     std::array<Neighbour, group_rows> sorted;
 
     for (int64_t count = 0; first < end; first += count) {
-      count = std::min({tile_queries, tiles.max_rows(), end - first});
+      count = std::min({tile_queries, scorer.max_rows(), end - first});
       const View<int32_t, 2> dots(dot_memory, {rows, round_up(count, group_rows)}, {pitch, 1});
       const View<int32_t, 2> places(place_memory, {rows, round_up(count, placed_queries)},
                                     {pitch, 1});
-      tiles.load_range(call, first, count);
-      tiles.multiply(call, 0, dots);
+      scorer.load_range(call, first, count);
+      scorer.multiply(call, 0, dots);
       call.run(kernels::hamming_places, runtime::ShapeClass::general, dots, places);
       for (int64_t query = 0; query < count; ++query) {
         for (int32_t row = 0; row < rows; ++row) {
           sorted[places(row, query)] = {(depth - dots(row, query)) >> 1, row};
         }
-        results.write(call, first + query, std::span(sorted).first(search.k));
+        write_results(call, search_, first + query, std::span(sorted).first(search_.k));
       }
     }
   }
+
+  const Search& search_;
+  Method method_;
 };
 
 }  // namespace sylvite::hamming

@@ -1,10 +1,7 @@
-// From layers to operations, each of which is one call of a kernel, and on to prepared steps.
+// From layers to operations, each of which is one call of an operator.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -49,25 +46,5 @@ struct Operation {
 
 /// Operation 0 loads the input, and the last gives the floats of `output`, in `layout`.
 std::vector<Operation> lower(const Graph& graph, int output, ImageLayout layout);
-
-/// Dense arrays of `count` samples, channels last.
-struct Frame {
-  const void *input, *residual;
-  void* output;
-  std::span<std::byte> scratch;
-  int64_t count;
-  const Context* context;
-};
-
-struct Step {
-  LayerInfo info;
-  int input = -1, residual = -1;
-  int64_t output_bytes = 0;  ///< For each sample.
-  int64_t scratch_bytes = 0, scratch_bytes_per_sample = 0;
-  double nanoseconds = 0;                      ///< A low estimate, for each sample.
-  std::function<void(const Frame&)> run = {};  ///< Empty for step 0, which the executor does.
-};
-
-Step prepare(const Operation& operation);
 
 }  // namespace sylvite::network

@@ -1,8 +1,7 @@
-// The dot products of a few queries with one tile of the database.
+// Scores a block of queries against one tile of the database.
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -19,14 +18,13 @@
 #include "kernels/pack_bits.h"
 #include "kernels/pack_weights.h"
 #include "runtime/call.h"
+#include "runtime/machine.h"
+#include "schedules/hamming/plan.h"
 #include "schedules/pack_weights/plan.h"
 #include "schedules/plan/aligned_bytes.h"
 #include "schedules/plan/rounding.h"
 
 namespace sylvite::hamming {
-
-/// [row][byte]
-using Rows = View<const uint8_t, 2>;
 
 /// Copies the rows row_of(0) to row_of(count - 1). A call of memcpy would take longer than
 /// searching a short row, so that is moved as two pieces of a fixed size, which may overlap.
@@ -50,21 +48,30 @@ void copy_rows(Rows from, int64_t count, RowOf row_of, uint8_t* to, int64_t to_s
   }
 }
 
-/// A few queries each scan the rows as they lie. More of them repay laying a tile out in panels,
-/// for the XNOR GEMM, or for the kernel that counts in 16 bits, as a convolution does.
-enum class Method : uint8_t { scan, panels, counts };
+enum class Method : uint8_t {
+  scan,    ///< Each query reads the rows as they lie.
+  gemm,    ///< The XNOR GEMM, on a tile that is laid out in panels. This is the generic route.
+  counts,  ///< The same with binary_conv's kernel, which stores 16-bit distances, not dot products.
+};
 
-inline Method choose_method(int64_t queries, int64_t row_bytes, Isa isa) {
-  // Panels avoid the scan's sums across lanes. Those weigh most beside a vector popcount, and a row
-  // that fits one lane has none.
-  const int64_t most = isa == Isa::avx512 ? 4 : 8;
-  return queries <= (row_bytes <= 8 ? 32 : most) ? Method::scan : Method::panels;
+inline Method choose_method(int64_t queries, int64_t row_bytes, Isa isa, bool may_count) {
+  const int64_t most_scanning = row_bytes <= 8 ? thresholds::hamming::short_row_scan_queries(isa)
+                                               : thresholds::hamming::scan_queries(isa);
+  if (queries <= most_scanning && routes::hamming::scan.take()) {
+    return Method::scan;
+  }
+  if (may_count && ceil_div(row_bytes, word_bytes) <= max_counted_words &&
+      routes::hamming::counts.take()) {
+    return Method::counts;
+  }
+  routes::hamming::generic.note();
+  return Method::gemm;
 }
 
 /// Holds the queries and one tile of rows, in the form that the method's kernels read.
-class Tiles {
+class TileScorer {
  public:
-  Tiles(const Rows& database, Method method)
+  TileScorer(const Rows& database, Method method)
       : database_(database),
         method_(method),
         row_bytes_(database.extent(1)),
@@ -84,7 +91,7 @@ class Tiles {
   /// Makes the tile `count` consecutive rows, which are copied only if no kernel can read them.
   void load_range(runtime::Call& call, int64_t first, int64_t count) {
     if (readable_in_place(first, count)) {
-      adopt(call, {&database_(first, 0), {count, padded_bytes_}, database_.strides()});
+      set_tile(call, {&database_(first, 0), {count, padded_bytes_}, database_.strides()});
     } else {
       gather(call, count, [first](int64_t i) { return first + i; });
     }
@@ -99,7 +106,7 @@ class Tiles {
   void multiply(runtime::Call& call, int64_t first, const View<int32_t, 2>& dots) const {
     const auto depth = static_cast<int32_t>(8 * row_bytes_);
     const Rows queries(&queries_[first * padded_bytes_], {dots.extent(0), padded_bytes_});
-    if (method_ == Method::panels) {
+    if (method_ == Method::gemm) {
       const View<const uint8_t, 3> panels(
           panels_.data(),
           {panel_count(dots.extent(1)), padded_bytes_ / word_bytes, panel_columns * word_bytes});
@@ -107,8 +114,9 @@ class Tiles {
                dots);
       return;
     }
+    const auto kernel = scan_kernel();
     for (int64_t m = 0; m < dots.extent(0); ++m) {
-      call.run(scan_kernel(), runtime::ShapeClass::general,
+      call.run(kernel, runtime::ShapeClass::general,
                View<const uint8_t, 1>(&queries(m, 0), {padded_bytes_}), rows_, depth,
                View<int32_t, 1>(&dots(m, 0), {dots.extent(1)}));
     }
@@ -139,12 +147,15 @@ class Tiles {
   /// A scan wants long runs of memory. A tile of panels is read once for each few queries, so it
   /// stays in the L2 cache; the GEMM's widest tile is two panels.
   static int64_t tile_rows(int64_t padded_bytes, Method method) {
-    const auto [bytes, unit, most] =
-        method == Method::scan ? std::array<int64_t, 3>{256 * 1024, group_rows, 4096}
-                               : std::array<int64_t, 3>{64 * 1024, 2 * panel_columns, 512};
-    return std::min(round_up(ceil_div(bytes, padded_bytes), unit), most);
+    const int64_t cache = runtime::caches().second;
+    const auto rows_in = [&](int64_t bytes, int64_t unit, int64_t most) {
+      return std::min(round_up(ceil_div(bytes, padded_bytes), unit), most);
+    };
+    return method == Method::scan ? rows_in(cache / 2, group_rows, 4096)
+                                  : rows_in(cache / 8, 2 * panel_columns, 512);
   }
 
+  /// Rows of 8 or 16 bytes are always dense here, and too short for hamming_scan.
   [[nodiscard]] decltype(kernels::hamming_scan) scan_kernel() const {
     const bool dense =
         rows_.stride(0) == padded_bytes_ && (row_bytes_ == padded_bytes_ || copied());
@@ -154,7 +165,7 @@ class Tiles {
       case 16:
         return kernels::hamming_scan_128;
       case 32:
-        return kernels::hamming_scan_256;
+        return routes::hamming::scan_256.take() ? kernels::hamming_scan_256 : kernels::hamming_scan;
       default:
         return kernels::hamming_scan;
     }
@@ -185,10 +196,11 @@ class Tiles {
     const int64_t whole = round_up(count, group_rows);
     copies_.resize(std::max<size_t>(copies_.size(), whole * padded_bytes_));
     copy_rows(database_, count, row_of, copies_.data(), padded_bytes_);
-    adopt(call, {copies_.data(), {whole, padded_bytes_}});
+    set_tile(call, {copies_.data(), {whole, padded_bytes_}});
   }
 
-  void adopt(runtime::Call& call, const Rows& rows) {
+  /// Makes `rows` the tile, and lays them out in panels if the method reads those.
+  void set_tile(runtime::Call& call, const Rows& rows) {
     rows_ = rows;
     if (method_ == Method::scan) {
       return;
@@ -199,7 +211,7 @@ class Tiles {
     }
     const Words as_words(reinterpret_cast<const uint32_t*>(rows.data()), {count, words},
                          {rows.stride(0) / word_bytes, 1});
-    if (method_ == Method::panels) {
+    if (method_ == Method::gemm) {
       fill_panels(call, transposed(as_words), 0, count, panels_.data<uint32_t>());
       return;
     }

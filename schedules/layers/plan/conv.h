@@ -1,0 +1,96 @@
+// A convolution as a matrix product whose left operand is never built. It has a row for each window
+// and a column for each tap, and the kernels find each element in the padded images from two tables
+// of offsets. The tables cover one sub-batch: as many images as have enough windows to fill tiles.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "runtime/call.h"
+#include "schedules/layers/plan/filters.h"
+#include "schedules/layers/plan/padded_axis.h"
+#include "sylvite/layers.h"
+#include "sylvite/pack_bits.h"
+
+namespace sylvite::layers {
+
+inline int64_t product(const Shape& shape) { return shape[0] * shape[1] * shape[2]; }
+
+/// The inside of a FloatConv. All arguments have been checked.
+class ConvPlan {
+ public:
+  ConvPlan(const Shape& image, const std::array<PaddedAxis, 2>& axes,
+           const View<const float, 4>& weights, const ConvOptions& options,
+           const std::optional<Thresholds>& thresholds, Size2d pool);
+
+  [[nodiscard]] const Shape& image() const { return image_; }
+  /// Of one image, in floats or in words of bits.
+  [[nodiscard]] Shape output() const {
+    return {out_.y, out_.x, gives_bits() ? packed_words(filters_) : filters_};
+  }
+  [[nodiscard]] bool gives_bits() const { return !levels_.empty(); }
+  [[nodiscard]] bool has_pixel_kernel() const { return for_pixels_.has_value(); }
+  [[nodiscard]] int64_t scratch_bytes() const {
+    return 4 * (copy_floats_ + pair_words_ + plane_words_);
+  }
+  [[nodiscard]] int64_t weight_bytes() const {
+    return panels_.bytes() + (for_pixels_.has_value() ? for_pixels_->weights.bytes() : 0);
+  }
+
+  /// `x` and `out` are dense.
+  void run(const FloatImages& x, void* out, float* scratch, const Context& context) const;
+
+ private:
+  /// Some padded images, which `size` floats from `x` cover.
+  struct SubBatch {
+    const float* x;
+    int64_t images, size;
+  };
+
+  [[nodiscard]] int64_t pool_cells() const { return pool_.y * pool_.x; }
+  /// On one image.
+  [[nodiscard]] int64_t windows() const { return out_.y * out_.x * pool_cells(); }
+
+  void list_offsets(const PaddedAxis& down, const PaddedAxis& across, int64_t channels);
+  void take_thresholds(const Thresholds& thresholds, const View<const float, 4>& weights);
+
+  [[nodiscard]] SubBatch pad(const float* x, int64_t images, float* copy) const;
+  void run_floats(runtime::Call& call, const SubBatch& in, float* out) const;
+  void run_group(runtime::Call& call, const SubBatch& in, int64_t groups, int64_t group,
+                 const Range& rows, float* out) const;
+  void run_bits(runtime::Call& call, const SubBatch& in, uint32_t* pairs, uint32_t* out) const;
+  /// Returns false, and writes no output, unless the images hold only uint8 or only int8 values.
+  bool run_pixels(runtime::Call& call, const SubBatch& in, const PixelFilters& filters,
+                  uint32_t* pairs, const View<uint32_t, 2>& out) const;
+  /// Runs a kernel that writes its bits in elements of type Bits.
+  template <class Bits, class Kernel, class... Arguments>
+  void run_thresholded(runtime::Call& call, Kernel kernel, const View<uint32_t, 2>& out,
+                       const Arguments&... arguments) const;
+
+  Shape image_, padded_;
+  Size2d pool_, out_;  ///< The output is after the pool.
+  int64_t filters_, groups_;
+  float pad_value_;
+  bool is_depthwise_;
+  FilterPanels panels_;
+  bool has_large_weights_;  ///< They exceed the L2 cache.
+  int64_t sub_batch_;
+  /// The parts of the scratch memory, in their order: the padded images, the same as pairs of
+  /// bytes, and the bits before the pool. Each is 0 if it is not needed.
+  int64_t copy_floats_ = 0, pair_words_ = 0, plane_words_ = 0;
+  std::vector<PaddedAxis::Segment> copied_rows_, copied_columns_;
+  /// Where each window starts, and where its taps lie from there. Windows are ordered by their cell
+  /// of the pool, so that the pool combines whole planes of bits.
+  std::vector<int32_t> row_offsets_, depth_offsets_;
+
+  // The rest is empty without thresholds.
+  std::vector<float> levels_;
+  /// A pool must come before the flip. Then `flip_` is 0, and `plane_flip_` covers a whole plane.
+  std::vector<uint32_t> flip_, plane_flip_;
+  std::optional<PixelFilters> for_pixels_;
+  std::vector<int32_t> pair_row_offsets_;  ///< row_offsets_, in the bytes of the pairs.
+};
+
+}  // namespace sylvite::layers

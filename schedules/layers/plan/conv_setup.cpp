@@ -1,0 +1,85 @@
+// Lays out the weights and offsets of a ConvPlan.
+
+#include <algorithm>
+#include <limits>
+
+#include "runtime/machine.h"
+#include "schedules/layers/plan/conv.h"
+
+namespace sylvite::layers {
+namespace {
+
+/// The most in a sub-batch of several images. They fix scratch_bytes(), which knows no target.
+constexpr int64_t sub_batch_windows = 240, sub_batch_elements = int64_t{1} << 18;
+
+}  // namespace
+
+ConvPlan::ConvPlan(const Shape& image, const std::array<PaddedAxis, 2>& axes,
+                   const View<const float, 4>& weights, const ConvOptions& options,
+                   const std::optional<Thresholds>& thresholds, Size2d pool)
+    : image_(image),
+      padded_{axes[0].extent(), axes[1].extent(), image[2]},
+      pool_(pool),
+      out_(axes[0].positions / pool.y, axes[1].positions / pool.x),
+      filters_(weights.extent(0)),
+      groups_(options.groups),
+      pad_value_(options.pad_value),
+      is_depthwise_(groups_ > 1 && groups_ == image[2] && groups_ == filters_),
+      panels_(weights, is_depthwise_ ? 1 : groups_, /*has_tail=*/!thresholds.has_value()),
+      has_large_weights_(panels_.bytes() >= runtime::caches().second),
+      sub_batch_(std::max<int64_t>(
+          std::min(sub_batch_windows / windows(), sub_batch_elements / product(padded_)), 1)),
+      copied_rows_(axes[0].segments()),
+      copied_columns_(axes[1].segments()) {
+  // The last tile of a depthwise layer reads past the channels, which only a copy allows.
+  if (is_depthwise_ || options.padding != Padding(0)) {
+    copy_floats_ = round_up(sub_batch_ * product(padded_) + filter_multiple, filter_multiple);
+  }
+  list_offsets(axes[0], axes[1], weights.extent(3));
+  if (thresholds.has_value()) {
+    take_thresholds(*thresholds, weights);
+  }
+}
+
+void ConvPlan::list_offsets(const PaddedAxis& down, const PaddedAxis& across, int64_t channels) {
+  const auto offset = [&](int64_t n, int64_t y, int64_t x, int64_t c) {
+    return static_cast<int32_t>(((n * padded_[0] + y) * padded_[1] + x) * padded_[2] + c);
+  };
+  for (int64_t plane = 0; plane < sub_batch_ * pool_cells(); ++plane) {
+    const int64_t n = plane / pool_cells(), cell = plane % pool_cells();
+    for (int64_t y = cell / pool_.x; y < out_.y * pool_.y; y += pool_.y) {
+      for (int64_t x = cell % pool_.x; x < out_.x * pool_.x; x += pool_.x) {
+        row_offsets_.push_back(offset(n, down.place(y, 0), across.place(x, 0), 0));
+      }
+    }
+  }
+  for (int64_t y = 0; y < down.taps; ++y) {
+    for (int64_t x = 0; x < across.taps; ++x) {
+      for (int64_t c = 0; c < channels; ++c) {
+        depth_offsets_.push_back(offset(0, down.place(0, y), across.place(0, x), c));
+      }
+    }
+  }
+}
+
+void ConvPlan::take_thresholds(const Thresholds& thresholds, const View<const float, 4>& weights) {
+  levels_.assign(round_up(filters_, filter_multiple), std::numeric_limits<float>::infinity());
+  std::copy_n(thresholds.levels.data(), filters_, levels_.begin());
+  flip_.assign(thresholds.flip.data(), thresholds.flip.data() + packed_words(filters_));
+  if (pool_cells() > 1) {
+    plane_words_ = sub_batch_ * windows() * packed_words(filters_);
+    for (int64_t pixel = 0; pixel < out_.y * out_.x; ++pixel) {
+      plane_flip_.insert(plane_flip_.end(), flip_.begin(), flip_.end());
+    }
+    std::ranges::fill(flip_, 0);
+  }
+  if (product(padded_) <= max_extent / pixel_pair_bytes && suits_pixels(weights)) {
+    pair_words_ = sub_batch_ * product(padded_);
+    for_pixels_ = pixel_filters(weights, depth_offsets_, thresholds.levels);
+    for (const int32_t offset : row_offsets_) {
+      pair_row_offsets_.push_back(offset * pixel_pair_bytes);
+    }
+  }
+}
+
+}  // namespace sylvite::layers
