@@ -154,7 +154,7 @@ bool ConvPlan::run_pixels(runtime::Call& call, const SubBatch& in, const PixelFi
 void ConvPlan::run_bits(runtime::Call& call, const SubBatch& in, uint32_t* pairs,
                         uint32_t* out) const {
   const int64_t rows = in.images * windows();
-  const View<uint32_t, 2> words(out, {rows, packed_words(filters_)});
+  const View<uint32_t, 2> words(out, {rows, output_[2]});
   if (for_pixels_.has_value() && routes::layers::conv_pixels.is_on() &&
       run_pixels(call, in, *for_pixels_, pairs, words)) {
     return;
@@ -176,7 +176,7 @@ void ConvPlan::run_bits(runtime::Call& call, const SubBatch& in, uint32_t* pairs
 }
 
 void ConvPlan::run(const FloatImages& x, void* out, float* scratch, const Context& context) const {
-  const int64_t batch = x.extent(0), out_size = product(output());
+  const int64_t batch = x.extent(0), out_size = product(output_);
   // Sub-batches that need no scratch memory can run side by side.
   const bool are_independent = scratch_bytes() == 0;
   const int64_t images_at_once = are_independent ? batch : std::min(batch, sub_batch_);

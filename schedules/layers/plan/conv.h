@@ -26,10 +26,8 @@ class ConvPlan {
            const std::optional<Thresholds>& thresholds, Size2d pool);
 
   [[nodiscard]] const Shape& image() const { return image_; }
-  /// Of one image, in floats or in words of bits.
-  [[nodiscard]] Shape output() const {
-    return {out_.y, out_.x, gives_bits() ? packed_words(filters_) : filters_};
-  }
+  /// Of one image, after the pool, in floats or in words of bits.
+  [[nodiscard]] const Shape& output() const { return output_; }
   [[nodiscard]] bool gives_bits() const { return !levels_.empty(); }
   [[nodiscard]] bool has_pixel_kernel() const { return for_pixels_.has_value(); }
   [[nodiscard]] int64_t scratch_bytes() const {
@@ -51,7 +49,7 @@ class ConvPlan {
 
   [[nodiscard]] int64_t pool_cells() const { return pool_.y * pool_.x; }
   /// On one image.
-  [[nodiscard]] int64_t windows() const { return out_.y * out_.x * pool_cells(); }
+  [[nodiscard]] int64_t windows() const { return output_[0] * output_[1] * pool_cells(); }
 
   void list_offsets(const PaddedAxis& down, const PaddedAxis& across, int64_t channels);
   void take_thresholds(const Thresholds& thresholds, const View<const float, 4>& weights);
@@ -69,8 +67,8 @@ class ConvPlan {
   void run_thresholded(runtime::Call& call, Kernel kernel, const View<uint32_t, 2>& out,
                        const Arguments&... arguments) const;
 
-  Shape image_, padded_;
-  Size2d pool_, out_;  ///< The output is after the pool.
+  Shape image_, padded_, output_;
+  Size2d pool_;
   int64_t filters_, groups_;
   float pad_value_;
   bool is_depthwise_;

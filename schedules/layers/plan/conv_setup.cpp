@@ -19,8 +19,9 @@ ConvPlan::ConvPlan(const Shape& image, const std::array<PaddedAxis, 2>& axes,
                    const std::optional<Thresholds>& thresholds, Size2d pool)
     : image_(image),
       padded_{axes[0].extent(), axes[1].extent(), image[2]},
+      output_{axes[0].positions / pool.y, axes[1].positions / pool.x,
+              thresholds.has_value() ? packed_words(weights.extent(0)) : weights.extent(0)},
       pool_(pool),
-      out_(axes[0].positions / pool.y, axes[1].positions / pool.x),
       filters_(weights.extent(0)),
       groups_(options.groups),
       pad_value_(options.pad_value),
@@ -47,8 +48,8 @@ void ConvPlan::list_offsets(const PaddedAxis& down, const PaddedAxis& across, in
   };
   for (int64_t plane = 0; plane < sub_batch_ * pool_cells(); ++plane) {
     const int64_t n = plane / pool_cells(), cell = plane % pool_cells();
-    for (int64_t y = cell / pool_.x; y < out_.y * pool_.y; y += pool_.y) {
-      for (int64_t x = cell % pool_.x; x < out_.x * pool_.x; x += pool_.x) {
+    for (int64_t y = cell / pool_.x; y < output_[0] * pool_.y; y += pool_.y) {
+      for (int64_t x = cell % pool_.x; x < output_[1] * pool_.x; x += pool_.x) {
         row_offsets_.push_back(offset(n, down.place(y, 0), across.place(x, 0), 0));
       }
     }
@@ -65,10 +66,10 @@ void ConvPlan::list_offsets(const PaddedAxis& down, const PaddedAxis& across, in
 void ConvPlan::take_thresholds(const Thresholds& thresholds, const View<const float, 4>& weights) {
   levels_.assign(round_up(filters_, filter_multiple), std::numeric_limits<float>::infinity());
   std::copy_n(thresholds.levels.data(), filters_, levels_.begin());
-  flip_.assign(thresholds.flip.data(), thresholds.flip.data() + packed_words(filters_));
+  flip_.assign(thresholds.flip.data(), thresholds.flip.data() + output_[2]);
   if (pool_cells() > 1) {
-    plane_words_ = sub_batch_ * windows() * packed_words(filters_);
-    for (int64_t pixel = 0; pixel < out_.y * out_.x; ++pixel) {
+    plane_words_ = sub_batch_ * windows() * output_[2];
+    for (int64_t pixel = 0; pixel < output_[0] * output_[1]; ++pixel) {
       plane_flip_.insert(plane_flip_.end(), flip_.begin(), flip_.end());
     }
     std::ranges::fill(flip_, 0);
