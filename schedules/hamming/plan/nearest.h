@@ -151,7 +151,7 @@ class Nearest {
   void drop_beaten() {
     const int32_t bound = bound_;
     int64_t ties = k_ - nearer_;
-    Neighbour* next = kept_.data<Neighbour>();
+    auto* next = kept_.data<Neighbour>();
     for (const Neighbour neighbour : kept()) {
       *next = neighbour;
       ties -= neighbour.distance == bound ? 1 : 0;
