@@ -51,7 +51,8 @@ function(sylvite_add_kernel)
     COMMAND ${program} --custom ${generator} ${symbol} ${ARG_TARGET}-${features}-no_runtime
             ${SYLVITE_KERNEL_${ARG_KERNEL}_PARAMS}
             ${SYLVITE_TUNED_${ARG_KERNEL}_${ARG_CLASS}_${nearest}} ${ARG_PARAMS} --shape ${ARG_SHAPE}
-    COMMAND ${CMAKE_OBJCOPY} --redefine-syms=renames.txt ${symbol}.o
+    COMMAND ${CMAKE_OBJCOPY} --redefine-syms=renames.txt --set-section-alignment=.text.*=64
+            ${symbol}.o
     DEPENDS ${program_DEPENDS} ${work}/sylvite_runtime.o
     WORKING_DIRECTORY ${work} COMMENT "Generating ${name} from ${ARG_KERNEL}" VERBATIM)
 

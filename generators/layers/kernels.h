@@ -4,7 +4,6 @@
 
 #include <Halide.h>
 
-#include <bit>
 #include <cstdint>
 
 #include "generators/bit_layout.h"
@@ -18,11 +17,7 @@ namespace sylvite {
 inline Halide::Expr bits_above(const Halide::Expr& values, const Halide::Expr& levels) {
   using namespace Halide;
   const Expr above = strict_float(values > levels);
-  const int lanes = above.type().lanes();
-  const int bits = std::bit_ceil(static_cast<uint8_t>(lanes));
-  return reinterpret(UInt(bits), bits == lanes ? above
-                                               : Internal::Shuffle::make_concat(
-                                                     {above, Internal::const_false(bits - lanes)}));
+  return reinterpret(UInt(above.type().lanes()), above);
 }
 
 /// Position `i` of the eight from `first`, which is at most `count` - 8. If `count` is below 8, the
@@ -122,9 +117,13 @@ inline void sum_pixels(FilterStages& s, const Halide::Func& taps, const Halide::
 /// Group `group` of the bits sums(filter, row) > levels(filter), which has `width` of them.
 inline Halide::Expr threshold_group(FilterStages& s, const Halide::Func& levels, int width) {
   s.group_filters = width;
-  const Halide::Expr first = s.group * width;
-  return bits_above(side_by_side(width, [&](int i) { return s.sums(first + i, s.row); }),
-                    side_by_side(width, [&](int i) { return levels(first + i); }));
+  const auto part = [&](int start, int count) {
+    const Halide::Expr first = s.group * width + start;
+    return bits_above(side_by_side(count, [&](int i) { return s.sums(first + i, s.row); }),
+                      side_by_side(count, [&](int i) { return levels(first + i); }));
+  };
+  // AVX-512 would build a mask of 24 lanes bit by bit.
+  return width == 24 ? Halide::cast<uint32_t>(part(16, 8)) << 16 | part(0, 16) : part(0, width);
 }
 
 /// (word, image): the OR of the first `count` planes(word, plane, image).

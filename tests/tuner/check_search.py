@@ -143,6 +143,17 @@ class Real(TunerCase):
         self.assertGreater(sum(candidate["seconds"] > 0 for candidate in candidates), 1)
         self.assertNotIn("dropped", log)
 
+    def test_thresholds_are_searched_within_their_ranges(self):
+        self.variant("hamming")
+        search = ["hamming/thresholds", "--shape", "6x4000x32", "--out", self.out]
+        self.out.write_text(f"target {TARGET}\nhamming thresholds scan_queries=0\n")
+        log = self.tune(*search, "--candidates", "4")
+        self.assertRegex(log, r"6x4000x32,kernel=\S+( +[\d.-]+){4}(.|\n)*(kept|wrote) ")
+        self.assertNotIn("dropped", log)
+        self.assertGreater(sum(c["seconds"] > 0 for c in self.state()["candidates"]), 1)
+        self.out.write_text(f"target {TARGET}\nhamming thresholds scan_queries=65\n")
+        self.assert_refused(run(*self.command(*search)), ':2: scan_queries is "65"', "0 to 64")
+
     def test_both_autoschedulers_give_a_baseline(self):
         self.variant("unpack_rows")
         log = self.tune("baselines", "unpack_rows", *SMALL)
