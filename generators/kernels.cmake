@@ -21,10 +21,15 @@ sylvite_kernel(unpack_one GENERATOR unpack_bits GPU PARAMS form=one out.type=int
 foreach(form sixteen_along four_across)
   sylvite_kernel(unpack_${form} GENERATOR unpack_bits GPU PARAMS form=${form} out.type=uint32)
 endforeach()
+sylvite_routes(generic rows short_rows unpack_generic unpack_rows
+               GPU generic rows wide_rows unpack_generic unpack_wide_rows unpack_four_columns)
+# How many short rows are encoded before their spare bits are cleared.
+sylvite_threshold(short_rows_at_once 2048 1 65536)
 
 sylvite_operator(pack_weights NEEDS binary_gemm)
 sylvite_kernel(pack_weights GENERATOR pack_weights)
 sylvite_kernel(pack_weights_transposed GENERATOR pack_weights PARAMS transposed=true)
+sylvite_routes(generic few_words)
 
 sylvite_operator(binary_gemm NEEDS pack_weights)
 sylvite_extern_tile(avx2 schedules/binary_gemm/avx2.cpp)
@@ -38,8 +43,19 @@ foreach(output i32 f32 q8_8)
   sylvite_kernel(binary_gemm_gpu_${output} ${on_gpu} CLASSES general tensor_cores)
   sylvite_class_parameters(binary_gemm_gpu_${output} tensor_cores tensor_cores=true)
   sylvite_kernel(binary_gemm_thin_gpu_${output} ${on_gpu} CLASSES few_rows few_columns)
+  sylvite_kernel(generic_gemm_${output} GENERATOR generic_gemm PARAMS output=${output})
+  sylvite_kernel(generic_gemm_gpu_${output} GENERATOR generic_gemm GPU PARAMS output=${output})
 endforeach()
 sylvite_kernel(weight_rows_gpu GENERATOR weight_rows_gpu GPU)
+sylvite_routes(generic panels along_depth transposed_in_place plain_in_place GPU generic tiled thin)
+# Up to this many rows of A are taken one at a time, and an unpacked B is read in place.
+sylvite_threshold(few_rows 2 1 8)
+# Up to this many columns, most of a general tile would be empty.
+sylvite_threshold(few_columns 16 0 64)
+# A product of up to this many steps over a panel is over before a general tile repays its set-up.
+sylvite_threshold(few_steps 48 0 1024)
+# About this much of an unpacked B is laid out in panels at a time, and should stay in the L2 cache.
+sylvite_threshold(block_bytes 131072 1024 4194304)
 
 sylvite_operator(binary_conv)
 sylvite_extern_tile(avx2 schedules/binary_gemm/avx2.cpp)

@@ -79,6 +79,19 @@ TEST_P(BinaryGemmGpu, MatchesOnRandomShapes) {
   }
 }
 
+TEST_P(BinaryGemmGpu, EveryRouteMatches) {
+  for (const auto& [m, n, depth] :
+       {std::array{1, 1, 1}, {2, 67, 290}, {41, 1, 256}, {19, 35, 70}, {3, 70, 0}}) {
+    for (const WeightForm weights : cases::all_weight_forms) {
+      for (const GemmOutput output : cases::all_gemm_outputs) {
+        cases::GemmSpec spec = cases::random_gemm_spec(m, n, depth, output, random_());
+        spec.weights = weights;
+        EXPECT_TRUE(passes_on_every_route(BinaryGemmCase(spec), context()));
+      }
+    }
+  }
+}
+
 TEST_P(BinaryGemmGpu, EmptyOperandsAreValid) {
   for (const auto& [m, n, depth] :
        {std::array{0, 5, 40}, {5, 0, 400}, {0, 0, 0}, {3, 70, 0}, {1, 1, 0}}) {

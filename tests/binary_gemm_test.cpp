@@ -152,6 +152,33 @@ TEST_P(BinaryGemm, EmptyOperandsAreValid) {
                               View<int32_t, 2>(nullptr, {0, 0}), context()));
 }
 
+class BinaryGemmRoutes : public OnEveryPath {};
+INSTANTIATE_TEST_SUITE_P(, BinaryGemmRoutes, testing::ValuesIn(paths()),
+                         testing::PrintToStringParamName());
+
+TEST_P(BinaryGemmRoutes, AllMatchWithEveryFormOfWeights) {
+  cases::Random random(4);
+  for (const auto& [m, n, depth] :
+       {std::array{1, 1, 1}, {9, 3, 300}, {2, 131, 257}, {1, 64, 64}, {5, 77, 33}, {3, 70, 0}}) {
+    for (const WeightForm weights : cases::all_weight_forms) {
+      for (const GemmOutput output : cases::all_gemm_outputs) {
+        cases::GemmSpec spec = cases::random_gemm_spec(m, n, depth, output, random());
+        spec.weights = weights;
+        EXPECT_TRUE(passes_on_every_route(BinaryGemmCase(spec), context()));
+      }
+    }
+  }
+}
+
+TEST(LargeBinaryGemm, TheFormulaMatchesInManyTilesOnSeveralThreads) {
+  cases::Probe probe;
+  probe.switch_off("binary_gemm/panels");
+  BinaryGemmCase gemm(
+      {.m = 130, .n = 140, .depth = 9001, .output = GemmOutput::f32, .bias = false});
+  EXPECT_EQ(gemm.check(Context::cpu(3)), "");
+  EXPECT_THAT(probe.taken(), testing::Contains("binary_gemm/generic"));
+}
+
 class BinaryGemmLarge : public OnEveryPath {};
 INSTANTIATE_TEST_SUITE_P(, BinaryGemmLarge, testing::ValuesIn(paths()),
                          testing::PrintToStringParamName());
@@ -188,7 +215,7 @@ TEST_P(BinaryGemmLarge, MatchesWhereManyShortRowsArePrefetched) {
   }
 }
 
-TEST_P(BinaryGemmLarge, SweepsPlainWeightsInSeveralBlocks) {
+TEST_P(BinaryGemmLarge, ReadsPlainWeightsInSeveralBlocks) {
   for (const GemmOutput output : cases::all_gemm_outputs) {
     for (const int threads : {1, 3}) {
       EXPECT_TRUE(passes(BinaryGemmCase({.m = 2,

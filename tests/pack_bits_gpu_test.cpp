@@ -61,6 +61,22 @@ TEST_F(PackBitsGpu, TakesAnyAxisOfAnyRank) {
   }
 }
 
+TEST_F(PackBitsGpu, EveryRouteMatches) {
+  for (const Shape& shape : {Shape{4200}, {35, 9}, {9, 64}, {2, 3, 80}}) {
+    for (const int axis : {0, shape.size() - 1}) {
+      for (const Placement placement : {Placement::at_end, Placement::padded}) {
+        PackSpec spec{.shape = shape, .placement = placement, .seed = random_()};
+        spec.options = {.axis = axis, .zero_is_positive = spec.seed % 2 == 0};
+        for (const Type type : cases::one_real_type_of_each_size) {
+          spec.type = type;
+          EXPECT_TRUE(passes_on_every_route(PackBitsCase(spec), context()));
+        }
+        EXPECT_TRUE(passes_on_every_route(UnpackBitsCase(spec), context()));
+      }
+    }
+  }
+}
+
 TEST_F(PackBitsGpu, FollowsBothRulesForEveryType) {
   for (const Type type :
        {type_of<bool>, type_of<int8_t>, type_of<uint8_t>, type_of<int16_t>, type_of<uint16_t>,

@@ -84,6 +84,22 @@ TEST_P(PackBits, TakesAnyAxisOfAnyRank) {
   }
 }
 
+TEST_P(PackBits, EveryRouteMatches) {
+  for (const Shape& shape : {Shape{70}, {35, 9}, {2, 3, 33}}) {
+    for (const int axis : {0, shape.size() - 1}) {
+      for (const Placement placement : {Placement::at_end, Placement::padded}) {
+        PackSpec spec{.shape = shape, .placement = placement, .seed = random_()};
+        spec.options = {.axis = axis, .zero_is_positive = spec.seed % 2 == 0};
+        for (const Type type : cases::one_real_type_of_each_size) {
+          spec.type = type;
+          EXPECT_TRUE(passes_on_every_route(PackBitsCase(spec), context()));
+        }
+        EXPECT_TRUE(passes_on_every_route(UnpackBitsCase(spec), context()));
+      }
+    }
+  }
+}
+
 TEST_P(PackBits, FollowsBothRulesForEveryType) {
   for (const Type type :
        {type_of<bool>, type_of<int8_t>, type_of<uint8_t>, type_of<int16_t>, type_of<uint16_t>,

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "generators/binary_gemm/kernels.h"
+#include "generators/binary_gemm/formula.h"
 #include "generators/binary_gemm/output.h"
 #include "generators/bit_layout.h"
 #include "generators/common.h"
@@ -45,7 +45,8 @@ class BinaryGemm : public Generator<BinaryGemm> {
     check_parameters();
     // The look-up tile reads panels but writes its counts in plain column order.
     const bool counts_in_panels = weights == WeightLayout::panels && !parameters.lookup_tile;
-    // A tile that is narrower than a panel takes its part for a panel, so that an edge costs less.
+    // A tile that is narrower than a panel treats its own columns as a whole panel, so that less is
+    // counted in vain at the edge of the output.
     const int panel_part = std::clamp<int>(parameters.tile_n, 2, panel_columns);
     format_ = {.counter_bits = counter_bits,
                .step_words = step_words,
@@ -115,7 +116,34 @@ class BinaryGemm : public Generator<BinaryGemm> {
   BinaryGemmOutput output_;
 };
 
+/// The formula, with the same arguments.
+class GenericGemm : public Generator<GenericGemm> {
+ public:
+  GeneratorParam<OutputKind> output{"output", OutputKind::i32, output_kinds};
+
+  Input<Buffer<uint32_t, 2>> a{"a"};  // (word, m)
+  Input<Buffer<uint32_t, 2>> b{"b"};  // (word, n), with any strides
+  Input<int32_t> depth{"depth"};
+  Output<Buffer<void, 2>> out{"out"};  // (n, m)
+
+  void configure() { out.set_type(step_.configure(*this, output)); }
+
+  void generate() {
+    start_at_zero(a, b, out);
+    b.dim(0).set_stride(Expr());
+    const Var n{"n"}, m{"m"};
+    output_ = step_.define(out, n, m, xnor_product(a, b, depth, n, m));
+  }
+
+  void schedule() { schedule_generic_cpu(output_, b, get_target()); }
+
+ private:
+  OutputStep step_;
+  BinaryGemmOutput output_;
+};
+
 }  // namespace
 }  // namespace sylvite
 
 HALIDE_REGISTER_GENERATOR(sylvite::BinaryGemm, binary_gemm)
+HALIDE_REGISTER_GENERATOR(sylvite::GenericGemm, generic_gemm)

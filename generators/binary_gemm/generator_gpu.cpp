@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "generators/binary_gemm/kernels.h"
+#include "generators/binary_gemm/formula.h"
 #include "generators/binary_gemm/output.h"
 #include "generators/common.h"
 #include "generators/mismatch_count.h"
@@ -76,6 +76,32 @@ class BinaryGemmGpu : public Generator<BinaryGemmGpu> {
   BinaryGemmOutput output_;
 };
 
+/// The formula, with the same arguments.
+class GenericGemmGpu : public Generator<GenericGemmGpu> {
+ public:
+  GeneratorParam<OutputKind> output{"output", OutputKind::i32, output_kinds};
+
+  Input<Buffer<uint32_t, 2>> a{"a"};  // (word, m)
+  Input<Buffer<uint32_t, 2>> b{"b"};  // (word, n), with any strides
+  Input<int32_t> depth{"depth"};
+  Output<Buffer<void, 2>> out{"out"};  // (n, m)
+
+  void configure() { out.set_type(step_.configure(*this, output)); }
+
+  void generate() {
+    start_at_zero(a, b, out);
+    b.dim(0).set_stride(Expr());
+    const Var n{"n"}, m{"m"};
+    output_ = step_.define(out, n, m, xnor_product(a, b, depth, n, m));
+  }
+
+  void schedule() { schedule_generic_gpu(output_); }
+
+ private:
+  OutputStep step_;
+  BinaryGemmOutput output_;
+};
+
 /// Copies B, which may have any strides, into rows with zero spare bits.
 class WeightRowsGpu : public Generator<WeightRowsGpu> {
  public:
@@ -87,8 +113,7 @@ class WeightRowsGpu : public Generator<WeightRowsGpu> {
     start_at_zero(b, out);
     b.dim(0).set_stride(Expr());
     const Var word{"word"}, n{"n"};
-    const Expr spare_bits = max((word + 1) * word_bits - depth, 0);
-    out(word, n) = b(word, n) & (UInt(32).max() >> cast<uint32_t>(spare_bits));
+    out(word, n) = b(word, n) & mask_of_depth(word, depth);
   }
 
   void schedule() { schedule_copy_gpu(out); }
@@ -98,4 +123,5 @@ class WeightRowsGpu : public Generator<WeightRowsGpu> {
 }  // namespace sylvite
 
 HALIDE_REGISTER_GENERATOR(sylvite::BinaryGemmGpu, binary_gemm_gpu)
+HALIDE_REGISTER_GENERATOR(sylvite::GenericGemmGpu, generic_gemm)
 HALIDE_REGISTER_GENERATOR(sylvite::WeightRowsGpu, weight_rows_gpu)

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "generators/binary_gemm/kernels.h"
+#include "generators/binary_gemm/formula.h"
 
 namespace sylvite {
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "generators/common.h"
+#include "generators/pack_bits/formula.h"
 #include "generators/pack_bits/kernels.h"
 #include "schedules/pack_bits/cpu.h"
 
@@ -13,7 +14,7 @@ namespace {
 
 using namespace Halide;
 
-/// Rows run along dimension 0, columns along dimension 1.
+/// Rows run along dimension 0. Columns run along dimension 1, and their kernels are the formula.
 enum class Along : uint8_t { rows, columns };
 
 std::map<std::string, Along> along_names() {
@@ -75,7 +76,7 @@ class UnpackBits : public Generator<UnpackBits> {
       rows_ = row_signs(bits, out.width());
       out(x, y) = rows_.signs(x, y);
     } else {
-      out(x, y) = column_sign(bits, x, y);
+      out(x, y) = sign_in_word(bits(x, y / word_bits), y);
     }
   }
 

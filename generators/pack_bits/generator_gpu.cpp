@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "generators/gpu/sweep.h"
+#include "generators/pack_bits/formula.h"
 #include "generators/pack_bits/gpu_layout.h"
 #include "generators/pack_bits/kernels.h"
 #include "schedules/pack_bits/gpu.h"
@@ -15,13 +16,8 @@ namespace {
 
 using namespace Halide;
 
-/// +1 or -1 for one bit of a word.
-Expr unpacked_sign(const Expr& word, const Expr& bit) {
-  return cast<int8_t>((word >> cast<uint32_t>(bit)) & 1) * 2 - 1;
-}
-
-/// Words suit columns. Rows are stored in parts of a word, so that the loads of neighbouring
-/// threads lie close together.
+/// The generic kernels store whole words, and take any strides. Rows are stored in parts of a word,
+/// so that the loads of neighbouring threads lie close together.
 class PackBitsOnGpu : public Generator<PackBitsOnGpu> {
  public:
   GeneratorParam<int> element_bits{"element_bits", 32, 8, 64};
@@ -53,11 +49,16 @@ class PackBitsOnGpu : public Generator<PackBitsOnGpu> {
     const Type pattern = UInt(std::max<int>(element_bits, 32));
     const SignRule rule{cast(pattern, largest_positive), cast(pattern, negative_zero),
                         zero_is_positive};
+    const auto lane = [&](int i) {
+      return cast(pattern, loads(i % lanes, i / lanes, s.k, s.thread));
+    };
     Expr signs = cast<uint32_t>(0);
-    for (int i = 0; i < width / in_lane; ++i) {
-      const Expr lane = cast(pattern, loads(i % lanes, i / lanes, s.k, s.thread));
-      signs = signs | (in_lane == 1 ? select(rule.accepts(lane), Expr(1U << i), 0)
-                                    : rule.accepts_each(lane, element_bits) << i * in_lane);
+    if (in_lane == 1) {
+      signs = from_bits(UInt(32), width, [&](int i) { return rule.accepts(lane(i)); });
+    } else {
+      for (int i = 0; i < width / in_lane; ++i) {
+        signs = signs | signs_of_each(rule, lane(i), element_bits) << i * in_lane;
+      }
     }
     s.results(s.lane, s.k, s.pass, s.thread) =
         cast(out.type(), without_spare_bits(signs, width, group, count));
@@ -104,7 +105,7 @@ class UnpackBitsOnGpu : public Generator<UnpackBitsOnGpu> {
   [[nodiscard]] Expr values(const SweepStages& s) const {
     const auto [in, unused, position] = s.place(s.k, s.thread);
     if (form == Unpacked::one) {
-      return unpacked_sign(word_at(in, position / word_bits), position % word_bits);
+      return sign_in_word(word_at(in, position / word_bits), position);
     }
     if (form == Unpacked::sixteen_along) {
       const Expr nibble =

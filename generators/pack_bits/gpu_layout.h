@@ -1,4 +1,4 @@
-// What the GPU's packing kernels and their wrapper must agree on.
+// What the GPU's packing kernels and their plan must agree on.
 #pragma once
 
 #include <cstdint>

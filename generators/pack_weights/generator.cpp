@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "generators/common.h"
-#include "generators/pack_weights/kernels.h"
+#include "generators/pack_weights/formula.h"
 #include "schedules/pack_weights/cpu.h"
 
 namespace sylvite {

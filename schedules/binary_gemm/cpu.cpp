@@ -54,8 +54,8 @@ void count_in_registers(MismatchStages& s, const BitFormat& format, const Strip&
 }
 
 /// Counts chunk by chunk across a whole block, whose sums wait in the cache.
-void count_in_sweeps(MismatchStages& s, const BitFormat& format, const LoopLevel& block,
-                     int vector_columns) {
+void count_across_block(MismatchStages& s, const BitFormat& format, const LoopLevel& block,
+                        int vector_columns) {
   s.mismatches.compute_at(block).store_in(MemoryType::Heap).bound(s.column, 0, format.panel_width);
   s.mismatches.update()
       .reorder(s.total.x, s.column, s.m, s.panel, s.total.y)
@@ -85,8 +85,9 @@ void count_by_lookup(MismatchStages& s, const Strip& strip) {
   s.mismatches.update().vectorize(s.panel);
 }
 
-/// Where `operand` is one stream of panels or short rows, which alone leaves memory idle. Otherwise
-/// 0: small operands are in the cache, and prefetching past their end costs page walks.
+/// How many bytes ahead to prefetch. Many panels or short rows are read as one stream, which is too
+/// little to keep memory busy. For any other operand it is 0: a small one is in the cache, and
+/// prefetching past its end costs page walks.
 Expr prefetch_distance(const ImageParam& operand, int tile_rows, int wanted) {
   const Expr stride = operand.dim(1).stride();
   if (operand.dimensions() == 3) {
@@ -163,7 +164,7 @@ void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const Pipeline& p
   if (parameters.lookup_tile) {
     count_by_lookup(s, strip);
   } else if (parameters.sweep_words > 0) {
-    count_in_sweeps(s, format, {out, task}, vector_columns);
+    count_across_block(s, format, {out, task}, vector_columns);
   } else {
     count_in_registers(s, format, strip);
   }
@@ -182,6 +183,16 @@ void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const Pipeline& p
     if (s.one_chunk.defined() && parameters.sweep_words == 0) {
       stage.specialize(s.one_chunk);
     }
+  }
+}
+
+void schedule_generic_cpu(BinaryGemmOutput& output, const ImageParam& b, const Target& target) {
+  Func& out = output.out;
+  out.specialize(b.dim(1).stride() == 1)
+      .vectorize(out.args()[0], target.natural_vector_size<int32_t>(), TailStrategy::GuardWithIf);
+  // What stands in for an absent vector may be another thread's output, and must not be read.
+  for (auto& [column, present] : output.optional_columns) {
+    column.compute_root().specialize(present);
   }
 }
 

@@ -16,7 +16,7 @@ struct BinaryGemmParameters {
   Tunable<int> block_n{"block_n", 256, {64, 128, 256, 1024, 4096}, {1, 65536}};
   Tunable<int> block_m{"block_m", 64, {1, 16, 64, 256, 1024}, {1, 65536}};
   /// How far ahead to prefetch short rows or panels, where they are many. 0 leaves it to the CPU,
-  /// as do sweeps and the look-up tile.
+  /// as do sweep_words and the look-up tile.
   Tunable<int> prefetch_bytes{"prefetch_bytes", 0, {0, 1024, 2048, 4096, 8192}, {0, 65536}};
   /// If not 0, this many words of all a block's panels are counted before the next. That reads a
   /// plain B along its rows.
@@ -25,7 +25,7 @@ struct BinaryGemmParameters {
   Tunable<bool> lookup_tile{"lookup_tile", false};
 };
 
-/// Defines `counts` as a call of the tile in binary_gemm_avx2.cpp.
+/// Defines `counts` as a call of the tile in avx2.cpp.
 void use_lookup_tile(MismatchStages& s, const Halide::ExternFuncArgument& a,
                      const Halide::ExternFuncArgument& panels, const Halide::Expr& depth,
                      const Halide::Expr& columns);
@@ -33,5 +33,9 @@ void use_lookup_tile(MismatchStages& s, const Halide::ExternFuncArgument& a,
 void schedule_cpu(MismatchStages& s, BinaryGemmOutput& output, const Halide::Pipeline& pipeline,
                   const Halide::ImageParam& a, const Halide::ImageParam& b, const BitFormat& format,
                   const BinaryGemmParameters& parameters, const Halide::Target& target);
+
+/// For the formula. It runs on one thread, since the plan cuts the call into tiles.
+void schedule_generic_cpu(BinaryGemmOutput& output, const Halide::ImageParam& b,
+                          const Halide::Target& target);
 
 }  // namespace sylvite

@@ -124,6 +124,8 @@ void schedule_gpu(MismatchStages& s, OperandWords& operands, BinaryGemmOutput& o
   }
 }
 
+void schedule_generic_gpu(BinaryGemmOutput& output) { tile_output(output, 32, 8, 256); }
+
 Func tensor_core_dots(const ImageParam& a, const ImageParam& b, const Expr& depth,
                       const Target& target) {
   Func dot{"dot"};

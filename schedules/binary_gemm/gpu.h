@@ -18,7 +18,7 @@ struct BinaryGemmGpuParameters {
   Tunable<int> tile_m{"tile_m", 4, {1, 2, 4, 8}};
   /// How many words of both operands a block holds in shared memory. With 0 it reads them in place.
   Tunable<int> staged_words{"staged_words", 32, {0, 8, 16, 32, 64}};
-  /// Multiply with binary_gemm_tensor_cores.cu, and leave only the output step to Halide.
+  /// Multiply with tensor_cores.cu, and leave only the output step to Halide.
   /// It is no Tunable, since only some GPUs can run it.
   Halide::GeneratorParam<bool> tensor_cores{"tensor_cores", false};
 
@@ -35,6 +35,9 @@ struct OperandWords {
 
 void schedule_gpu(MismatchStages& s, OperandWords& operands, BinaryGemmOutput& output,
                   const BinaryGemmGpuParameters& p);
+
+/// For the formula: one thread for each output.
+void schedule_generic_gpu(BinaryGemmOutput& output);
 
 /// dot(n, m), as a call of schedules/binary_gemm/plan_tensor_cores.cpp.
 Halide::Func tensor_core_dots(const Halide::ImageParam& a, const Halide::ImageParam& b,

@@ -1,4 +1,5 @@
-// What the encoders share. Their arrays have been checked.
+// The plans of pack_bits and unpack_bits. Their arrays have been checked, and `axis` counts from
+// the start.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +26,11 @@ inline double encoding_nanoseconds(const AnyConstView& values) {
   return rows * (nanoseconds_per_row + row_bytes / bytes_per_nanosecond);
 }
 
-/// In both, the arrays are not empty, and `axis` counts from the start.
+void encode_signs(const AnyConstView& x, const AnyView& out, int axis, const SignPatterns& patterns,
+                  bool zero_is_positive, const Context& context);
+void decode_signs(const AnyConstView& bits, const AnyView& out, int axis, const Context& context);
+
+/// Those two call these, with arrays that are not empty.
 void pack_bits_on_gpu(runtime::Call& call, const AnyConstView& x, const AnyView& out, int axis,
                       const SignPatterns& patterns, bool zero_is_positive);
 void unpack_bits_on_gpu(runtime::Call& call, const AnyConstView& bits, const AnyView& out,

@@ -16,6 +16,7 @@ namespace {
 
 using namespace sweeping;
 using runtime::Call;
+namespace route = routes::pack_bits;
 
 /// An array of values and its packed form: the packed axis, and a region of all the others.
 struct Lines {
@@ -106,10 +107,13 @@ void pack_bits_on_gpu(Call& call, const AnyConstView& x, const AnyView& out, int
                 });
   };
   using namespace kernels;
-  const bool rows = lines.are_rows(), wide = lines.are_wide_rows();
+  const bool wide = bytes <= 4 && lines.are_wide_rows() && route::wide_rows.take();
   const auto pack_narrow = [&]<class Pattern>(Pattern type, auto along_rows, auto any_strides) {
-    return rows ? pack(along_rows, type, bytes, uint8_t{})
-                : pack(any_strides, type, bytes, uint32_t{});
+    if (lines.are_rows() && route::rows.take()) {
+      return pack(along_rows, type, bytes, uint8_t{});
+    }
+    route::generic.note();
+    pack(any_strides, type, bytes, uint32_t{});
   };
   switch (bytes) {
     case 1:
@@ -141,14 +145,15 @@ void unpack_bits_on_gpu(Call& call, const AnyConstView& bits, const AnyView& out
                 });
   };
   Region& others = lines.others;
-  if (lines.are_wide_rows()) {
+  if (lines.are_wide_rows() && route::unpack_wide_rows.take()) {
     unpack(kernels::unpack_sixteen_along, Unpacked::sixteen_along, uint32_t{}, wide_bytes);
   } else if (!others.axes.empty() && others.axes[0].out == 1 && others.axes[0].in == word_bytes &&
              others.axes[0].extent % 4 == 0 && others.alignment(&Axis::out, 1) >= 4 &&
-             lines.along.out % 4 == 0) {
+             lines.along.out % 4 == 0 && route::unpack_four_columns.take()) {
     others.group_first(4);
     unpack(kernels::unpack_four_across, Unpacked::four_across, uint32_t{}, 4);
   } else {
+    route::unpack_generic.note();
     unpack(kernels::unpack_one, Unpacked::one, int8_t{}, 1);
   }
 }

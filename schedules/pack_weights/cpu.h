@@ -2,7 +2,7 @@
 
 #include <Halide.h>
 
-#include "generators/pack_weights/kernels.h"
+#include "generators/pack_weights/formula.h"
 #include "schedules/tunable.h"
 
 namespace sylvite {

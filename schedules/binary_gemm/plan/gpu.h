@@ -1,24 +1,12 @@
-// The XNOR GEMM on a GPU. All arguments have been checked.
+// What the plan of the XNOR GEMM on a GPU shares with PackedWeights and with its tensor-core stage.
 #pragma once
 
 #include <cstdint>
-#include <memory>
 
 #include "runtime/call.h"
 #include "sylvite/binary_gemm.h"
 
 namespace sylvite {
-
-struct GpuProduct {
-  runtime::Call& call;
-  const Words& a;
-  const Weights& b;
-  int64_t depth;
-
-  void into(const View<int32_t, 2>& out) const;
-  void into(const View<float, 2>& out, const FloatOutput& options) const;
-  void into(const View<int16_t, 2>& out, const View<const float, 1>& row_scale) const;
-};
 
 /// Writes `b` as [N, L] rows with zero spare bits.
 void copy_rows_on_gpu(runtime::Call& call, const Weights& b, int64_t depth,

@@ -1,9 +1,26 @@
 #include "tests/cases/tuning.h"
 
 #include "tests/cases/binary_gemm/case.h"
+#include "tests/cases/probe.h"
 
 namespace sylvite::cases {
 namespace {
+
+/// A call reaches the formula's kernels only when the other routes are off.
+class FormulaCase : public BinaryGemmCase {
+ public:
+  using BinaryGemmCase::BinaryGemmCase;
+
+  void run(const Context& context) override {
+    Probe probe;
+    for (const char* route :
+         {"binary_gemm/panels", "binary_gemm/along_depth", "binary_gemm/transposed_in_place",
+          "binary_gemm/plain_in_place", "binary_gemm/tiled", "binary_gemm/thin"}) {
+      probe.switch_off(route);
+    }
+    BinaryGemmCase::run(context);
+  }
+};
 
 GemmOutput output_of(const TunedVariant& variant) {
   if (variant.has("f32")) {
@@ -85,20 +102,25 @@ TuningSuite suite_for(const TunedVariant& variant) {
   if (variant.on_gpu) {
     add_gpu_shapes(suite, variant);
   }
-  suite.make_case = [output = output_of(variant)](ShapeText& shape, Placement placement) {
+  suite.make_case = [output = output_of(variant), is_formula = variant.has("generic")](
+                        ShapeText& shape, Placement placement) -> std::unique_ptr<Case> {
     const Shape sizes = shape.sizes(3);
-    return std::make_unique<BinaryGemmCase>(
-        GemmSpec{.m = sizes[0],
-                 .n = sizes[1],
-                 .depth = sizes[2],
-                 .weights = shape.choice<WeightForm>("b", {{"packed", WeightForm::packed},
-                                                           {"plain", WeightForm::plain},
-                                                           {"transposed", WeightForm::transposed}}),
-                 .output = output,
-                 .accumulate = shape.number("accumulate", 0) != 0,
-                 .bits = shape.choice<GemmBits>(
-                     "bits", {{"random", GemmBits::random}, {"opposite", GemmBits::opposite}}),
-                 .placement = placement});
+    const GemmSpec spec{
+        .m = sizes[0],
+        .n = sizes[1],
+        .depth = sizes[2],
+        .weights = shape.choice<WeightForm>("b", {{"packed", WeightForm::packed},
+                                                  {"plain", WeightForm::plain},
+                                                  {"transposed", WeightForm::transposed}}),
+        .output = output,
+        .accumulate = shape.number("accumulate", 0) != 0,
+        .bits = shape.choice<GemmBits>(
+            "bits", {{"random", GemmBits::random}, {"opposite", GemmBits::opposite}}),
+        .placement = placement};
+    if (is_formula) {
+      return std::make_unique<FormulaCase>(spec);
+    }
+    return std::make_unique<BinaryGemmCase>(spec);
   };
   return suite;
 }

@@ -1,4 +1,5 @@
-// Lays the right operand of the XNOR GEMM out in panels.
+// Lays the right operand of the XNOR GEMM out in panels: column n of B becomes column n % 64 of
+// panel n / 64. The words themselves do not change.
 #pragma once
 
 #include <Halide.h>
