@@ -1,3 +1,5 @@
+#include "kernels/binary_gemm.h"
+
 #include <array>
 #include <bit>
 #include <cmath>
@@ -167,6 +169,25 @@ TEST_P(BinaryGemmRoutes, AllMatchWithEveryFormOfWeights) {
         EXPECT_TRUE(passes_on_every_route(BinaryGemmCase(spec), context()));
       }
     }
+  }
+}
+
+TEST_P(BinaryGemmRoutes, MatchAtBothEndsOfEveryThreshold) {
+  using namespace thresholds::binary_gemm;
+  cases::Random random(5);
+  for (runtime::Threshold* threshold : {&few_rows, &few_columns, &few_steps, &block_bytes}) {
+    const auto usual = threshold->values;
+    for (const int32_t value : {threshold->least, threshold->most}) {
+      threshold->values.fill(value);
+      for (const WeightForm weights : cases::all_weight_forms) {
+        for (const auto& [m, n, depth] : {std::array{2, 11, 260}, {7, 140, 260}}) {
+          cases::GemmSpec spec = cases::random_gemm_spec(m, n, depth, GemmOutput::f32, random());
+          spec.weights = weights;
+          EXPECT_TRUE(passes(BinaryGemmCase(spec))) << threshold->name << " is " << value;
+        }
+      }
+    }
+    threshold->values = usual;
   }
 }
 

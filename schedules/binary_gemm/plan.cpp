@@ -94,7 +94,8 @@ View<const uint8_t, Rank> as_bytes(const View<const uint32_t, Rank>& words) {
   return {reinterpret_cast<const uint8_t*>(words.data()), extents, strides, words.memory()};
 }
 
-/// A product whose output is not empty, and whose operands have words.
+/// A product whose output is not empty, and whose operands have words. The longer routes are not
+/// inline, so that a tiny call pays for neither their stack nor their registers.
 template <class Output>
 struct Product {
   const Words& a;
@@ -120,7 +121,8 @@ struct Product {
       done = columns / panel_columns * panel_columns;
       const Panels whole(b.words().data(), {done / panel_columns, words, panel_columns},
                          {panel_columns, b.words().stride(0), 1});
-      run_panels(call, plain_class(done, words), whole, all_rows(), {0, done});
+      run(call, Kernels<Output>::panels, plain_class(done, words), as_bytes(a), as_bytes(whole),
+          all_rows(), {0, done});
       if (done == columns) {
         return;
       }
@@ -147,14 +149,8 @@ struct Product {
     });
   }
 
-  void run_panels(Call& call, ShapeClass shape_class, const Panels& panels, Range rows,
-                  Range columns) const {
-    run(call, Kernels<Output>::panels, shape_class, as_bytes(a.slice(0, rows.first, rows.count)),
-        as_bytes(panels), rows, columns);
-  }
-
   /// Takes the columns from `start` on, which is where a panel starts.
-  void with_formula(Call& call, int64_t start) const {
+  [[gnu::noinline]] void with_formula(Call& call, int64_t start) const {
     route::generic.note();
     // A checkpoint comes between tiles, so a deep tile has few rows.
     const int64_t tile_rows = (int64_t{1} << 14) / a.extent(1);
@@ -173,7 +169,6 @@ struct Product {
         as_bytes(right), all_rows(), {0, columns});
   }
 
-  /// Not inline, so that no other route has its scratch memory on the stack.
   [[gnu::noinline]] void with_copied_rows(Call& call) const {
     WeightScratch scratch(b.columns() * a.extent(1));
     const View<uint32_t, 2> copy = scratch.view(std::array{b.columns(), a.extent(1)});
@@ -191,7 +186,8 @@ struct Product {
         [[unlikely]] {
       return with_deep_panels(call, shape_class, panels, columns);
     }
-    run_panels(call, shape_class, panels, all_rows(), columns);
+    run(call, Kernels<Output>::panels, shape_class, as_bytes(a), as_bytes(panels), all_rows(),
+        columns);
   }
 
   /// No cache holds a block of such depth, so smaller pieces lose nothing.
@@ -201,13 +197,16 @@ struct Product {
     const Tiling<2> pieces({columns.count, a.extent(0)}, {piece_columns, piece_rows});
     pieces.for_each(call, [&](const Tile& piece, Call& inner) {
       const auto [first, count] = piece[0];
-      run_panels(inner, shape_class, panels.slice(0, first / panel_columns, panel_count(count)),
-                 piece[1], {columns.first + first, count});
+      const Range rows = piece[1];
+      run(inner, Kernels<Output>::panels, shape_class, as_bytes(a.slice(0, rows.first, rows.count)),
+          as_bytes(panels.slice(0, first / panel_columns, panel_count(count))), rows,
+          {columns.first + first, count});
     });
   }
 
   /// Lays the columns from `start` on out in panels, a block at a time.
-  void with_copied_panels(Call& call, const Weights& unpacked, int64_t start) const {
+  [[gnu::noinline]] void with_copied_panels(Call& call, const Weights& unpacked,
+                                            int64_t start) const {
     // Pairs of panels, which is the width of the general tiles.
     constexpr int64_t unit = 2 * panel_columns;
     const int64_t words = a.extent(1), columns = unpacked.columns();

@@ -64,7 +64,7 @@ template <class Output>
 void multiply(const Words& a, const Weights& b, int64_t depth, const Output& output,
               const Context& context);
 
-/// That calls this for a CUDA context.
+/// The part of multiply() for a CUDA context.
 template <class Output>
 void multiply_on_gpu(const Words& a, const Weights& b, int64_t depth, const Output& output,
                      const Context& context);

@@ -30,7 +30,7 @@ void encode_signs(const AnyConstView& x, const AnyView& out, int axis, const Sig
                   bool zero_is_positive, const Context& context);
 void decode_signs(const AnyConstView& bits, const AnyView& out, int axis, const Context& context);
 
-/// Those two call these, with arrays that are not empty.
+/// Their parts for a CUDA context. The arrays are not empty.
 void pack_bits_on_gpu(runtime::Call& call, const AnyConstView& x, const AnyView& out, int axis,
                       const SignPatterns& patterns, bool zero_is_positive);
 void unpack_bits_on_gpu(runtime::Call& call, const AnyConstView& bits, const AnyView& out,

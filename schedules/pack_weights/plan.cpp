@@ -87,7 +87,10 @@ void PackedLayout::copy_rows(const PackedWeights& b, const View<uint32_t, 2>& ou
   }
   const int64_t words = out.extent(1);
   for (int64_t n = 0; n < b.columns(); ++n) {
-    copy_columns(weight_rows_in_panel(b, n, 1), out.slice(0, n, 1));
+    const Words column = weight_rows_in_panel(b, n, 1);
+    for (int64_t word = 0; word < words; ++word) {
+      out(n, word) = column(0, word);
+    }
     out(n, words - 1) &= UINT32_MAX >> (words * word_bits - b.depth());
   }
 }
