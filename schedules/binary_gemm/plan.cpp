@@ -141,9 +141,10 @@ struct Product {
  private:
   [[nodiscard]] Range all_rows() const { return {0, a.extent(0)}; }
 
+  /// Flattened, since a tiny call would notice each copy of a view.
   template <class Kernel, class Left, class Right>
-  void run(Call& call, Kernel kernel, ShapeClass shape_class, const Left& left, const Right& right,
-           Range rows, Range columns) const {
+  [[gnu::flatten]] void run(Call& call, Kernel kernel, ShapeClass shape_class, const Left& left,
+                            const Right& right, Range rows, Range columns) const {
     output.pass(rows, columns, [&](const auto&... rest) {
       call.run(kernel, shape_class, left, right, depth, rest...);
     });
@@ -208,12 +209,16 @@ struct Product {
   [[gnu::noinline]] void with_copied_panels(Call& call, const Weights& unpacked,
                                             int64_t start) const {
     // Pairs of panels, which is the width of the general tiles.
-    constexpr int64_t unit = 2 * panel_columns;
-    const int64_t words = a.extent(1), columns = unpacked.columns();
-    const int64_t units = threshold::block_bytes(call.isa()) / (words * unit * word_bytes);
-    const int64_t block = std::max<int64_t>(units, 1) * unit;
-    call.for_each(ceil_div(columns - start, block), [&](int64_t index, Call& inner) {
-      const int64_t first = start + index * block, count = std::min(block, columns - first);
+    constexpr int64_t unit = int64_t{2} * panel_columns;
+    const int64_t words = a.extent(1), columns = unpacked.columns() - start;
+    Tiling<1> blocks({columns});
+    if (columns > unit) {
+      const int64_t units = threshold::block_bytes(call.isa()) / (words * unit * word_bytes);
+      blocks.cut(0, std::max<int64_t>(units, 1) * unit);
+    }
+    call.for_each(blocks.count(), [&](int64_t index, Call& inner) {
+      const Range block = blocks.at(index)[0];
+      const int64_t first = start + block.first, count = block.count;
       WeightScratch scratch(panel_count(count) * panel_columns * words);
       with_panels(inner, fill_panels(inner, unpacked, first, count, scratch.data()),
                   {first, count});
