@@ -1,3 +1,5 @@
+#include "kernels/binary_gemm.h"
+
 #include <array>
 #include <bit>
 #include <cmath>
@@ -152,6 +154,52 @@ TEST_P(BinaryGemm, EmptyOperandsAreValid) {
                               View<int32_t, 2>(nullptr, {0, 0}), context()));
 }
 
+class BinaryGemmRoutes : public OnEveryPath {};
+INSTANTIATE_TEST_SUITE_P(, BinaryGemmRoutes, testing::ValuesIn(paths()),
+                         testing::PrintToStringParamName());
+
+TEST_P(BinaryGemmRoutes, AllMatchWithEveryFormOfWeights) {
+  cases::Random random(4);
+  for (const auto& [m, n, depth] :
+       {std::array{1, 1, 1}, {9, 3, 300}, {2, 131, 257}, {1, 64, 64}, {5, 77, 33}, {3, 70, 0}}) {
+    for (const WeightForm weights : cases::all_weight_forms) {
+      for (const GemmOutput output : cases::all_gemm_outputs) {
+        cases::GemmSpec spec = cases::random_gemm_spec(m, n, depth, output, random());
+        spec.weights = weights;
+        EXPECT_TRUE(passes_on_every_route(BinaryGemmCase(spec), context()));
+      }
+    }
+  }
+}
+
+TEST_P(BinaryGemmRoutes, MatchAtBothEndsOfEveryThreshold) {
+  using namespace thresholds::binary_gemm;
+  cases::Random random(5);
+  for (runtime::Threshold* threshold : {&few_rows, &few_columns, &few_steps, &block_bytes}) {
+    const auto usual = threshold->values;
+    for (const int32_t value : {threshold->least, threshold->most}) {
+      threshold->values.fill(value);
+      for (const WeightForm weights : cases::all_weight_forms) {
+        for (const auto& [m, n, depth] : {std::array{2, 11, 260}, {7, 140, 260}}) {
+          cases::GemmSpec spec = cases::random_gemm_spec(m, n, depth, GemmOutput::f32, random());
+          spec.weights = weights;
+          EXPECT_TRUE(passes(BinaryGemmCase(spec))) << threshold->name << " is " << value;
+        }
+      }
+    }
+    threshold->values = usual;
+  }
+}
+
+TEST(LargeBinaryGemm, TheFormulaMatchesInManyTilesOnSeveralThreads) {
+  cases::Probe probe;
+  probe.switch_off("binary_gemm/panels");
+  BinaryGemmCase gemm(
+      {.m = 130, .n = 140, .depth = 9001, .output = GemmOutput::f32, .bias = false});
+  EXPECT_EQ(gemm.check(Context::cpu(3)), "");
+  EXPECT_THAT(probe.taken(), testing::Contains("binary_gemm/generic"));
+}
+
 class BinaryGemmLarge : public OnEveryPath {};
 INSTANTIATE_TEST_SUITE_P(, BinaryGemmLarge, testing::ValuesIn(paths()),
                          testing::PrintToStringParamName());
@@ -188,7 +236,7 @@ TEST_P(BinaryGemmLarge, MatchesWhereManyShortRowsArePrefetched) {
   }
 }
 
-TEST_P(BinaryGemmLarge, SweepsPlainWeightsInSeveralBlocks) {
+TEST_P(BinaryGemmLarge, ReadsPlainWeightsInSeveralBlocks) {
   for (const GemmOutput output : cases::all_gemm_outputs) {
     for (const int threads : {1, 3}) {
       EXPECT_TRUE(passes(BinaryGemmCase({.m = 2,
