@@ -69,6 +69,20 @@ sylvite_kernel(hamming_places GENERATOR hamming_places)
 sylvite_kernel(reverse_bits GENERATOR reverse_bits)
 
 sylvite_operator(reorder)
+sylvite_routes(memcpy transpose to_pixels to_planes staged streamed listed triples generic
+               GPU tiles sweep generic)
+# The ways of the first cache, which say how many rows at a power-of-two stride it holds.
+sylvite_threshold(cache_ways 8 2 32)
+# An array of more than this share of the last cache is taken to come from memory.
+sylvite_threshold(cached_percent 38 0 400)
+# 1 where transpose_runs has stores that bypass the caches. Elsewhere it is a plain copy.
+sylvite_threshold(streams 0 0 1)
+# A run of this many bytes is a block of its own, which threads can share.
+sylvite_threshold(long_run_bytes 4096 64 65536)
+# A single batch of matrices needs this many elements to repay making lists of offsets.
+sylvite_threshold(least_listed 2048 0 65536)
+# Enough blocks for the threads to finish together.
+sylvite_threshold(blocks_per_thread 8 1 64)
 foreach(tier avx2 avx512)
   sylvite_extern_tile(${tier} schedules/reorder/avx2.cpp)
   sylvite_extern_tile(${tier} schedules/reorder/streaming_avx2.cpp)
@@ -83,6 +97,7 @@ foreach(bits 8 16 32 64)
 endforeach()
 sylvite_kernel(copy_runs GENERATOR copy_runs)
 sylvite_kernel(transpose_runs GENERATOR transpose_runs)
+sylvite_kernel(permute_generic_gpu GENERATOR permute GPU)
 foreach(bits 8 16 32 64)
   set(types in.type=uint${bits} out.type=uint${bits})
   sylvite_kernel(copy_strided_${bits} GENERATOR copy_strided GPU PARAMS ${types})
@@ -96,10 +111,15 @@ sylvite_kernel(transpose_tiles_8x4 GENERATOR transpose_tiles GPU PARAMS ${words}
 sylvite_kernel(transpose_tiles_16x2 GENERATOR transpose_tiles GPU PARAMS ${words} packed=2)
 
 sylvite_operator(image_to_tensor)
+sylvite_routes(dense_pixels generic GPU sweep generic)
+# About how many pixels a thread takes at a time.
+sylvite_threshold(tile_pixels 16384 64 1048576)
+sylvite_kernel(image_to_tensor_generic GENERATOR image_to_tensor)
 foreach(channels 1 2 3 4)
-  sylvite_kernel(image_to_tensor_${channels} GENERATOR image_to_tensor PARAMS channels=${channels})
+  sylvite_kernel(image_to_tensor_${channels} GENERATOR dense_pixels PARAMS channels=${channels})
 endforeach()
-sylvite_kernel(pixels_to_tensor GENERATOR image_to_tensor GPU)
+sylvite_kernel(image_to_tensor_generic_gpu GENERATOR image_to_tensor GPU)
+sylvite_kernel(pixels_to_tensor GENERATOR sweep_pixels GPU)
 
 sylvite_operator(pool NEEDS reorder)
 set(max x.type=uint8 out.type=uint8)

@@ -23,14 +23,16 @@ TEST_F(ImageToTensorGpu, MatchesTheFormulaBitForBit) {
     for (const int64_t width : {0, 1, 5, 33, 1030}) {
       for (const Framing framing :
            {Framing::whole, Framing::crop, Framing::no_alpha, Framing::backwards}) {
-        EXPECT_TRUE(passes(ImageToTensorCase({.batch = random_.between(1, 3),
-                                              .height = random_.between(1, 9),
-                                              .width = width,
-                                              .channels = channels,
-                                              .options = random_image_options(channels, random_),
-                                              .framing = framing,
-                                              .in_placement = any_placement(),
-                                              .out_placement = any_placement()})));
+        EXPECT_TRUE(passes_on_every_route(
+            ImageToTensorCase({.batch = random_.between(1, 3),
+                               .height = random_.between(1, 9),
+                               .width = width,
+                               .channels = channels,
+                               .options = random_image_options(channels, random_),
+                               .framing = framing,
+                               .in_placement = any_placement(),
+                               .out_placement = any_placement()}),
+            context()));
       }
     }
   }
@@ -47,7 +49,8 @@ TEST_F(ImageToTensorGpu, KeepsSubnormalsAndOverflowsAsTheCpuDoes) {
   for (const double scale : {0.0, 1e-20, 1e20}) {
     const ImageOptions options{
         .scale = scale, .mean = {3 * least, -0.0F, 1e-39F}, .std = {1e22F, -7 * least, 0.3F}};
-    EXPECT_TRUE(passes(ImageToTensorCase({.width = 700, .options = options})));
+    EXPECT_TRUE(
+        passes_on_every_route(ImageToTensorCase({.width = 700, .options = options}), context()));
   }
 }
 
@@ -79,6 +82,9 @@ TEST_F(ImageToTensorLaunches, AnyBatchIsOneLaunch) {
 TEST_F(ImageToTensorLaunches, ExtremeShapesStayWithinTheLimits) {
   for (const Shape& shape :
        {Shape{max_extent, 1, 1, 3}, {max_extent, 1, 1}, {1, max_extent, 1}, {40'000, 40'001, 4}}) {
+    EXPECT_LT(launches_of(shape), 50);
+    cases::Probe probe;
+    probe.switch_off("image_to_tensor/sweep");
     EXPECT_LT(launches_of(shape), 50);
   }
 }

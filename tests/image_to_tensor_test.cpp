@@ -31,16 +31,17 @@ TEST_P(ImageToTensor, MatchesTheFormulaBitForBit) {
     for (const int64_t width : {0, 1, 5, 8, 15, 16, 17, 33, 70}) {
       for (const Framing framing :
            {Framing::whole, Framing::crop, Framing::no_alpha, Framing::backwards}) {
-        for (const Placement placement : cases::all_placements) {
-          EXPECT_TRUE(
-              passes(ImageToTensorCase({.batch = random_.between(1, 2),
-                                        .height = random_.between(1, 4),
-                                        .width = width,
-                                        .channels = channels,
-                                        .options = random_image_options(channels, random_),
-                                        .framing = framing,
-                                        .in_placement = placement,
-                                        .out_placement = cases::all_placements[random_() % 4]})));
+        for (const int placement : {0, 2}) {
+          EXPECT_TRUE(passes_on_every_route(
+              ImageToTensorCase({.batch = random_.between(1, 2),
+                                 .height = random_.between(1, 4),
+                                 .width = width,
+                                 .channels = channels,
+                                 .options = random_image_options(channels, random_),
+                                 .framing = framing,
+                                 .in_placement = cases::all_placements[placement + random_() % 2],
+                                 .out_placement = cases::all_placements[random_() % 4]}),
+              context()));
         }
       }
     }
@@ -49,7 +50,8 @@ TEST_P(ImageToTensor, MatchesTheFormulaBitForBit) {
 
 TEST_P(ImageToTensor, TakesScalesAtTheEndsOfTheirRange) {
   for (const double scale : {0.0, -0.0, 1.0, -1.0, 1e-20, -1e20, 1 - 0x1p-40}) {
-    EXPECT_TRUE(passes(ImageToTensorCase({.width = 700, .options = {.scale = scale}})));
+    EXPECT_TRUE(passes_on_every_route(
+        ImageToTensorCase({.width = 700, .options = {.scale = scale}}), context()));
   }
 }
 
@@ -81,6 +83,11 @@ TEST_P(ImageToTensor, LargeFramesMatchOnSeveralThreads) {
                          .framing = framing};
     EXPECT_TRUE(passes(ImageToTensorCase(spec), /*threads=*/3));
   }
+}
+
+TEST_P(ImageToTensor, RowsLongerThanATileMatch) {
+  const ImageSpec spec{.height = 2, .width = 16'390, .channels = 1, .framing = Framing::crop};
+  EXPECT_TRUE(passes_on_every_route(ImageToTensorCase(spec), context()));
 }
 
 TEST(GrayImageToTensor, TwoAxesAreOnePlane) {

@@ -68,7 +68,7 @@ TEST_F(ReorderGpu, KeepsRunsOfEveryLengthTogether) {
 }
 
 TEST_F(ReorderGpu, TakesAnyPermutationOfAnyStrides) {
-  for (int i = 0; i < 400; ++i) {
+  for (int i = 0; i < 200; ++i) {
     PermuteSpec spec{.shape = {},
                      .axes = {},
                      .type = cases::one_type_of_each_size[i % 5],
@@ -81,8 +81,12 @@ TEST_F(ReorderGpu, TakesAnyPermutationOfAnyStrides) {
       spec.axes.push_back(axis);
       std::swap(spec.axes[axis], spec.axes[static_cast<int>(random_.between(0, axis))]);
     }
-    EXPECT_TRUE(passes(PermuteCase(spec)));
+    EXPECT_TRUE(passes_on_every_route(PermuteCase(spec), context()));
   }
+  EXPECT_TRUE(passes_on_every_route(PermuteCase({{2, 65, 63}, {0, 2, 1}}), context()));
+  // With the bytes of an element, these are nine axes.
+  EXPECT_TRUE(passes_on_every_route(
+      PermuteCase({{2, 3, 2, 2, 2, 2, 2, 3}, {7, 6, 5, 4, 3, 2, 1, 0}}), context()));
 }
 
 TEST_F(ReorderGpu, TilesTakeSteppedAndReversedRowsAndSixOuterAxes) {
@@ -175,12 +179,18 @@ TEST_F(ReorderLaunches, AnyBatchIsOneLaunch) {
 }
 
 TEST_F(ReorderLaunches, ExtremeShapesStayWithinTheLimits) {
-  for (const Shape& shape :
-       {Shape{max_extent, 1}, {max_extent, 3}, {16, max_extent}, {150'000, 150'001}}) {
-    for (const Shape& axes : {Shape{0, 1}, {1, 0}}) {
-      EXPECT_LT(launches_of(shape, axes, type_of<uint8_t>), 2000);
+  const auto check = [&] {
+    for (const Shape& shape :
+         {Shape{max_extent, 1}, {max_extent, 3}, {16, max_extent}, {150'000, 150'001}}) {
+      for (const Shape& axes : {Shape{0, 1}, {1, 0}}) {
+        EXPECT_LT(launches_of(shape, axes, type_of<uint8_t>), 2000);
+      }
     }
-  }
+  };
+  check();
+  cases::Probe probe;
+  probe.switch_off("reorder/sweep");
+  check();
 }
 
 }  // namespace

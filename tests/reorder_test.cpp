@@ -111,7 +111,7 @@ TEST_P(Reorder, PixelsOfThreeBytesMatchAroundEveryTile) {
   }
 }
 
-/// The wrapper keeps most of this kernel for arrays that are too large for an emulator.
+/// The plan gives this kernel only the shapes on which it is fast.
 TEST_P(Reorder, StoresThatBypassTheCachesMatchAtEveryAlignment) {
   const auto check = [&](int64_t run, int64_t width, int64_t height, int64_t row_bytes) {
     SCOPED_TRACE(to_string(Shape{run, width, height, row_bytes}));
@@ -152,7 +152,7 @@ TEST_P(Reorder, StoresThatBypassTheCachesMatchAtEveryAlignment) {
 }
 
 TEST_P(Reorder, TakesAnyPermutationOfAnyStrides) {
-  for (int i = 0; i < 400; ++i) {
+  for (int i = 0; i < 120; ++i) {
     PermuteSpec spec{.shape = {},
                      .axes = {},
                      .type = cases::one_type_of_each_size[i % 5],
@@ -165,7 +165,63 @@ TEST_P(Reorder, TakesAnyPermutationOfAnyStrides) {
       spec.axes.push_back(axis);
       std::swap(spec.axes[axis], spec.axes[static_cast<int>(random_.between(0, axis))]);
     }
-    EXPECT_TRUE(passes(PermuteCase(spec)));
+    EXPECT_TRUE(passes_on_every_route(PermuteCase(spec), context()));
+  }
+}
+
+/// Sets a threshold for every target while it lives.
+class ThresholdSetting {
+ public:
+  ThresholdSetting(runtime::Threshold& threshold, int32_t value)
+      : threshold_(threshold), before_(threshold) {
+    threshold.values.fill(value);
+  }
+  ThresholdSetting(const ThresholdSetting&) = delete;
+  ThresholdSetting& operator=(const ThresholdSetting&) = delete;
+  ~ThresholdSetting() { threshold_ = before_; }
+
+ private:
+  runtime::Threshold& threshold_;
+  runtime::Threshold before_;
+};
+
+void expect_route(const runtime::Route& route, const PermuteSpec& spec, const Context& context) {
+  const cases::Probe probe;
+  EXPECT_TRUE(passes_on_every_route(PermuteCase(spec), context));
+  EXPECT_THAT(probe.taken(), testing::IsSupersetOf({route.name, routes::reorder::generic.name}))
+      << to_string(spec);
+}
+
+TEST_P(Reorder, EachRouteMatchesAndSoDoThoseThatReplaceIt) {
+  namespace route = routes::reorder;
+  const ThresholdSetting ways(thresholds::reorder::cache_ways, 8);
+  expect_route(route::memcpy, {{2, 1100}, {0, 1}}, context());
+  expect_route(route::memcpy, {{3, 2, 5}, {1, 0, 2}}, context());
+  expect_route(route::transpose, {{33, 21}, {1, 0}}, context());
+  expect_route(route::to_pixels, {{3, 70}, {1, 0}}, context());
+  expect_route(route::to_planes, {{70, 4}, {1, 0}}, context());
+  expect_route(route::staged, {{9, 4096}, {1, 0}, type_of<uint8_t>}, context());
+  expect_route(route::listed, {{7, 3, 11, 2}, {3, 2, 1, 0}}, context());
+  expect_route(route::triples, {{9, 13, 3}, {1, 0, 2}, type_of<uint8_t>}, context());
+
+  const ThresholdSetting nothing_cached(thresholds::reorder::cached_percent, 0);
+  const ThresholdSetting streams(thresholds::reorder::streams, 1);
+  for (const Shape& shape : {Shape{48, 19}, {3, 200}, {528, 3}}) {
+    expect_route(route::streamed, {shape, {1, 0}}, context());
+  }
+}
+
+TEST_P(Reorder, ThresholdsChangeNoResult) {
+  using namespace thresholds::reorder;
+  for (runtime::Threshold* threshold : {&cache_ways, &long_run_bytes, &least_listed}) {
+    for (const int32_t value : {threshold->least, threshold->most}) {
+      const ThresholdSetting setting(*threshold, value);
+      for (const PermuteSpec& spec : {PermuteSpec{{2, 9, 256}, {0, 2, 1}},
+                                      {{20, 7, 9}, {2, 1, 0}, type_of<uint8_t>},
+                                      {{5, 3, 17}, {1, 0, 2}}}) {
+        EXPECT_TRUE(passes(PermuteCase(spec))) << threshold->name << '=' << value;
+      }
+    }
   }
 }
 

@@ -13,6 +13,7 @@
 
 namespace sylvite {
 
+/// An expression that is cast to T, so that the type of a job's field says how it is read.
 template <class T>
 struct ExprOf : Halide::Expr {
   ExprOf(const Halide::Expr& value) : Halide::Expr(Halide::cast<T>(value)) {}

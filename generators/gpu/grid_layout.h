@@ -1,9 +1,10 @@
-// What the GPU kernels that slide a window and their wrappers agree on.
+// What the GPU kernels that slide a window and their plans agree on.
 //
 // Such a kernel numbers its threads through a nest of axes, so that warps are full and neighbours
 // touch neighbouring memory however short each axis is. It takes its numbers as one struct, a job.
-// That is a plan as in sweep_layout.h, but with two kinds of number: the wrapper gives both as
-// int64_t, and the kernel reads 32 bits of a Size and 64 of a Step. Negative numbers wrap.
+// A job travels as the structs of sweep_layout.h do, but has two kinds of number. The plan gives
+// both as int64_t. The kernel reads 32 bits of a Size, which counts, and 64 of a Step, which is a
+// distance in memory. Negative numbers wrap.
 #pragma once
 
 #include <array>
@@ -14,6 +15,7 @@
 
 namespace sylvite {
 
+/// A number, and the means to divide by it.
 template <class Size>
 struct Divisor {
   Size value;

@@ -32,7 +32,7 @@ inline Halide::Expr quotient(const Halide::Expr& n, const Reciprocal<Halide::Exp
   return cast<uint32_t>(product >> cast<uint64_t>(reciprocal.shift));
 }
 
-/// `rank` is the most axes that the wrapper gives this walk.
+/// `rank` is the most axes that this walk can have.
 inline Place<Halide::Expr> place_of(const Halide::Expr& index, const Walk<Halide::Expr>& walk,
                                     int rank) {
   Place<Halide::Expr> place = walk.origin;
@@ -53,7 +53,7 @@ void lay_flat(Buffer& buffer, int lanes) {
   buffer.dim(0).set_extent(lanes).dim(1).set_stride(lanes);
 }
 
-/// A coordinate that the wrapper's plan keeps within a dimension of a buffer.
+/// A coordinate that the plan keeps within a dimension of a buffer.
 template <class Buffer>
 Halide::Expr planned(const Halide::Expr& coordinate, const Buffer& buffer, int dimension) {
   return Halide::unsafe_promise_clamped(Halide::cast<int>(coordinate), 0,
@@ -68,7 +68,7 @@ class SweepStages {
   Halide::Func first{"first"};      ///< (thread): the Place that it walks to.
   Halide::Func results{"results"};  ///< (lane, k, pass, thread)
   Halide::RDom stores;              ///< (k, pass, thread)
-  Halide::Expr has_few_axes;  ///< If defined, it says that a shorter walk gives the same places.
+  Halide::Expr has_few_axes;        ///< If defined: whether the walk has at most common_rank axes.
 
   SweepStages(Sweep<Halide::Expr> sweep, int positions, const Halide::Expr& passes = 1,
               int rank = max_walk_rank)
@@ -102,7 +102,7 @@ class SweepStages {
   /// What the third dimension of an output counts, if it has one.
   enum class Outer : uint8_t { positions, passes };
 
-  /// Defines the output, (lane, offset) or (lane, offset, outer). It keeps every other element.
+  /// Defines the output, (lane, offset) or (lane, offset, outer). No other element is written.
   template <class Output>
   void store_to(Output& out, int lanes, Outer outer = Outer::positions) const {
     using namespace Halide;

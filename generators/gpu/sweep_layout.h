@@ -1,5 +1,6 @@
-// How a wrapper tells a GPU kernel which elements each thread moves, in arrays of any rank and
-// strides. A wrapper fills these plans with numbers, and a generator reads them as expressions.
+// How a GPU kernel learns which elements each thread moves, in arrays of any rank and strides.
+// Each struct is filled with numbers by schedules/plan/gpu_sweep.h, reaches the kernel as scalar
+// arguments, and is read there as expressions. `Word` is uint32_t or Halide::Expr accordingly.
 #pragma once
 
 #include <array>
@@ -13,13 +14,13 @@ struct Reciprocal {
   Word multiplier, shift;
 };
 
-/// Offsets in the input and the output, and a position along one more axis.
+/// Offsets in the input and the output, and an index along the one axis that a kernel steps itself.
 template <class Word>
 struct Place {
   Word in, out, position;
 };
 
-/// Beyond the 8 axes of a view, one counts the parts of an element and one is half of a split axis.
+/// The 8 axes of a view, one for the parts of an element, and one more for an axis that is split.
 inline constexpr int max_walk_rank = 10;
 
 /// Finds the place of an index that counts through several axes. With q[i] the index divided by the
@@ -34,7 +35,7 @@ struct Walk {
 };
 
 /// Each thread walks to a place, and from there takes a fixed number of positions of one axis,
-/// `spacing` apart. Any past the end stand for the last, so that no thread needs a branch.
+/// `spacing` apart. Any past the end repeat the last, so that no thread needs a branch.
 template <class Word>
 struct Sweep {
   Walk<Word> threads;

@@ -1,13 +1,13 @@
-// Both arrays are (lane, offset of the pixel, channel), and a Sweep finds the offsets. A thread
-// makes one pass for each channel, so that all but the first find its pixels in the cache.
-
 #include <Halide.h>
 
 #include <cstdint>
+#include <vector>
 
 #include "generators/gpu/sweep.h"
+#include "generators/image_to_tensor/formula.h"
 #include "generators/image_to_tensor/gpu_layout.h"
 #include "generators/image_to_tensor/kernels.h"
+#include "schedules/gpu/elements.h"
 #include "schedules/image_to_tensor/gpu.h"
 
 namespace sylvite {
@@ -15,10 +15,41 @@ namespace {
 
 using namespace Halide;
 
-class ImageToTensorOnGpu : public Generator<ImageToTensorOnGpu> {
- public:
-  using Statistic = Input<float[channels_per_launch]>;  // NOLINT(*-avoid-c-arrays)
+/// A value for each channel. Scalars reach the GPU with the launch, where a buffer would need a
+/// copy.
+using Statistic = GeneratorInput<float[channels_per_launch]>;  // NOLINT(*-avoid-c-arrays)
 
+Func by_channel(const Statistic& values) {
+  const Var c{"c"};
+  Func table{"statistic"};
+  table(c) = mux(c, std::vector<Expr>(values.begin(), values.end()));
+  return table;
+}
+
+class ImageToTensor : public Generator<ImageToTensor> {
+ public:
+  Input<Buffer<uint8_t, 4>> image{"image"};  // (c, x, y, n), with any strides.
+  Input<float> scale_high{"scale_high"};
+  Input<float> scale_low{"scale_low"};
+  Input<bool> swap_rb{"swap_rb"};
+  Statistic mean{"mean"};
+  Statistic deviation{"deviation"};
+  Output<Buffer<float, 4>> out{"out"};  // (x, y, c, n)
+
+  void generate() {
+    const Normalization rule{scale_high, scale_low, by_channel(mean), by_channel(deviation)};
+    out = tensor_of(image, image.dim(0).extent(), rule, swap_rb);
+    start_at_zero(image, out);
+    image.dim(0).set_stride(Expr());
+  }
+
+  void schedule() { schedule_elements_gpu(out); }
+};
+
+/// Both arrays are (lane, offset of the pixel, channel), and a Sweep finds the offsets. A thread
+/// makes one pass for each channel, so that all but the first find its pixels in the cache.
+class SweepPixels : public Generator<SweepPixels> {
+ public:
   SweepParameters parameters;
 
   Input<Buffer<uint8_t, 3>> image{"image"};
@@ -39,24 +70,16 @@ class ImageToTensorOnGpu : public Generator<ImageToTensorOnGpu> {
     Func pixels{"pixels"};
     pixels(c, s.k, s.thread) =
         image(0, planned(s.place(s.k, s.thread).in, image, 1), planned(c, image, 2));
-    const Normalization rule{
-        {scale_high, scale_low}, by_channel(mean), by_channel(deviation), divide};
+    const Normalization rule{scale_high, scale_low, by_channel(mean), by_channel(deviation)};
     s.results(s.lane, s.k, s.pass, s.thread) =
-        tensor_value(pixels, rule, channels_per_launch, swap_rb, s.k, s.pass, s.thread);
+        tensor_value(pixels, channels_per_launch, rule, swap_rb, divide, s.k, s.pass, s.thread);
     s.store_to(out, 1, SweepStages::Outer::passes);
     schedule_image_to_tensor_gpu(s, pixels, out, parameters);
-  }
-
- private:
-  static Func by_channel(const Statistic& values) {
-    const Var c{"c"};
-    Func table{"statistic"};
-    table(c) = mux(c, std::vector<Expr>(values.begin(), values.end()));
-    return table;
   }
 };
 
 }  // namespace
 }  // namespace sylvite
 
-HALIDE_REGISTER_GENERATOR(sylvite::ImageToTensorOnGpu, image_to_tensor)
+HALIDE_REGISTER_GENERATOR(sylvite::ImageToTensor, image_to_tensor)
+HALIDE_REGISTER_GENERATOR(sylvite::SweepPixels, sweep_pixels)

@@ -1,4 +1,4 @@
-// What the GPU's image kernel and its wrapper must agree on.
+// What the GPU's image kernels and their plan must agree on.
 #pragma once
 
 namespace sylvite {

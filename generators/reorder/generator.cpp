@@ -1,4 +1,4 @@
-// These kernels are serial. Their last vector overlaps the one before it, so the wrapper gives each
+// These kernels are serial. Their last vector overlaps the one before it, so the plan gives each
 // thread a part of the output of its own.
 
 #include <Halide.h>
@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "generators/common.h"
+#include "generators/reorder/formula.h"
 #include "generators/reorder/kernels.h"
-#include "generators/reorder/lists.h"
 #include "schedules/reorder/cpu.h"
 #include "schedules/runs.h"
 
@@ -40,8 +40,8 @@ class Transpose : public Generator<Transpose> {
     _halide_user_assert(!parameters.byte_tile ||
                         (has_avx2(get_target()) && form == Form::matrix && in.type() == UInt(8)))
         << "byte_tile needs a target with AVX2, and a matrix of bytes.\n";
-    out =
-        parameters.byte_tile ? transpose_by_byte_tile(in, strip_bytes, parameters) : transposed(in);
+    out = parameters.byte_tile ? transpose_by_byte_tile(in, strip_bytes, parameters)
+                               : permuted(in, {1, 0, 2});
     start_at_zero(in, out);
   }
 
@@ -81,6 +81,7 @@ class TransposeListed : public Generator<TransposeListed> {
   std::vector<ListedStages> stages_;
 };
 
+/// The generic route. Both arrays are (byte, x, y, z), and the plan loops over any other axes.
 class CopyRuns : public Generator<CopyRuns> {
  public:
   RunParameters parameters{/*usually_unrolled=*/4};
@@ -89,7 +90,7 @@ class CopyRuns : public Generator<CopyRuns> {
   Output<Buffer<uint8_t, 4>> out{"out"};
 
   void generate() {
-    out = copied(in);
+    out = permuted_by_strides(in);
     start_at_zero(in, out);
   }
 
@@ -106,7 +107,7 @@ class TransposeRuns : public Generator<TransposeRuns> {
   Output<Buffer<uint8_t, 4>> out{"out"};
 
   void generate() {
-    out = has_avx2(get_target()) ? transpose_runs_by_tiles(in) : copied(in);
+    out = has_avx2(get_target()) ? transpose_runs_by_tiles(in) : permuted_by_strides(in);
     start_at_zero(in, out);
   }
 

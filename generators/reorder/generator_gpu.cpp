@@ -1,12 +1,14 @@
-// Both kernels see an array as flat memory, and follow a plan that the wrapper makes of its axes.
+// The tuned kernels see an array as flat memory, and follow a plan that is made of its axes.
 
 #include <Halide.h>
 
 #include <cstdint>
 
 #include "generators/gpu/sweep.h"
+#include "generators/reorder/formula.h"
 #include "generators/reorder/gpu_layout.h"
-#include "generators/reorder/tiles.h"
+#include "generators/reorder/kernels_gpu.h"
+#include "schedules/gpu/elements.h"
 #include "schedules/gpu/sweep.h"
 #include "schedules/reorder/gpu.h"
 
@@ -14,6 +16,21 @@ namespace sylvite {
 namespace {
 
 using namespace Halide;
+
+class Permute : public Generator<Permute> {
+ public:
+  Input<Buffer<uint8_t, generic_rank>> in{"in"};
+  Output<Buffer<uint8_t, generic_rank>> out{"out"};
+
+  void generate() {
+    out = permuted_by_strides(in);
+    start_at_zero(in, out);
+    in.dim(0).set_stride(Expr());
+    out.dim(0).set_stride(Expr());
+  }
+
+  void schedule() { schedule_elements_gpu(out); }
+};
 
 class CopyStrided : public Generator<CopyStrided> {
  public:
@@ -54,5 +71,6 @@ class TransposeTiles : public Generator<TransposeTiles> {
 }  // namespace
 }  // namespace sylvite
 
+HALIDE_REGISTER_GENERATOR(sylvite::Permute, permute)
 HALIDE_REGISTER_GENERATOR(sylvite::CopyStrided, copy_strided)
 HALIDE_REGISTER_GENERATOR(sylvite::TransposeTiles, transpose_tiles)

@@ -1,4 +1,4 @@
-// What the GPU's reorder kernels and their wrapper must agree on.
+// What the GPU's reorder kernels and their plan must agree on.
 #pragma once
 
 #include <algorithm>
@@ -6,6 +6,9 @@
 #include "generators/gpu/sweep_layout.h"
 
 namespace sylvite {
+
+/// The axes of the generic kernel, whose elements are bytes.
+inline constexpr int generic_rank = 8;
 
 /// How many accesses of this size each thread of a strided copy makes.
 constexpr int copies_per_thread(int bytes) { return std::clamp(32 / bytes, 4, 16); }

@@ -23,7 +23,7 @@ inline void schedule_sweep_gpu(SweepStages& s, Halide::Func out,
   using namespace Halide;
   const RVar block{"block"}, thread{"thread_in_block"};
   leave_undefined_on_gpu(out);
-  // Two threads store to one place only where both stand for the last position, and then agree.
+  // Two threads store to one place only where both repeat the last position, and then agree.
   out.update()
       .allow_race_conditions()
       .split(s.stores.z, block, thread, parameters.block_threads, TailStrategy::GuardWithIf)

@@ -6,37 +6,38 @@ namespace sylvite {
 
 using namespace Halide;
 
-void schedule_image_to_tensor_cpu(const Pipeline& pipeline, ImageParam image, int channels,
-                                  const Expr& divide, const Expr& swap_rb,
-                                  const ImageToTensorParameters& parameters, const Target& target) {
+void schedule_image_to_tensor_cpu(Func out) {
+  const Var x = out.args()[0], y = out.args()[1], c = out.args()[2];
+  // All the channels of a row are taken while it is in the cache.
+  out.reorder(x, c, y).never_partition_all();
+  constexpr int lanes = 16;
+  out.specialize(out.output_buffer().width() >= lanes)
+      .vectorize(x, lanes, TailStrategy::ShiftInwards);
+}
+
+void schedule_dense_pixels_cpu(const Pipeline& pipeline, ImageParam image, int channels,
+                               const Expr& divide, const Expr& swap_rb,
+                               const DensePixelParameters& parameters, const Target& target) {
   const int lanes = parameters.lanes;
   Func out = pipeline.outputs()[0];
   const Var x = out.args()[0], c = out.args()[1];
   out.bound(c, 0, channels).reorder(c, x).unroll(c).never_partition_all();
 
-  const auto in_vectors = [&](int count, const Expr& condition) {
+  const auto in_vectors = [&](int count) {
     const Var xi{"xi"};
-    return out.specialize(out.output_buffer().width() >= count && condition)
-        .split(x, x, xi, count, TailStrategy::ShiftInwards)
-        .reorder(xi, c, x)
-        .vectorize(xi);
-  };
-  const Expr is_dense = image.dim(1).stride() == channels &&
-                        (channels == 1 ? Internal::const_true() : image.dim(0).stride() == 1);
-  const auto specialize_options = [&](Stage stage) {
+    Stage stage = out.specialize(out.output_buffer().width() >= count)
+                      .split(x, x, xi, count, TailStrategy::ShiftInwards)
+                      .reorder(xi, c, x)
+                      .vectorize(xi);
     if (channels >= 3) {
       stage.specialize(swap_rb).specialize(divide);
     }
     stage.specialize(divide);
   };
-  Stage wide = in_vectors(lanes, Internal::const_true());
-  specialize_options(wide.specialize(is_dense));
-  if (channels >= 3) {
-    wide.specialize(swap_rb);
-  }
+  in_vectors(lanes);
   // The rows of a narrow crop cannot be joined into one.
   if (constexpr int few_lanes = 8; lanes > few_lanes) {
-    specialize_options(in_vectors(few_lanes, is_dense));
+    in_vectors(few_lanes);
   }
 
   if (target.arch == Target::X86 && parameters.staged) {

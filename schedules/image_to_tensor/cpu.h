@@ -6,18 +6,22 @@
 
 namespace sylvite {
 
-struct ImageToTensorParameters {
+// Both schedules are serial. The last vector of a row overlaps the one before it, so the plan gives
+// each thread a tile of its own.
+
+/// For the formula, whose output is (x, y, c, n).
+void schedule_image_to_tensor_cpu(Halide::Func out);
+
+struct DensePixelParameters {
   /// The pixels of one step. Sixteen make a whole cache line of each plane.
   Tunable<int> lanes{"lanes", 16, {8, 16, 32}};
   /// On x86, load whole pixels and part their channels in registers, rather than by strided loads.
   Tunable<bool> staged{"staged", true};
 };
 
-/// Serial: the last vector of a row overlaps the one before it, so the wrapper shares out the rows.
-void schedule_image_to_tensor_cpu(const Halide::Pipeline& pipeline, Halide::ImageParam image,
-                                  int channels, const Halide::Expr& divide,
-                                  const Halide::Expr& swap_rb,
-                                  const ImageToTensorParameters& parameters,
-                                  const Halide::Target& target);
+void schedule_dense_pixels_cpu(const Halide::Pipeline& pipeline, Halide::ImageParam image,
+                               int channels, const Halide::Expr& divide,
+                               const Halide::Expr& swap_rb, const DensePixelParameters& parameters,
+                               const Halide::Target& target);
 
 }  // namespace sylvite

@@ -1,48 +1,77 @@
-#include <algorithm>
-#include <array>
 #include <cstdint>
 #include <tuple>
+#include <utility>
 
+#include "generators/gpu/grid_layout.h"
 #include "generators/image_to_tensor/gpu_layout.h"
 #include "kernels/image_to_tensor.h"
 #include "schedules/image_to_tensor/plan.h"
+#include "schedules/image_to_tensor/plan/arguments.h"
 #include "schedules/plan/gpu_sweep.h"
+#include "schedules/plan/tiling.h"
 
 namespace sylvite {
+namespace {
 
+using namespace imaging;
 using namespace sweeping;
+using runtime::Call;
 
-void image_to_tensor_on_gpu(runtime::Call& call, const View<const uint8_t, 4>& image,
-                            const View<float, 4>& out, std::array<float, 2> scale,
-                            const ImageOptions& options) {
+/// Each thread converts all the channels of several pixels.
+template <class... Floats>
+void sweep_pixels(Call& call, const View<const uint8_t, 4>& image, const View<float, 4>& out,
+                  const SplitScale& scale, bool divide, bool swap_rb, Floats... statistics) {
   constexpr int64_t float_bytes = sizeof(float);
-  const int64_t channels = image.extent(3);
-  for (int64_t first = 0; first < channels; first += channels_per_launch) {
-    const int64_t count = std::min<int64_t>(channels_per_launch, channels - first);
-    const Statistics<channels_per_launch> statistics(options, first, count);
-    Region pixels{reinterpret_cast<const std::byte*>(image.slice(3, first, count).data()),
-                  reinterpret_cast<std::byte*>(out.slice(3, first, count).data()),
-                  {}};
-    for (int axis = 0; axis < 3; ++axis) {
-      pixels.axes.push_back(
-          {image.extent(axis), image.stride(axis), out.stride(axis) * float_bytes});
+  Region pixels{reinterpret_cast<const std::byte*>(image.data()),
+                reinterpret_cast<std::byte*>(out.data()),
+                {}};
+  for (const int axis : {images, rows, columns}) {
+    pixels.axes.push_back({image.extent(axis), image.stride(axis), out.stride(axis) * float_bytes});
+  }
+  pixels.simplify(&Axis::out);
+  for_each_part(std::move(pixels), [&](Region& part) {
+    if (part.axes.empty()) {
+      part.axes.emplace_back();
     }
-    pixels.simplify(&Axis::out);
+    const Arrays arrays(part, 1, float_bytes);
+    const Split split = best_split(part.axes, pixels_per_thread, float_bytes);
+    run_plan(call, kernels::pixels_to_tensor, sweep_of(arrays, part.axes, split),
+             arrays.out.view<float>(out.extent(channels), out.stride(channels) * float_bytes),
+             arrays.in.view<const uint8_t>(image.extent(channels), image.stride(channels)),
+             scale.high, scale.low, divide, swap_rb, statistics...);
+  });
+}
 
-    for_each_part(std::move(pixels), [&](Region& part) {
-      if (part.axes.empty()) {
-        part.axes.emplace_back();
+}  // namespace
+
+void image_to_tensor_on_gpu(Call& call, const View<const uint8_t, 4>& image,
+                            const View<float, 4>& out, const ImageOptions& options) {
+  Tiling<4> launches(image.extents());
+  launches.cut(channels, channels_per_launch);
+  const bool sweeps = routes::image_to_tensor::sweep.take();
+  if (!sweeps) {
+    routes::image_to_tensor::generic.note();
+    int64_t room = max_grid_size / channels_per_launch;
+    for (const int axis : {columns, rows, images}) {
+      launches.cut(axis, room);
+      room /= launches.tile()[axis];
+    }
+  }
+  const SplitScale scale = split_scale(options.scale);
+  for (int64_t index = 0; index < launches.count(); ++index) {
+    const Tiling<4>::Tile tile = launches.at(index);
+    const Statistics<channels_per_launch> statistics(options, tile[channels]);
+    const auto launch = [&](auto... means_and_deviations) {
+      if (sweeps) {
+        sweep_pixels(call, part_of(image, tile), part_of(out, tile), scale, statistics.divide,
+                     options.swap_rb, means_and_deviations...);
+      } else {
+        call.run(kernels::image_to_tensor_generic_gpu, runtime::ShapeClass::general,
+                 part_of(image, tile), scale.high, scale.low, options.swap_rb,
+                 means_and_deviations..., as_planes(part_of(out, tile)));
       }
-      const Arrays arrays(part, 1, float_bytes);
-      const Split split = best_split(part.axes, pixels_per_thread, float_bytes);
-      const auto launch = [&](auto... means_and_deviations) {
-        run_plan(call, kernels::pixels_to_tensor, sweep_of(arrays, part.axes, split),
-                 arrays.out.view<float>(count, out.stride(3) * float_bytes),
-                 arrays.in.view<const uint8_t>(count, image.stride(3)), scale[0], scale[1],
-                 statistics.divide, options.swap_rb, means_and_deviations...);
-      };
-      std::apply(launch, std::tuple_cat(statistics.mean, statistics.deviation));
-    });
+    };
+    std::apply(launch, std::tuple_cat(statistics.mean, statistics.deviation));
   }
 }
 

@@ -1,4 +1,4 @@
-// The wrappers' side of generators/gpu/grid_layout.h.
+// Makes the grids and buffers of generators/gpu/grid_layout.h.
 #pragma once
 
 #include <algorithm>

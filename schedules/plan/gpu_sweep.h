@@ -14,17 +14,15 @@
 
 #include "generators/gpu/sweep_layout.h"
 #include "runtime/call.h"
+#include "schedules/plan/loop_nest.h"
 #include "schedules/plan/rounding.h"
 #include "shape_classes.h"
 #include "sylvite/view.h"
 
 namespace sylvite::sweeping {
 
-/// An axis of both arrays, with its strides in each and along the positions of a Sweep.
-struct Axis {
-  int64_t extent = 1, in = 0, out = 0, position = 0;
-};
-using Stride = int64_t Axis::*;
+using Axis = Loop;
+using Stride = LoopStride;
 
 /// A box of elements of both arrays. Its strides count bytes.
 struct Region {
@@ -35,15 +33,14 @@ struct Region {
   /// Drops axes of extent 1, puts those with the smallest `stride` first, and joins those that
   /// continue each other in both arrays.
   void simplify(Stride stride) {
-    std::erase_if(axes, [](const Axis& axis) { return axis.extent == 1; });
-    std::ranges::sort(axes, {}, [&](const Axis& axis) { return std::abs(axis.*stride); });
-    for (auto i = std::ssize(axes) - 1; i > 0; --i) {
-      Axis& inner = axes[i - 1];
-      if (axes[i].in == inner.extent * inner.in && axes[i].out == inner.extent * inner.out) {
-        inner.extent *= axes[i].extent;
-        axes.erase(axes.begin() + i);
+    LoopNest<max_walk_rank> loops;
+    for (const Axis& axis : axes) {
+      if (axis.extent != 1) {
+        loops.insert_by(stride, axis);
       }
     }
+    loops.join(INT64_MAX);  // for_each_part cuts those that are too long.
+    axes.assign(loops.begin(), loops.end());
   }
 
   /// The largest power of two, up to wide_bytes, that divides an array's address and its strides
@@ -157,8 +154,11 @@ struct Arrays {
       : in(region.in, region.axes, &Axis::in, in_unit),
         out(region.out, region.axes, &Axis::out, out_unit) {}
 
-  /// The first axis is the innermost.
-  [[nodiscard]] Walk<uint32_t> walk(std::span<const Axis> axes) const {
+  /// The first axis is the innermost. A step along axis i moves Place::position by
+  /// position_strides[i].
+  [[nodiscard]] Walk<uint32_t> walk(
+      std::span<const Axis> axes,
+      const std::array<int64_t, max_walk_rank>& position_strides) const {
     Walk<uint32_t> walk{0, {word(in.origin()), word(out.origin()), 0}, {}, {}};
     int64_t count = 1;
     Axis inner{0};
@@ -166,8 +166,9 @@ struct Arrays {
       const auto step = [&](Stride stride, int64_t unit) {
         return word((axes[i].*stride - inner.extent * inner.*stride) / unit);
       };
+      const int64_t inner_positions = i > 0 ? inner.extent * position_strides[i - 1] : 0;
       walk.steps.at(i) = {step(&Axis::in, in.unit()), step(&Axis::out, out.unit()),
-                          step(&Axis::position, 1)};
+                          word(position_strides.at(i) - inner_positions)};
       if (i > 0) {
         walk.inner_counts[i - 1] = reciprocal_of(count);
       }
@@ -245,15 +246,19 @@ inline Sweep<uint32_t> sweep_of(const Arrays& arrays, std::span<const Axis> axes
   const auto outer = axes.subspan(split.axis + 1);
   const auto nearer = [&](const Axis& axis) { return is_nearer(axis, swept); };
   std::array<Axis, max_walk_rank> order;
+  std::array<int64_t, max_walk_rank> position_strides{};
   auto* end = std::ranges::copy(axes.first(split.axis), order.data()).out;
-  *end++ = {split.spacing, 0, 0, 1};
+  position_strides.at(end - order.data()) = 1;
+  *end++ = {split.spacing};
   const std::span near(end, std::ranges::copy_if(outer, end, nearer).out);
   std::ranges::sort(near, {}, [](const Axis& axis) { return std::abs(axis.in); });
   end += near.size();
-  *end++ = {split.chunks, 0, 0, split.spacing * split.positions};
+  position_strides.at(end - order.data()) = split.spacing * split.positions;
+  *end++ = {split.chunks};
   end = std::ranges::remove_copy_if(outer, end, nearer).out;
-  return {arrays.walk({order.data(), end}), word(split.spacing), word(swept.extent - 1),
-          word(swept.in / arrays.in.unit()), word(swept.out / arrays.out.unit())};
+  return {arrays.walk({order.data(), end}, position_strides), word(split.spacing),
+          word(swept.extent - 1), word(swept.in / arrays.in.unit()),
+          word(swept.out / arrays.out.unit())};
 }
 
 /// Launches a kernel whose arguments are some inputs, the words of a plan and the output.

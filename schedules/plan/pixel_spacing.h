@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "schedules/plan/loop_nest.h"
 #include "sylvite/view.h"
 
 namespace sylvite {
@@ -12,13 +13,13 @@ namespace sylvite {
 struct PixelSpacing {
   template <class T, int Rank>
   explicit PixelSpacing(const View<T, Rank>& images) {
-    for (int axis = 2; axis >= 0 && is_one_run; --axis) {
-      if (images.extent(axis) != 1) {
-        stride = length == 1 ? images.stride(axis) : stride;
-        is_one_run = images.stride(axis) == length * stride;
-        length *= is_one_run ? images.extent(axis) : 1;
-      }
+    LoopNest<3> loops;
+    for (int axis = 2; axis >= 0; --axis) {
+      loops.add({images.extent(axis), images.stride(axis)}, INT64_MAX);
     }
+    length = loops.or_single(0).extent;
+    stride = loops.or_single(0).in;
+    is_one_run = loops.size() <= 1;
   }
 
   int64_t length = 1, stride = 0;

@@ -131,7 +131,7 @@ void for_each_matrix(const halide_buffer_t& in, const halide_buffer_t& out, int 
 
 }  // namespace
 
-/// The transposition of generators/reorder/kernels.h, for bytes.
+/// permuted(in, {1, 0, 2}) of generators/reorder/formula.h, for bytes.
 extern "C" int sylvite_transpose_bytes_avx2(const halide_buffer_t* in, int32_t strip_bytes,
                                             bool along_input, halide_buffer_t* out) {
   if (out->is_bounds_query()) {
@@ -154,7 +154,7 @@ extern "C" int sylvite_transpose_bytes_avx2(const halide_buffer_t* in, int32_t s
   return 0;
 }
 
-/// The copy of runs of generators/reorder/kernels.h, for runs of 1, 2, 3, 4 or 8 bytes that are
+/// permuted_by_strides(in) of the same file, for runs of 1, 2, 3, 4 or 8 bytes that are
 /// side by side along x in the output and along y in the input.
 extern "C" int sylvite_transpose_runs_avx2(const halide_buffer_t* in, halide_buffer_t* out) {
   if (out->is_bounds_query()) {

@@ -135,9 +135,9 @@ void schedule_to_planes_cpu(const Pipeline& pipeline, ImageParam in,
   }
 }
 
-std::vector<Tile> listed_tiles(const Type& type, const Target& target) {
+std::vector<ListedTile> listed_tiles(const Type& type, const Target& target) {
   const int side = shuffle_group_bytes / type.bytes();
-  std::vector<Tile> tiles;
+  std::vector<ListedTile> tiles;
   // Two groups of bytes side by side would need twice the registers that AVX2 has.
   if (target.natural_vector_size(type) > side && type.bytes() > 1) {
     tiles.push_back({2 * side, side});

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "generators/reorder/lists.h"
+#include "generators/reorder/kernels.h"
 #include "schedules/tunable.h"
 
 namespace sylvite {
@@ -16,7 +16,7 @@ struct TransposeParameters {
   Tunable<int> tile_bytes{"tile_bytes", 0, {0, 16, 32, 64, 128}};
   /// Transposes bytes with the tile of schedules/reorder/avx2.cpp.
   Tunable<bool> byte_tile{"byte_tile", false};
-  /// Scales the strips that the wrapper asks for.
+  /// Scales the strips that the plan asks for.
   Tunable<int> strip_percent{"strip_percent", 100, {25, 50, 100, 200, 400}, {1, 1600}};
   /// For pixels of a few channels: the vectors of each channel in one step.
   Tunable<int> step_vectors{"step_vectors", 1, {1, 2, 4}};
@@ -28,7 +28,7 @@ void schedule_transpose_cpu(const Halide::Pipeline& pipeline, Halide::ImageParam
                             const Halide::Expr& strip_bytes, const TransposeParameters& parameters,
                             const Halide::Target& target);
 
-/// The same for bytes on AVX2, in place of the algorithm.
+/// The same for bytes on AVX2, in place of the formula.
 Halide::Func transpose_by_byte_tile(const Halide::ExternFuncArgument& in,
                                     const Halide::Expr& strip_bytes,
                                     const TransposeParameters& parameters);
@@ -45,7 +45,7 @@ void schedule_to_planes_cpu(const Halide::Pipeline& pipeline, Halide::ImageParam
                             const TransposeParameters& parameters, const Halide::Target& target);
 
 /// The tiles of a listed transposition, from the fastest down to one element.
-std::vector<Tile> listed_tiles(const Halide::Type& type, const Halide::Target& target);
+std::vector<ListedTile> listed_tiles(const Halide::Type& type, const Halide::Target& target);
 
 void schedule_listed_cpu(const Halide::Pipeline& pipeline, const std::vector<ListedStages>& stages);
 

@@ -2,7 +2,7 @@
 
 #include <Halide.h>
 
-#include "generators/reorder/tiles.h"
+#include "generators/reorder/kernels_gpu.h"
 #include "schedules/tunable.h"
 
 namespace sylvite {

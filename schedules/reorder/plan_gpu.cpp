@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "generators/gpu/grid_layout.h"
 #include "generators/reorder/gpu_layout.h"
 #include "kernels/reorder.h"
 #include "schedules/plan/gpu_sweep.h"
@@ -60,7 +61,7 @@ void copy_strided(Call& call, Region& region, int64_t unit) {
 }
 
 /// The rows or columns of a matrix: an axis, and one that continues it in one array.
-struct Axes {
+struct JoinedAxes {
   Axis inner, outer;
 
   [[nodiscard]] int64_t extent() const { return inner.extent * outer.extent; }
@@ -77,7 +78,7 @@ struct Axes {
 
 /// The output runs along x and the input along y.
 struct Matrices {
-  Axes x, y;
+  JoinedAxes x, y;
   std::vector<Axis> batch;
 };
 
@@ -87,7 +88,7 @@ std::optional<Matrices> as_matrices(std::vector<Axis> axes) {
   if (axes.empty() || !is_nearer(*nearest, axes.front())) {
     return {};
   }
-  Axes x{axes.front(), {}}, y{*nearest, {}};
+  JoinedAxes x{axes.front(), {}}, y{*nearest, {}};
   axes.erase(nearest);
   axes.erase(axes.begin());
   // The channels of a filter continue both sides. The shorter needs them more.
@@ -116,7 +117,7 @@ bool has_rows_of_words(const Region& region, const Matrices& matrices, int64_t u
 
 /// A tile of `area` elements, as square as it can be without being twice too wide or too high.
 std::array<int64_t, 2> tile_for(const Matrices& matrices, int64_t area) {
-  const auto covering = [](const Axes& side) {
+  const auto covering = [](const JoinedAxes& side) {
     return std::max<int64_t>(
         slot_rows, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(side.extent()))));
   };
@@ -136,7 +137,7 @@ double min_tile_fill(const Matrices& matrices) {
 bool transpose_tiles(Call& call, const Region& region, Matrices& matrices, int64_t unit) {
   const int64_t word_size = has_rows_of_words(region, matrices, unit) ? 4 : unit;
   const int64_t packed = word_size / unit;
-  const auto side = [&](const Axes& axes, Stride along, Stride across, int64_t tile) {
+  const auto side = [&](const JoinedAxes& axes, Stride along, Stride across, int64_t tile) {
     const auto& [inner, outer] = axes;
     return Side<uint32_t>{word(axes.extent() - 1),
                           word(inner.*along / unit),
@@ -150,14 +151,15 @@ bool transpose_tiles(Call& call, const Region& region, Matrices& matrices, int64
   const int64_t tiles_along_x = ceil_div(x.extent(), width);
   const int64_t tiles = tiles_along_x * ceil_div(y.extent(), height);
   if (static_cast<double>(x.extent() * y.extent()) <
-      min_tile_fill(matrices) * static_cast<double>(tiles * width * height)) {
+          min_tile_fill(matrices) * static_cast<double>(tiles * width * height) ||
+      !routes::reorder::tiles.take()) {
     return false;
   }
-  batch.insert(batch.begin(), {tiles, 0, 0, 1});
+  batch.insert(batch.begin(), Axis{tiles});
   const Arrays arrays(region, word_size, word_size);
-  const Transposition<uint32_t> plan{side(x, &Axis::out, &Axis::in, width),
-                                     side(y, &Axis::in, &Axis::out, height), arrays.walk(batch),
-                                     word(tiles_along_x), reciprocal_of(tiles_along_x)};
+  const Transposition<uint32_t> plan{
+      side(x, &Axis::out, &Axis::in, width), side(y, &Axis::in, &Axis::out, height),
+      arrays.walk(batch, {1}), word(tiles_along_x), reciprocal_of(tiles_along_x)};
   const auto launch = [&]<class Word>(Word /*type*/, auto kernel) {
     run_plan(call, kernel, plan, arrays.out.view<Word>(), arrays.in.view<const Word>());
   };
@@ -173,11 +175,47 @@ bool transpose_tiles(Call& call, const Region& region, Matrices& matrices, int64
   return true;
 }
 
+/// A thread for each byte.
+void copy_generic(Call& call, Region part) {
+  routes::reorder::generic.note();
+  // If no axes were joined there is one too many. The first then counts an element's few bytes.
+  Axis bytes;
+  if (std::ssize(part.axes) > generic_rank) {
+    bytes = part.axes.front();
+    part.axes.erase(part.axes.begin());
+  }
+  part.axes.resize(generic_rank);
+  for_each_part(
+      std::move(part),
+      [&](const Region& grid) {
+        std::array<int64_t, generic_rank> extents{}, in{}, out{};
+        for (int i = 0; i < generic_rank; ++i) {
+          const Axis& axis = grid.axes[generic_rank - 1 - i];
+          extents[i] = axis.extent;
+          in[i] = axis.in;
+          out[i] = axis.out;
+        }
+        for (int64_t i = 0; i < bytes.extent; ++i) {
+          const auto* from = reinterpret_cast<const uint8_t*>(grid.in + i * bytes.in);
+          auto* to = reinterpret_cast<uint8_t*>(grid.out + i * bytes.out);
+          call.run(kernels::permute_generic_gpu, runtime::ShapeClass::general,
+                   View<const uint8_t, generic_rank>(from, extents, in, Memory::cuda),
+                   View<uint8_t, generic_rank>(to, extents, out, Memory::cuda));
+        }
+      },
+      max_grid_size);
+}
+
 void copy_part(Call& call, Region part) {
   part.simplify(&Axis::out);
+  // Tiles need the sweep, which takes the matrices that they turn down.
+  if (!routes::reorder::sweep.is_on()) {
+    return copy_generic(call, std::move(part));
+  }
   const int64_t unit = group_bytes(part);
   auto matrices = unit <= max_tiled_bytes ? as_matrices(part.axes) : std::nullopt;
   if (!matrices.has_value() || !transpose_tiles(call, part, *matrices, unit)) {
+    routes::reorder::sweep.note();
     copy_strided(call, part, unit);
   }
 }

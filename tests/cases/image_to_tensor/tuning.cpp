@@ -7,11 +7,15 @@ namespace {
 
 TuningSuite suite_for(const TunedVariant& variant) {
   TuningSuite suite;
-  suite.syntax = "NxHxWxC[,normalize=0][,swap_rb=1][,crop=1]";
+  suite.syntax = "NxHxWxC[,normalize=0][,swap_rb=1][,crop=1][,alpha=1]";
   const std::string batch = variant.on_gpu ? "16x" : "1x";
+  // Pixels with a channel that is left out are not dense.
+  const char* alpha = variant.has("generic") ? ",alpha=1" : "";
   for (const std::string channels : {"x3", "x1", "x2", "x4"}) {
     const auto add = [&](std::vector<std::string>& list, const std::string& size,
-                         const char* options = "") { list.push_back(size + channels + options); };
+                         const char* options = "") {
+      list.push_back(size + channels + options + alpha);
+    };
     const char* swap = channels >= "x3" ? ",swap_rb=1" : "";
     add(suite.search, batch + "224x224", swap);
     add(suite.search, batch + "720x1280", swap);
@@ -31,7 +35,8 @@ TuningSuite suite_for(const TunedVariant& variant) {
       options.mean = {0.485F};
       options.std = {0.229F};
     }
-    const Framing framing = shape.number("crop", 0) != 0 ? Framing::crop : Framing::whole;
+    const Framing cropped = shape.number("crop", 0) != 0 ? Framing::crop : Framing::whole;
+    const Framing framing = shape.number("alpha", 0) != 0 ? Framing::no_alpha : cropped;
     return std::make_unique<ImageToTensorCase>(
         ImageSpec{sizes[0], sizes[1], sizes[2], sizes[3], options, framing, placement, placement});
   };

@@ -10,7 +10,7 @@ void add_transpositions(TuningSuite& suite, bool on_gpu) {
     suite.search = {"4096x4096", "32x64x12544", "32x12544x64", "64x256x196", "63x1001x77"};
     suite.held_out = {"3000x5000", "16x128x3136", "64x784x128", "4095x2049"};
   } else {
-    // The wrapper picks the class from the strides, so both ways round are here.
+    // The plan picks the class from the strides, so both ways round are here.
     suite.search = {"64x3136",    "3136x64",    "256x196",  "196x256",  "2x37x2295", "2x2295x37",
                     "8x64x12544", "8x12544x64", "256x4096", "4096x256", "4096x9",    "9x4096"};
     suite.held_out = {"24x3136", "3136x24", "512x49",     "49x512",     "1000x1000", "128x784",
