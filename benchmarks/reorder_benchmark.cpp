@@ -119,7 +119,9 @@ const Contests registration([] {
   add_both_ways("reorder_frames", "HWC", "CHW", {540, 960, 2}, {u8});
   add_both_ways("reorder_frames", "HWC", "CHW", {800, 1366, 3}, {f64});
 
-  add("permute", "BTHD", "BHTD", {1, 197, 12, 64}, f32);       // The heads of attention.
+  add("permute", "BTHD", "BHTD", {1, 197, 12, 64}, f32);  // The heads of attention.
+  add("permute", "BTHD", "BHTD", {1, 128, 8, 128}, f32);
+  add("permute", "BTHD", "BHTD", {1, 1, 32, 128}, f32);        // One token: a plain copy.
   add("permute", "CYXHW", "CHYWX", {3, 2, 2, 90, 160}, f32);   // A pixel shuffle.
   add("permute", "CHYWX", "HWCYX", {3, 14, 16, 14, 16}, f32);  // The patches of a transformer.
   add("permute", "HWC", "WHC", {480, 640, 3}, u8);

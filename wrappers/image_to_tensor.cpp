@@ -1,7 +1,6 @@
 #include "sylvite/image_to_tensor.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstdint>
 #include <vector>
@@ -41,17 +40,20 @@ void check_statistic(const Checks& checks, const char* name, const std::vector<f
   }
 }
 
-/// An array of rank 3 is a batch of one, and one of rank 2 also has one channel, which comes last.
-/// The stride of a lone position becomes 0.
-template <class T, class Void>
-View<T, 4> as_batch(const BasicAnyView<Void>& view) {
-  std::array<int64_t, 4> extents = {1, 1, 1, 1}, strides = {};
-  for (int axis = 0, to = view.rank() == 4 ? 0 : 1; axis < view.rank(); ++axis, ++to) {
-    extents[to] = view.extent(axis);
-    strides[to] = view.extent(axis) > 1 ? view.stride(axis) : 0;
+/// Sees an array of rank 3 as a batch of one. One of rank 2 also gets a last axis, of one channel.
+template <class Void>
+struct AsBatch {
+  const BasicAnyView<Void>& view;
+  int missing = view.rank() == 4 ? 0 : 1;
+
+  [[nodiscard]] int64_t extent(int axis) const {
+    return axis >= missing && axis - missing < view.rank() ? view.extent(axis - missing) : 1;
   }
-  return {static_cast<T*>(view.data()), extents, strides, view.memory()};
-}
+  /// That of a lone position may be anything, and becomes 0.
+  [[nodiscard]] int64_t stride(int axis) const {
+    return extent(axis) > 1 ? view.stride(axis - missing) : 0;
+  }
+};
 
 }  // namespace
 
@@ -84,8 +86,8 @@ void image_to_tensor(const AnyConstView& image, const AnyView& out, const ImageO
   checks.output({"out", out});
   checks.input({"image", image}, LastAxis::any_stride);
 
-  const View<const uint8_t, 4> pixels = as_batch<const uint8_t>(image);
-  const int64_t channels = pixels.extent(3);
+  const AsBatch<const void> nhwc{image};
+  const int64_t channels = nhwc.extent(3);
   check_scale(checks, options.scale);
   check_statistic(checks, "mean", options.mean, channels);
   check_statistic(checks, "std", options.std, channels);
@@ -102,9 +104,13 @@ void image_to_tensor(const AnyConstView& image, const AnyView& out, const ImageO
   if (is_empty(out)) {
     return;
   }
-  const View<float, 4> nchw = as_batch<float>(out);
-  const View<float, 4> planes(nchw.data(), pixels.extents(),
-                              {nchw.stride(0), nchw.stride(2), 1, nchw.stride(1)}, nchw.memory());
+  const AsBatch<void> nchw{out};
+  const int64_t n = nhwc.extent(0), h = nhwc.extent(1), w = nhwc.extent(2);
+  const View<const uint8_t, 4> pixels(
+      static_cast<const uint8_t*>(image.data()), {n, h, w, channels},
+      {nhwc.stride(0), nhwc.stride(1), nhwc.stride(2), nhwc.stride(3)}, image.memory());
+  const View<float, 4> planes(static_cast<float*>(out.data()), {n, h, w, channels},
+                              {nchw.stride(0), nchw.stride(2), 1, nchw.stride(1)}, out.memory());
   image_to_tensor_unchecked(call, pixels, planes, options);
 }
 

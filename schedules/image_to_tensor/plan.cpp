@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include "generators/cache_layout.h"
 #include "generators/reorder/layout.h"
@@ -17,42 +18,71 @@ using namespace imaging;
 using runtime::Call;
 using runtime::ShapeClass;
 
-/// Columns, rows and images. Those that follow each other in both arrays become one longer loop.
-LoopNest<3> loops_over_pixels(const View<const uint8_t, 4>& image, const View<float, 4>& out) {
-  const int64_t width = image.extent(columns);
-  LoopNest<3> loops;
-  loops.push_back({width, width > 1 ? image.stride(columns) : image.extent(channels), 1});
-  for (const int axis : {rows, images}) {
-    loops.add({image.extent(axis), image.stride(axis), out.stride(axis)});
+/// A box of both arrays.
+struct Pixels {
+  const uint8_t* in;
+  float* out;
+  Loop n, y, x, c;
+  int64_t first_channel = 0;
+
+  [[nodiscard]] Pixels part(const Tiling<4>::Tile& tile) const {
+    Pixels box = *this;
+    const auto narrow = [&](Loop& loop, const Range& range) {
+      box.in += range.first * loop.in;
+      box.out += range.first * loop.out;
+      loop.extent = range.count;
+    };
+    narrow(box.n, tile[images]);
+    narrow(box.y, tile[rows]);
+    narrow(box.x, tile[columns]);
+    narrow(box.c, tile[channels]);
+    box.first_channel = tile[channels].first;
+    return box;
   }
-  return loops;
+
+  /// Pixels seen backwards, as image[..., ::-1] gives them, are dense pixels with a swap.
+  [[nodiscard]] bool are_backwards() const { return c.extent == 3 && c.in == -1; }
+
+  [[nodiscard]] bool are_dense() const {
+    return c.extent <= max_pixel_channels && (x.extent == 1 || x.in == c.extent) &&
+           (c.extent == 1 || c.in == 1 || are_backwards());
+  }
+};
+
+/// Rows that follow each other in both arrays become one.
+Pixels pixels_of(const View<const uint8_t, 4>& image, const View<float, 4>& out) {
+  const auto loop = [&](int axis) {
+    return Loop{image.extent(axis), image.stride(axis), out.stride(axis)};
+  };
+  Pixels all{image.data(), out.data(), loop(images), loop(rows), loop(columns), loop(channels)};
+  if (all.x.is_continued_by(all.y) && all.x.extent * all.y.extent <= max_extent) {
+    all.x.extent *= std::exchange(all.y.extent, 1);
+  }
+  return all;
 }
 
-/// Pixels seen backwards, as image[..., ::-1] gives them, are dense pixels with a swap.
-bool is_backwards(const View<const uint8_t, 4>& image) {
-  return image.extent(channels) == 3 && image.stride(channels) == -1;
-}
-
-bool has_dense_pixels(const View<const uint8_t, 4>& image) {
-  const int64_t count = image.extent(channels);
-  return count <= max_pixel_channels && image.stride(columns) == count &&
-         (count == 1 || image.stride(channels) == 1 || is_backwards(image));
-}
-
-/// For one image.
-void convert_dense_pixels(Call& call, const View<const uint8_t, 4>& image,
-                          const View<float, 4>& out, const SplitScale& scale,
-                          const Statistics<max_pixel_channels>& statistics, bool swap_rb) {
-  const auto [n, h, w, c] = image.extents();
-  const bool backwards = is_backwards(image);
-  constexpr std::array by_channels = {kernels::image_to_tensor_1, kernels::image_to_tensor_2,
-                                      kernels::image_to_tensor_3, kernels::image_to_tensor_4};
-  call.run(by_channels[c - 1], ShapeClass::general,
-           View<const uint8_t, 3>(image.data() - (backwards ? 2 : 0), {h, w, c},
-                                  {image.stride(rows), c, 1}),
-           scale.high, scale.low, View<const float, 1>(statistics.mean),
-           View<const float, 1>(statistics.deviation), statistics.divide, swap_rb != backwards,
-           View<float, 3>(out.data(), {h, c, w}, {out.stride(rows), out.stride(channels), 1}));
+/// For one image, and up to max_pixel_channels of its channels.
+void convert(Call& call, const Pixels& pixels, bool dense, const ImageOptions& options) {
+  const auto& [in, out, n, y, x, c, first_channel] = pixels;
+  const auto [high, low] = split_scale(options.scale);
+  const Statistics<max_pixel_channels> statistics(options, {first_channel, c.extent});
+  const View<const float, 1> mean(statistics.mean), deviation(statistics.deviation);
+  if (!dense) {
+    return call.run(
+        kernels::image_to_tensor_generic, ShapeClass::general,
+        View<const uint8_t, 4>(in, {1, y.extent, x.extent, c.extent}, {0, y.in, x.in, c.in}), high,
+        low, mean, deviation, options.swap_rb,
+        View<float, 4>(out, {1, c.extent, y.extent, x.extent}, {0, c.out, y.out, 1}));
+  }
+  static constexpr std::array by_channels = {kernels::image_to_tensor_1, kernels::image_to_tensor_2,
+                                             kernels::image_to_tensor_3,
+                                             kernels::image_to_tensor_4};
+  const bool backwards = pixels.are_backwards();
+  call.run(by_channels[c.extent - 1], ShapeClass::general,
+           View<const uint8_t, 3>(in - (backwards ? 2 : 0), {y.extent, x.extent, c.extent},
+                                  {y.in, c.extent, 1}),
+           high, low, mean, deviation, statistics.divide, options.swap_rb != backwards,
+           View<float, 3>(out, {y.extent, c.extent, x.extent}, {y.out, c.out, 1}));
 }
 
 }  // namespace
@@ -64,38 +94,22 @@ void image_to_tensor_unchecked(Call& call, const View<const uint8_t, 4>& image,
       return image_to_tensor_on_gpu(call, image, out, options);
     }
   }
-  const LoopNest<3> loops = loops_over_pixels(image, out);
-  const Loop x = loops[0], y = loops.or_single(1), n = loops.or_single(2);
-  const std::array extents = {n.extent, y.extent, x.extent, image.extent(channels)};
-  const View<const uint8_t, 4> from(image.data(), extents,
-                                    {n.in, y.in, x.in, image.stride(channels)});
-  const View<float, 4> to(out.data(), extents, {n.out, y.out, 1, out.stride(channels)});
-
-  const int64_t pixels = thresholds::image_to_tensor::tile_pixels(call.isa());
-  Tiling<4> tiles(extents);
-  tiles.cut(images, 1);
-  if (x.extent * y.extent > pixels) {
-    tiles.cut(rows, pixels / x.extent);
-    tiles.cut_evenly(columns, pixels, line_bytes);
-  }
-  tiles.cut(channels, max_pixel_channels);
-
-  const bool dense = has_dense_pixels(from) && routes::image_to_tensor::dense_pixels.take();
+  const Pixels all = pixels_of(image, out);
+  const bool dense = all.are_dense() && routes::image_to_tensor::dense_pixels.take();
   if (!dense) {
     routes::image_to_tensor::generic.note();
   }
-  const SplitScale scale = split_scale(options.scale);
+  const int64_t most = thresholds::image_to_tensor::tile_pixels(call.isa());
+  // A tiny call would notice the tiling.
+  if (all.n.extent == 1 && all.y.extent * all.x.extent <= most &&
+      all.c.extent <= max_pixel_channels) {
+    return convert(call, all, dense, options);
+  }
+  Tiling<4> tiles({all.n.extent, all.y.extent, all.x.extent, all.c.extent},
+                  {1, most / all.x.extent, all.x.extent, max_pixel_channels});
+  tiles.cut_evenly(columns, most, line_bytes);
   tiles.for_each(call, [&](const Tiling<4>::Tile& tile, Call& task) {
-    const Statistics<max_pixel_channels> statistics(options, tile[channels]);
-    if (dense) {
-      convert_dense_pixels(task, part_of(from, tile), part_of(to, tile), scale, statistics,
-                           options.swap_rb);
-    } else {
-      task.run(kernels::image_to_tensor_generic, ShapeClass::general, part_of(from, tile),
-               scale.high, scale.low, View<const float, 1>(statistics.mean),
-               View<const float, 1>(statistics.deviation), options.swap_rb,
-               as_planes(part_of(to, tile)));
-    }
+    convert(task, all.part(tile), dense, options);
   });
 }
 

@@ -17,6 +17,23 @@ using namespace imaging;
 using namespace sweeping;
 using runtime::Call;
 
+template <class T>
+View<T, 4> part_of(View<T, 4> array, const Tiling<4>::Tile& tile) {
+  for (int axis = 0; axis < 4; ++axis) {
+    array = array.slice(axis, tile[axis].first, tile[axis].count);
+  }
+  return array;
+}
+
+/// [N, C, H, W], as the formula has it.
+inline View<float, 4> as_planes(const View<float, 4>& out) {
+  const auto [n, h, w, c] = out.extents();
+  return {out.data(),
+          {n, c, h, w},
+          {out.stride(images), out.stride(channels), out.stride(rows), 1},
+          out.memory()};
+}
+
 /// Each thread converts all the channels of several pixels.
 template <class... Floats>
 void sweep_pixels(Call& call, const View<const uint8_t, 4>& image, const View<float, 4>& out,

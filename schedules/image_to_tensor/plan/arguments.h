@@ -7,9 +7,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "schedules/plan/tiling.h"
+#include "generators/window_axis.h"
 #include "sylvite/image_to_tensor.h"
-#include "sylvite/view.h"
 
 namespace sylvite::imaging {
 
@@ -47,22 +46,5 @@ struct Statistics {
     }
   }
 };
-
-template <class T>
-View<T, 4> part_of(View<T, 4> array, const Tiling<4>::Tile& tile) {
-  for (int axis = 0; axis < 4; ++axis) {
-    array = array.slice(axis, tile[axis].first, tile[axis].count);
-  }
-  return array;
-}
-
-/// [N, C, H, W], as the formula has it.
-inline View<float, 4> as_planes(const View<float, 4>& out) {
-  const auto [n, h, w, c] = out.extents();
-  return {out.data(),
-          {n, c, h, w},
-          {out.stride(images), out.stride(channels), out.stride(rows), 1},
-          out.memory()};
-}
 
 }  // namespace sylvite::imaging

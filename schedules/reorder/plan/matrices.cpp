@@ -197,7 +197,8 @@ void run_direct(Call& call, const Copy& copy, Form form, bool beyond_cache) {
   }
   blocks.share(call);
   blocks.for_each(call, [&](const Block& block, Call& task) {
-    transpose(task, form, block, strips_for(block, beyond_cache, isa));
+    transpose(task, form, block,
+              form == Form::matrix ? strips_for(block, beyond_cache, isa) : Strips{});
   });
 }
 
