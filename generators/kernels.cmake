@@ -136,11 +136,29 @@ foreach(reduction max sum)
 endforeach()
 
 sylvite_operator(patches NEEDS reorder)
+sylvite_routes(generic unfold_runs unfold_frame unfold_phases unfold_permute unfold_whole_moves
+               fold_tiles fold_phases fold_by_windows fold_rows_inside fold_planes_inside fold_masked
+               GPU generic unfold_words fold_cells wide_words packed_words fold_bands)
+# The usual size of a padded copy of a tile, which should stay in the second cache.
+sylvite_threshold(frame_bytes 65536 1024 131072)
+# From this length, a run is copied straight from the image, and its padding filled separately.
+sylvite_threshold(long_run_bytes 256 16 4096)
+# The usual size of a tile of sums, which should fit the first cache.
+sylvite_threshold(sum_bytes 32768 2048 65536)
+sylvite_retired_kernels(finish_fold_uint64)
 sylvite_kernel(gather_patches GENERATOR gather_patches)
+foreach(bits 8 16 32)
+  sylvite_kernel(unfold_generic_${bits} GENERATOR unfold_generic PARAMS element=uint${bits})
+  sylvite_kernel(unfold_generic_gpu_${bits} GENERATOR unfold_generic_gpu GPU PARAMS element=uint${bits})
+endforeach()
 foreach(type uint8 uint16 uint32 uint64 float32 float64)
+  sylvite_kernel(fold_generic_${type} GENERATOR fold_generic PARAMS element=${type})
+  sylvite_kernel(fold_generic_gpu_${type} GENERATOR fold_generic_gpu GPU PARAMS element=${type})
   sylvite_kernel(scatter_patches_${type} GENERATOR scatter_patches PARAMS element=${type})
-  sylvite_kernel(finish_fold_${type} GENERATOR finish_fold PARAMS element=${type} out.type=${type})
   sylvite_kernel(fold_gpu_${type} GENERATOR fold_gpu GPU PARAMS patches.type=${type} image.type=${type})
+endforeach()
+foreach(type uint8 uint16 uint32 float32 float64)
+  sylvite_kernel(finish_fold_${type} GENERATOR finish_fold PARAMS element=${type} out.type=${type})
 endforeach()
 sylvite_kernel(finish_fold_uint8_into_16 GENERATOR finish_fold PARAMS element=uint8 out.type=uint16)
 set(widths 8 8 16 16 32)

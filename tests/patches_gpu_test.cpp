@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "tests/cases/patches/case.h"
@@ -37,13 +38,17 @@ std::vector<T> fetched(GuardedArray& array) {
 
 class PatchesGpu : public OnGpu {
  protected:
-  /// Both directions, with a random reduction and type of sum.
+  static testing::AssertionResult passes_on_routes(cases::Case&& c) {
+    return passes_on_every_route(std::move(c), context());
+  }
+
+  /// Both directions on every route, with a random reduction and type of sum.
   void check(PatchSpec spec) {
     spec.seed = random_();
     spec.reduce = spec.seed % 2 == 0 ? Reduce::sum : Reduce::mean;
     spec.folded_type = cases::random_folded_type(random_, spec);
-    EXPECT_TRUE(passes(UnfoldCase(spec)));
-    EXPECT_TRUE(passes(FoldCase(spec)));
+    EXPECT_TRUE(passes_on_routes(UnfoldCase(spec)));
+    EXPECT_TRUE(passes_on_routes(FoldCase(spec)));
   }
 
   /// Only dense arrays are aligned for the wide kernels, so they are drawn more often.
@@ -68,7 +73,7 @@ class PatchesGpu : public OnGpu {
   cases::Random random_{8};
 };
 
-TEST_F(PatchesGpu, MatchForRandomWindows) { check_random_specs(200, 12, 9); }
+TEST_F(PatchesGpu, MatchForRandomWindows) { check_random_specs(100, 12, 9); }
 
 TEST_F(PatchesGpu, MatchForEveryTypeAndReduction) {
   for (const PatchForm form : cases::all_patch_forms) {
@@ -84,7 +89,7 @@ TEST_F(PatchesGpu, MatchForEveryTypeAndReduction) {
         spec.reduce = reduce;
         for (const Type folded_type : cases::folded_types(type, reduce)) {
           spec.folded_type = folded_type;
-          EXPECT_TRUE(passes(FoldCase(spec)));
+          EXPECT_TRUE(passes_on_routes(FoldCase(spec)));
         }
       }
     }
@@ -214,7 +219,12 @@ TEST_F(PatchesGpu, StridesReachPastTwoToThe32Bytes) {
   // Each of four rows holds a row of the image, if it has one, and then one of the patches.
   const cases::DevicePages memory(context(), 3 * far + 10);
   auto* const start = reinterpret_cast<uint8_t*>(memory.bytes().data());
-  for (const int64_t stride : {far, -far}) {
+  for (const auto& [stride, is_generic] : {std::pair{far, false}, {-far, false}, {-far, true}}) {
+    cases::Probe probe;
+    if (is_generic) {
+      probe.switch_off("patches/unfold_words");
+      probe.switch_off("patches/fold_cells");
+    }
     uint8_t* const first = stride > 0 ? start : start + 3 * far;
     std::array<std::array<uint8_t, 10>, 4> rows{}, actual{};
     for (int i = 0; i < 4; ++i) {

@@ -24,16 +24,37 @@ using cases::summable_types;
 using cases::UnfoldCase;
 using testing::ElementsAre;
 
+/// While it lives, calls take the generic route.
+struct OnlyFormula : cases::Probe {
+  OnlyFormula() {
+    switch_off("patches/unfold_runs");
+    switch_off("patches/fold_tiles");
+  }
+};
+
 class Patches : public OnPatchArrays {
  protected:
-  /// Both directions, with a random placement, reduction and type of sum.
-  void check(PatchSpec spec, int threads = 1) {
+  /// With a random placement, reduction and type of sum.
+  PatchSpec varied(PatchSpec spec) {
     spec.seed = random_();
     spec.placement = cases::all_placements[spec.seed % 4];
     spec.reduce = spec.seed / 4 % 2 == 0 ? Reduce::sum : Reduce::mean;
     spec.folded_type = cases::random_folded_type(random_, spec);
+    return spec;
+  }
+
+  /// Both directions.
+  void check(PatchSpec spec, int threads = 1) {
+    spec = varied(spec);
     EXPECT_TRUE(passes(UnfoldCase(spec), threads));
     EXPECT_TRUE(passes(FoldCase(spec), threads));
+  }
+
+  /// The same on each route that could take the calls.
+  void check_routes(PatchSpec spec) {
+    spec = varied(spec);
+    EXPECT_TRUE(passes_on_every_route(UnfoldCase(spec), context()));
+    EXPECT_TRUE(passes_on_every_route(FoldCase(spec), context()));
   }
 
   void check_forms(const std::array<int64_t, 4>& image, const Window& window,
@@ -41,6 +62,12 @@ class Patches : public OnPatchArrays {
     for (const PatchForm form : cases::all_patch_forms) {
       check({image, window, form, type}, threads);
     }
+  }
+
+  void check_forms_and_formula(const std::array<int64_t, 4>& image, const Window& window) {
+    check_forms(image, window);
+    const OnlyFormula only_formula;
+    check_forms(image, window);
   }
 
   /// The result for a cell on which all these values fall, in this order.
@@ -65,9 +92,50 @@ class Patches : public OnPatchArrays {
 INSTANTIATE_TEST_SUITE_P(, Patches, testing::ValuesIn(paths()), testing::PrintToStringParamName());
 
 TEST_P(Patches, MatchForRandomWindows) {
-  for (int i = 0; i < 300; ++i) {
-    check(cases::random_patch_spec(random_, 12, 4));
+  for (int i = 0; i < 80; ++i) {
+    check_routes(cases::random_patch_spec(random_, 12, 4));
   }
+}
+
+TEST_P(Patches, MatchOnTheFormulaForEveryTypeAndWidthOfCell) {
+  const OnlyFormula only_formula;
+  for (const Type type : summable_types) {
+    // The last is more than a vector of any type.
+    for (const int64_t channels : {1, 3, 70 / type.bytes}) {
+      PatchSpec spec{{2, channels, 2, 3}, {.size = 2, .padding = {1, 0}}, PatchForm::nhwc, type};
+      EXPECT_TRUE(passes(UnfoldCase(spec)));
+      spec.reduce = channels == 3 ? Reduce::mean : Reduce::sum;
+      for (const Type folded_type : cases::folded_types(type, spec.reduce)) {
+        spec.folded_type = folded_type;
+        EXPECT_TRUE(passes(FoldCase(spec)));
+      }
+    }
+  }
+}
+
+TEST_P(Patches, MatchOnTheFormulaForEveryPairOfStrideAndDilation) {
+  const OnlyFormula only_formula;
+  for (int64_t stride = 1; stride <= 6; ++stride) {
+    for (int64_t dilation = 1; dilation <= 6; ++dilation) {
+      check({{1, 1, 7, 50},
+             {.size = {2, 7},
+              .stride = {dilation, stride},
+              .dilation = {stride, dilation},
+              .padding = {1, 5}},
+             cases::all_patch_forms[random_() % 4]});
+    }
+  }
+}
+
+TEST_P(Patches, MatchOnTheFormulaAcrossTiles) {
+  const OnlyFormula only_formula;
+  check(
+      {{1, 1, 2, 4500}, {.size = {1, 2}, .padding = {0, 1}}, PatchForm::nchw, type_of<Complex128>},
+      /*threads=*/3);
+  check({{1, 17'000, 1, 1},
+         {.size = 1, .padding = {0, 1, 0, 0}},
+         PatchForm::nhwc,
+         type_of<Complex128>});
 }
 
 TEST_P(Patches, MatchForEveryTypeAndReduction) {
@@ -134,7 +202,7 @@ TEST_P(Patches, MatchWhereShortRunsAreLengthened) {
   check_forms({2, 5, 7, 7}, {.size = 3, .padding = 1});
 }
 
-TEST_P(Patches, MatchWhereRowsAreSplitAsTheyAreStaged) {
+TEST_P(Patches, MatchWhereRowsAreSplitAsTheyAreFramed) {
   for (const int64_t stride : {2, 3, 5}) {
     for (const int64_t padding : {0, 1, 3}) {
       check({.image = {2, 1, 20, 17 * stride + padding % 2},
@@ -183,9 +251,12 @@ TEST_P(Patches, MatchWhereWindowsTileTheImage) {
 
 TEST_P(Patches, MatchForExtremeWindows) {
   constexpr int64_t far = 900'000'000;
-  check_forms({2, 2, 3, 3}, {.size = 3, .dilation = far, .padding = far});
-  check_forms({2, 2, 3, 3}, {.size = 2, .stride = far, .padding = far});
-  check_forms({2, 2, 3, 3}, {.size = {1, 2}, .stride = max_extent, .dilation = {max_extent, 2}});
+  check_forms_and_formula({2, 2, 3, 3}, {.size = 3, .dilation = far, .padding = far});
+  check_forms_and_formula({2, 2, 3, 3}, {.size = 2, .stride = far, .padding = far});
+  check_forms_and_formula({2, 2, 3, 3},
+                          {.size = {1, 2}, .stride = max_extent, .dilation = {max_extent, 2}});
+  check_forms_and_formula({1, 2, 3, 3},
+                          {.size = 3, .stride = far / 2 + 1, .dilation = far / 2, .padding = far});
   check_forms({1, 2, 3, 200}, {.size = 2, .stride = {1, 50}, .padding = 1});
   check_forms({1, 2, 2, 2}, {.size = 2, .padding = 9});
   check_forms({1, 2, 30, 1}, {.size = {9, 1}, .padding = {4, 0}});
@@ -196,8 +267,8 @@ TEST_P(Patches, MatchForExtremeWindows) {
 TEST_P(Patches, TakeEmptyArrays) {
   check_forms({0, 2, 4, 4}, {.size = 3});
   check_forms({2, 0, 4, 4}, {.size = 3});
-  check_forms({1, 2, 0, 4}, {.size = 2, .stride = 2, .padding = 1});
-  check_forms({1, 2, 4, 0}, {.size = 2, .padding = 1});
+  check_forms_and_formula({1, 2, 0, 4}, {.size = 2, .stride = 2, .padding = 1});
+  check_forms_and_formula({1, 2, 4, 0}, {.size = 2, .padding = 1});
 }
 
 TEST_P(Patches, LargeImagesMatchOnSeveralThreads) {
@@ -318,26 +389,31 @@ TEST_P(Patches, ConvertTheFillValue) {
 }
 
 TEST_P(Patches, LargeStridesReachPastTwoToThe32Elements) {
-  constexpr int64_t far = max_extent;
-  constexpr Window window{.size = 2, .stride = {1, 2}, .padding = {0, 1}};
-  const cases::SparsePages image_memory((2 * far + 4) * sizeof(float));
-  const cases::SparsePages columns_memory((3 * far + 6) * sizeof(float));
-  const View<float, 3> image(static_cast<float*>(image_memory.data()), {1, 3, 4}, {0, far, 1});
-  const View<float, 2> columns(static_cast<float*>(columns_memory.data()), {4, 6}, {far, 1});
-  Array<float> dense({1, 3, 4});
-  for (int i = 0; i < 12; ++i) {
-    image(0, i / 4, i % 4) = dense.values[i] = static_cast<float>(i + 1);
-  }
+  const auto round_trip = [&] {
+    constexpr int64_t far = max_extent;
+    constexpr Window window{.size = 2, .stride = {1, 2}, .padding = {0, 1}};
+    const cases::SparsePages image_memory((2 * far + 4) * sizeof(float));
+    const cases::SparsePages columns_memory((3 * far + 6) * sizeof(float));
+    const View<float, 3> image(static_cast<float*>(image_memory.data()), {1, 3, 4}, {0, far, 1});
+    const View<float, 2> columns(static_cast<float*>(columns_memory.data()), {4, 6}, {far, 1});
+    Array<float> dense({1, 3, 4});
+    for (int i = 0; i < 12; ++i) {
+      image(0, i / 4, i % 4) = dense.values[i] = static_cast<float>(i + 1);
+    }
 
-  unfold(image, columns, window, {}, context());
-  const Array<float> expected = unfolded(dense, window);
-  for (int i = 0; i < 24; ++i) {
-    EXPECT_EQ(columns(i / 6, i % 6), expected.values[i]);
-  }
-  fold(columns, image, window, {}, context());
-  for (int i = 0; i < 12; ++i) {
-    EXPECT_EQ(image(0, i / 4, i % 4), dense.values[i] * (i / 4 == 1 ? 2 : 1));
-  }
+    unfold(image, columns, window, {}, context());
+    const Array<float> expected = unfolded(dense, window);
+    for (int i = 0; i < 24; ++i) {
+      EXPECT_EQ(columns(i / 6, i % 6), expected.values[i]);
+    }
+    fold(columns, image, window, {}, context());
+    for (int i = 0; i < 12; ++i) {
+      EXPECT_EQ(image(0, i / 4, i % 4), dense.values[i] * (i / 4 == 1 ? 2 : 1));
+    }
+  };
+  round_trip();
+  const OnlyFormula only_formula;
+  round_trip();
 }
 
 /// Cuts 3x3 patches from `images` of 64x512x512, samples them, and checks every element on the way

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "generators/common.h"
+#include "generators/patches/generic.h"
 #include "generators/patches/kernels.h"
 #include "generators/patches/layout.h"
 #include "schedules/patches/cpu.h"
@@ -12,6 +13,16 @@ namespace sylvite {
 namespace {
 
 using namespace Halide;
+
+class Unfold : public GenericUnfold<Unfold> {
+ public:
+  void schedule() { schedule_generic_unfold_cpu(patches, planar, get_target()); }
+};
+
+class Fold : public GenericFold<Fold> {
+ public:
+  void schedule() { schedule_generic_fold_cpu(stages, get_target()); }
+};
 
 void same_extents(const OutputImageParam& like, OutputImageParam buffer) {
   for (int d = 0; d < buffer.dimensions(); ++d) {
@@ -47,7 +58,6 @@ class ScatterPatches : public Generator<ScatterPatches> {
   Input<Buffer<void, block_rank>> patches{"patches"};
   Input<uint64_t> flip{"flip"};
   Input<uint64_t> bias{"bias"};
-  Input<uint8_t> shift{"shift"};
   Input<bool> lengthened{"lengthened"};
   Input<int32_t> terms{"terms"};
   Output<Buffer<void, block_rank>> sums{"sums"};
@@ -60,33 +70,29 @@ class ScatterPatches : public Generator<ScatterPatches> {
   void generate() {
     start_at_zero(patches, sums);
     same_extents(sums, ImageParam(patches));
-    define_scatter(sums, patches, {flip, bias, shift}, lengthened, terms);
+    define_scatter(sums, patches, {flip, bias}, lengthened, terms);
   }
 
   void schedule() { schedule_scatter_cpu(sums, lengthened, parameters, get_target()); }
 };
 
-/// Turns the planes of a tile of sums into results.
+/// Turns the planes of a tile of sums into results. It does not take 64-bit integers.
 class FinishFold : public Generator<FinishFold> {
  public:
   GeneratorParam<Type> element{"element", Float(32)};  // A float or unsigned type.
 
   Input<Buffer<void, 3>> sums{"sums"};
-  Input<Buffer<void, 3>> upper_sums{"upper_sums"};  // Read only for the mean of 64-bit integers.
-  Input<Buffer<float, 2>> counts{"counts"};         // Read only for the mean.
+  Input<Buffer<float, 2>> counts{"counts"};  // Read only for the mean.
   Input<uint64_t> flip{"flip"};
   Input<bool> average{"average"};
   Output<Buffer<void, 3>> out{"out"};
 
-  void configure() {
-    sums.set_type(sum_type(element));
-    upper_sums.set_type(sum_type(element));
-  }
+  void configure() { sums.set_type(sum_type(element)); }
 
   void generate() {
-    start_at_zero(sums, upper_sums, counts, out);
+    start_at_zero(sums, counts, out);
     const Var i{"i"}, row{"row"}, plane{"plane"};
-    out(i, row, plane) = folded(element, out.type(), sums(i, row, plane), upper_sums(i, row, plane),
+    out(i, row, plane) = folded(element, out.type(), sums(i, row, plane), /*upper_sum=*/{},
                                 counts(i, row), flip, average);
   }
 
@@ -96,6 +102,8 @@ class FinishFold : public Generator<FinishFold> {
 }  // namespace
 }  // namespace sylvite
 
+HALIDE_REGISTER_GENERATOR(sylvite::Unfold, unfold_generic)
+HALIDE_REGISTER_GENERATOR(sylvite::Fold, fold_generic)
 HALIDE_REGISTER_GENERATOR(sylvite::GatherPatches, gather_patches)
 HALIDE_REGISTER_GENERATOR(sylvite::ScatterPatches, scatter_patches)
 HALIDE_REGISTER_GENERATOR(sylvite::FinishFold, finish_fold)

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "generators/gpu/grid.h"
+#include "generators/patches/generic.h"
 #include "generators/patches/gpu_layout.h"
 #include "generators/patches/kernels_gpu.h"
 #include "schedules/patches/gpu.h"
@@ -11,6 +12,16 @@ namespace sylvite {
 namespace {
 
 using namespace Halide;
+
+class GenericUnfoldGpu : public GenericUnfold<GenericUnfoldGpu> {
+ public:
+  void schedule() { schedule_generic_unfold_gpu(patches, planar); }
+};
+
+class GenericFoldGpu : public GenericFold<GenericFoldGpu> {
+ public:
+  void schedule() { schedule_generic_fold_gpu(stages); }
+};
 
 class Gather : public Generator<Gather> {
  public:
@@ -57,5 +68,7 @@ class Fold : public Generator<Fold> {
 }  // namespace
 }  // namespace sylvite
 
+HALIDE_REGISTER_GENERATOR(sylvite::GenericUnfoldGpu, unfold_generic_gpu)
+HALIDE_REGISTER_GENERATOR(sylvite::GenericFoldGpu, fold_generic_gpu)
 HALIDE_REGISTER_GENERATOR(sylvite::Gather, gather_gpu)
 HALIDE_REGISTER_GENERATOR(sylvite::Fold, fold_gpu)

@@ -1,4 +1,4 @@
-// What the GPU kernels of the patch operators and their wrapper agree on. Steps count words.
+// What the GPU kernels of the patch operators and their plan agree on. Steps count words.
 #pragma once
 
 #include <array>
@@ -86,7 +86,7 @@ struct FoldJob {
   Axis y, x;
   Size planes;
   PlaneSteps<Step> image, patches;
-  Step flip;  ///< See IntegerTerm in generators/patches/kernels.h.
+  Step flip;  ///< See IntegerTerm in generators/patches/arithmetic.h.
   Size average;
 };
 

@@ -1,6 +1,5 @@
-// Patches as a GPU needs them: every element of the output finds its own sources, so that threads
-// share nothing and one launch covers the padding too. The arithmetic is
-// generators/patches/kernels.h's.
+// formula.h for threads: each takes several words, works out its place once, and divides by
+// multiplying. Threads share nothing, and one launch covers the padding too.
 #pragma once
 
 #include <Halide.h>
@@ -11,8 +10,8 @@
 
 #include "generators/common.h"
 #include "generators/gpu/grid.h"
+#include "generators/patches/arithmetic.h"
 #include "generators/patches/gpu_layout.h"
-#include "generators/patches/kernels.h"
 
 namespace sylvite {
 
@@ -70,7 +69,7 @@ inline GatherStages define_gather(const Words& patches, const Words& image,
   return s;
 }
 
-/// The taps that fall on one position of an axis, in increasing order.
+/// formula::TapsOnCell without divisions, as offsets among the patches.
 struct Cover {
   using Axis = FoldJob<SizeExpr, StepExpr>::Axis;
 

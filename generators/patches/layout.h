@@ -1,4 +1,4 @@
-// What the kernels of the patch operators and their wrapper agree on.
+// What the kernels of the patch operators and their plan agree on.
 #pragma once
 
 namespace sylvite {

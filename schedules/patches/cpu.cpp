@@ -10,6 +10,37 @@ namespace sylvite {
 
 using namespace Halide;
 
+void schedule_generic_unfold_cpu(Func patches, const Expr& planar, const Target& target) {
+  const std::vector<Var> index = patches.args();
+  const Var &c = index[0], &plane = index.back();
+  // Between those two come the taps, then as many windows.
+  const auto windows = index.begin() + std::ssize(index) / 2;
+  std::vector<VarOrRVar> windows_inside(windows, index.end() - 1);
+  windows_inside.insert(windows_inside.end(), index.begin() + 1, windows);
+  windows_inside.insert(windows_inside.end(), {c, plane});
+  const int lanes = target.natural_vector_size(patches.type());
+  patches.never_partition_all();
+  patches.specialize(planar).reorder(windows_inside);
+  patches.specialize(patches.output_buffer().width() >= lanes)
+      .vectorize(c, lanes, TailStrategy::ShiftInwards);
+}
+
+void schedule_generic_fold_cpu(formula::Fold& s, const Target& target) {
+  const Var word = s.image.args()[0], c = s.image.args()[1], lane{"lane"};
+  const int lanes = target.natural_vector_size(s.sums.types()[0]);
+  const Expr fills_vectors = s.image.output_buffer().dim(1).extent() >= lanes;
+  s.across.compute_root();
+  s.down.compute_root();
+  s.image.never_partition_all();
+  s.image.specialize(fills_vectors)
+      .split(c, c, lane, lanes, TailStrategy::ShiftInwards)
+      .reorder(lane, word)
+      .vectorize(lane);
+  s.sums.compute_at(s.image, c).bound_storage(c, lanes).store_in(MemoryType::Stack);
+  s.sums.specialize(fills_vectors).vectorize(c, lanes);
+  s.sums.update().specialize(fills_vectors).vectorize(c, lanes, TailStrategy::GuardWithIf);
+}
+
 void schedule_scatter_cpu(Func sums, const Expr& lengthened, const ScatterParameters& parameters,
                           const Target& target) {
   const std::vector<Var> index = sums.args();

@@ -1,11 +1,17 @@
-// Each kernel handles one block of one tile, so none is parallel: the wrapper spreads the tiles.
+// Each kernel handles at most one tile, so none is parallel: the plan spreads the tiles.
 #pragma once
 
 #include <Halide.h>
 
+#include "generators/patches/formula.h"
 #include "schedules/tunable.h"
 
 namespace sylvite {
+
+void schedule_generic_unfold_cpu(Halide::Func patches, const Halide::Expr& planar,
+                                 const Halide::Target& target);
+
+void schedule_generic_fold_cpu(formula::Fold& s, const Halide::Target& target);
 
 struct ScatterParameters {
   /// A ragged run of this many vectors is added from end to end, and shorter ones a column at a

@@ -1,10 +1,48 @@
 #include "schedules/patches/gpu.h"
 
+#include <algorithm>
+#include <vector>
+
 #include "schedules/gpu/grid.h"
 
 namespace sylvite {
 
 using namespace Halide;
+
+namespace {
+
+/// One thread for each step of these loops, of which the innermost is first. Returns its loop.
+Var thread_for_each(Stage stage, const std::vector<Var>& loops) {
+  const Var block{"block"}, all{"all"};
+  Var thread{"thread"};
+  stage.reorder(std::vector<VarOrRVar>(loops.begin(), loops.end())).fuse(loops[0], loops[1], all);
+  for (size_t outer = 2; outer < loops.size(); ++outer) {
+    stage.fuse(all, loops[outer], all);
+  }
+  stage.gpu_tile(all, block, thread, 256, TailStrategy::GuardWithIf).never_partition_all();
+  return thread;
+}
+
+}  // namespace
+
+void schedule_generic_unfold_gpu(Func patches, const Expr& planar) {
+  // Between the first and the last come the taps, then as many windows.
+  std::vector<Var> windows_inside = patches.args();
+  std::rotate(windows_inside.begin() + 1, windows_inside.begin() + patches.dimensions() / 2,
+              windows_inside.end() - 1);
+  thread_for_each(patches.specialize(planar), windows_inside);
+  thread_for_each(patches, patches.args());
+}
+
+void schedule_generic_fold_gpu(formula::Fold& s) {
+  const Var thread = thread_for_each(s.image, s.image.args());
+  for (Func stage : {s.across, s.down, s.sums}) {
+    stage.compute_at(s.image, thread).store_in(MemoryType::Register);
+    for (const Var& index : stage.args()) {
+      stage.bound_extent(index, 1);
+    }
+  }
+}
 
 void schedule_gather_gpu(GatherStages& s, Func patches, int lanes,
                          const GatherGpuParameters& parameters) {

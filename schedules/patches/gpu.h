@@ -2,10 +2,15 @@
 
 #include <Halide.h>
 
+#include "generators/patches/formula.h"
 #include "generators/patches/kernels_gpu.h"
 #include "schedules/tunable.h"
 
 namespace sylvite {
+
+void schedule_generic_unfold_gpu(Halide::Func patches, const Halide::Expr& planar);
+
+void schedule_generic_fold_gpu(formula::Fold& s);
 
 struct GatherGpuParameters {
   Tunable<int> block_size{"block_size", 256, {64, 128, 256, 512}};

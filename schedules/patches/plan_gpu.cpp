@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <cstdint>
-#include <numeric>
 #include <utility>
 
 #include "generators/patches/gpu_layout.h"
 #include "kernels/patches.h"
-#include "schedules/patches/plan/gpu.h"
+#include "schedules/patches/plan.h"
+#include "schedules/patches/plan/generic.h"
 #include "schedules/patches/plan/gpu_gather.h"
 #include "schedules/plan/gpu_grid.h"
 #include "schedules/plan/gpu_sweep.h"
@@ -15,22 +15,11 @@ namespace {
 
 using Job = FoldJob<int64_t, int64_t>;
 
-/// The x below `modulus` for which value * x leaves 1, by Euclid. The two are coprime.
-int64_t modular_inverse(int64_t value, int64_t modulus) {
-  int64_t x = 0, next_x = 1;
-  for (int64_t rest = modulus, next = value % modulus; next != 0;) {
-    x = std::exchange(next_x, x - rest / next * next_x);
-    rest = std::exchange(next, rest % next);
-  }
-  return (x + modulus) % modulus;
-}
-
 Job::Axis fold_axis(const SlidingAxis& a) {
-  const int64_t common = std::gcd(a.stride, a.dilation);
-  const int64_t tap_period = a.stride / common, window_period = a.dilation / common;
+  const auto [common, tap_period, window_period, most] = Periods(a);
   const int64_t inverse = modular_inverse(window_period, tap_period);
-  return {.padding = -a.origin,
-          .windows = a.windows,
+  return {.padding = a.before,
+          .windows = a.positions,
           .taps = a.taps,
           .dilation = a.dilation,
           .stride = grid::divisor(a.stride),
@@ -39,7 +28,7 @@ Job::Axis fold_axis(const SlidingAxis& a) {
           .window_period = grid::divisor(window_period),
           .inverse = inverse,
           .scaled_inverse = (inverse << 32) / tap_period,
-          .most = std::min(ceil_div(a.taps, tap_period), ceil_div(a.windows, window_period)),
+          .most = most,
           .image_step = a.image_step,
           .window_step = a.window_step,
           .tap_step = a.tap_step};
@@ -51,12 +40,12 @@ void for_each_step(Geometry& g, const Visit& visit) {
   const auto along = [&](int64_t extent, int64_t& step) { visit(step = extent > 1 ? step : 0); };
   visit(g.cell);
   for (Loop* loop : {&g.images, &g.planes}) {
-    along(loop->extent, loop->a_step);
-    along(loop->extent, loop->b_step);
+    along(loop->extent, loop->in);
+    along(loop->extent, loop->out);
   }
   for (SlidingAxis* axis : {&g.y, &g.x}) {
-    along(axis->size, axis->image_step);
-    along(axis->windows, axis->window_step);
+    along(axis->cells, axis->image_step);
+    along(axis->positions, axis->window_step);
     along(axis->taps, axis->tap_step);
   }
 }
@@ -66,8 +55,8 @@ void arrange_planes(Geometry& g) {
   if (g.planes.extent == 1 && g.cell % (32 * fold_group) == 0) {
     g.cell /= fold_group;
     g.planes = {fold_group, g.cell, g.cell};
-  } else if (g.images.a_step == g.planes.extent * g.planes.a_step &&
-             g.images.b_step == g.planes.extent * g.planes.b_step &&
+  } else if (g.images.in == g.planes.extent * g.planes.in &&
+             g.images.out == g.planes.extent * g.planes.out &&
              g.images.extent * g.planes.extent <= max_extent) {
     g.planes.extent *= std::exchange(g.images.extent, 1);
   } else if (g.planes.extent < std::min<int64_t>(g.images.extent, fold_group)) {
@@ -79,30 +68,28 @@ constexpr int x_axis = 1, y_axis = 2;
 
 grid::Bands choose_bands(const Geometry& g) {
   if (g.images.extent > 1 || 2 * g.planes.extent > fold_group ||
-      g.planes.extent * g.y.size * g.x.size * g.cell < grid::least_banded_outputs) {
+      g.planes.extent * g.y.cells * g.x.cells * g.cell < grid::least_banded_outputs) {
     return {};
   }
   const auto along = [](int axis, const SlidingAxis& a) {
-    return grid::Bands::within(axis, a.size, std::max<int64_t>(a.position(0, a.taps - 1), 0),
-                               a.position(a.windows, 0), a.stride, fold_group);
+    return grid::Bands::within(axis, a.cells, std::max<int64_t>(a.cell(0, a.taps - 1), 0),
+                               a.cell(a.positions, 0), a.stride, fold_group);
   };
   const grid::Bands down = along(y_axis, g.y);
-  return down.count > 0 ? down : along(x_axis, g.x);
+  const grid::Bands bands = down.count > 0 ? down : along(x_axis, g.x);
+  return bands.count > 0 && routes::patches::fold_bands.take() ? bands : grid::Bands{};
 }
 
-}  // namespace
-
-void gather_on_gpu(runtime::Call& call, const Geometry& g, const void* image, void* patches,
-                   const std::array<uint8_t, 16>& fill) {
-  GpuGather(g, image, patches, fill).run(call);
-}
-
-void fold_on_gpu(runtime::Call& call, Geometry g, Type part, const void* patches, void* image,
-                 size_t result_bytes, bool average, uint64_t flip) {
+void fold_cells(runtime::Call& call, const Folding& folding) {
+  Geometry g = folding.geometry;
+  const Type part = folding.part;
+  const void* patches = folding.patches;
+  void* image = folding.image;
   grid::Alignment alignment;
   for_each_step(g, [&](int64_t step) { alignment.of(step * part.bytes); });
-  const bool is_wide =
-      part == type_of<float> && alignment.of(patches).of(image).bytes() == wide_bytes;
+  const bool is_wide = part == type_of<float> &&
+                       alignment.of(patches).of(image).bytes() == wide_bytes &&
+                       routes::patches::wide_words.take();
   const int lanes = is_wide ? wide_lanes : 1, group = is_wide ? 1 : fold_group;
   for_each_step(g, [&](int64_t& step) { step /= lanes; });
   if (g.cell > max_extent) {
@@ -120,24 +107,24 @@ void fold_on_gpu(runtime::Call& call, Geometry g, Type part, const void* patches
   }
 
   grid::Reach in, out;
-  in.add(g.cell, 1).add(g.planes.extent, g.planes.b_step).add(g.images.extent, g.images.b_step);
-  out.add(g.cell, 1).add(g.planes.extent, g.planes.a_step).add(g.images.extent, g.images.a_step);
+  in.add(g.cell, 1).add(g.planes.extent, g.planes.out).add(g.images.extent, g.images.out);
+  out.add(g.cell, 1).add(g.planes.extent, g.planes.in).add(g.images.extent, g.images.in);
   for (const SlidingAxis& axis : {g.y, g.x}) {
-    in.add(axis.windows, axis.window_step).add(axis.taps, axis.tap_step);
-    out.add(axis.size, axis.image_step);
+    in.add(axis.positions, axis.window_step).add(axis.taps, axis.tap_step);
+    out.add(axis.cells, axis.image_step);
   }
   Job job{.grid = {},
           .y = fold_axis(g.y),
           .x = fold_axis(g.x),
           .planes = g.planes.extent,
-          .image = {-out.low, g.planes.a_step, g.images.a_step},
-          .patches = {-in.low, g.planes.b_step, g.images.b_step},
-          .flip = static_cast<int64_t>(flip),
-          .average = average ? 1 : 0};
+          .image = {-out.low, g.planes.in, g.images.in},
+          .patches = {-in.low, g.planes.out, g.images.out},
+          .flip = static_cast<int64_t>(folding.flip),
+          .average = folding.average ? 1 : 0};
 
   const auto run = [&]<class T, class Result>(T /*part*/, Result /*result*/, auto kernel) {
     grid::for_each_grid(
-        std::array{g.cell, g.x.size, g.y.size, ceil_div(g.planes.extent, group), g.images.extent},
+        std::array{g.cell, g.x.cells, g.y.cells, ceil_div(g.planes.extent, group), g.images.extent},
         bands, [&](const auto& threads, bool is_banded) {
           job.grid = threads;
           job.planes = is_banded ? bands.count : g.planes.extent;
@@ -154,7 +141,7 @@ void fold_on_gpu(runtime::Call& call, Geometry g, Type part, const void* patches
                is_wide ? kernels::fold_gpu_wide_float32 : kernels::fold_gpu_float32);
   }
   const auto run_if_sizes_match = [&](auto element, auto result, auto kernel) {
-    if (sizeof(element) == part.bytes && sizeof(result) == result_bytes) {
+    if (sizeof(element) == part.bytes && sizeof(result) == folding.result_bytes) {
       run(element, result, kernel);
     }
   };
@@ -167,6 +154,33 @@ void fold_on_gpu(runtime::Call& call, Geometry g, Type part, const void* patches
   run_if_sizes_match(uint32_t{}, uint32_t{}, kernels::fold_gpu_uint32);
   run_if_sizes_match(uint32_t{}, uint64_t{}, kernels::fold_gpu_uint32_into_64);
   run_if_sizes_match(uint64_t{}, uint64_t{}, kernels::fold_gpu_uint64);
+}
+
+}  // namespace
+
+void unfold_on_gpu(runtime::Call& call, const Unfolding& job) {
+  if (routes::patches::unfold_words.take()) {
+    return GpuGather(job).run(call);
+  }
+  unfold_generic(call, job, kernels::unfold_generic_gpu_8, kernels::unfold_generic_gpu_16,
+                 kernels::unfold_generic_gpu_32);
+}
+
+void fold_on_gpu(runtime::Call& call, const Folding& job) {
+  if (routes::patches::fold_cells.take()) {
+    return fold_cells(call, job);
+  }
+  const auto run_if_type_matches = [&]<class T>(T /*part*/, auto kernel) {
+    if (job.part == type_of<T>) {
+      fold_generic<T>(call, job, kernel);
+    }
+  };
+  run_if_type_matches(float{}, kernels::fold_generic_gpu_float32);
+  run_if_type_matches(double{}, kernels::fold_generic_gpu_float64);
+  run_if_type_matches(uint8_t{}, kernels::fold_generic_gpu_uint8);
+  run_if_type_matches(uint16_t{}, kernels::fold_generic_gpu_uint16);
+  run_if_type_matches(uint32_t{}, kernels::fold_generic_gpu_uint32);
+  run_if_type_matches(uint64_t{}, kernels::fold_generic_gpu_uint64);
 }
 
 }  // namespace sylvite::patches

@@ -22,11 +22,9 @@ namespace sylvite::patches {
 
 class GpuGather {
  public:
-  GpuGather(const Geometry& g, const void* image, void* patches,
-            const std::array<uint8_t, 16>& fill)
-      : image_(static_cast<const uint8_t*>(image)), patches_(static_cast<uint8_t*>(patches)) {
-    std::ranges::copy(std::bit_cast<std::array<uint32_t, 4>>(fill), fill_.begin());
-    list_loops(g);
+  explicit GpuGather(const Unfolding& job) : image_(job.image), patches_(job.patches) {
+    std::ranges::copy(std::bit_cast<std::array<uint32_t, 4>>(job.fill), fill_.begin());
+    list_loops(job.geometry);
     choose_words();
   }
 
@@ -40,7 +38,7 @@ class GpuGather {
         launch(call, part, in, out);
         continue;
       }
-      Loop& longest = *std::ranges::max_element(part.loops, {}, [&](const Loop& loop) {
+      WordLoop& longest = *std::ranges::max_element(part.loops, {}, [&](const WordLoop& loop) {
         return distance(loop.step, loop.extent - 1, &y_, &Word::y) +
                distance(loop.step, loop.extent - 1, &x_, &Word::x) +
                (loop.extent - 1) * (std::abs(loop.step.image) + std::abs(loop.step.patches));
@@ -59,14 +57,14 @@ class GpuGather {
   /// Offsets count bytes, and that in the image leaves out what y and x add to it.
   using Word = PatchWord<int64_t>;
 
-  struct Loop {
+  struct WordLoop {
     int64_t extent = 1;
     Word step = {};
   };
 
   struct Part {
     Word origin = {};
-    std::array<Loop, gather_axes> loops;  ///< The innermost is first.
+    std::array<WordLoop, gather_axes> loops;  ///< The innermost is first.
   };
 
   /// An axis of the image, or one cell if no tap needs its position checked.
@@ -81,21 +79,21 @@ class GpuGather {
 
   /// Puts the loops in the order of the patches, and merges all that it can.
   void list_loops(const Geometry& g) {
-    const bool is_blank = g.y.size == 0 || g.x.size == 0;
+    const bool is_blank = g.y.cells == 0 || g.x.cells == 0;
     const auto slide = [&](const SlidingAxis& a, Bounds& bounds, int64_t Word::* position) {
       const bool is_checked = a.meets_padding();
-      bounds = is_checked ? Bounds{a.size, a.image_step} : Bounds{};
+      bounds = is_checked ? Bounds{a.cells, a.image_step} : Bounds{};
       const auto loop = [&](int64_t extent, int64_t cells, int64_t patches_step) {
-        Loop result{extent, {0, 0, 0, patches_step}};
+        WordLoop result{extent, {0, 0, 0, patches_step}};
         if (extent > 1 && !is_blank) {
           result.step.*(is_checked ? position : &Word::image) =
               is_checked ? cells : cells * a.image_step;
         }
         return result;
       };
-      whole_.origin.*position = a.origin;
-      const Loop windows = loop(a.windows, a.stride, a.window_step);
-      const Loop taps = loop(a.taps, a.dilation, a.tap_step);
+      whole_.origin.*position = -a.before;
+      const WordLoop windows = loop(a.positions, a.stride, a.window_step);
+      const WordLoop taps = loop(a.taps, a.dilation, a.tap_step);
       return g.planar ? std::array{windows, taps} : std::array{taps, windows};
     };
     const auto [column_y, row_y] = slide(g.y, y_, &Word::y);
@@ -107,17 +105,17 @@ class GpuGather {
       y_ = x_ = {};
     }
 
-    const auto plain = [](const patches::Loop& loop) {
-      return Loop{loop.extent, {0, 0, loop.a_step, loop.b_step}};
+    const auto plain = [](const Loop& loop) {
+      return WordLoop{loop.extent, {0, 0, loop.in, loop.out}};
     };
     std::array loops = {column_x, column_y, row_x, row_y, plain(g.planes), plain(g.images)};
-    if (g.planar && g.x.windows * g.cell >= long_run) {
+    if (g.planar && g.x.positions * g.cell >= long_run) {
       // The taps of a row of windows read the same cells, so they should be close in time.
       std::rotate(&loops[1], &loops[2], &loops[4]);
     }
-    Loop* last = whole_.loops.data();
+    WordLoop* last = whole_.loops.data();
     *last = {g.cell, {0, 0, is_blank ? 0 : 1, 1}};
-    for (const Loop& loop : loops) {
+    for (const WordLoop& loop : loops) {
       if (loop.step == advanced({}, last->step, last->extent) &&
           last->extent * loop.extent <= max_extent) {
         last->extent *= loop.extent;
@@ -132,23 +130,24 @@ class GpuGather {
     grid::Alignment in, out;
     in.of(image_).of(loops[0].extent).of(y_.step).of(x_.step);
     out.of(patches_);
-    for (const Loop& loop : std::span(loops).subspan(1)) {
+    for (const WordLoop& loop : std::span(loops).subspan(1)) {
       in.of(loop.step.image).of(loop.step.patches);
     }
     const int common = std::min(in.bytes(), out.bytes());
-    in_bytes_ = out_bytes_ = common == wide_bytes ? common : std::min(common, 4);
+    in_bytes_ = out_bytes_ =
+        common == wide_bytes && routes::patches::wide_words.take() ? common : std::min(common, 4);
     join(loops[0], in_bytes_);
     if (loops[0].extent == 1) {
       std::ranges::rotate(loops, loops.begin() + 1);
     }
 
     // Narrow words are packed to 32 bits if the innermost loop can give them.
-    for (const Loop& loop : std::span(loops).subspan(1)) {
+    for (const WordLoop& loop : std::span(loops).subspan(1)) {
       out.of(loop.extent > 1 ? loop.step.patches : 0);
     }
     if (in_bytes_ < 4 && loops[0].step.patches == in_bytes_ &&
         image_distance(loops[0]) < max_grid_size / 4 &&
-        out.of(loops[0].extent * in_bytes_).bytes() >= 4) {
+        out.of(loops[0].extent * in_bytes_).bytes() >= 4 && routes::patches::packed_words.take()) {
       out_bytes_ = 4;
       packed_step_ = loops[0].step;
       join(loops[0], out_bytes_ / in_bytes_);
@@ -156,13 +155,13 @@ class GpuGather {
   }
 
   /// Makes each `count` positions of a loop into one.
-  static void join(Loop& loop, int count) {
+  static void join(WordLoop& loop, int count) {
     loop = {loop.extent / count, advanced({}, loop.step, count)};
   }
 
   [[nodiscard]] grid::Reach reach(const Part& part, int64_t Word::* field) const {
     grid::Reach reach{part.origin.*field, part.origin.*field};
-    for (const Loop& loop : part.loops) {
+    for (const WordLoop& loop : part.loops) {
       reach.add(loop.extent, loop.step.*field);
     }
     return field == &Word::patches ? reach : reach.add(out_bytes_ / in_bytes_, packed_step_.*field);
@@ -192,7 +191,7 @@ class GpuGather {
   }
 
   /// The cells of the image from one position of a loop to the next, in bytes.
-  [[nodiscard]] int64_t image_distance(const Loop& loop) const {
+  [[nodiscard]] int64_t image_distance(const WordLoop& loop) const {
     return distance(loop.step, 1, &y_, &Word::y) + distance(loop.step, 1, &x_, &Word::x) +
            std::abs(loop.step.image);
   }
@@ -213,7 +212,7 @@ class GpuGather {
     int best = 0;
     double best_worth = 0;
     for (int axis = 0; axis < gather_axes; ++axis) {
-      const Loop& loop = part.loops[axis];
+      const WordLoop& loop = part.loops[axis];
       const int64_t threads = ceil_div(loop.extent, slots), inside = run_inside(part, axis);
       const auto run = static_cast<double>(loop.step.patches == inside ? inside * threads : inside);
       const double worth = static_cast<double>(loop.extent) / static_cast<double>(threads * slots) *
@@ -234,10 +233,10 @@ class GpuGather {
   void choose_passes(Part& part, int slot_axis, int64_t threads,
                      GatherJob<int64_t, int64_t>& job) const {
     constexpr int64_t most = 8, shortest_run = 128;
-    Loop* best = nullptr;
+    WordLoop* best = nullptr;
     job.passes = 1;
     for (int axis = 1; axis < gather_axes; ++axis) {
-      Loop& loop = part.loops[axis];
+      WordLoop& loop = part.loops[axis];
       int64_t passes = std::min({most, 2 * threads / grid::enough_threads, loop.extent});
       while (passes > 1 && loop.extent % passes != 0) {
         --passes;
@@ -258,12 +257,12 @@ class GpuGather {
     const int lanes = in_bytes_ == wide_bytes ? wide_lanes : 1;
     const int slots = gather_slots(lanes, out_bytes_ / in_bytes_);
     const int slot_axis = choose_slot_axis(part, slots);
-    Loop& slot_loop = part.loops[slot_axis];
+    WordLoop& slot_loop = part.loops[slot_axis];
     const int64_t slot_threads = ceil_div(slot_loop.extent, slots);
     // Slots are far apart if neighbouring threads must write neighbouring positions.
     const bool are_adjacent = run_inside(part, slot_axis) >= long_run / 2;
     int64_t threads = slot_threads;
-    for (const Loop& loop : part.loops) {
+    for (const WordLoop& loop : part.loops) {
       threads *= &loop == &slot_loop ? 1 : loop.extent;
     }
 
@@ -286,7 +285,7 @@ class GpuGather {
       job.steps[axis] = in_words(part.loops[axis].step);
       job.slot_positions[axis] = axis == slot_axis ? positions : 0;
       if (axis > 0) {
-        const Loop& inner = part.loops[axis - 1];
+        const WordLoop& inner = part.loops[axis - 1];
         job.inner_counts[axis - 1] = grid::divisor(job.threads).reciprocal;
         job.steps[axis] = advanced(job.steps[axis], in_words(inner.step), -inner.extent);
         job.slot_positions[axis] -= axis - 1 == slot_axis ? positions * slot_threads : 0;
