@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 #include <numeric>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -35,6 +36,14 @@ std::vector<T> fetched(GuardedArray& array) {
   });
   return values;
 }
+
+/// While it lives, calls take the generic route.
+struct OnlyFormula : cases::Probe {
+  OnlyFormula() {
+    switch_off("patches/unfold_words");
+    switch_off("patches/fold_cells");
+  }
+};
 
 class PatchesGpu : public OnGpu {
  protected:
@@ -220,10 +229,9 @@ TEST_F(PatchesGpu, StridesReachPastTwoToThe32Bytes) {
   const cases::DevicePages memory(context(), 3 * far + 10);
   auto* const start = reinterpret_cast<uint8_t*>(memory.bytes().data());
   for (const auto& [stride, is_generic] : {std::pair{far, false}, {-far, false}, {-far, true}}) {
-    cases::Probe probe;
+    std::optional<OnlyFormula> only_formula;
     if (is_generic) {
-      probe.switch_off("patches/unfold_words");
-      probe.switch_off("patches/fold_cells");
+      only_formula.emplace();
     }
     uint8_t* const first = stride > 0 ? start : start + 3 * far;
     std::array<std::array<uint8_t, 10>, 4> rows{}, actual{};
@@ -283,6 +291,9 @@ TEST_F(PatchesLaunches, ExtremeShapesStayWithinTheLimits) {
         driver().launches.clear();
         fold(columns, x, window, {.layout = layout}, context());
         EXPECT_LE(driver().launches.size(), launches) << to_string(shape);
+        const OnlyFormula only_formula;
+        unfold(x, columns, window, {.layout = layout}, context());
+        fold(columns, x, window, {.layout = layout}, context());
       }
     }
   }

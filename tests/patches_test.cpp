@@ -1,3 +1,5 @@
+#include "kernels/patches.h"
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -92,8 +94,22 @@ class Patches : public OnPatchArrays {
 INSTANTIATE_TEST_SUITE_P(, Patches, testing::ValuesIn(paths()), testing::PrintToStringParamName());
 
 TEST_P(Patches, MatchForRandomWindows) {
-  for (int i = 0; i < 80; ++i) {
+  for (int i = 0; i < 60; ++i) {
     check_routes(cases::random_patch_spec(random_, 12, 4));
+  }
+}
+
+TEST_P(Patches, MatchAtTheEndsOfEachThreshold) {
+  namespace own = thresholds::patches;
+  for (runtime::Threshold* threshold : {&own::frame_bytes, &own::long_run_bytes, &own::sum_bytes}) {
+    const auto values = threshold->values;
+    for (const int32_t value : {threshold->least, threshold->most}) {
+      threshold->values.fill(value);
+      for (int i = 0; i < (value == threshold->least ? 10 : 2); ++i) {
+        check(cases::random_patch_spec(random_, 30, 4));
+      }
+    }
+    threshold->values = values;
   }
 }
 

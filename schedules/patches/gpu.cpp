@@ -9,23 +9,15 @@ namespace sylvite {
 
 using namespace Halide;
 
-namespace {
-
-/// One thread for each step of these loops, of which the innermost is first. Returns its loop.
-Var thread_for_each(Stage stage, const std::vector<Var>& loops) {
-  const Var block{"block"}, all{"all"};
-  Var thread{"thread"};
-  stage.reorder(std::vector<VarOrRVar>(loops.begin(), loops.end())).fuse(loops[0], loops[1], all);
-  for (size_t outer = 2; outer < loops.size(); ++outer) {
-    stage.fuse(all, loops[outer], all);
-  }
-  stage.gpu_tile(all, block, thread, 256, TailStrategy::GuardWithIf).never_partition_all();
-  return thread;
-}
-
-}  // namespace
-
 void schedule_generic_unfold_gpu(Func patches, const Expr& planar) {
+  const auto thread_for_each = [](Stage stage, const std::vector<Var>& loops) {
+    const Var block{"block"}, thread{"thread"}, all{"all"};
+    stage.reorder(std::vector<VarOrRVar>(loops.begin(), loops.end())).fuse(loops[0], loops[1], all);
+    for (size_t outer = 2; outer < loops.size(); ++outer) {
+      stage.fuse(all, loops[outer], all);
+    }
+    stage.gpu_tile(all, block, thread, 256, TailStrategy::GuardWithIf).never_partition_all();
+  };
   // Between the first and the last come the taps, then as many windows.
   std::vector<Var> windows_inside = patches.args();
   std::rotate(windows_inside.begin() + 1, windows_inside.begin() + patches.dimensions() / 2,
@@ -35,11 +27,23 @@ void schedule_generic_unfold_gpu(Func patches, const Expr& planar) {
 }
 
 void schedule_generic_fold_gpu(formula::Fold& s) {
-  const Var thread = thread_for_each(s.image, s.image.args());
+  const std::vector<Var> index = s.image.args();
+  const Var row{"row"}, rows{"rows"}, block{"block"}, thread{"thread"}, low{"low"}, high{"high"};
+  const OutputImageParam image = s.image.output_buffer();
+  // After a fusion of fusions, Halide would not see that a thread has only one sum. So the rows of
+  // all planes go on the grid's other two axes, which hold 65,535 blocks each.
+  s.image.fuse(index[1], index[2], row)
+      .split(row, block, thread, 64, TailStrategy::GuardWithIf)
+      .fuse(index[3], index[4], rows)
+      .split(rows, high, low, min(image.dim(3).extent() * image.dim(4).extent(), 65'535),
+             TailStrategy::GuardWithIf)
+      .gpu_blocks(block, low, high)
+      .gpu_threads(thread)
+      .never_partition_all();
   for (Func stage : {s.across, s.down, s.sums}) {
     stage.compute_at(s.image, thread).store_in(MemoryType::Register);
-    for (const Var& index : stage.args()) {
-      stage.bound_extent(index, 1);
+    for (const Var& axis : stage.args()) {
+      stage.bound_extent(axis, 1);
     }
   }
 }

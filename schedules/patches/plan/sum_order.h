@@ -37,22 +37,22 @@ struct SumMethod {
 inline SumMethod choose_sum_method(const Geometry& g) {
   namespace route = routes::patches;
   if (g.planar) {
-    const bool suits_phases =
-        g.x.stride > 1 && g.x.positions >= 4 && g.x.stride <= std::min<int64_t>(8 * g.x.taps, 1024);
+    // Phases make a block of every few taps, which pays only if each has some windows.
+    const int64_t windows = g.x.positions * g.y.positions * g.planes.extent * g.images.extent;
+    const bool suits_phases = g.x.stride > 1 && g.x.positions >= 4 && windows >= 16 &&
+                              g.x.stride <= std::min<int64_t>(8 * g.x.taps, 1024);
     return {Order::by_taps, suits_phases && route::fold_phases.take() ? g.x.stride : 1};
   }
   const int64_t run = g.cell * (g.x.dilation == 1 ? g.x.taps : 1);
   const auto kept_apart = [&](Order order) {
-    const int64_t margin = g.x.dilation == 1 ? g.x.taps - 1 : 0;
     // What follows a masked run must be more of the patches.
-    return SumMethod{order, 1, margin,
-                     margin > 0 && lengthened_run(static_cast<int>(run)) > run &&
-                         g.x.window_step == g.y.taps * run && route::fold_masked.take()};
+    const bool suits_mask =
+        lengthened_run(static_cast<int>(run)) > run && g.x.window_step == g.y.taps * run;
+    return SumMethod{order, 1, g.x.taps - 1, suits_mask && route::fold_masked.take()};
   };
   // A short run overlaps the vectors of the one before it.
-  if (run < 32 && g.x.overlaps()) {
-    if (g.x.dilation == 1 && g.images.extent * g.planes.extent >= 4 &&
-        route::fold_planes_inside.take()) {
+  if (run < 32 && g.x.overlaps() && g.x.dilation == 1) {
+    if (g.images.extent * g.planes.extent >= 4 && route::fold_planes_inside.take()) {
       return kept_apart(Order::planes_inside);
     }
     if (std::max(g.y.positions, g.planes.extent) >= 8 && route::fold_rows_inside.take()) {
