@@ -21,7 +21,7 @@ class Unfold : public GenericUnfold<Unfold> {
 
 class Fold : public GenericFold<Fold> {
  public:
-  void schedule() { schedule_generic_fold_cpu(stages, get_target()); }
+  void schedule() { schedule_generic_fold_cpu(stages_, get_target()); }
 };
 
 void same_extents(const OutputImageParam& like, OutputImageParam buffer) {

@@ -20,7 +20,7 @@ class GenericUnfoldGpu : public GenericUnfold<GenericUnfoldGpu> {
 
 class GenericFoldGpu : public GenericFold<GenericFoldGpu> {
  public:
-  void schedule() { schedule_generic_fold_gpu(stages); }
+  void schedule() { schedule_generic_fold_gpu(stages_); }
 };
 
 class Gather : public Generator<Gather> {

@@ -4,6 +4,7 @@
 #include <Halide.h>
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "generators/common.h"
@@ -67,6 +68,10 @@ class GenericUnfold : public Halide::Generator<Scheduled> {
                               formula::Axis::of(y), padding);
     start_at_zero(patches);
   }
+
+ private:
+  friend Scheduled;
+  GenericUnfold() = default;
 };
 
 template <class Scheduled>
@@ -91,16 +96,19 @@ class GenericFold : public Halide::Generator<Scheduled> {
   void generate() {
     const formula::TapsOnCell across(formula::Axis::of(x), common[0], inverse[0], "across");
     const formula::TapsOnCell down(formula::Axis::of(y), common[1], inverse[1], "down");
-    stages = formula::fold(strided_array(patches, steps), across, down, flip, average);
-    image = stages.image;
+    stages_ = formula::fold(strided_array(patches, steps), across, down, flip, average);
+    image = stages_.image;
     start_at_zero(image);
     if (image.type().is_float() || image.type().bits() == 64) {
       image.dim(0).set_extent(1).dim(1).set_stride(1);
     }
   }
 
- protected:
-  formula::Fold stages;
+ private:
+  friend Scheduled;
+  GenericFold() = default;
+
+  formula::Fold stages_;
 };
 
 }  // namespace sylvite
