@@ -49,13 +49,27 @@ sylvite_kernel(binary_conv_depthwise_signs GENERATOR binary_conv_depthwise_signs
 sylvite_kernel(binary_conv_depthwise GENERATOR binary_conv_depthwise)
 foreach(output i32 f32 bits)
   sylvite_kernel(binary_conv_${output} GENERATOR binary_conv_${output})
+  sylvite_kernel(binary_conv_generic_${output} GENERATOR binary_conv_generic_${output})
 endforeach()
 sylvite_kernel(max_pool_bits GENERATOR max_pool_bits)
 foreach(output i32 f32 bits)
   sylvite_kernel(binary_conv_gpu_${output} GENERATOR binary_conv_${output} GPU)
+  sylvite_kernel(binary_conv_generic_gpu_${output} GENERATOR binary_conv_generic_${output} GPU)
 endforeach()
 sylvite_kernel(binary_filters_gpu GENERATOR binary_filters GPU)
 sylvite_kernel(max_pool_bits_gpu GENERATOR max_pool_bits GPU)
+sylvite_routes(generic gathered pointwise narrow_panels joined_groups depthwise joined_windows
+               pool_generic pool_by_rows GPU generic direct pool_generic)
+# The most patches that are gathered together.
+sylvite_threshold(tile_patches 128 1 128)
+# The most filters whose counts a tile of patches holds at once.
+sylvite_threshold(block_filters 1024 32 1024)
+# Up to this many filters are counted 8 at a time, and more as a whole panel.
+sylvite_threshold(most_narrow_filters 24 0 24)
+# The most bytes, one for each channel of a pixel, that a depthwise tile spreads on the stack.
+sylvite_threshold(depthwise_tile_bytes 32768 1024 32768)
+# The most words in a tile of max_pool_bits that is pooled by rows.
+sylvite_threshold(pool_tile_words 4096 64 4096)
 
 sylvite_operator(hamming NEEDS pack_bits binary_gemm binary_conv)
 sylvite_extern_tile(avx2 schedules/hamming/avx2.cpp)

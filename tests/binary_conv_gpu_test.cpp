@@ -17,14 +17,15 @@ class BinaryConvGpu : public OnGpu {
   static void expect_every_output(BinaryConvSpec spec) {
     for (const ConvOutput output : cases::all_conv_outputs) {
       spec.output = output;
-      EXPECT_TRUE(passes(BinaryConvCase(spec)));
+      EXPECT_TRUE(passes_on_every_route(BinaryConvCase(spec), context()));
     }
   }
 };
 
 TEST_F(BinaryConvGpu, MatchesTheReferenceOnRandomLayers) {
-  for (uint64_t seed = 0; seed < 150; ++seed) {
-    EXPECT_TRUE(passes(BinaryConvCase(cases::random_binary_conv_spec(seed))));
+  for (uint64_t seed = 0; seed < 90; ++seed) {
+    EXPECT_TRUE(
+        passes_on_every_route(BinaryConvCase(cases::random_binary_conv_spec(seed)), context()));
   }
 }
 
@@ -94,6 +95,11 @@ TEST_F(BinaryConvLaunches, ExtremeShapesStayWithinTheLimits) {
     };
     expect_launches([&] { binary_conv2d(x, filters, unbacked<int32_t, 4>(shape), context()); });
     expect_launches([&] { binary_conv2d(x, filters, unbacked<float, 4>(shape), {}, context()); });
+    expect_launches([&] {
+      cases::Probe probe;
+      probe.switch_off("binary_conv/direct");
+      binary_conv2d(x, filters, unbacked<int32_t, 4>(shape), context());
+    });
     binary_conv2d(x, filters, unbacked<uint32_t, 4>(binary_conv2d_bits_shape(x, filters)),
                   {.thresholds = unbacked<int32_t, 1>({shape[3]})}, context());
     max_pool_bits(x, unbacked<uint32_t, 4>(x.extents()), {.size = 1}, {}, context());

@@ -1,8 +1,11 @@
+#include "kernels/binary_conv.h"
+
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "tests/cases/binary_conv/case.h"
@@ -28,6 +31,13 @@ class BinaryConv : public OnEveryPath {
     for (const ConvOutput output : all_conv_outputs) {
       spec.output = output;
       EXPECT_TRUE(passes(BinaryConvCase(spec), threads));
+    }
+  }
+
+  static void expect_every_route(BinaryConvSpec spec, int threads = 1) {
+    for (const ConvOutput output : all_conv_outputs) {
+      spec.output = output;
+      EXPECT_TRUE(passes_on_every_route(BinaryConvCase(spec), context(threads)));
     }
   }
 };
@@ -66,14 +76,60 @@ TEST_P(BinaryConvClasses, CountsDeepFiltersWithoutOverflow) {
 }
 
 TEST_P(BinaryConv, MatchesTheReferenceOnRandomLayers) {
-  for (uint64_t seed = 0; seed < 60; ++seed) {
-    EXPECT_TRUE(passes(BinaryConvCase(cases::random_binary_conv_spec(seed))));
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    EXPECT_TRUE(
+        passes_on_every_route(BinaryConvCase(cases::random_binary_conv_spec(seed)), context()));
   }
 }
 
 TEST_P(BinaryConv, MatchesTheReferenceOnALargeNumberOfRandomLayers) {
-  for (uint64_t seed = 60; seed < 700; ++seed) {
-    EXPECT_TRUE(passes(BinaryConvCase(cases::random_binary_conv_spec(seed))));
+  for (uint64_t seed = 24; seed < 550; ++seed) {
+    BinaryConvCase layer(cases::random_binary_conv_spec(seed));
+    EXPECT_TRUE(seed % 8 == 0 ? passes_on_every_route(std::move(layer), context())
+                              : passes(std::move(layer)));
+  }
+}
+
+TEST_P(BinaryConv, TakesEachRouteForNarrowLayers) {
+  expect_every_route({.image = {2, 3}, .channels = 40, .outputs = 5});
+  expect_every_route({.image = 2, .channels = 39, .outputs = 39, .options = {.groups = 13}});
+  expect_every_route(
+      {.image = {1, 9}, .channels = 7, .outputs = 7, .kernel = {1, 2}, .options = {.groups = 7}});
+}
+
+TEST_P(BinaryConv, CutsLargeLayersForTheGenericKernels) {
+  cases::Probe probe;
+  probe.switch_off("binary_conv/gathered");
+  expect_every_output({.images = 2,
+                       .image = {9, 31},
+                       .channels = 130,
+                       .outputs = 75,
+                       .kernel = 3,
+                       .options = {.padding = {7, 1, 0, 2}},
+                       .pool = {2, 1},
+                       .residual = ConvResidual::in_place,
+                       .placement = Placement::reversed},
+                      3);
+}
+
+TEST_P(BinaryConv, GivesTheSameResultsWithTheLeastThresholds) {
+  namespace ours = thresholds::binary_conv;
+  for (runtime::Threshold* threshold :
+       {&ours::tile_patches, &ours::block_filters, &ours::most_narrow_filters,
+        &ours::depthwise_tile_bytes, &ours::pool_tile_words}) {
+    const runtime::Threshold usual = *threshold;
+    threshold->values.fill(threshold->least);
+    for (const int64_t groups : {1, 35}) {
+      EXPECT_TRUE(passes(BinaryConvCase({.image = {4, 9},
+                                         .channels = 35,
+                                         .outputs = 35,
+                                         .kernel = 2,
+                                         .options = {.padding = 1, .groups = groups},
+                                         .output = ConvOutput::bits,
+                                         .pool = {2, 1}})));
+    }
+    EXPECT_TRUE(passes(BitPoolCase({1, {3, 70}, 1, {.size = 3, .padding = 1}, true})));
+    *threshold = usual;
   }
 }
 
@@ -115,7 +171,7 @@ TEST_P(BinaryConv, CutsManyFiltersIntoBlocks) {
   expect_every_output({.images = 100, .channels = 4, .outputs = 300, .options = {.groups = 2}});
 }
 
-TEST_P(BinaryConv, BundlesNarrowGroups) {
+TEST_P(BinaryConv, JoinsNarrowGroups) {
   for (const auto& [groups, channels, outputs] : {std::array<int64_t, 3>{64, 1, 1},
                                                   {37, 1, 1},
                                                   {5, 1, 1},
@@ -136,11 +192,11 @@ TEST_P(BinaryConv, BundlesNarrowGroups) {
 TEST_P(BinaryConv, ReadsOnlyPaddingWhereTheWindowMissesTheImage) {
   for (const int64_t pad_value : {-1, 0, 1}) {
     for (const int64_t image : {0, 1}) {
-      expect_every_output({.image = image,
-                           .channels = 20,
-                           .outputs = 5,
-                           .kernel = 2,
-                           .options = {.dilation = 3, .padding = 4, .pad_value = pad_value}});
+      expect_every_route({.image = image,
+                          .channels = 20,
+                          .outputs = 2,
+                          .kernel = 2,
+                          .options = {.dilation = 3, .padding = 4, .pad_value = pad_value}});
     }
   }
 }
@@ -158,10 +214,11 @@ TEST_P(BinaryConv, CountsDepthwiseFiltersOfManyTaps) {
 }
 
 TEST_P(BinaryConv, MatchesTheReferenceOnRandomDepthwiseLayers) {
-  for (uint64_t seed = 0; seed < 45; ++seed) {
+  for (uint64_t seed = 0; seed < 30; ++seed) {
     BinaryConvSpec spec = cases::random_binary_conv_spec(seed);
     spec.channels = spec.outputs = spec.options.groups = 2 + static_cast<int64_t>(seed * 7 % 45);
-    EXPECT_TRUE(passes(BinaryConvCase(spec)));
+    EXPECT_TRUE(seed % 2 == 0 ? passes_on_every_route(BinaryConvCase(spec), context())
+                              : passes(BinaryConvCase(spec)));
   }
 }
 
@@ -283,7 +340,8 @@ TEST_P(BinaryConv, PoolsBitsOverAnyWindow) {
                                  {.size = 3, .stride = 2, .padding = 1},
                                  {.size = {1, 9}, .stride = {3, 1}, .padding = {0, 8, 0, 2}}}) {
       const Placement placement = all_placements[turn++ % all_placements.size()];
-      EXPECT_TRUE(passes(BitPoolCase({2, {5, 4}, words, window, turn % 2 == 0, placement})));
+      EXPECT_TRUE(passes_on_every_route(
+          BitPoolCase({2, {5, 4}, words, window, turn % 2 == 0, placement}), context()));
     }
   }
   EXPECT_TRUE(passes(BitPoolCase({1, {40, 2}, 1, {.size = 2}})));

@@ -1,18 +1,11 @@
 #include "sylvite/binary_conv.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
-#include <memory>
 #include <optional>
 
-#include "kernels/binary_conv.h"
-#include "runtime/call.h"
-#include "schedules/binary_conv/plan/depthwise.h"
-#include "schedules/binary_conv/plan/filters.h"
-#include "schedules/binary_conv/plan/gpu.h"
-#include "schedules/binary_conv/plan/outputs.h"
-#include "schedules/binary_conv/plan/pool.h"
-#include "schedules/binary_conv/plan/tiles.h"
+#include "schedules/binary_conv/plan.h"
 #include "wrappers/checks.h"
 #include "wrappers/window.h"
 
@@ -20,40 +13,6 @@ namespace sylvite {
 namespace {
 
 using Extents = BitImages::Extents;
-
-void check_filters(const Checks& checks, const BitImages& filters, const FilterLayout& layout) {
-  const int64_t groups = layout.options.groups;
-  checks.extents("filters", filters.extents());
-  if (layout.channels < 1 || layout.channels > max_extent) {
-    checks.fail(layout.channels < 1 ? ErrorCode::bad_value : ErrorCode::too_large, "channels is ",
-                layout.channels, " but must be from 1 to ", max_extent);
-  }
-  if (layout.outputs == 0) {
-    checks.fail(ErrorCode::bad_shape, "filters has shape ", to_string(Shape(filters.extents())),
-                " but must hold at least one filter");
-  }
-  if (groups < 1 || layout.channels % groups != 0 || layout.outputs % groups != 0) {
-    checks.fail(ErrorCode::bad_value, "groups is ", groups,
-                " but must be a positive divisor of the ", layout.channels, " channels and of the ",
-                layout.outputs, " filters");
-  }
-  if (layout.options.pad_value < -1 || layout.options.pad_value > 1) {
-    checks.fail(ErrorCode::bad_value, "pad_value is ", layout.options.pad_value,
-                " but must be -1, 0 or 1");
-  }
-  check_window(checks, layout.window, 0);
-  const int64_t channels = layout.group_channels();
-  if (filters.extent(3) != packed_words(channels)) {
-    checks.fail(ErrorCode::bad_shape, "filters has shape ", to_string(Shape(filters.extents())),
-                " but ", channels, " channels in a group need ", packed_words(channels),
-                " words in each tap");
-  }
-  if (layout.taps() > max_depth / channels) {
-    checks.fail(ErrorCode::too_large, "a filter has ", layout.taps(), " taps of ", channels,
-                " channels but must have at most ", max_depth, " weights");
-  }
-  checks.input({"filters", filters});
-}
 
 /// [N, OH, OW, O].
 Extents checked_shape(const Checks& checks, const BitImages& x, const FilterLayout& filters) {
@@ -136,76 +95,7 @@ void check_residual(const Checks& checks, const View<const float, 4>& residual,
   }
 }
 
-/// Queues the convolution if the context is a GPU's, and returns whether it is.
-template <class... Output>
-bool ran_on_gpu(const BitImages& x, const FilterLayout& filters, const Context& context,
-                const Output&... output) {
-  if constexpr (runtime::has_cuda) {
-    if (context.memory() == Memory::cuda) {
-      runtime::Call call(context, 0);
-      GpuConvolution{call, x, filters}.into(output...);
-      return true;
-    }
-  }
-  return false;
-}
-
-/// `shape` is that of the pooled output, and `in_order` is as for TiledConvolution.
-template <class Step>
-void convolve(const BitImages& x, const FilterLayout& filters, const Extents& shape, Size2d pool,
-              bool in_order, const Context& context, const Step& step) {
-  if (filters.is_depthwise()) {
-    DepthwiseConvolution(x, filters, shape, pool, context).run(step);
-  } else {
-    TiledConvolution(x, filters, shape, pool, in_order, context).run(step);
-  }
-}
-
 }  // namespace
-
-BinaryFilters::BinaryFilters(const View<const uint32_t, 4>& filters, int64_t channels,
-                             const BinaryConvOptions& options, const Context& context) {
-  const auto layout = std::make_shared<FilterLayout>();
-  layout->options = options;
-  layout->window = {.size = {filters.extent(1), filters.extent(2)},
-                    .stride = options.stride,
-                    .dilation = options.dilation,
-                    .padding = options.padding};
-  layout->outputs = filters.extent(0);
-  layout->channels = channels;
-  layout->memory = context.memory();
-  layout->device = context.device();
-  check_filters(Checks("BinaryFilters", context), filters, *layout);
-  layout_ = layout;
-  if constexpr (runtime::has_cuda) {
-    if (context.memory() == Memory::cuda) {
-      runtime::Call call(context, 0);
-      pack_filters_on_gpu(call, filters, *layout);
-      return;
-    }
-  }
-  FilterPacker(filters, *layout).pack(context);
-}
-
-int64_t BinaryFilters::outputs() const { return layout_->outputs; }
-int64_t BinaryFilters::channels() const { return layout_->channels; }
-Size2d BinaryFilters::kernel_size() const { return layout_->window.size; }
-const BinaryConvOptions& BinaryFilters::options() const { return layout_->options; }
-Memory BinaryFilters::memory() const { return layout_->memory; }
-int BinaryFilters::device() const { return layout_->device; }
-
-void BinaryFilters::copy_to(const View<uint32_t, 4>& out) const {
-  Checks checks("BinaryFilters::copy_to");
-  checks.place("this", memory(), device());
-  checks.shape({"out", out}, Extents{outputs(), kernel_size().y, kernel_size().x,
-                                     packed_words(layout_->group_channels())});
-  checks.output({"out", out});
-  unpack_filters(*layout_, out);
-}
-
-int64_t BinaryFilters::bytes() const {
-  return (layout_->weight_words + std::ssize(layout_->tap_sums)) * word_bytes;
-}
 
 Extents binary_conv2d_shape(const BitImages& x, const BinaryFilters& filters) {
   const Checks checks("binary_conv2d");
@@ -222,10 +112,9 @@ void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<
   const FilterLayout& layout = FilterLayout::of(filters);
   Checks checks("binary_conv2d", context);
   check_operands(checks, x, layout, {"out", out}, checked_shape(checks, x, layout));
-  if (is_empty(out) || ran_on_gpu(x, layout, context, out)) {
-    return;
+  if (!is_empty(out)) {
+    convolve({x, layout, Convolution::Integers{out}, out.extents()}, context);
   }
-  convolve(x, layout, out.extents(), 1, false, context, IntegerStep{PixelRuns(out)});
 }
 
 void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<float, 4>& out,
@@ -238,12 +127,9 @@ void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<
   if (output.residual.has_value()) {
     check_residual(checks, *output.residual, out);
   }
-  if (is_empty(out) || ran_on_gpu(x, layout, context, out, output)) {
-    return;
+  if (!is_empty(out)) {
+    convolve({x, layout, Convolution::Floats{out, output}, out.extents()}, context);
   }
-  const View<const float, 4> residual = output.residual.value_or(out);
-  convolve(x, layout, out.extents(), 1, false, context,
-           FloatStep{PixelRuns(out), PixelRuns(residual), output});
 }
 
 void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<uint32_t, 4>& out,
@@ -254,12 +140,9 @@ void binary_conv2d(const BitImages& x, const BinaryFilters& filters, const View<
                  checked_bits_shape(checks, x, layout, output.pool));
   check_vector(checks, "thresholds", std::optional(output.thresholds), layout.outputs);
   check_vector(checks, "flip", output.flip, packed_words(layout.outputs));
-  if (is_empty(out) || ran_on_gpu(x, layout, context, out, output)) {
-    return;
+  if (!is_empty(out)) {
+    convolve({x, layout, Convolution::Bits{out, output}, out.extents(), output.pool}, context);
   }
-  const bool shares_words = layout.bundles > 1 && layout.bundle_outputs % word_bits != 0;
-  convolve(x, layout, out.extents(), output.pool, shares_words, context,
-           ThresholdStep{PixelRuns(out), output});
 }
 
 Extents max_pool_bits_shape(const BitImages& x, const Window& window) {
@@ -274,17 +157,11 @@ void max_pool_bits(const BitImages& x, const View<uint32_t, 4>& out, const Windo
   checks.output({"out", out});
   checks.input({"x", x});
   check_vector(checks, "flip", flip, x.extent(3));
-  if (is_empty(out)) {
-    return;
+  if (!is_empty(out)) {
+    const WindowAxes axes =
+        window_axes(window, {x.extent(1), x.extent(2)}, {out.extent(1), out.extent(2)});
+    pool_bits({x, out, axes, flip}, context);
   }
-  const BitPooling pooling(x, out, window, flip);
-  runtime::Call call(context, pooling.estimated_nanoseconds());
-  if constexpr (runtime::has_cuda) {
-    if (call.on_gpu()) {
-      return max_pool_bits_on_gpu(call, x, out, window, flip);
-    }
-  }
-  pooling.run(call);
 }
 
 }  // namespace sylvite

@@ -1,45 +1,19 @@
-// A binary convolution that reads each tap in place. A GPU has instructions to spare for addresses,
-// since its popcount is slow, so it gathers no patches.
+// The formula for a GPU's tuned kernels. It differs from formula.h in two ways: the weights are
+// shifted beforehand to where their channels lie in a pixel's words, and a thread takes several
+// filters.
 #pragma once
 
 #include <Halide.h>
 
 #include <cstdint>
 
+#include "generators/binary_conv/formula.h"
 #include "generators/binary_conv/layout.h"
 #include "generators/binary_gemm/kernels.h"
 
 namespace sylvite {
 
-struct ConvAxis {
-  Halide::Expr taps, stride, dilation, image;
-  Halide::Expr origin;  ///< The cell of the first tap of the first window.
-
-  [[nodiscard]] Halide::Expr cell(const Halide::Expr& position, const Halide::Expr& tap) const {
-    return origin + position * stride + tap * dilation;
-  }
-
-  [[nodiscard]] Halide::Expr has(const Halide::Expr& cell) const {
-    return Halide::cast<uint32_t>(cell) < Halide::cast<uint32_t>(image);
-  }
-
-  [[nodiscard]] Halide::Expr taps_in_image(const Halide::Expr& position) const {
-    const auto taps_before = [&](const Halide::Expr& end) {
-      return Halide::clamp((end - cell(position, 0) - 1) / dilation + 1, 0, taps);
-    };
-    return taps_before(image) - taps_before(0);
-  }
-};
-
-struct ConvGroups {
-  Halide::Expr channels, filters;  ///< Of one group.
-
-  [[nodiscard]] Halide::Expr first_channel(const Halide::Expr& filter) const {
-    return filter / filters * channels;
-  }
-};
-
-/// One word of the filters in the layout of binary_conv_layout.h. `source` is (word, x, y, filter).
+/// One word of the filters in the layout of layout.h. `source` is (word, x, y, filter).
 inline Halide::Expr aligned_filter_word(const Halide::ImageParam& source, const ConvGroups& groups,
                                         const Halide::Expr& filter, const Halide::Expr& entry,
                                         const Halide::Expr& word) {
@@ -48,16 +22,14 @@ inline Halide::Expr aligned_filter_word(const Halide::ImageParam& source, const 
   const Expr o = clamp(filter, 0, source.dim(3).max());
   const Expr first = word * word_bits - groups.first_channel(o) % word_bits;
   const auto load = [&](const Expr& index) {
-    return cast<uint64_t>(source(clamp(index, 0, source.dim(0).max()),
-                                 clamp(entry % width, 0, width - 1),
-                                 clamp(entry / width, 0, source.dim(2).max()), o));
+    return source(clamp(index, 0, source.dim(0).max()), clamp(entry % width, 0, width - 1),
+                  clamp(entry / width, 0, source.dim(2).max()), o);
   };
-  const Expr pair = load(first / word_bits) | load(first / word_bits + 1) << word_bits;
   const auto before = [&](const Expr& channel) {
     return (cast<uint64_t>(1) << cast<uint64_t>(clamp(channel - first, 0, word_bits))) - 1;
   };
-  return cast<uint32_t>(select(entry < taps, pair >> cast<uint64_t>(first % word_bits),
-                               before(groups.channels) & ~before(0)));
+  return select(entry < taps, word_at(load, first),
+                cast<uint32_t>(before(groups.channels) & ~before(0)));
 }
 
 /// What a thread computes: a part of one pixel, which for a convolution is some filters of a panel.
@@ -101,28 +73,25 @@ struct DirectConvStages {
   Halide::Func pooled{"pooled"};  ///< (slot, thread); defined only for thresholded outputs.
 };
 
-struct DirectConv {
-  ConvAxis across, down;
-  ConvGroups groups;
+struct DirectConv : ConvLayer {
   Halide::Expr words;  ///< Of a pixel, that a filter reads.
-  Halide::Expr is_grouped, pad_value;
+  Halide::Expr is_grouped;
 
   /// Defines `dots`, for the window at `place` and the filter in `column` of its panel.
   /// `filters` is (word of a quad, quad, row), with the outer axes of their layout joined.
-  void define(DirectConvStages& s, const Halide::ImageParam& image,
-              const Halide::ImageParam& filters, const ThreadPlace& place,
+  void define(DirectConvStages& s, const Halide::ImageParam& filters, const ThreadPlace& place,
               const Halide::Expr& column) const {
     using namespace Halide;
     s.step = RDom(0, across.taps, 0, down.taps, 0, words, "step");
     const Expr x = across.cell(place.x, s.step.x), y = down.cell(place.y, s.step.y);
-    const Expr inside = across.has(x) && down.has(y);
+    // WindowAxis::has, in one comparison for each axis.
+    const Expr inside = cast<uint32_t>(x) < cast<uint32_t>(across.cells) &&
+                        cast<uint32_t>(y) < cast<uint32_t>(down.cells);
 
     const Expr first = groups.first_channel(place.panel * gpu_panel_filters + column) / word_bits;
     const Expr word = select(is_grouped, clamp(first + s.step.z, 0, image.dim(0).max()),
                              unsafe_promise_clamped(s.step.z, 0, image.dim(0).max()));
-    const Expr stored =
-        image(word, clamp(x, 0, image.dim(1).max()), clamp(y, 0, image.dim(2).max()), place.n);
-    const Expr bits = select(inside, stored, pad_value > 0, UInt(32).max(), 0);
+    const Expr bits = padded(inside, word, x, y, place.n);
     const Expr all_taps = across.taps * down.taps;
     const auto entry = [&](const Expr& index) {
       const Expr row = (place.panel * words + s.word) * (all_taps + 1) + index;
@@ -138,8 +107,9 @@ struct DirectConv {
     s.mismatches(s.slot, s.thread, s.cell) +=
         cast<int32_t>(popcount(differing & s.masks(s.slot, s.thread, s.step.z)));
 
-    const Expr taps = select(pad_value == 0,
-                             across.taps_in_image(place.x) * down.taps_in_image(place.y), all_taps);
+    const Expr taps =
+        select(pad_value == 0, across.taps_inside(place.x).count * down.taps_inside(place.y).count,
+               all_taps);
     s.dots(s.slot, s.thread, s.cell) =
         signed_dot(s.mismatches(s.slot, s.thread, s.cell), taps * groups.channels);
   }

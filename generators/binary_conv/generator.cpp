@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "generators/binary_conv/formula.h"
+#include "generators/binary_conv/inputs.h"
 #include "generators/binary_conv/kernels.h"
 #include "generators/binary_conv/layout.h"
 #include "generators/common.h"
@@ -112,7 +114,7 @@ template <class Step>
 // NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): Halide constructs the steps.
 class OutputStep : public Generator<Step> {
  public:
-  GeneratorInput<Buffer<uint16_t, 3>> counts{"counts"};  // (n, m, layer)
+  GeneratorInput<Buffer<uint16_t, 3>> counts{"counts"};  // (n, m, part)
   GeneratorInput<int32_t> depth{"depth"};
   GeneratorInput<bool> twice{"twice"};
   GeneratorInput<Buffer<int32_t, 2>> tap_sums{"tap_sums"};  // (n, entry)
@@ -121,13 +123,13 @@ class OutputStep : public Generator<Step> {
  protected:
   ConvStages& define_tile_dots() {
     start_at_zero(counts, tap_sums, corners);
-    define_dots(s_, counts, layers(), depth, twice);
+    define_dots(s_, counts, parts(), depth, twice);
     correct_padding(s_, tap_sums, tap_sums.dim(1).max(), corners);
     return s_;
   }
 
-  Expr layers() { return counts.dim(2).extent(); }
-  CommonCases common_cases() { return {layers() == 1, tap_sums.height() == 1}; }
+  Expr parts() { return counts.dim(2).extent(); }
+  CommonCases common_cases() { return {parts() == 1, tap_sums.height() == 1}; }
 
  private:
   ConvStages s_;
@@ -180,29 +182,55 @@ class ConvBits : public OutputStep<ConvBits> {
   }
 };
 
+/// The CPU's weights, as FilterLayout in schedules/binary_conv/plan/filters.h describes them.
+struct PreparedFilters {
+  GeneratorInput<Buffer<uint32_t, 3>> panels{"panels"};  // (column, word, panel)
+  GeneratorInput<int32_t> tap_bits{"tap_bits"}, set_panels{"set_panels"};
+  GeneratorInput<int32_t> set_filters{"set_filters"}, set_channels{"set_channels"};
+  GeneratorInput<int32_t> last_set_channel{"last_set_channel"};
+
+  /// A filter's column and panel, and how many bits into a tap its channels start.
+  Tuple place(const Expr& o, const ConvLayer& layer) {
+    start_at_zero(panels);
+    const Expr set = o / set_filters, member = o % set_filters;
+    return {member % panel_filters, set * set_panels + member / panel_filters,
+            layer.groups.first_channel(o) - min(set * set_channels, last_set_channel)};
+  }
+
+  /// Depthwise filters share one column, to which the clamp takes them all.
+  Expr weights(const Tuple& place, const Expr& channel, const Expr& tap,
+               const ConvLayer& /*layer*/) {
+    const auto word = [&](const Expr& index) {
+      return panels(clamp(place[0], 0, panels.dim(0).max()), clamp(index, 0, panels.dim(1).max()),
+                    clamp(place[1], 0, panels.dim(2).max()));
+    };
+    return word_at(word, tap * tap_bits + place[2] + channel);
+  }
+};
+
+template <class Result>
+using Generic = GenericConv<PreparedFilters, Result, schedule_generic_cpu>;
+
 class MaxPoolBits : public Generator<MaxPoolBits> {
  public:
-  Input<Buffer<uint32_t, 4>> image{"image"};  // (word, x, y, n)
-  Input<bool> has_flip{"has_flip"};
-  Input<Buffer<uint32_t, 1>> flip{"flip"};
-  Input<int32_t> size_y{"size_y"}, size_x{"size_x"}, stride_y{"stride_y"}, stride_x{"stride_x"};
-  Input<int32_t> top{"top"}, left{"left"};
+  BitPoolInputs inputs;
   Output<Buffer<uint32_t, 4>> out{"out"};
 
   void generate() {
-    start_at_zero(image, flip, out);
+    start_at_zero(out);
     const Var word{"word"}, x{"x"}, y{"y"}, n{"n"};
-    BitPoolStages s = pool_bits(
-        image, select(has_flip, flip(word), 0), {size_x, stride_x, left, image.dim(1).extent()},
-        {size_y, stride_y, top, image.dim(2).extent()}, {word, x, y, n}, {word, x, y, n});
-    out(word, x, y, n) = s.pooled(word, x, y, n);
-    schedule_pool_bits_cpu(s, out);
+    BitPoolFormula f = inputs.pool({word, x, y, n}, {word, x, y, n});
+    out(word, x, y, n) = f.pooled(word, x, y, n);
+    schedule_pool_bits_cpu(f, out);
   }
 };
 
 }  // namespace
 }  // namespace sylvite
 
+HALIDE_REGISTER_GENERATOR(sylvite::Generic<sylvite::IntegerInputs>, binary_conv_generic_i32)
+HALIDE_REGISTER_GENERATOR(sylvite::Generic<sylvite::FloatInputs>, binary_conv_generic_f32)
+HALIDE_REGISTER_GENERATOR(sylvite::Generic<sylvite::ThresholdInputs>, binary_conv_generic_bits)
 HALIDE_REGISTER_GENERATOR(sylvite::ConvCounts, binary_conv_counts)
 HALIDE_REGISTER_GENERATOR(sylvite::DepthwiseSigns, binary_conv_depthwise_signs)
 HALIDE_REGISTER_GENERATOR(sylvite::DepthwiseCounts, binary_conv_depthwise)

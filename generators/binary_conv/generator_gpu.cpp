@@ -4,7 +4,8 @@
 #include <vector>
 
 #include "generators/binary_conv/direct.h"
-#include "generators/binary_conv/kernels.h"
+#include "generators/binary_conv/formula.h"
+#include "generators/binary_conv/inputs.h"
 #include "generators/binary_conv/layout.h"
 #include "generators/common.h"
 #include "schedules/binary_conv/gpu.h"
@@ -22,6 +23,38 @@ PixelThreads threads_of(Out& out, const Expr& lanes, const Expr& panels) {
   return {out, lanes, panels};
 }
 
+/// The GPU's weights, as layout.h describes them.
+struct PreparedFilters {
+  GeneratorInput<Buffer<uint32_t, 3>> quads{"filters"};  // (word of a quad, quad, row)
+  GeneratorInput<int32_t> panels{"panels"}, words{"words"};
+  GeneratorInput<bool> is_grouped{"is_grouped"};
+
+  void constrain() {
+    start_at_zero(quads);
+    quads.dim(0).set_extent(quad_words);
+    quads.dim(1).set_extent(gpu_panel_filters / quad_words).set_stride(quad_words);
+    quads.dim(2).set_stride(gpu_panel_filters);
+  }
+
+  /// A filter's column and panel, and how many bits into a word its channels start.
+  Tuple place(const Expr& o, const ConvLayer& layer) {
+    constrain();
+    return {o % gpu_panel_filters, o / gpu_panel_filters,
+            layer.groups.first_channel(o) % word_bits};
+  }
+
+  Expr weights(const Tuple& place, const Expr& channel, const Expr& tap, const ConvLayer& layer) {
+    const auto word = [&](const Expr& index) {
+      const Expr row = (place[1] * words + index) * (layer.across.taps * layer.down.taps + 1) + tap;
+      return quads(place[0] % quad_words, place[0] / quad_words, clamp(row, 0, quads.dim(2).max()));
+    };
+    return word_at(word, place[2] + channel);
+  }
+};
+
+template <class Result>
+using Generic = GenericConv<PreparedFilters, Result, schedule_generic_gpu>;
+
 /// The arguments that come before those of an output step.
 template <class Step>
 // NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): Halide constructs the steps.
@@ -29,38 +62,22 @@ class ConvGpu : public Generator<Step> {
  public:
   BinaryConvGpuParameters parameters;
 
-  GeneratorInput<Buffer<uint32_t, 4>> image{"image"};      // (word, x, y, n); never empty.
-  GeneratorInput<Buffer<uint32_t, 3>> filters{"filters"};  // (word of a quad, quad, row)
-  GeneratorInput<int32_t> panels{"panels"}, words{"words"};
-  GeneratorInput<int32_t> height{"height"}, taps_y{"taps_y"}, stride_y{"stride_y"};
-  GeneratorInput<int32_t> dilation_y{"dilation_y"}, origin_y{"origin_y"};
-  GeneratorInput<int32_t> width{"width"}, taps_x{"taps_x"}, stride_x{"stride_x"};
-  GeneratorInput<int32_t> dilation_x{"dilation_x"}, origin_x{"origin_x"};
-  GeneratorInput<int32_t> group_channels{"group_channels"}, group_filters{"group_filters"};
-  GeneratorInput<bool> is_grouped{"is_grouped"};
-  GeneratorInput<int32_t> pad_value{"pad_value"};
+  LayerInputs inputs;
+  PreparedFilters filters;
 
  protected:
   /// The first step of an output that each thread stores `results` elements of.
   template <class Out>
   PixelThreads start(Out& out, int results) {
-    start_at_zero(image, filters);
-    filters.dim(0).set_extent(quad_words);
-    filters.dim(1).set_extent(gpu_panel_filters / quad_words).set_stride(quad_words);
-    filters.dim(2).set_stride(gpu_panel_filters);
-    PixelThreads threads = threads_of(out, panel_threads, panels);
+    filters.constrain();
+    PixelThreads threads = threads_of(out, panel_threads, filters.panels);
     s.store = RDom(0, results, 0, threads.count(), "store");
     return threads;
   }
 
   void define_dots(const ThreadPlace& place, const Expr& column) {
-    const DirectConv layer{{taps_x, stride_x, dilation_x, width, origin_x},
-                           {taps_y, stride_y, dilation_y, height, origin_y},
-                           {group_channels, group_filters},
-                           words,
-                           is_grouped,
-                           pad_value};
-    layer.define(s, image, filters, place, column);
+    DirectConv{inputs.layer(), filters.words, filters.is_grouped}.define(s, filters.quads, place,
+                                                                         column);
   }
 
   /// Leaves out the stores past the end of the output's first axis.
@@ -80,7 +97,7 @@ class ConvGpu : public Generator<Step> {
     const Expr o = guarded(panel * gpu_panel_filters + s.store.x * panel_threads + lane, out);
     const std::vector<Expr> at = {o, x, y, n};
     out(at) = value(s.dots(s.store.x, s.store.y, 0), at);
-    schedule_values_gpu(s, out, is_grouped, parameters);
+    schedule_values_gpu(s, out, filters.is_grouped, parameters);
   }
 
   DirectConvStages s;  // NOLINT(*-non-private-member-variables-in-classes)
@@ -95,34 +112,23 @@ class ConvIntegersGpu : public ConvGpu<ConvIntegersGpu> {
   }
 };
 
-/// Absent inputs are read but not used.
 class ConvFloatsGpu : public ConvGpu<ConvFloatsGpu> {
  public:
-  Input<bool> has_scale{"has_scale"}, has_bias{"has_bias"}, has_residual{"has_residual"};
-  Input<Buffer<float, 1>> scale{"scale"}, bias{"bias"};
-  Input<Buffer<float, 4>> residual{"residual"};
+  FloatInputs result;
   Output<Buffer<float, 4>> out{"out"};
 
   void generate() {
-    start_at_zero(scale, bias, residual);
-    store_values(out, [&](const Expr& dot, const std::vector<Expr>& at) {
-      return scaled_with_residual(dot, select(has_scale, scale(at[0]), 1.0F),
-                                  select(has_bias, bias(at[0]), no_addend()), has_residual,
-                                  residual(at));
-    });
+    store_values(out, [&](const Expr& dot, const auto& at) { return result.scaled(dot, at); });
   }
 };
 
 class ConvBitsGpu : public ConvGpu<ConvBitsGpu> {
  public:
-  Input<int32_t> pool_y{"pool_y", 1, 1, INT32_MAX}, pool_x{"pool_x", 1, 1, INT32_MAX};
-  Input<Buffer<int32_t, 1>> thresholds{"thresholds"};
-  Input<bool> has_flip{"has_flip"};
-  Input<Buffer<uint8_t, 1>> flip{"flip"};
+  ThresholdInputs result;
   Output<Buffer<uint8_t, 4>> out{"out"};
 
   void generate() {
-    start_at_zero(thresholds, flip);
+    const Expr pool_x = result.pool_x, pool_y = result.pool_y;
     const PixelThreads threads = start(out, 1);
     const auto [lane, x, y, n, panel] = threads.place(s.store.y);
     ThreadPlace place = threads.place(s.thread);
@@ -132,16 +138,16 @@ class ConvBitsGpu : public ConvGpu<ConvBitsGpu> {
     define_pooled(s, pool_y * pool_x);
 
     const Expr byte = guarded(panel * panel_threads + lane, out);
-    const Expr flips = select(has_flip, cast<int32_t>(flip(byte)), 0);
-    const Expr last = thresholds.dim(0).max();
+    const Expr flips = result.flips(byte);
+    const Expr last = result.thresholds.dim(0).max();
     Expr bits = 0;
     for (int slot = 0; slot < thread_filters; ++slot) {
       const Expr o = byte * thread_filters + slot;
-      const Expr above = s.pooled(slot, s.store.y) > thresholds(clamp(o, 0, last));
+      const Expr above = s.pooled(slot, s.store.y) > result.thresholds(clamp(o, 0, last));
       bits = bits | select(o <= last, select(above, ~flips, flips) & (1 << slot), 0);
     }
     out(byte, x, y, n) = cast<uint8_t>(bits);
-    schedule_bits_gpu(s, out, is_grouped, parameters);
+    schedule_bits_gpu(s, out, filters.is_grouped, parameters);
   }
 };
 
@@ -165,32 +171,27 @@ class MaxPoolBitsGpu : public Generator<MaxPoolBitsGpu> {
  public:
   BinaryConvGpuParameters parameters;
 
-  Input<Buffer<uint32_t, 4>> image{"image"};  // (word, x, y, n)
-  Input<bool> has_flip{"has_flip"};
-  Input<Buffer<uint32_t, 1>> flip{"flip"};
-  Input<int32_t> size_y{"size_y"}, size_x{"size_x"}, stride_y{"stride_y"}, stride_x{"stride_x"};
-  Input<int32_t> top{"top"}, left{"left"};
+  BitPoolInputs inputs;
   Output<Buffer<uint32_t, 4>> out{"out"};
 
   void generate() {
-    start_at_zero(image, flip);
-    const PixelThreads threads = threads_of(out, image.dim(0).extent(), 1);
+    const PixelThreads threads = threads_of(out, inputs.image.dim(0).extent(), 1);
     const Var thread{"thread"};
     const ThreadPlace read = threads.place(thread);
-    BitPoolStages s = pool_bits(image, select(has_flip, flip(read.lane), 0),
-                                {size_x, stride_x, left, image.dim(1).extent()},
-                                {size_y, stride_y, top, image.dim(2).extent()}, {thread},
-                                {read.lane, read.x, read.y, read.n});
+    BitPoolFormula f = inputs.pool({thread}, {read.lane, read.x, read.y, read.n});
     const RDom store(0, threads.count(), "store");
     const ThreadPlace written = threads.place(store);
-    out(written.lane, written.x, written.y, written.n) = s.pooled(store);
-    schedule_pool_bits_gpu(s, out, store, parameters);
+    out(written.lane, written.x, written.y, written.n) = f.pooled(store);
+    schedule_pool_bits_gpu(f, out, store, parameters);
   }
 };
 
 }  // namespace
 }  // namespace sylvite
 
+HALIDE_REGISTER_GENERATOR(sylvite::Generic<sylvite::IntegerInputs>, binary_conv_generic_i32)
+HALIDE_REGISTER_GENERATOR(sylvite::Generic<sylvite::FloatInputs>, binary_conv_generic_f32)
+HALIDE_REGISTER_GENERATOR(sylvite::Generic<sylvite::ThresholdInputs>, binary_conv_generic_bits)
 HALIDE_REGISTER_GENERATOR(sylvite::ConvIntegersGpu, binary_conv_i32)
 HALIDE_REGISTER_GENERATOR(sylvite::ConvFloatsGpu, binary_conv_f32)
 HALIDE_REGISTER_GENERATOR(sylvite::ConvBitsGpu, binary_conv_bits)

@@ -1,14 +1,12 @@
-// The steps that a binary convolution adds to the mismatch count.
+// The formula in steps that each take one tile on the CPU: the counts of a depthwise part, and the
+// way from any counts to dot products and bits. Other parts count with mismatch_count.h.
 #pragma once
 
 #include <Halide.h>
 
-#include <array>
 #include <cstdint>
-#include <vector>
 
 #include "generators/binary_conv/layout.h"
-#include "generators/binary_gemm/kernels.h"
 #include "generators/side_by_side.h"
 
 namespace sylvite {
@@ -53,22 +51,22 @@ DepthwiseStages count_depthwise(const Sign& sign, const Halide::Func& filters,
 
 struct ConvStages {
   Halide::Var n{"n"}, m{"m"};
-  Halide::RDom layer, border, cell;
+  Halide::RDom part, border, cell;
   Halide::Func dots{"dots"};      ///< (n, m), for filter n and patch m.
   Halide::Func pooled{"pooled"};  ///< (n, pixel); defined only for thresholded outputs.
 };
 
-/// Defines `dots` from counts(n, m, layer), which add up to the mismatches, or if `twice` to twice
-/// the mismatches and the bits of the patch that are not the filter's.
-inline void define_dots(ConvStages& s, const Halide::Func& counts, const Halide::Expr& layers,
+/// Defines `dots` from counts(n, m, part). The parts add up to the mismatches among `depth` bits,
+/// or if `twice` to twice as many.
+inline void define_dots(ConvStages& s, const Halide::Func& counts, const Halide::Expr& parts,
                         const Halide::Expr& depth, const Halide::Expr& twice) {
   using namespace Halide;
-  const auto term = [&](const Expr& layer) {
-    return cast<int32_t>(counts(s.n, s.m, layer)) << cast<uint32_t>(!twice);
+  const auto term = [&](const Expr& part) {
+    return cast<int32_t>(counts(s.n, s.m, part)) << cast<uint32_t>(!twice);
   };
   s.dots(s.n, s.m) = depth - term(0);
-  s.layer = RDom(1, layers - 1, "layer");
-  s.dots(s.n, s.m) -= term(s.layer);
+  s.part = RDom(1, parts - 1, "part");
+  s.dots(s.n, s.m) -= term(s.part);
 }
 
 /// Turns padding of -1 into padding of 0, by adding the weights that lie on it: those of the whole
@@ -93,58 +91,12 @@ inline void define_pooled(ConvStages& s, const Halide::Expr& cells) {
   s.pooled(s.n, s.m) = max(s.pooled(s.n, s.m), s.dots(s.n, s.m * cells + s.cell));
 }
 
-/// (dot * scale) + bias, and then the residual if there is one, each step rounded to float32.
-inline Halide::Expr scaled_with_residual(const Halide::Expr& dot, const Halide::Expr& scale,
-                                         const Halide::Expr& bias, const Halide::Expr& has_residual,
-                                         const Halide::Expr& residual) {
-  using namespace Halide;
-  const Expr value = strict_float(unfused(cast<float>(dot) * scale) + bias);
-  return select(has_residual, strict_float(value + residual), value);
-}
-
 /// Bit i tells whether dot(32 * word + i) is above that filter's threshold.
 template <class Dot, class Threshold>
 Halide::Expr threshold_word(const Halide::Expr& word, const Dot& dot, const Threshold& threshold) {
   return Halide::reinterpret<uint32_t>(
       side_by_side(word_bits, [&](int i) { return dot(word * word_bits + i); }) >
       side_by_side(word_bits, [&](int i) { return threshold(word * word_bits + i); }));
-}
-
-/// One axis of a pooling window. Padding never wins, so a tap on it reads a cell of the window that
-/// is in the image.
-struct PoolAxis {
-  Halide::Expr size, stride, before, image;
-
-  [[nodiscard]] Halide::Expr taps() const { return Halide::min(size, image); }
-
-  [[nodiscard]] Halide::Expr cell(const Halide::Expr& position, const Halide::Expr& tap) const {
-    using namespace Halide;
-    const Expr start = position * stride - before, first = max(start, 0);
-    const Expr last = min(start + size, image) - 1;
-    return unsafe_promise_clamped(first + min(tap, last - first), 0, image - 1);
-  }
-};
-
-struct BitPoolStages {
-  Halide::RDom tap;
-  Halide::Func any{"any"};
-  Halide::Func pooled{"pooled"};
-};
-
-/// The OR of a window's bits, or the AND where `flip` is set, which is ~OR(~bit). The stages are
-/// functions of `at`, and so are `flip` and the output's `place`, which is (word, x, y, n).
-inline BitPoolStages pool_bits(const Halide::ImageParam& image, const Halide::Expr& flip,
-                               const PoolAxis& across, const PoolAxis& down,
-                               const std::vector<Halide::Var>& at,
-                               const std::array<Halide::Expr, 4>& place) {
-  using namespace Halide;
-  BitPoolStages s;
-  const auto& [word, x, y, n] = place;
-  s.tap = RDom(0, across.taps(), 0, down.taps(), "tap");
-  s.any(at) = cast<uint32_t>(0);
-  s.any(at) = s.any(at) | (image(word, across.cell(x, s.tap.x), down.cell(y, s.tap.y), n) ^ flip);
-  s.pooled(at) = s.any(at) ^ flip;
-  return s;
 }
 
 }  // namespace sylvite

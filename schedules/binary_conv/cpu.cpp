@@ -28,7 +28,7 @@ void keep_panel_in_registers(Func& values, const ConvStages& s, const LoopLevel&
 }
 
 void order_dots(ConvStages& s) {
-  s.dots.update(0).reorder(s.n, s.layer);
+  s.dots.update(0).reorder(s.n, s.part);
   s.dots.update(1).reorder(s.n, s.border);
 }
 
@@ -39,6 +39,30 @@ void schedule_masks(Func& masks) {
 }
 
 }  // namespace
+
+void schedule_generic_cpu(ConvFormula& f, Func place, Func out) {
+  // A vector is the filters of one byte of thresholded output.
+  constexpr int lanes = 8;
+  const Var lane{"lane"};
+  const auto as_vector = [&](Func& values, const LoopLevel& level) {
+    values.compute_at(level).bound_extent(f.o, lanes).vectorize(f.o).never_partition_all();
+  };
+  if (f.bytes.defined()) {
+    out.reorder(f.x, f.y, f.n, f.o);
+    f.bytes.compute_at(out, f.x);
+    as_vector(f.pooled, {out, f.x});
+    f.pooled.update().reorder(f.o, f.cell.x, f.cell.y).vectorize(f.o).never_partition_all();
+    as_vector(f.dot, {f.pooled, f.cell.x});
+  } else {
+    out.split(f.o, f.o, lane, lanes, TailStrategy::GuardWithIf).reorder(lane, f.x, f.y, f.n, f.o);
+    as_vector(f.dot, {out, f.x});
+  }
+  out.never_partition_all();
+  f.dot.update().reorder(f.o, f.tap.x, f.tap.y, f.tap.z).vectorize(f.o).never_partition_all();
+  for (Func per_filter : {f.first_channel, place}) {
+    per_filter.compute_at(out, f.o).bound_extent(f.o, lanes);
+  }
+}
 
 Func count_tile_by_lookup(const ExternFuncArgument& patches, const ExternFuncArgument& filters,
                           const Expr& depth) {
@@ -126,14 +150,14 @@ void schedule_values_cpu(ConvStages& s, Func out, const CommonCases& common,
     stage.specialize(width > widest_store)
         .split(s.n, step, lane, widest_store, TailStrategy::ShiftInwards)
         .vectorize(lane)
-        .specialize(common.one_layer);
+        .specialize(common.one_part);
     stage.reorder(s.m, s.n).rename(s.m, step);
     for (int lanes = widest_store; lanes > 1; lanes /= 2) {
       stage.specialize(width >= lanes)
           .split(s.n, s.n, lane, lanes, TailStrategy::ShiftInwards)
           .reorder(lane, step)
           .vectorize(lane)
-          .specialize(common.one_layer && common.no_correction);
+          .specialize(common.one_part && common.no_correction);
     }
   }
   order_dots(s);
@@ -152,14 +176,14 @@ void schedule_bits_cpu(ConvStages& s, Func out, const CommonCases& common, const
   keep_panel_in_registers(s.pooled, s, {out, s.m}, target);
   order_dots(s);
   keep_panel_in_registers(s.dots, s, {s.pooled, s.cell}, target);
-  out.specialize(common.one_layer).specialize(one_cell).specialize(common.no_correction);
+  out.specialize(common.one_part).specialize(one_cell).specialize(common.no_correction);
 }
 
-void schedule_pool_bits_cpu(BitPoolStages& s, Func out) {
+void schedule_pool_bits_cpu(BitPoolFormula& f, Func out) {
   const Var word = out.args()[0];
   out.never_partition_all();
-  s.any.compute_at(out, word).store_in(MemoryType::Register).vectorize(word);
-  s.any.update().reorder(word, s.tap.x, s.tap.y).vectorize(word).never_partition_all();
+  f.any.compute_at(out, word).store_in(MemoryType::Register).vectorize(word);
+  f.any.update().reorder(word, f.tap.x, f.tap.y).vectorize(word).never_partition_all();
   // Finding a tap costs more than reading it, so a step takes several vectors.
   for (const int lanes : {32, 16, 8, 4, 2}) {
     out.specialize(out.output_buffer().width() >= lanes)

@@ -3,11 +3,15 @@
 
 #include <Halide.h>
 
+#include "generators/binary_conv/formula.h"
 #include "generators/binary_conv/kernels.h"
 #include "generators/mismatch_count.h"
 #include "schedules/tunable.h"
 
 namespace sylvite {
+
+/// `place` is a function of the filter alone.
+void schedule_generic_cpu(ConvFormula& f, Halide::Func place, Halide::Func out);
 
 struct ConvCountParameters {
   /// The filters and patches whose counters are live together.
@@ -18,7 +22,7 @@ struct ConvCountParameters {
   Tunable<bool> lookup_tile{"lookup_tile", false};
 };
 
-/// The mismatches, as a call of the tile in binary_gemm_avx2.cpp.
+/// The mismatches, as a call of the tile in schedules/binary_gemm/avx2.cpp.
 Halide::Func count_tile_by_lookup(const Halide::ExternFuncArgument& patches,
                                   const Halide::ExternFuncArgument& filters,
                                   const Halide::Expr& depth);
@@ -33,7 +37,7 @@ void schedule_depthwise_cpu(DepthwiseStages& s, Halide::Func out, const Halide::
 
 /// The conditions under which an output step has less to do.
 struct CommonCases {
-  Halide::Expr one_layer, no_correction;
+  Halide::Expr one_part, no_correction;
 };
 
 /// For int32 and float outputs. `has_residual` is undefined if there never is one.
@@ -43,6 +47,6 @@ void schedule_values_cpu(ConvStages& s, Halide::Func out, const CommonCases& com
 void schedule_bits_cpu(ConvStages& s, Halide::Func out, const CommonCases& common,
                        const Halide::Expr& one_cell, const Halide::Target& target);
 
-void schedule_pool_bits_cpu(BitPoolStages& s, Halide::Func out);
+void schedule_pool_bits_cpu(BitPoolFormula& f, Halide::Func out);
 
 }  // namespace sylvite

@@ -47,6 +47,30 @@ void count_at(DirectConvStages& s, const LoopLevel& level, int together) {
 
 }  // namespace
 
+void schedule_generic_gpu(ConvFormula& f, Func /*place*/, Func out) {
+  constexpr int block_threads = 128;
+  const Var lane{"lane"}, block{"block"}, thread{"thread"};
+  const auto in_a_register = [](Func& value, const LoopLevel& level) {
+    value.compute_at(level).store_in(MemoryType::Register).update().never_partition_all();
+    for (const Var& axis : value.args()) {
+      value.bound_extent(axis, 1);
+    }
+  };
+  if (f.bytes.defined()) {
+    in_a_register(f.bytes, {out, thread});
+    in_a_register(f.pooled, {f.bytes, f.bit.x});
+    in_a_register(f.dot, {f.pooled, f.cell.x});
+  } else {
+    out.split(f.o, f.o, lane, thread_filters, TailStrategy::GuardWithIf);
+    in_a_register(f.dot, {out, lane});
+  }
+  out.fuse(f.o, f.x, block)
+      .fuse(block, f.y, block)
+      .fuse(block, f.n, block)
+      .gpu_tile(block, block, thread, block_threads, TailStrategy::GuardWithIf)
+      .never_partition_all();
+}
+
 void schedule_values_gpu(DirectConvStages& s, const Func& out, const Expr& is_grouped,
                          const BinaryConvGpuParameters& parameters) {
   count_at(s, store_by_threads(s, out, is_grouped, parameters), 1);
@@ -70,11 +94,11 @@ void schedule_filters_gpu(Func out) {
       .never_partition_all();
 }
 
-void schedule_pool_bits_gpu(BitPoolStages& s, const Func& out, const RVar& threads,
+void schedule_pool_bits_gpu(BitPoolFormula& f, const Func& out, const RVar& threads,
                             const BinaryConvGpuParameters& parameters) {
   spread_over_threads(stores_to(out), threads, parameters.threads);
-  s.any.compute_at(out, threads).store_in(MemoryType::Register);
-  s.any.update().never_partition_all();
+  f.any.compute_at(out, threads).store_in(MemoryType::Register);
+  f.any.update().never_partition_all();
 }
 
 }  // namespace sylvite

@@ -1,10 +1,10 @@
-// Each kernel numbers all its threads with one int32, so the wrapper cuts larger calls.
+// Each kernel numbers all its threads with one int32, so the plan cuts larger calls.
 #pragma once
 
 #include <Halide.h>
 
 #include "generators/binary_conv/direct.h"
-#include "generators/binary_conv/kernels.h"
+#include "generators/binary_conv/formula.h"
 #include "schedules/tunable.h"
 
 namespace sylvite {
@@ -12,6 +12,9 @@ namespace sylvite {
 struct BinaryConvGpuParameters {
   Tunable<int> threads{"threads", 128, {64, 128, 256}};
 };
+
+/// Each thread takes 8 filters of a pixel in turn, so there are no more than in the tuned kernels.
+void schedule_generic_gpu(ConvFormula& f, Halide::Func place, Halide::Func out);
 
 /// For int32 and float outputs.
 void schedule_values_gpu(DirectConvStages& s, const Halide::Func& out,
@@ -22,7 +25,7 @@ void schedule_bits_gpu(DirectConvStages& s, const Halide::Func& out, const Halid
 
 void schedule_filters_gpu(Halide::Func out);
 
-void schedule_pool_bits_gpu(BitPoolStages& s, const Halide::Func& out, const Halide::RVar& threads,
+void schedule_pool_bits_gpu(BitPoolFormula& f, const Halide::Func& out, const Halide::RVar& threads,
                             const BinaryConvGpuParameters& parameters);
 
 }  // namespace sylvite

@@ -4,89 +4,30 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <cstring>
 #include <span>
 #include <utility>
 
 #include "generators/binary_conv/layout.h"
-#include "schedules/binary_conv/plan/filters.h"
-#include "schedules/plan/window.h"
-#include "sylvite/binary_conv.h"
+#include "schedules/binary_conv/plan.h"
+#include "schedules/binary_conv/plan/channels.h"
 
 namespace sylvite {
-
-/// The position of an output pixel. Pixels are numbered in the order of their memory.
-struct Pixel {
-  Pixel(int64_t index, Size2d size) {
-    if (index > 0) {
-      x = index % size.x;
-      y = index / size.x % size.y;
-      n = index / size.x / size.y;
-    }
-  }
-
-  int64_t n = 0, y = 0, x = 0;
-};
 
 using Corners = std::array<int32_t, rectangle_corners>;
 
 inline constexpr int64_t max_tile_patches = 128;
 
-/// A range of a pixel's channels, or of adjacent pixels that end on a word.
-struct Channels {
-  int64_t first, count;
-
-  /// Cuts the copy to a patch into moves of a constant size, and calls `apply` with each, as a
-  /// function of the pixel and the place in the patch. The last may write three bytes too many.
-  template <class Apply>
-  [[gnu::always_inline]] void for_each_move(const Apply& apply) const {
-    if (first % word_bits != 0) {
-      for (int64_t done = 0; done < count; done += word_bits) {
-        const int64_t from = first + done, length = std::min<int64_t>(count - done, word_bits);
-        apply([=](const uint32_t* pixel, uint8_t* out) {
-          store(bits_at(pixel, from, length), out + done / 8);
-        });
-      }
-      return;
-    }
-    const int64_t start = first / word_bits, words = count / word_bits;
-    if (words >= 4) {
-      move_words<4>(start, words, apply);
-    } else if (words >= 2) {
-      move_words<2>(start, words, apply);
-    } else if (words == 1) {
-      move_words<1>(start, words, apply);
-    }
-    if (count % word_bits != 0) {
-      apply([=, mask = low_bits(count % word_bits)](const uint32_t* pixel, uint8_t* out) {
-        store(pixel[start + words] & mask, out + words * word_bytes);
-      });
-    }
-  }
-
- private:
-  static void store(uint32_t bits, uint8_t* out) { std::memcpy(out, &bits, sizeof bits); }
-
-  template <int64_t Step, class Apply>
-  [[gnu::always_inline]] static void move_words(int64_t start, int64_t words, const Apply& apply) {
-    for (int64_t done = 0; done < words; done += Step) {
-      apply([start, word = std::min(done, words - Step)](const uint32_t* pixel, uint8_t* out) {
-        std::memcpy(out + word * word_bytes, pixel + start + word, Step * word_bytes);
-      });
-    }
-  }
-};
-
-/// The patches of `count` output pixels, each followed by the others of its pooling window.
+/// The patches of consecutive output pixels. Those of one pixel's pooling window are consecutive.
 struct PatchTile {
   const BitImages& x;
   const FilterLayout& filters;
+  WindowAxes axes;
   Size2d out_size, pool;
-  int64_t first, count;
+  Range pixels;
 
   /// The patches are patch_pitch() words apart.
-  void gather(int64_t bundle, uint32_t* patches, Corners* corners) const {
-    const Channels channels{filters.first_channel(bundle), filters.bundle_channels};
+  void gather(int64_t set, uint32_t* patches, Corners* corners) const {
+    const Channels channels{filters.first_channel(set), filters.set_channels};
     Windows windows;  // NOLINT(*-member-init): its arrays are written first.
     locate(patches, corners, windows);
     if (windows.inside_count > 0) {
@@ -98,24 +39,9 @@ struct PatchTile {
   }
 
  private:
-  /// The taps of one axis that are in the image.
-  struct TapRange {
-    static TapRange of(int64_t origin, int64_t taps, int64_t dilation, int64_t image) {
-      const auto taps_before = [&](int64_t cells) {
-        cells = std::max<int64_t>(cells, 0);
-        return std::min(dilation == 1 ? cells : ceil_div(cells, dilation), taps);
-      };
-      const int64_t first = taps_before(-origin);
-      return {first, taps_before(image - origin) - first};
-    }
-
-    [[nodiscard]] int64_t end() const { return first + count; }
-    [[nodiscard]] bool has(int64_t tap) const {
-      return static_cast<uint64_t>(tap - first) < static_cast<uint64_t>(count);
-    }
-
-    int64_t first, count;
-  };
+  static bool contains(int64_t first, int64_t count, int64_t index) {
+    return static_cast<uint64_t>(index - first) < static_cast<uint64_t>(count);
+  }
 
   /// A window that lies wholly in the image.
   struct Inside {
@@ -127,7 +53,8 @@ struct PatchTile {
   struct AtBorder {
     uintptr_t origin;
     uint8_t* patch;
-    TapRange rows, columns;
+    /// The taps in the image. As Ranges, they would all be zeroed for each tile.
+    int64_t first_row, rows, first_column, columns;
     uintptr_t source;  ///< Of the tap being gathered.
   };
 
@@ -137,13 +64,6 @@ struct PatchTile {
     size_t inside_count = 0, border_count = 0;
   };
 
-  /// The windows of one cell of the pool, for `count` output pixels of one row.
-  struct Run {
-    int64_t n;
-    Size2d origin;
-    int64_t count, first_patch;
-  };
-
   /// The bytes from one pixel to another. They wrap if that is far outside the image.
   [[nodiscard]] uintptr_t distance(int64_t rows, int64_t columns) const {
     return (static_cast<uintptr_t>(rows) * x.stride(1) +
@@ -151,68 +71,65 @@ struct PatchTile {
            word_bytes;
   }
 
+  /// Lists the windows a row of pixels and a cell of the pool at a time.
   void locate(uint32_t* patches, Corners* corners, Windows& windows) const {
-    const Window& window = filters.window;
-    const int64_t cells = pool.y * pool.x;
-    Pixel at(first, out_size);
-    for (int64_t done = 0; done < count;) {
-      const int64_t end = std::min(done + out_size.x - at.x, count);
-      for (int64_t cell_y = 0; cell_y < pool.y; ++cell_y) {
-        const int64_t top = (at.y * pool.y + cell_y) * window.stride.y - window.padding.top;
-        for (int64_t cell_x = 0; cell_x < pool.x; ++cell_x) {
-          const int64_t left = (at.x * pool.x + cell_x) * window.stride.x - window.padding.left;
-          const Run run{at.n, {top, left}, end - done, done * cells + cell_y * pool.x + cell_x};
-          locate(run, patches, corners, windows);
+    const Range inner_y = axes.y.inner_positions(), inner_x = axes.x.inner_positions();
+    const int64_t cells = pool.y * pool.x, patch_bytes = filters.patch_pitch() * word_bytes;
+    const auto locate_row = [&](int64_t n, int64_t y, int64_t left, int64_t count, int64_t patch) {
+      uint8_t* const start = reinterpret_cast<uint8_t*>(patches) + patch * patch_bytes;
+      const auto position = [&](int64_t i) { return left + i * pool.x; };
+      const auto at_border = [&](int64_t i) {
+        corners[patch + i * cells] =
+            list_at_border(n, {y, position(i)}, start + i * cells * patch_bytes,
+                           windows.border[windows.border_count++]);
+      };
+      const bool rows_fit = contains(inner_y.first, inner_y.count, y);
+      int64_t begin = 0, end = count;
+      while (begin < end && (!rows_fit || position(begin) < inner_x.first)) {
+        at_border(begin++);
+      }
+      while (begin < end && position(end - 1) >= inner_x.end()) {
+        at_border(--end);
+      }
+      if (begin < end) {
+        const uint32_t* origin = &x(n, axes.y.cell(y, 0), axes.x.cell(position(begin), 0), 0);
+        const int64_t stride = end - begin > 1 ? pool.x * axes.x.stride * x.stride(2) : 0;
+        Inside* list = &windows.inside[windows.inside_count];
+        windows.inside_count += end - begin;
+        for (int64_t i = begin; i < end; ++i) {
+          corners[patch + i * cells].front() = no_corner;
+          *list++ = {origin + (i - begin) * stride, start + i * cells * patch_bytes};
         }
       }
-      done = end;
-      at.x = 0;
-      if (++at.y == out_size.y) {
-        at.y = 0;
-        ++at.n;
-      }
-    }
-  }
-
-  void locate(const Run& run, uint32_t* patches, Corners* corners, Windows& windows) const {
-    const Size2d span = dilated_size(filters.window);
-    const int64_t cells = pool.y * pool.x, step = pool.x * filters.window.stride.x;
-    const int64_t patch_bytes = filters.patch_pitch() * word_bytes;
-    uint8_t* const start = reinterpret_cast<uint8_t*>(patches) + run.first_patch * patch_bytes;
-    corners += run.first_patch;
-    const auto side = [&](int64_t i) { return run.origin.x + i * step; };
-    const auto at_border = [&](int64_t i) {
-      corners[i * cells] =
-          list_at_border(run.n, {run.origin.y, side(i)}, start + i * cells * patch_bytes,
-                         windows.border[windows.border_count++]);
     };
-    const bool rows_fit = run.origin.y >= 0 && run.origin.y + span.y <= x.extent(1);
-    int64_t begin = 0, end = run.count;
-    while (begin < end && (!rows_fit || side(begin) < 0)) {
-      at_border(begin++);
+
+    int64_t n = 0, y = 0, left = 0;
+    if (pixels.first > 0) {
+      left = pixels.first % out_size.x;
+      y = pixels.first / out_size.x % out_size.y;
+      n = pixels.first / out_size.x / out_size.y;
     }
-    while (begin < end && side(end - 1) + span.x > x.extent(2)) {
-      at_border(--end);
-    }
-    if (begin < end) {
-      const uint32_t* origin = &x(run.n, run.origin.y, side(begin), 0);
-      const int64_t stride = end - begin > 1 ? step * x.stride(2) : 0;
-      Inside* list = &windows.inside[windows.inside_count];
-      windows.inside_count += end - begin;
-      for (int64_t i = begin; i < end; ++i) {
-        corners[i * cells].front() = no_corner;
-        *list++ = {origin + (i - begin) * stride, start + i * cells * patch_bytes};
+    for (int64_t done = 0, count = 0; done < pixels.count; done += count, left = 0) {
+      count = std::min(out_size.x - left, pixels.count - done);
+      for (int64_t cell_y = 0, patch = done * cells; cell_y < pool.y; ++cell_y) {
+        for (int64_t cell_x = 0; cell_x < pool.x; ++cell_x) {
+          locate_row(n, y * pool.y + cell_y, left * pool.x + cell_x, count, patch++);
+        }
+      }
+      if (++y == out_size.y) {
+        y = 0;
+        ++n;
       }
     }
   }
 
-  Corners list_at_border(int64_t n, Size2d origin, uint8_t* patch, AtBorder& window) const {
-    const Size2d taps = filters.window.size, dilation = filters.window.dilation;
-    const auto rows = TapRange::of(origin.y, taps.y, dilation.y, x.extent(1));
-    const auto columns = TapRange::of(origin.x, taps.x, dilation.x, x.extent(2));
+  Corners list_at_border(int64_t n, Size2d position, uint8_t* patch, AtBorder& window) const {
+    const Range rows = axes.y.taps_inside(position.y), columns = axes.x.taps_inside(position.x);
     const uintptr_t image = reinterpret_cast<uintptr_t>(x.data()) +
                             static_cast<uintptr_t>(n) * x.stride(0) * word_bytes;
-    window = {image + distance(origin.y, origin.x), patch, rows, columns, 0};
+    const uintptr_t origin =
+        image + distance(axes.y.cell(position.y, 0), axes.x.cell(position.x, 0));
+    window = {origin, patch, rows.first, rows.count, columns.first, columns.count, 0};
     if (filters.tap_sums.empty()) {
       return {no_corner};
     }
@@ -254,8 +171,9 @@ struct PatchTile {
       for (int64_t tap = 0; tap < taps.x; ++tap, to += tap_bytes) {
         const uintptr_t from = distance(y * dilation.y, tap * dilation.x);
         for (AtBorder& window : windows) {
-          const uintptr_t in_row = window.rows.has(y) ? window.origin + from : padding;
-          window.source = window.columns.has(tap) ? in_row : padding;
+          const uintptr_t in_row =
+              contains(window.first_row, window.rows, y) ? window.origin + from : padding;
+          window.source = contains(window.first_column, window.columns, tap) ? in_row : padding;
         }
         channels.for_each_move([=](const auto move) {
 #pragma GCC unroll 4

@@ -4,7 +4,9 @@
 #include <bit>
 #include <cmath>
 #include <sstream>
+#include <utility>
 
+#include "runtime/route.h"
 #include "sylvite/pack_bits.h"
 #include "tests/reference/binary_conv.h"
 
@@ -159,7 +161,9 @@ BinaryConvCase::BinaryConvCase(const BinaryConvSpec& spec)
 }
 
 void BinaryConvCase::run(const Context& context) {
-  if (!filters_.has_value()) {
+  // The filters choose this route when they are prepared.
+  const bool may_join = runtime::Route{"binary_conv/joined_groups"}.is_on();
+  if (std::exchange(may_join_groups_, may_join) != may_join || !filters_.has_value()) {
     filters_.emplace(weights_.view<const uint32_t, 4>(context), spec_.channels, spec_.options,
                      context);
   }

@@ -53,6 +53,7 @@ class BinaryConvCase : public Case {
   BinaryConvSpec spec_;
   GuardedArray x_, weights_, scale_, bias_, thresholds_, flip_, out_, residual_;
   std::optional<BinaryFilters> filters_;
+  bool may_join_groups_ = true;
 };
 
 struct BitPoolSpec {

@@ -1,9 +1,25 @@
 #include "tests/cases/tuning.h"
 
 #include "tests/cases/binary_conv/case.h"
+#include "tests/cases/probe.h"
 
 namespace sylvite::cases {
 namespace {
+
+/// Hardly any call reaches a generic kernel while the other routes are on.
+class GenericConvCase : public BinaryConvCase {
+ public:
+  using BinaryConvCase::BinaryConvCase;
+
+  void run(const Context& context) override {
+    Probe probe;
+    for (const char* route :
+         {"binary_conv/gathered", "binary_conv/depthwise", "binary_conv/direct"}) {
+      probe.switch_off(route);
+    }
+    BinaryConvCase::run(context);
+  }
+};
 
 ConvOutput output_of(const TunedVariant& variant) {
   if (variant.has("f32")) {
@@ -35,7 +51,10 @@ TuningSuite suite_for(const TunedVariant& variant) {
   TuningSuite suite;
   suite.syntax =
       "NxHxWxCHANNELSxFILTERS[,k=SIZE][,stride=S][,pad=P][,groups=G][,pool=SIZE][,opposite=1]";
-  if (variant.on_gpu) {
+  if (variant.has("generic")) {
+    suite.search = {"1x14x14x64x64,k=3,pad=1", "1x14x14x32x32,k=3,pad=1,groups=32"};
+    suite.held_out = {"1x12x12x20x50,k=5", "1x1x1x1024x1024"};
+  } else if (variant.on_gpu) {
     suite.search = {"32x56x56x64x64,k=3,pad=1", "32x14x14x256x256,k=3,pad=1",
                     "32x7x7x512x512,k=3,pad=1"};
     suite.held_out = {"32x28x28x128x128,k=3,pad=1", "256x12x12x20x50,k=5", "999x1x1x1600x1024"};
@@ -65,21 +84,23 @@ TuningSuite suite_for(const TunedVariant& variant) {
                  "1x5x11x8x8,k=3,pad=1,groups=8",
                  "2x9x9x40x7,k=3,pad=1",
                  "67x1x1x33x65"};
-  suite.make_case = [output = output_of(variant)](ShapeText& shape, Placement placement) {
+  suite.make_case = [output = output_of(variant), is_generic = variant.has("generic")](
+                        ShapeText& shape, Placement placement) -> std::unique_ptr<Case> {
     const Shape sizes = shape.sizes(5);
-    return std::make_unique<BinaryConvCase>(
-        BinaryConvSpec{.images = sizes[0],
-                       .image = {sizes[1], sizes[2]},
-                       .channels = sizes[3],
-                       .outputs = sizes[4],
-                       .kernel = shape.number("k", 1),
-                       .options = {.stride = shape.number("stride", 1),
-                                   .padding = shape.number("pad", 0),
-                                   .groups = shape.number("groups", 1)},
-                       .output = output,
-                       .pool = shape.number("pool", 1),
-                       .opposite = shape.number("opposite", 0) != 0,
-                       .placement = placement});
+    const BinaryConvSpec spec{.images = sizes[0],
+                              .image = {sizes[1], sizes[2]},
+                              .channels = sizes[3],
+                              .outputs = sizes[4],
+                              .kernel = shape.number("k", 1),
+                              .options = {.stride = shape.number("stride", 1),
+                                          .padding = shape.number("pad", 0),
+                                          .groups = shape.number("groups", 1)},
+                              .output = output,
+                              .pool = shape.number("pool", 1),
+                              .opposite = shape.number("opposite", 0) != 0,
+                              .placement = placement};
+    return is_generic ? std::make_unique<GenericConvCase>(spec)
+                      : std::make_unique<BinaryConvCase>(spec);
   };
   return suite;
 }
