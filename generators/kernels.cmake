@@ -59,7 +59,7 @@ endforeach()
 sylvite_kernel(binary_filters_gpu GENERATOR binary_filters GPU)
 sylvite_kernel(max_pool_bits_gpu GENERATOR max_pool_bits GPU)
 sylvite_routes(generic gathered pointwise narrow_panels joined_groups depthwise joined_windows
-               pool_generic pool_by_rows GPU generic direct pool_generic)
+               pool_generic pool_by_rows pool_closed_gaps GPU generic direct pool_generic)
 # The most patches that are gathered together.
 sylvite_threshold(tile_patches 128 1 128)
 # The most filters whose counts a tile of patches holds at once.

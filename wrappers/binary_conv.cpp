@@ -160,7 +160,7 @@ void max_pool_bits(const BitImages& x, const View<uint32_t, 4>& out, const Windo
   if (!is_empty(out)) {
     const WindowAxes axes =
         window_axes(window, {x.extent(1), x.extent(2)}, {out.extent(1), out.extent(2)});
-    pool_bits({x, out, axes, flip}, context);
+    pool_bits({x, out, axes, flip.has_value() ? flip->data() : nullptr}, context);
   }
 }
 

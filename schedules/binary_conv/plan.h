@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <variant>
 
 #include "runtime/call.h"
@@ -47,7 +46,7 @@ struct BitPooling {
   const BitImages& x;
   const View<uint32_t, 4>& out;
   WindowAxes axes;
-  const std::optional<View<const uint32_t, 1>>& flip;
+  const uint32_t* flip;  ///< The words of a pixel, or null.
 };
 
 void convolve(const Convolution& layer, const Context& context);

@@ -141,16 +141,17 @@ class DepthwiseConvolution {
     const Axis &rows = down_.windows, &columns = across_.windows;
     const auto [images, height, width, words] = tiles_.tile();
     const Size2d pool = layer_.pool;
+    const int64_t cells = pool.y * pool.x, step = pool.x * columns.stride;
     int32_t* const origins = origins_.data();
     std::fill_n(origins + counted_windows(tiles_.tile()) - depthwise_windows, depthwise_windows, 0);
-    for (int64_t cell = 0; cell < pool.y * pool.x; ++cell) {
+    for (int64_t cell = 0; cell < cells; ++cell) {
       const int64_t cell_y = cell / pool.x, cell_x = cell % pool.x;
       for (int64_t n = 0, m = cell; n < images; ++n) {
         for (int64_t y = 0; y < height; ++y) {
           const int64_t row = n * rows.cells + rows.cell(y * pool.y + cell_y, 0);
-          for (int64_t x = 0; x < width; x += joined_, m += pool.y * pool.x) {
-            origins[m] =
-                static_cast<int32_t>(row * columns.cells + columns.cell(x * pool.x + cell_x, 0));
+          const int64_t first = row * columns.cells + columns.cell(cell_x, 0);
+          for (int64_t x = 0; x < width; x += joined_, m += cells) {
+            origins[m] = static_cast<int32_t>(first + x * step);
           }
         }
       }

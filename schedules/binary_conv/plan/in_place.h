@@ -40,8 +40,11 @@ struct Piece {
  private:
   template <class T>
   static View<T, 4> part(const View<T, 4>& images, const Tiling<3>::Tile& box) {
-    const auto [n, y, x] = box;
-    return images.slice(0, n.first, n.count).slice(1, y.first, y.count).slice(2, x.first, x.count);
+    const auto& [n, y, x] = box;
+    return {&images(n.first, y.first, x.first, 0),
+            {n.count, y.count, x.count, images.extent(3)},
+            images.strides(),
+            images.memory()};
   }
 };
 
@@ -116,9 +119,10 @@ void convolve_in_place(runtime::Call& call, const Convolution& layer, int64_t mo
 template <class Kernel>
 void run_pool_kernel(runtime::Call& call, Kernel kernel, const BitPooling& p) {
   // The kernel reads a flip even if there is none, so a pixel stands in.
-  const View<const uint32_t, 1> no_flip(p.x.data(), {p.x.extent(3)}, p.x.memory());
+  const View<const uint32_t, 1> flip(p.flip != nullptr ? p.flip : p.x.data(), {p.x.extent(3)},
+                                     p.x.memory());
   run_with_axes(call, kernel, runtime::ShapeClass::general, p.x, p.axes.y, p.axes.x,
-                p.flip.has_value(), p.flip.value_or(no_flip), p.out);
+                p.flip != nullptr, flip, p.out);
 }
 
 /// Calls `body(pooling, call)` with the part of a pooling for each tile of its output.

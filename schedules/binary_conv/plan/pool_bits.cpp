@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <optional>
 
 #include "generators/cache_layout.h"
 #include "kernels/binary_conv.h"
@@ -15,11 +14,11 @@ namespace sylvite {
 namespace {
 
 using Axis = WindowAxis<int64_t>;
-using Flip = std::optional<View<const uint32_t, 1>>;
 
 constexpr int64_t max_tile_words = 4096;
 /// What one step of the kernel takes, in about a nanosecond.
 constexpr int64_t step_words = 32;
+constexpr int64_t vector_words = 8;
 constexpr Axis single_cell{1, 1, 1};
 
 void pool(const BitPooling& pooling, runtime::Call& call) {
@@ -53,19 +52,25 @@ void copy_pixels(const BitImages& from, const View<uint32_t, 4>& to) {
   }
 }
 
-void pool_by_rows(const BitPooling& tile, runtime::Call& call) {
-  const auto& [x, out, axes, flip] = tile;
+/// With `closes_gaps`, the pixels are first copied side by side.
+void pool_by_rows(const BitPooling& tile, bool closes_gaps, runtime::Call& call) {
+  const auto& [source, out, axes, flip] = tile;
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only what is written is read.
   alignas(line_bytes) std::array<uint32_t, max_tile_words> flips, columns, windows;
-  const auto [images, rows, width, words] = out.extents();
+  const int64_t images = out.extent(0), rows = out.extent(1), width = out.extent(2),
+                words = out.extent(3);
+  const View<uint32_t, 4> dense(windows.data(),
+                                {images, source.extent(1), source.extent(2), words});
+  if (closes_gaps) {
+    copy_pixels(source, dense);
+  }
+  const BitImages x = closes_gaps ? dense : source;
   const int64_t row_words = axes.x.span(width) * words, all = images * rows * row_words;
-  const auto flips_of = [&, has_flip = flip.has_value()](int64_t count) {
-    return has_flip ? Flip({flips.data(), {count}}) : std::nullopt;
-  };
+  const uint32_t* const row_flips = flip != nullptr ? flips.data() : nullptr;
   // Padding never wins, so it holds the flip.
   const int64_t length = x.extent(2) * words;
-  if (flip.has_value()) {
-    std::copy_n(flip->data(), words, flips.data());
+  if (flip != nullptr) {
+    std::copy_n(flip, words, flips.data());
     for (int64_t done = words; done < all; done *= 2) {
       std::copy_n(flips.data(), std::min(done, all - done), &flips[done]);
     }
@@ -81,7 +86,7 @@ void pool_by_rows(const BitPooling& tile, runtime::Call& call) {
         {images, rows, pixels, lanes},
         {rows * row_words, row_words, lanes, 1}},
        {axes.y, Axis{pixels, pixels, 1}},
-       flips_of(lanes)},
+       row_flips},
       call);
 
   // All rows are pooled as one, at every pixel. The windows that straddle two are never picked.
@@ -89,7 +94,7 @@ void pool_by_rows(const BitPooling& tile, runtime::Call& call) {
   pool({{columns.data(), {1, 1, taps, starts}, {0, 0, words, 1}},
         {windows.data(), {1, 1, 1, starts}},
         {single_cell, Axis{taps, 1, taps}},
-        flips_of(starts)},
+        row_flips},
        call);
   copy_pixels(
       {windows.data(), out.extents(), {rows * row_words, row_words, axes.x.stride * words, 1}},
@@ -102,13 +107,15 @@ int64_t steps_by_pixels(const BitPooling& p, int64_t windows) {
          std::min(p.axes.x.taps, p.axes.x.cells) * ceil_div(p.x.extent(3), step_words);
 }
 
-/// The same by rows, with the copy of the results.
-int64_t steps_by_rows(const BitPooling& p, int64_t windows) {
+/// The same by rows, with the copies. Rows are pooled at every pixel, so a stride wastes steps.
+int64_t steps_by_rows(const BitPooling& p, int64_t windows, bool closes_gaps) {
   const int64_t words = p.x.extent(3), cells = p.axes.x.span(windows);
   const int64_t row = ceil_div(cells * words, step_words);
-  const int64_t input_row = p.x.stride(2) == words ? row : cells * ceil_div(words, step_words);
+  const bool is_dense = closes_gaps || p.x.stride(2) == words;
+  const int64_t input_row = is_dense ? row : cells * ceil_div(words, step_words);
+  const int64_t copied = windows + (closes_gaps ? p.axes.y.stride * cells / 2 : 0);
   return std::min(p.axes.y.taps, p.axes.y.cells) * input_row + p.axes.x.taps * row +
-         windows * ceil_div(words, step_words / 4) / 2;
+         copied * ceil_div(words, vector_words) / 2;
 }
 
 }  // namespace
@@ -119,27 +126,40 @@ void pool_bits(const BitPooling& pooling, const Context& context) {
       return pool_bits_on_gpu(pooling, context);
     }
   }
-  const auto [images, rows, width, words] = pooling.out.extents();
-  const Axis& across = pooling.axes.x;
-  const auto pixels = static_cast<double>(images * rows * width);
-  const int64_t cells = thresholds::binary_conv::pool_tile_words(context.isa()) / words;
-  if (across.taps <= cells) {
-    Tiling<3> tiling({images, rows, width});
-    tiling.cut_evenly(2, (cells - across.taps) / across.stride + 1);
-    const int64_t windows = tiling.tile()[2], steps = steps_by_rows(pooling, windows);
+  const BitImages::Extents& shape = pooling.out.extents();
+  const WindowAxes& axes = pooling.axes;
+  const auto rows = static_cast<double>(shape[0] * shape[1]);
+  const int64_t words = shape[3], room = thresholds::binary_conv::pool_tile_words(context.isa());
+  if (axes.x.taps * words <= room) {
+    const bool closes_gaps = pooling.x.stride(2) != words && words < vector_words &&
+                             axes.taps() * words <= room &&
+                             routes::binary_conv::pool_closed_gaps.is_on();
+    const auto fits = [&](const Tiling<3>::Extents& size) {
+      const int64_t height = size[0] * (closes_gaps ? axes.y.span(size[1]) : size[1]);
+      const int64_t row = axes.x.span(size[2]) * words;
+      return height <= room && row <= room && height * row <= room;
+    };
+    Tiling<3> tiling({shape[0], shape[1], shape[2]});
+    for (int axis = 0; axis < 3; ++axis) {
+      tiling.shrink(axis, 1, fits);
+    }
+    const int64_t windows = tiling.tile()[2], steps = steps_by_rows(pooling, windows, closes_gaps);
     if (steps < steps_by_pixels(pooling, windows) && routes::binary_conv::pool_by_rows.take()) {
-      const int64_t room = cells / across.span(windows);
-      tiling.cut(1, room);
-      tiling.cut(0, room / tiling.tile()[1]);
-      runtime::Call call(context,
-                         pixels * static_cast<double>(steps) / static_cast<double>(windows));
-      return for_each_pooled_tile(call, pooling, tiling, pool_by_rows);
+      if (closes_gaps) {
+        routes::binary_conv::pool_closed_gaps.note();
+      }
+      runtime::Call call(context, rows * static_cast<double>(steps * tiling.pieces()[2]));
+      return for_each_pooled_tile(call, pooling, tiling,
+                                  [&](const BitPooling& tile, runtime::Call& inner) {
+                                    pool_by_rows(tile, closes_gaps, inner);
+                                  });
     }
   }
   routes::binary_conv::pool_generic.note();
   constexpr int64_t tile_steps = 8192;
   const int64_t steps = steps_by_pixels(pooling, 1);
-  runtime::Call call(context, pixels * static_cast<double>(steps) / 2);
+  runtime::Call call(context,
+                     rows * static_cast<double>(shape[2]) * static_cast<double>(steps) / 2);
   for_each_pooled_tile(call, pooling, pixel_tiles(pooling.out, tile_steps / steps), pool);
 }
 
