@@ -95,14 +95,26 @@ TEST_F(BinaryConvLaunches, ExtremeShapesStayWithinTheLimits) {
     };
     expect_launches([&] { binary_conv2d(x, filters, unbacked<int32_t, 4>(shape), context()); });
     expect_launches([&] { binary_conv2d(x, filters, unbacked<float, 4>(shape), {}, context()); });
-    expect_launches([&] {
-      cases::Probe probe;
-      probe.switch_off("binary_conv/direct");
-      binary_conv2d(x, filters, unbacked<int32_t, 4>(shape), context());
-    });
     binary_conv2d(x, filters, unbacked<uint32_t, 4>(binary_conv2d_bits_shape(x, filters)),
                   {.thresholds = unbacked<int32_t, 1>({shape[3]})}, context());
     max_pool_bits(x, unbacked<uint32_t, 4>(x.extents()), {.size = 1}, {}, context());
+  }
+}
+
+TEST_F(BinaryConvLaunches, GenericKernelsStayWithinTheLimits) {
+  cases::Probe probe;
+  probe.switch_off("binary_conv/direct");
+  const BinaryFilters filters(unbacked<uint32_t, 4>({3, 1, 1, 1}), 20, {}, context());
+  for (const BitImages::Extents& extents :
+       {BitImages::Extents{70'000, 1, 1, 1}, {1, 70'000, 1, 1}}) {
+    const auto x = unbacked<uint32_t, 4>(extents);
+    const BitImages::Extents shape = binary_conv2d_shape(x, filters);
+    driver().launches.clear();
+    binary_conv2d(x, filters, unbacked<int32_t, 4>(shape), context());
+    binary_conv2d(x, filters, unbacked<float, 4>(shape), {}, context());
+    binary_conv2d(x, filters, unbacked<uint32_t, 4>(extents),
+                  {.thresholds = unbacked<int32_t, 1>({3})}, context());
+    EXPECT_EQ(driver().launches.size(), 6);
   }
 }
 

@@ -48,27 +48,23 @@ void count_at(DirectConvStages& s, const LoopLevel& level, int together) {
 }  // namespace
 
 void schedule_generic_gpu(ConvFormula& f, Func /*place*/, Func out) {
-  constexpr int block_threads = 128;
-  const Var lane{"lane"}, block{"block"}, thread{"thread"};
+  constexpr int block_threads = 64;
+  const Var turn{"turn"}, thread{"thread"};
+  out.split(f.o, turn, thread, block_threads, TailStrategy::GuardWithIf)
+      .reorder(turn, thread)
+      .gpu_blocks(f.x, f.y, f.n)
+      .gpu_threads(thread)
+      .never_partition_all();
   const auto in_a_register = [](Func& value, const LoopLevel& level) {
     value.compute_at(level).store_in(MemoryType::Register).update().never_partition_all();
-    for (const Var& axis : value.args()) {
-      value.bound_extent(axis, 1);
-    }
   };
   if (f.bytes.defined()) {
-    in_a_register(f.bytes, {out, thread});
+    in_a_register(f.bytes, {out, turn});
     in_a_register(f.pooled, {f.bytes, f.bit.x});
     in_a_register(f.dot, {f.pooled, f.cell.x});
   } else {
-    out.split(f.o, f.o, lane, thread_filters, TailStrategy::GuardWithIf);
-    in_a_register(f.dot, {out, lane});
+    in_a_register(f.dot, {out, turn});
   }
-  out.fuse(f.o, f.x, block)
-      .fuse(block, f.y, block)
-      .fuse(block, f.n, block)
-      .gpu_tile(block, block, thread, block_threads, TailStrategy::GuardWithIf)
-      .never_partition_all();
 }
 
 void schedule_values_gpu(DirectConvStages& s, const Func& out, const Expr& is_grouped,

@@ -1,4 +1,4 @@
-// Each kernel numbers all its threads with one int32, so the plan cuts larger calls.
+// Each tuned kernel numbers all its threads with one int32, so the plan cuts larger calls.
 #pragma once
 
 #include <Halide.h>
@@ -13,7 +13,7 @@ struct BinaryConvGpuParameters {
   Tunable<int> threads{"threads", 128, {64, 128, 256}};
 };
 
-/// Each thread takes 8 filters of a pixel in turn, so there are no more than in the tuned kernels.
+/// A block takes a pixel, so the output may have at most 65,535 rows and as many images.
 void schedule_generic_gpu(ConvFormula& f, Halide::Func place, Halide::Func out);
 
 /// For int32 and float outputs.

@@ -1,4 +1,3 @@
-// A call is one launch, unless it has more threads than an int32 can number.
 #include <memory>
 #include <numeric>
 
@@ -42,16 +41,18 @@ void convolve_on_gpu(const Convolution& layer, const Context& context) {
       filters.weights.get(),
       {filters.weight_words / gpu_panel_filters, gpu_panel_filters / quad_words, quad_words},
       Memory::cuda);
-  const auto run = [&](auto... kernels) {
-    convolve_in_place(call, layer, max_extent / (extents[0] * panel_threads), kernels..., quads,
-                      as_int32(extents[0]), as_int32(extents[1]), filters.options.groups > 1);
+  const auto run = [&](int64_t most_pixels, auto... kernels) {
+    convolve_in_place(call, layer, most_pixels, kernels..., quads, as_int32(extents[0]),
+                      as_int32(extents[1]), filters.options.groups > 1);
   };
   if (routes::binary_conv::direct.take()) {
-    return run(kernels::binary_conv_gpu_i32, kernels::binary_conv_gpu_f32,
-               kernels::binary_conv_gpu_bits);
+    // There is one launch, unless it would have more threads than an int32 can number.
+    return run(max_extent / (extents[0] * panel_threads), kernels::binary_conv_gpu_i32,
+               kernels::binary_conv_gpu_f32, kernels::binary_conv_gpu_bits);
   }
   routes::binary_conv::generic.note();
-  run(kernels::binary_conv_generic_gpu_i32, kernels::binary_conv_generic_gpu_f32,
+  constexpr int64_t most_blocks = 65'535;  // Along the y and z axes of a grid.
+  run(most_blocks, kernels::binary_conv_generic_gpu_i32, kernels::binary_conv_generic_gpu_f32,
       kernels::binary_conv_generic_gpu_bits);
 }
 

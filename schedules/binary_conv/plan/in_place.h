@@ -129,6 +129,9 @@ void run_pool_kernel(runtime::Call& call, Kernel kernel, const BitPooling& p) {
 template <class Body>
 void for_each_pooled_tile(runtime::Call& call, const BitPooling& all, const Tiling<3>& tiling,
                           const Body& body) {
+  if (tiling.count() == 1) {
+    return body(all, call);  // A tiny call would notice the copies of its views.
+  }
   tiling.for_each(call, [&](const Tiling<3>::Tile& tile, runtime::Call& inner) {
     const Piece piece(tile, all.x, all.axes);
     body(BitPooling{piece.x, piece.of(all.out), piece.axes, all.flip}, inner);

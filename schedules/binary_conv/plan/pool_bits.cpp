@@ -54,21 +54,18 @@ void copy_pixels(const BitImages& from, const View<uint32_t, 4>& to) {
 
 /// With `closes_gaps`, the pixels are first copied side by side.
 void pool_by_rows(const BitPooling& tile, bool closes_gaps, runtime::Call& call) {
-  const auto& [source, out, axes, flip] = tile;
+  const auto& [x, out, axes, flip] = tile;
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only what is written is read.
   alignas(line_bytes) std::array<uint32_t, max_tile_words> flips, columns, windows;
   const int64_t images = out.extent(0), rows = out.extent(1), width = out.extent(2),
                 words = out.extent(3);
-  const View<uint32_t, 4> dense(windows.data(),
-                                {images, source.extent(1), source.extent(2), words});
-  if (closes_gaps) {
-    copy_pixels(source, dense);
-  }
-  const BitImages x = closes_gaps ? dense : source;
+  // The last rows and columns of an image may be in no window.
+  const int64_t height = std::min(axes.y.cells, axes.y.span(rows) - axes.y.before);
+  const int64_t cells = std::min(axes.x.cells, axes.x.span(width) - axes.x.before);
+  const int64_t length = cells * words;
   const int64_t row_words = axes.x.span(width) * words, all = images * rows * row_words;
   const uint32_t* const row_flips = flip != nullptr ? flips.data() : nullptr;
   // Padding never wins, so it holds the flip.
-  const int64_t length = x.extent(2) * words;
   if (flip != nullptr) {
     std::copy_n(flip, words, flips.data());
     for (int64_t done = words; done < all; done *= 2) {
@@ -79,15 +76,21 @@ void pool_by_rows(const BitPooling& tile, bool closes_gaps, runtime::Call& call)
     std::fill_n(columns.data(), all, 0);
   }
 
-  const int64_t pixels = x.stride(2) == words ? 1 : x.extent(2), lanes = length / pixels;
-  pool(
-      {{x.data(), {images, x.extent(1), pixels, lanes}, {x.stride(0), x.stride(1), x.stride(2), 1}},
-       {&columns[axes.x.before * words],
-        {images, rows, pixels, lanes},
-        {rows * row_words, row_words, lanes, 1}},
-       {axes.y, Axis{pixels, pixels, 1}},
-       row_flips},
-      call);
+  if (closes_gaps) {
+    copy_pixels(x, {windows.data(), {images, height, cells, words}});
+  }
+  const bool is_dense = closes_gaps || x.stride(2) == words;
+  const int64_t pixels = is_dense ? 1 : cells, lanes = is_dense ? length : words;
+  pool({{closes_gaps ? windows.data() : x.data(),
+         {images, height, pixels, lanes},
+         {closes_gaps ? height * length : x.stride(0), closes_gaps ? length : x.stride(1),
+          x.stride(2), 1}},
+        {&columns[axes.x.before * words],
+         {images, rows, pixels, lanes},
+         {rows * row_words, row_words, lanes, 1}},
+        {Axis{height, rows, axes.y.taps, axes.y.stride, 1, axes.y.before}, Axis{pixels, pixels, 1}},
+        row_flips},
+       call);
 
   // All rows are pooled as one, at every pixel. The windows that straddle two are never picked.
   const int64_t taps = axes.x.taps, starts = all - (taps - 1) * words;
