@@ -81,7 +81,8 @@ struct ThresholdInputs {
 
 /// The formula as a kernel. `Filters` reads the weights where BinaryFilters put them: it defines
 /// `place(o)`, and finds each word from that. `Result` is one of the three structs above.
-template <class Filters, class Result, void (*Schedule)(ConvFormula&, Halide::Func, Halide::Func)>
+template <class Filters, class Result,
+          void (*Schedule)(ConvFormula&, const Halide::Func&, Halide::Func)>
 class GenericConv : public Halide::Generator<GenericConv<Filters, Result, Schedule>> {
  public:
   LayerInputs inputs;

@@ -40,7 +40,7 @@ void schedule_masks(Func& masks) {
 
 }  // namespace
 
-void schedule_generic_cpu(ConvFormula& f, Func place, Func out) {
+void schedule_generic_cpu(ConvFormula& f, const Func& place, Func out) {
   // A vector is the filters of one byte of thresholded output.
   constexpr int lanes = 8;
   const Var lane{"lane"};

@@ -11,7 +11,7 @@
 namespace sylvite {
 
 /// `place` is a function of the filter alone.
-void schedule_generic_cpu(ConvFormula& f, Halide::Func place, Halide::Func out);
+void schedule_generic_cpu(ConvFormula& f, const Halide::Func& place, Halide::Func out);
 
 struct ConvCountParameters {
   /// The filters and patches whose counters are live together.

@@ -47,7 +47,7 @@ void count_at(DirectConvStages& s, const LoopLevel& level, int together) {
 
 }  // namespace
 
-void schedule_generic_gpu(ConvFormula& f, Func /*place*/, Func out) {
+void schedule_generic_gpu(ConvFormula& f, const Func& /*place*/, Func out) {
   constexpr int block_threads = 64;
   const Var turn{"turn"}, thread{"thread"};
   out.split(f.o, turn, thread, block_threads, TailStrategy::GuardWithIf)

@@ -14,7 +14,7 @@ struct BinaryConvGpuParameters {
 };
 
 /// A block takes a pixel, so the output may have at most 65,535 rows and as many images.
-void schedule_generic_gpu(ConvFormula& f, Halide::Func place, Halide::Func out);
+void schedule_generic_gpu(ConvFormula& f, const Halide::Func& place, Halide::Func out);
 
 /// For int32 and float outputs.
 void schedule_values_gpu(DirectConvStages& s, const Halide::Func& out,
