@@ -73,17 +73,29 @@ struct PatchTile {
 
   /// Lists the windows a row of pixels and a cell of the pool at a time.
   void locate(uint32_t* patches, Corners* corners, Windows& windows) const {
-    const Range inner_y = axes.y.inner_positions(), inner_x = axes.x.inner_positions();
+    const Range inner_x = axes.x.inner_positions();
     const int64_t cells = pool.y * pool.x, patch_bytes = filters.patch_pitch() * word_bytes;
     const auto locate_row = [&](int64_t n, int64_t y, int64_t left, int64_t count, int64_t patch) {
       uint8_t* const start = reinterpret_cast<uint8_t*>(patches) + patch * patch_bytes;
       const auto position = [&](int64_t i) { return left + i * pool.x; };
+      const Range rows = axes.y.taps_inside(y);
+      const uintptr_t top = reinterpret_cast<uintptr_t>(x.data()) +
+                            static_cast<uintptr_t>(n) * x.stride(0) * word_bytes +
+                            distance(axes.y.cell(y, 0), 0);
       const auto at_border = [&](int64_t i) {
-        corners[patch + i * cells] =
-            list_at_border(n, {y, position(i)}, start + i * cells * patch_bytes,
-                           windows.border[windows.border_count++]);
+        const Range columns = axes.x.taps_inside(position(i));
+        windows.border[windows.border_count++] = {top + distance(0, axes.x.cell(position(i), 0)),
+                                                  start + i * cells * patch_bytes,
+                                                  rows.first,
+                                                  rows.count,
+                                                  columns.first,
+                                                  columns.count,
+                                                  0};
+        if (!filters.tap_sums.empty()) {
+          corners[patch + i * cells] = corners_of(rows, columns);
+        }
       };
-      const bool rows_fit = contains(inner_y.first, inner_y.count, y);
+      const bool rows_fit = rows.count == axes.y.taps;
       int64_t begin = 0, end = count;
       while (begin < end && (!rows_fit || position(begin) < inner_x.first)) {
         at_border(begin++);
@@ -123,16 +135,7 @@ struct PatchTile {
     }
   }
 
-  Corners list_at_border(int64_t n, Size2d position, uint8_t* patch, AtBorder& window) const {
-    const Range rows = axes.y.taps_inside(position.y), columns = axes.x.taps_inside(position.x);
-    const uintptr_t image = reinterpret_cast<uintptr_t>(x.data()) +
-                            static_cast<uintptr_t>(n) * x.stride(0) * word_bytes;
-    const uintptr_t origin =
-        image + distance(axes.y.cell(position.y, 0), axes.x.cell(position.x, 0));
-    window = {origin, patch, rows.first, rows.count, columns.first, columns.count, 0};
-    if (filters.tap_sums.empty()) {
-      return {no_corner};
-    }
+  [[nodiscard]] Corners corners_of(Range rows, Range columns) const {
     const auto entry = [&](int64_t row, int64_t column) {
       return static_cast<int32_t>(filters.entry(row, column));
     };
