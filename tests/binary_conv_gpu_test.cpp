@@ -17,14 +17,15 @@ class BinaryConvGpu : public OnGpu {
   static void expect_every_output(BinaryConvSpec spec) {
     for (const ConvOutput output : cases::all_conv_outputs) {
       spec.output = output;
-      EXPECT_TRUE(passes(BinaryConvCase(spec)));
+      EXPECT_TRUE(passes_on_every_route(BinaryConvCase(spec), context()));
     }
   }
 };
 
 TEST_F(BinaryConvGpu, MatchesTheReferenceOnRandomLayers) {
-  for (uint64_t seed = 0; seed < 150; ++seed) {
-    EXPECT_TRUE(passes(BinaryConvCase(cases::random_binary_conv_spec(seed))));
+  for (uint64_t seed = 0; seed < 90; ++seed) {
+    EXPECT_TRUE(
+        passes_on_every_route(BinaryConvCase(cases::random_binary_conv_spec(seed)), context()));
   }
 }
 
@@ -97,6 +98,23 @@ TEST_F(BinaryConvLaunches, ExtremeShapesStayWithinTheLimits) {
     binary_conv2d(x, filters, unbacked<uint32_t, 4>(binary_conv2d_bits_shape(x, filters)),
                   {.thresholds = unbacked<int32_t, 1>({shape[3]})}, context());
     max_pool_bits(x, unbacked<uint32_t, 4>(x.extents()), {.size = 1}, {}, context());
+  }
+}
+
+TEST_F(BinaryConvLaunches, GenericKernelsStayWithinTheLimits) {
+  cases::Probe probe;
+  probe.switch_off("binary_conv/direct");
+  const BinaryFilters filters(unbacked<uint32_t, 4>({3, 1, 1, 1}), 20, {}, context());
+  for (const BitImages::Extents& extents :
+       {BitImages::Extents{70'000, 1, 1, 1}, {1, 70'000, 1, 1}}) {
+    const auto x = unbacked<uint32_t, 4>(extents);
+    const BitImages::Extents shape = binary_conv2d_shape(x, filters);
+    driver().launches.clear();
+    binary_conv2d(x, filters, unbacked<int32_t, 4>(shape), context());
+    binary_conv2d(x, filters, unbacked<float, 4>(shape), {}, context());
+    binary_conv2d(x, filters, unbacked<uint32_t, 4>(extents),
+                  {.thresholds = unbacked<int32_t, 1>({3})}, context());
+    EXPECT_EQ(driver().launches.size(), 6);
   }
 }
 
