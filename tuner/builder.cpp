@@ -195,8 +195,8 @@ Candidate Builder::compile(const Settings& settings, const Words& extra, int job
         check_spills(work);
       }
       // The runtime's symbols stay undefined, and come from the program that measures.
-      run({table_.objcopy, "--redefine-syms=" + table_.renames, "--set-section-alignment=.text.*=64",
-           "sylvite_candidate.o"});
+      run({table_.objcopy, "--redefine-syms=" + table_.renames,
+           "--set-section-alignment=.text.*=64", "sylvite_candidate.o"});
       run({table_.linker, "-shared", "-s", "-z", "noexecstack", "sylvite_candidate.o", "-o", "so"});
     } catch (const ChildFailure& failure) {
       candidate.failure = std::string("its build ") + failure.what();

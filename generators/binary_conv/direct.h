@@ -9,7 +9,7 @@
 
 #include "generators/binary_conv/formula.h"
 #include "generators/binary_conv/layout.h"
-#include "generators/binary_gemm/kernels.h"
+#include "generators/binary_gemm/formula.h"
 
 namespace sylvite {
 

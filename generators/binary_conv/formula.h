@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "generators/binary_gemm/kernels.h"
+#include "generators/binary_gemm/formula.h"
 #include "generators/bit_layout.h"
 #include "generators/common.h"
 #include "generators/window_axis.h"

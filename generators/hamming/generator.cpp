@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "generators/binary_gemm/kernels.h"
+#include "generators/binary_gemm/formula.h"
 #include "generators/common.h"
 #include "generators/hamming/kernels.h"
 #include "generators/hamming/layout.h"
