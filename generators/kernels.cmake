@@ -102,6 +102,23 @@ endforeach()
 sylvite_kernel(pixels_to_tensor GENERATOR image_to_tensor GPU)
 
 sylvite_operator(pool NEEDS reorder)
+sylvite_routes(generic direct separable running_sums rows_first transposed packed every_pixel long_runs
+               squares
+               GPU generic words pixels planes team_words team_runs team_bytes bands separable)
+# The bytes of input that a tile reads in one row of each of its windows.
+sylvite_threshold(tile_bytes 131072 256 4194304)
+# The same where a tile also fills scratch memory, which should stay in the cache.
+sylvite_threshold(scratch_tile_bytes 32768 256 1048576)
+# The most cells of a plane that is transposed. One of under 64 columns may have four times as many.
+sylvite_threshold(transposed_cells 4096 0 65536)
+# What the second pass of the separable route costs an output, in taps.
+sylvite_threshold(pass_taps 8 0 256)
+# On a GPU, the fewest taps of a window that threads share.
+sylvite_threshold(team_taps 32 1 4096)
+foreach(reduction max sum)
+  sylvite_kernel(pool_generic_${reduction} GENERATOR pool_formula PARAMS reduction=${reduction})
+  sylvite_kernel(pool_gpu_generic_${reduction} GENERATOR pool_formula GPU PARAMS reduction=${reduction})
+endforeach()
 set(max x.type=uint8 out.type=uint8)
 set(mean x.type=uint8 out.type=uint8 reduction=sum)
 set(sum x.type=uint8 out.type=uint16 reduction=sum)

@@ -62,7 +62,36 @@ class PoolGpu : public OnGpu {
   cases::Random random_{9};
 };
 
-TEST_F(PoolGpu, MatchesOnRandomGeometries) { check_random_geometries(100, 12, 7); }
+TEST_F(PoolGpu, MatchesOnRandomGeometries) { check_random_geometries(70, 12, 7); }
+
+TEST_F(PoolGpu, MatchesOnEveryRoute) {
+  for (int i = 0; i < 30; ++i) {
+    if (auto spec = cases::random_pool_geometry(random_, 12, 7)) {
+      spec->is_max = random_() % 2 == 0;
+      EXPECT_TRUE(passes_on_every_route(PoolCase(cases::varied(*spec, random_)), context()));
+    }
+  }
+  for (const bool is_max : {false, true}) {
+    for (const PoolSpec& spec : {PoolSpec{2, 5, 7, 16, is_max, {3, 2, 1}},
+                                 {2, 7, 7, 16, is_max},
+                                 {1, 8, 8, 3, is_max, {}, PoolLayout::nchw}}) {
+      EXPECT_TRUE(passes_on_every_route(PoolCase(spec), context()));
+    }
+  }
+}
+
+TEST_F(PoolGpu, TheGenericRouteRoundsExactly) {
+  cases::Probe probe;
+  for (const char* route : {"pool/words", "pool/pixels", "pool/planes", "pool/team_bytes"}) {
+    probe.switch_off(route);
+  }
+  for (const float scale : {3.0F, std::nextafter(3.0F, 0.0F), 0x1p-100F, 0x1p100F}) {
+    check_every_sum({.quantization = Quantization{scale, 7, 2.0F, 100}}, 1);
+    check_every_sum({.quantization = Quantization{scale, 120, 4.0F, 3}}, {1, 2});
+  }
+  check_every_sum({.rounding = Rounding::tflite}, {2, 1});
+  EXPECT_THAT(probe.taken(), testing::ElementsAre("pool/generic"));
+}
 
 TEST_F(PoolGpu, MatchesAtEveryChannelCount) {
   for (const int64_t channels : {0, 1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 20, 48}) {

@@ -5,6 +5,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <string_view>
 #include <vector>
 
 #include "tests/cases/pool/case.h"
@@ -33,6 +34,13 @@ class Pool : public OnEveryPath {
     for (const bool is_max : {false, true}) {
       spec.is_max = is_max;
       EXPECT_TRUE(passes(PoolCase(cases::varied(spec, random_)), threads));
+    }
+  }
+
+  void check_every_route(PoolSpec spec) {
+    for (const bool is_max : {false, true}) {
+      spec.is_max = is_max;
+      EXPECT_TRUE(passes_on_every_route(PoolCase(cases::varied(spec, random_)), context()));
     }
   }
 
@@ -92,7 +100,46 @@ TEST_P(Pool, MatchesAtEveryWidth) {
   }
 }
 
-TEST_P(Pool, MatchesOnRandomGeometries) { check_random_geometries(120, 12, 6); }
+TEST_P(Pool, MatchesOnRandomGeometries) { check_random_geometries(60, 12, 6); }
+
+TEST_P(Pool, MatchesOnEveryRouteOfRandomGeometries) {
+  for (int i = 0; i < 25; ++i) {
+    if (const auto spec = cases::random_pool_geometry(random_, 9, 5)) {
+      check_every_route(*spec);
+    }
+  }
+}
+
+TEST_P(Pool, TakesEachRouteAndMatchesWithoutIt) {
+  const auto check = [&](std::string_view route, const PoolSpec& spec) {
+    const cases::Probe probe;
+    EXPECT_TRUE(passes_on_every_route(PoolCase(spec), context()));
+    EXPECT_TRUE(probe.taken().contains(route)) << route;
+    EXPECT_TRUE(probe.taken().contains("pool/generic")) << route;
+  };
+  check("pool/direct", {2, 4, 5, 17, /*is_max=*/true, {3, 2, 1}});
+  check("pool/squares", {1, 4, 4, 16, false, {2}});
+  check("pool/separable", {1, 6, 7, 8, false, {5, 1, 2}});
+  check("pool/running_sums", {1, 2, 21, 1, false, {Size2d(2, 21), 1, {0, 20}, false, false}});
+  check("pool/rows_first", {1, 40, 37, 1, false, {Size2d(20, 37), 1}});
+  check("pool/transposed", {1, 4, 5, 16, false, {3, 2, 1}, PoolLayout::nchw});
+  check("pool/every_pixel", {1, 4, 20, 3, false, {2}});
+  check("pool/long_runs", {1, 6, 6, 3, false, {}, PoolLayout::nchw});
+  check("pool/packed",
+        {.height = 4, .width = 9, .channels = 3, .options = {2}, .placement = Placement::padded});
+}
+
+TEST_P(Pool, TheGenericRouteRoundsExactlyAcrossTiles) {
+  cases::Probe probe;
+  probe.switch_off("pool/direct");
+  for (const float scale : {3.0F, std::nextafter(3.0F, 0.0F), 0x1p-100F, 0x1p100F}) {
+    check_every_sum({.quantization = Quantization{scale, 7, 2.0F, 100}}, 1);
+    check_every_sum({.quantization = Quantization{scale, 120, 4.0F, 3}}, {1, 2});
+  }
+  check_every_sum({.rounding = Rounding::tflite}, {2, 1});
+  check_both_reductions({1, 14, 15, 17, false, {Size2d(9, 8), 1, {4, 3}, true}}, /*threads=*/3);
+  EXPECT_THAT(probe.taken(), ElementsAre("pool/generic"));
+}
 
 TEST_P(Pool, MatchesOnLargeRandomGeometries) { check_random_geometries(300, 40, 11); }
 

@@ -7,8 +7,8 @@
 #include <variant>
 
 #include "runtime/call.h"
-#include "schedules/pool/plan/gpu.h"
-#include "schedules/pool/plan/tiles.h"
+#include "schedules/plan/window.h"
+#include "schedules/pool/plan.h"
 #include "wrappers/checks.h"
 #include "wrappers/window.h"
 
@@ -16,14 +16,9 @@ namespace sylvite {
 namespace {
 
 using pooling::Arithmetic;
-using pooling::Images;
-using pooling::Sweep;
-
-/// The bytes that one thread pools in a nanosecond, at best.
-constexpr double bytes_per_nanosecond = 50;
 
 struct Geometry {
-  Sweep down, across;
+  pooling::Axis down, across;
   Shape out;
 };
 
@@ -49,16 +44,14 @@ Geometry check_geometry(const Checks& checks, const Shape& x, PoolLayout layout,
   const Window window{
       .size = size, .stride = options.stride.value_or(size), .padding = options.padding};
   const Size2d outputs = pool_positions(checks, window, image, options.ceil_mode);
-  const auto [top, left, bottom, right] = window.padding;
   if (size.y * size.x > max_pool_cells) {
     checks.fail(ErrorCode::too_large, "kernel size is ", to_string(Shape{size.y, size.x}),
                 " but must have at most ", max_pool_cells, " cells");
   }
-  Geometry geometry{{image.y, size.y, window.stride.y, top, bottom, outputs.y},
-                    {image.x, size.x, window.stride.x, left, right, outputs.x},
-                    x};
-  geometry.out[row_axis] = geometry.down.outputs;
-  geometry.out[row_axis + 1] = geometry.across.outputs;
+  const WindowAxes axes = window_axes(window, image, outputs);
+  Geometry geometry{{axes.y, window.padding.bottom}, {axes.x, window.padding.right}, x};
+  geometry.out[row_axis] = outputs.y;
+  geometry.out[row_axis + 1] = outputs.x;
   return geometry;
 }
 
@@ -135,32 +128,17 @@ Arithmetic check_arithmetic(const Checks& checks, Type type, bool is_max,
   return a;
 }
 
-/// The last four axes of an array. A missing batch axis has extent 1, and any such axis stride 1.
+/// A missing batch axis has extent 1, and any axis of that extent has stride 1.
 template <class Byte, class AnyKindOfView>
-View<Byte, 4> four_axes(const AnyKindOfView& view) {
+pooling::Images<Byte> as_images(const AnyKindOfView& view, PoolLayout layout) {
+  const auto order = layout == PoolLayout::nhwc ? std::array{0, 1, 2, 3} : std::array{0, 2, 3, 1};
   std::array<int64_t, 4> extents{}, strides{};
-  for (int to = 0, axis = view.rank() - 4; to < 4; ++to, ++axis) {
+  for (int to = 0; to < 4; ++to) {
+    const int axis = order[to] + view.rank() - 4;
     extents[to] = axis < 0 ? 1 : view.extent(axis);
     strides[to] = extents[to] > 1 ? view.stride(axis) : 1;
   }
   return {static_cast<Byte*>(view.data()), extents, strides, view.memory()};
-}
-
-template <class Byte>
-Images<Byte> as_nhwc(const View<Byte, 4>& view, PoolLayout layout) {
-  const auto reorder = [&](const std::array<int64_t, 4>& v) {
-    return layout == PoolLayout::nhwc ? v : std::array{v[0], v[2], v[3], v[1]};
-  };
-  return {view.data(), reorder(view.extents()), reorder(view.strides()), view.memory()};
-}
-
-/// NCHW is NHWC with one channel and more images. Their axis is `along`; the other of the first two
-/// is merged into it, or else fixed at `index`.
-template <class Byte>
-Images<Byte> planes_of(const View<Byte, 4>& v, int64_t count, int along, int64_t index) {
-  return {v.data() + index * v.stride(1 - along),
-          {count, v.extent(2), v.extent(3), 1},
-          {v.stride(along), v.stride(2), 1, 1}};
 }
 
 void pool2d(const char* name, bool is_max, const AnyConstView& x, const AnyView& out,
@@ -180,37 +158,18 @@ void pool2d(const char* name, bool is_max, const AnyConstView& x, const AnyView&
   checks.output({"out", out});
   checks.input({"x", x});
 
-  // A row of windows reads each of its columns at least once.
-  const auto& [down, across, shape] = geometry;
-  const double bytes = static_cast<double>(checks.extents("out", shape)) *
-                       static_cast<double>(down.span(1) * std::min(across.span(1), across.stride));
-  runtime::Call call(context, bytes / bytes_per_nanosecond);
+  const pooling::Job job{as_images<const uint8_t>(x, layout), as_images<uint8_t>(out, layout),
+                         geometry.down, geometry.across};
+  runtime::Call call(context, least_nanoseconds(job));
   if (is_empty(out)) {
     return;
   }
-  const auto codes = four_axes<const uint8_t>(x);
-  const auto results = four_axes<uint8_t>(out);
   if constexpr (runtime::has_cuda) {
     if (call.on_gpu()) {
-      return pooling::pool_on_gpu(
-          call, {as_nhwc(codes, layout), as_nhwc(results, layout), down, across}, arithmetic);
+      return pool_on_gpu(call, job, arithmetic);
     }
   }
-  if (layout == PoolLayout::nhwc) {
-    pooling::pool(call, {codes, results, geometry.down, geometry.across}, arithmetic);
-    return;
-  }
-  const int64_t batch = codes.extent(0), channels = codes.extent(1);
-  const bool merges = codes.stride(0) == channels * codes.stride(1) &&
-                      results.stride(0) == channels * results.stride(1);
-  const int along = merges || channels >= batch ? 1 : 0;
-  const int64_t count = merges ? batch * channels : codes.extent(along);
-  call.for_each(batch * channels / count, [&](int64_t index, runtime::Call& inner) {
-    pooling::pool(inner,
-                  {planes_of(codes, count, along, index), planes_of(results, count, along, index),
-                   geometry.down, geometry.across},
-                  arithmetic);
-  });
+  pool_on_cpu(call, job, arithmetic);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "generators/common.h"
+#include "generators/pool/inputs.h"
 #include "generators/pool/kernels.h"
 #include "generators/pool/running.h"
 #include "schedules/pool/cpu.h"
@@ -12,6 +13,16 @@ namespace sylvite {
 namespace {
 
 using namespace Halide;
+
+class PoolFormula : public Generator<PoolFormula> {
+ public:
+  GenericPool kernel;
+
+  void generate() {
+    PoolStages s = kernel.define();
+    schedule_formula_cpu(s, kernel.out, kernel.x);
+  }
+};
 
 class Pool : public Generator<Pool> {
  public:
@@ -85,27 +96,27 @@ class Pool : public Generator<Pool> {
 class RunningMean : public Generator<RunningMean> {
  public:
   Input<Buffer<uint16_t, 5>> totals{"totals"};  // (channel, column, part, row, image)
-  Input<int32_t> window{"window"}, stride{"stride"}, left{"left"};
-  /// The columns that a divisor counts, which may reach into the padding.
-  Input<int32_t> first_counted{"first_counted"}, end_counted{"end_counted"};
-  /// Both are for one column: the total that stands for 0, and the ratio's denominator.
-  Input<int32_t> bias{"bias"};
-  Input<int64_t> numerator{"numerator"}, denominator{"denominator"};
-  Input<uint8_t> flip{"flip"}, out_zero{"out_zero"}, lowest{"lowest"}, highest{"highest"};
+  AxisInput windows{"windows"};
+  Input<int32_t> right{"right"};
+  /// The codes in each column's total, and the factor of the divisor down the image.
+  Input<int32_t> rows{"rows"}, counted_rows{"counted_rows"};
+  RuleInputs scalars;
   Output<Buffer<uint8_t, 4>> out{"out"};
 
   void generate() {
     start_at_zero(totals, out);
     RunningStages s = running_sums(totals);
-    const Expr width = totals.dim(1).extent(), start = s.column * stride - left;
-    const Expr first = clamp(start, 0, width), end = clamp(start + window, 0, width);
+    PaddedAxis<Expr> across{WindowAxis<Expr>::of(windows), right};
+    across.dilation = 1;  // A difference of running sums can skip no column.
+    const Expr width = totals.dim(1).extent();
+    const Expr first = clamp(across.cell(s.column, 0), 0, width);
+    const Expr end = clamp(across.cell(s.column, across.taps), 0, width);
     const Expr total =
         s.before(s.channel, end, s.row, s.image) - s.before(s.channel, first, s.row, s.image);
-    const Expr counted = min(start + window, end_counted) - max(start, first_counted);
-    const Expr mean = rounded_quotient(cast<int32_t>(total) - (end - first) * bias, numerator,
-                                       denominator * counted);
+    const PoolRule rule = scalars.rule();
     out(s.channel, s.column, s.row, s.image) =
-        cast<uint8_t>(clamp(mean + out_zero, lowest, highest)) ^ flip;
+        rule.code(total, rows * (end - first), counted_rows * rule.counted(across, s.column)) ^
+        scalars.flip;
     schedule_running_cpu(s, out);
   }
 };
@@ -128,6 +139,7 @@ class PickPixels : public Generator<PickPixels> {
 }  // namespace
 }  // namespace sylvite
 
+HALIDE_REGISTER_GENERATOR(sylvite::PoolFormula, pool_formula)
 HALIDE_REGISTER_GENERATOR(sylvite::Pool, pool)
 HALIDE_REGISTER_GENERATOR(sylvite::RunningMean, running_mean)
 HALIDE_REGISTER_GENERATOR(sylvite::PickPixels, pick_pixels)

@@ -4,6 +4,7 @@
 
 #include "generators/gpu/grid.h"
 #include "generators/pool/gpu_layout.h"
+#include "generators/pool/inputs.h"
 #include "generators/pool/kernels_gpu.h"
 #include "schedules/pool/gpu.h"
 
@@ -11,6 +12,16 @@ namespace sylvite {
 namespace {
 
 using namespace Halide;
+
+class PoolFormula : public Generator<PoolFormula> {
+ public:
+  GenericPool kernel;
+
+  void generate() {
+    PoolStages s = kernel.define();
+    schedule_formula_gpu(s, kernel.out);
+  }
+};
 
 class PoolGpu : public Generator<PoolGpu> {
  public:
@@ -63,4 +74,5 @@ class PoolGpu : public Generator<PoolGpu> {
 }  // namespace
 }  // namespace sylvite
 
+HALIDE_REGISTER_GENERATOR(sylvite::PoolFormula, pool_formula)
 HALIDE_REGISTER_GENERATOR(sylvite::PoolGpu, pool_gpu)

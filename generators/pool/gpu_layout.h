@@ -1,4 +1,4 @@
-// What the GPU kernels of pooling and their wrapper agree on.
+// What the GPU kernels of pooling and their plan agree on.
 #pragma once
 
 #include <cstdint>
@@ -10,13 +10,14 @@ namespace sylvite {
 /// How a thread reads its codes.
 enum class PoolForm : uint8_t {
   words,   ///< 4 or 16 aligned channels at a time, which it also writes together.
-  pixels,  ///< A few adjacent channels for each address that it works out.
-  planes,  ///< As many adjacent taps for each address, in several channels.
+  pixels,  ///< pool_adjacent_bytes channels of a pixel from one address.
+  planes,  ///< pool_adjacent_bytes taps of a row from one address, in several channels.
   runs,    ///< 16 aligned bytes at a time, from the long rows of one channel.
   bytes,   ///< One at a time, in several channels. This takes any array.
 };
 
-/// Those few. A load that would pass the end of the pixel or the row is moved back.
+/// The bytes that a thread loads for each address that it computes, as addresses cost more than
+/// loads. Loads that would pass the end of the pixel or the row are moved back.
 inline constexpr int pool_adjacent_bytes = 3;
 
 /// The channels of a thread, or its words of them.
@@ -52,7 +53,8 @@ struct PoolJob {
   /// The group if channels come last, the column, the row, the group otherwise, and the image.
   Grid<Size, 5> grid;
   Axis y, x;
-  Size window_shift, member_shift;  ///< The places of those two numbers in that of a thread.
+  /// The bits at which a thread's number holds that of its window, and its place in the team.
+  Size window_shift, member_shift;
   Size channels;
   Steps in, out;
 

@@ -1,7 +1,8 @@
-// Quantized pooling: the maximum or the sum of each window, and its exact requantization.
+// formula.h for a region whose windows all have the same number of taps in the image. One divisor
+// then serves every output, so sums and rounding fit narrow lanes.
 //
-// The input lists the cells of every window: x(lane, tap_x, tap_y, column, row, image). The wrapper
-// cuts the output into regions whose windows have one size, so padding never reaches a kernel.
+// The input lists the cells of every window: x(lane, tap_x, tap_y, column, row, image). The plan
+// puts the window's stride into that buffer's strides, and leaves the padding out.
 #pragma once
 
 #include <Halide.h>
@@ -10,32 +11,17 @@
 #include <vector>
 
 #include "generators/common.h"
+#include "generators/pool/formula.h"
 #include "generators/pool/layout.h"
+#include "generators/pool/quotient.h"
 
 namespace sylvite {
-
-enum class Reduction : uint8_t { max, sum };
 
 /// What a lane of a vector holds while a window is reduced.
 enum class LaneForm : uint8_t { one_output, two_outputs, tap };
 
-/// round(sum * numerator / denominator), with ties to even. `estimate` is the floor of a value
-/// within 1/2 of the quotient, so the result is either it or the next integer. The remainder
-/// decides. It fits the signed `type`, so its products may wrap.
-inline Halide::Expr corrected(const Halide::Expr& estimate, const Halide::Expr& sum,
-                              const Halide::Expr& numerator, const Halide::Expr& denominator,
-                              Halide::Type type) {
-  const auto wrapping = [&](const Halide::Expr& value) {
-    return cast(Halide::UInt(type.bits()), value);
-  };
-  const Halide::Expr remainder =
-      cast(type, wrapping(sum) * wrapping(numerator) - wrapping(estimate) * wrapping(denominator));
-  const Halide::Expr ties_go_up = cast(type, estimate & cast(estimate.type(), 1 - denominator % 2));
-  return select(remainder + ties_go_up > cast(type, denominator / 2), estimate + 1, estimate);
-}
-
 /// round((total - bias) * numerator / denominator), with ties to even, in lanes of 16 or 32 bits.
-/// schedules/pool/plan/rounding.h chooses the constants, and shows that they fit the lanes.
+/// schedules/pool/plan/requantizer.h chooses the constants, and shows that they fit the lanes.
 struct Requantizer {
   Halide::Expr bias, numerator, denominator;
   Halide::Expr limit;             ///< A sum past this saturates the output.
@@ -71,19 +57,13 @@ inline Halide::Expr mean_of_square(const Halide::Expr& sum, int size) {
 struct WindowStages {
   Halide::Var lane{"lane"}, column{"column"}, row{"row"}, image{"image"}, part{"part"};
   Halide::RDom taps;
-  Halide::Func parts{"parts"};    ///< Where it is defined, it reduces the taps and `totals` it.
+  Halide::Func parts{"parts"};    ///< Partial totals, in the kernels that reduce in two steps.
   Halide::Func totals{"totals"};  ///< (lane, column, row, image)
-  /// The maximum or the sum at those four variables; two of them if a lane is a pair.
+  /// The maximum or the sum of the window at (lane, column, row, image); two if a lane is a pair.
   std::vector<Halide::Expr> results;
   Halide::Func pairs{"pairs"};  ///< The two outputs of a lane that is a pair.
   Halide::Func bytes{"bytes"};  ///< Pairs of codes, read one at a time.
 };
-
-inline Halide::Expr combine(Reduction reduction, const Halide::Expr& total,
-                            const Halide::Expr& value) {
-  const Halide::Expr widened = Halide::cast(total.type(), value);
-  return reduction == Reduction::max ? Halide::max(total, widened) : total + widened;
-}
 
 /// Reduces each window of `codes`, which is `width` by `height` taps, to the unsigned `type`.
 inline WindowStages reduce_windows(const Halide::Func& codes, const Halide::Expr& width,

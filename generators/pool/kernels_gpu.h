@@ -1,5 +1,6 @@
-// Pooling as a GPU needs it: each window clips itself to the image and finds its own divisor, so
-// that one launch covers the borders too. The arithmetic is generators/pool/kernels.h's.
+// formula.h over threads, which read whole words and can share a large window as a team. Each
+// window clips itself to the image and finds its own divisor, so that one launch covers the borders
+// too.
 #pragma once
 
 #include <Halide.h>
@@ -9,8 +10,9 @@
 
 #include "generators/common.h"
 #include "generators/gpu/grid.h"
+#include "generators/pool/formula.h"
 #include "generators/pool/gpu_layout.h"
-#include "generators/pool/kernels.h"
+#include "generators/pool/quotient.h"
 
 namespace sylvite {
 
@@ -112,7 +114,7 @@ class PoolGpuAlgorithm {
     const Expr rows = reads[1], columns = reads[2], channels_left = reads[3];
 
     // Teams have long rows. Other windows are narrow, and gain by working out each column once.
-    const Range passes(0, ceil_div(cast<int>(job_.x.turns), o_.slots)),
+    const Halide::Range passes(0, ceil_div(cast<int>(job_.x.turns), o_.slots)),
         turns(0, cast<int>(job_.y.turns));
     s_.taps =
         RDom({{0, o_.slots}, o_.has_teams ? passes : turns, o_.has_teams ? turns : passes}, "tap");
@@ -149,7 +151,7 @@ class PoolGpuAlgorithm {
       word = o_.form == PoolForm::bytes ? x(0, pixel + channel) : x(s_.lane, pixel);
     }
 
-    // As in sum_pairs, a word is shifted but not masked, and the bytes are told apart later.
+    // As in the CPU's sum_pairs, a word is shifted but not masked; totals_of separates the bytes.
     const int bytes = x.type().bytes();
     word = (SizeExpr(word) ^ job_.flip * (bytes == 1 ? 1 : 0x0101'0101)) & kept;
     FuncRef parts = s_.parts(s_.lane, s_.thread, s_.block);

@@ -1,12 +1,10 @@
 // Averages along a row as differences of running sums, so that a window of any width costs the
-// same. Unlike in pool.h, each window has its own cells and divisor.
+// same. Unlike in kernels.h, each window has its own cells and divisor.
 #pragma once
 
 #include <Halide.h>
 
 #include <cstdint>
-
-#include "generators/pool/kernels.h"
 
 namespace sylvite {
 
@@ -29,18 +27,6 @@ inline RunningStages running_sums(const Halide::ImageParam& totals) {
   s.before(s.channel, s.step + 1, s.row, s.image) =
       s.before(s.channel, s.step, s.row, s.image) + s.columns(s.channel, s.step, s.row, s.image);
   return s;
-}
-
-/// round(sum * numerator / denominator) with ties to even, or a value that saturates a code as that
-/// does. The denominator is below 2^60, so the remainder fits 64 bits.
-inline Halide::Expr rounded_quotient(const Halide::Expr& sum, const Halide::Expr& numerator,
-                                     const Halide::Expr& denominator) {
-  using namespace Halide;
-  constexpr int limit = 512;
-  const Expr quotient = cast<double>(sum) * (cast<double>(numerator) / cast<double>(denominator));
-  // A conversion rounds down only above 0.
-  const Expr estimate = cast<int32_t>(clamp(quotient + limit, 0, 2 * limit)) - limit;
-  return corrected(estimate, sum, numerator, denominator, Int(64));
 }
 
 }  // namespace sylvite

@@ -6,6 +6,16 @@ namespace sylvite {
 
 using namespace Halide;
 
+void schedule_formula_cpu(PoolStages& s, Func out, const ImageParam& x) {
+  const OutputImageParam codes = out.output_buffer();
+  out.never_partition_all();
+  out.specialize(codes.width() >= 16 && x.dim(0).stride() == 1 && codes.dim(0).stride() == 1)
+      .vectorize(s.channel, 16, TailStrategy::ShiftInwards);
+  out.specialize(codes.width() >= 4).vectorize(s.channel, 4, TailStrategy::ShiftInwards);
+  s.totals.compute_at(out, s.channel).store_in(MemoryType::Register).vectorize(s.channel);
+  s.totals.update().reorder(s.channel, s.tap.x, s.tap.y).vectorize(s.channel);
+}
+
 void schedule_windows_cpu(WindowStages& s, Func out, const ImageParam& x,
                           const Shortcuts& shortcuts, const PoolParameters& parameters) {
   const Expr lanes = out.output_buffer().width();

@@ -1,8 +1,9 @@
-// These kernels are serial: the wrapper shares its tiles among the threads.
+// These kernels are serial: the plan shares its tiles among the threads.
 #pragma once
 
 #include <Halide.h>
 
+#include "generators/pool/formula.h"
 #include "generators/pool/kernels.h"
 #include "generators/pool/running.h"
 #include "schedules/tunable.h"
@@ -24,6 +25,8 @@ struct PoolParameters {
 struct Shortcuts {
   Halide::Expr is_unsigned, needs_no_limit;
 };
+
+void schedule_formula_cpu(PoolStages& s, Halide::Func out, const Halide::ImageParam& x);
 
 void schedule_windows_cpu(WindowStages& s, Halide::Func out, const Halide::ImageParam& x,
                           const Shortcuts& shortcuts, const PoolParameters& parameters);

@@ -2,6 +2,7 @@
 
 #include <Halide.h>
 
+#include "generators/pool/formula.h"
 #include "generators/pool/kernels_gpu.h"
 #include "schedules/tunable.h"
 
@@ -13,6 +14,9 @@ struct PoolGpuParameters {
   /// The taps along x that a thread loads before it waits for any. Planes take pool_adjacent_bytes.
   Tunable<int> slots{"slots", 3, {1, 2, 3, 4, 8}};
 };
+
+/// A thread for each output, of which there may be max_grid_size.
+void schedule_formula_gpu(PoolStages& s, Halide::Func out);
 
 /// `rounds_simply` is the condition under which the output step is shorter.
 void schedule_pool_gpu(PoolGpuStages& s, Halide::Func out, bool reads_wide, bool writes_wide,

@@ -1,3 +1,4 @@
+// Chooses the kernel of a call on a GPU, and how its threads share the windows.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -11,57 +12,54 @@
 #include "runtime/cuda.h"
 #include "schedules/plan/gpu_grid.h"
 #include "schedules/plan/gpu_sweep.h"
+#include "schedules/plan/loop_nest.h"
 #include "schedules/plan/rounding.h"
-#include "schedules/pool/plan/gpu.h"
-#include "schedules/pool/plan/rounding.h"
+#include "schedules/pool/plan.h"
+#include "schedules/pool/plan/generic.h"
+#include "schedules/pool/plan/requantizer.h"
 
 namespace sylvite::pooling {
 namespace {
 
 using GpuJob = PoolJob<int64_t, int64_t>;
 
-/// An axis of the input and the output, whose steps count bytes. They are 0 if never taken.
-struct Axis {
-  int64_t in_extent = 1, out_extent = 1, in_step = 0, out_step = 0;
-};
+/// Windows that leave an axis as it is.
+Axis every_cell(int64_t cells) { return {{.cells = cells, .positions = cells, .taps = 1}}; }
 
-/// A call, with its axes merged as far as that helps.
+/// A call, with its axes merged as far as that helps. Loops have the extents of the input, and
+/// strides in bytes, which are 0 if never taken.
 struct Problem {
   explicit Problem(const Job& job)
       : x(job.x.data()), out(job.out.data()), down(job.down), across(job.across) {
     const auto axis = [&](int i) {
-      const int64_t in_extent = job.x.extent(i), out_extent = job.out.extent(i);
-      return Axis{in_extent, out_extent, in_extent > 1 ? job.x.stride(i) : 0,
-                  out_extent > 1 ? job.out.stride(i) : 0};
+      return Loop{job.x.extent(i), job.x.extent(i) > 1 ? job.x.stride(i) : 0,
+                  job.out.extent(i) > 1 ? job.out.stride(i) : 0};
     };
     images = axis(image_axis);
     rows = axis(row_axis);
     columns = axis(column_axis);
     channels = axis(channel_axis);
-    channels_last = channels.in_step == 1 && channels.out_step == 1;
+    channels_last = channels.in == 1 && channels.out == 1;
     if (!channels_last) {
       join_images_to_channels();
     }
-    const auto is_global = [](const Sweep& s) {
-      return s.window == s.size && s.before == 0 && s.outputs == 1;
+    const auto is_global = [](const Axis& s) {
+      return s.taps == s.cells && s.before == 0 && s.positions == 1;
     };
-    if (is_global(down) && is_global(across) && rows.in_step == across.size * columns.in_step) {
-      const int64_t cells = down.size * across.size;
-      columns.in_extent = cells;
+    if (is_global(down) && is_global(across) && rows.in == across.cells * columns.in) {
+      const int64_t cells = down.cells * across.cells;
+      columns.extent = cells;
       rows = {};
-      across = {cells, cells, 1, 0, 0, 1};
-      down = {1, 1, 1, 0, 0, 1};
+      across = {{.cells = cells, .positions = 1, .taps = cells}};
+      down = every_cell(1);
     }
   }
 
   /// A thread takes a group of channels, so planes should have as many as can be.
   void join_images_to_channels() {
-    const int64_t count = channels.in_extent, planes = count * images.in_extent;
-    if (images.in_step == count * channels.in_step && planes <= max_extent &&
-        images.out_step == count * channels.out_step) {
-      channels.in_extent = channels.out_extent = planes;
-      images = {};
-    } else if (count < std::min<int64_t>(images.in_extent, pool_group(PoolForm::planes))) {
+    if (channels.is_continued_by(images) && channels.extent * images.extent <= max_extent) {
+      channels.extent *= std::exchange(images, {}).extent;
+    } else if (channels.extent < std::min<int64_t>(images.extent, pool_group(PoolForm::planes))) {
       std::swap(channels, images);
     }
   }
@@ -69,37 +67,37 @@ struct Problem {
   /// The most channels, up to 16, that can be read and written as aligned words.
   [[nodiscard]] int word_bytes() const {
     grid::Alignment alignment;
-    for (const Axis& axis : {images, rows, columns}) {
-      alignment.of(axis.in_step).of(axis.out_step);
+    for (const Loop& axis : {images, rows, columns}) {
+      alignment.of(axis.in).of(axis.out);
     }
-    return channels_last ? alignment.of(channels.in_extent).of(x).of(out).bytes() : 1;
+    return channels_last ? alignment.of(channels.extent).of(x).of(out).bytes() : 1;
   }
 
   /// Whether rows are runs of bytes, and the aligned 16 bytes around any of them are all in x.
   [[nodiscard]] bool has_whole_words() const {
     grid::Alignment alignment;
     int64_t run = 1;
-    for (const Axis& axis : {columns, rows, channels, images}) {
-      if (axis.in_step == run) {
-        run *= axis.in_extent;
+    for (const Loop& axis : {columns, rows, channels, images}) {
+      if (axis.in == run) {
+        run *= axis.extent;
       } else {
-        alignment.of(axis.in_step);
+        alignment.of(axis.in);
       }
     }
-    return columns.in_step == 1 && alignment.of(run).of(x).bytes() == wide_bytes;
+    return columns.in == 1 && alignment.of(run).of(x).bytes() == wide_bytes;
   }
 
-  [[nodiscard]] int64_t taps() const { return down.span(1) * across.span(1); }
+  [[nodiscard]] int64_t taps() const { return down.covered(1) * across.covered(1); }
 
   /// The windows of all groups of this many channels.
   [[nodiscard]] int64_t windows(int64_t group) const {
-    return images.out_extent * down.outputs * across.outputs * ceil_div(channels.in_extent, group);
+    return images.extent * down.positions * across.positions * ceil_div(channels.extent, group);
   }
 
   const uint8_t* x;
   uint8_t* out;
-  Sweep down, across;
-  Axis images, rows, columns, channels;
+  Axis down, across;
+  Loop images, rows, columns, channels;
   bool channels_last;
 };
 
@@ -107,43 +105,47 @@ struct Method {
   PoolForm form;
   int word_bytes;  ///< The unit of the job's steps.
   bool has_teams;
+  const runtime::Route* route;
 };
 
 Method choose_method(const Problem& p) {
+  namespace route = routes::pool;
   const int word_bytes = p.word_bytes();
-  const int64_t width = p.across.span(1);
+  const int64_t width = p.across.covered(1);
   const bool has_long_rows =
-      !p.channels_last && suits_long_runs(width, p.across.outputs, p.across.stride);
-  if (has_long_rows && p.has_whole_words()) {
-    return {PoolForm::runs, 1, true};
+      !p.channels_last && suits_long_runs(width, p.across.positions, p.across.stride);
+  if (has_long_rows && p.has_whole_words() && route::team_runs.is_on()) {
+    return {PoolForm::runs, 1, true, &route::team_runs};
   }
-  Method alone = {PoolForm::bytes, 1, true};
-  if (word_bytes == wide_bytes) {
-    alone = {PoolForm::words, wide_bytes, false};
-  } else if (p.channels_last && p.channels.in_extent >= pool_adjacent_bytes) {
-    alone = {PoolForm::pixels, 1, false};
-  } else if (p.columns.in_step == 1 && p.across.size >= pool_adjacent_bytes && !has_long_rows) {
-    alone = {PoolForm::planes, 1, false};
+  const Method team_of_bytes = {PoolForm::bytes, 1, true, &route::team_bytes};
+  Method alone = team_of_bytes;
+  if (word_bytes == wide_bytes && route::words.is_on()) {
+    alone = {PoolForm::words, wide_bytes, false, &route::words};
+  } else if (p.channels_last && p.channels.extent >= pool_adjacent_bytes && route::pixels.is_on()) {
+    alone = {PoolForm::pixels, 1, false, &route::pixels};
+  } else if (p.columns.in == 1 && p.across.cells >= pool_adjacent_bytes && !has_long_rows &&
+             route::planes.is_on()) {
+    alone = {PoolForm::planes, 1, false, &route::planes};
   }
   // A thread with a large window to itself is slow, unless there are many such.
-  constexpr int64_t few_taps = 32;
-  if (p.taps() < few_taps ||
+  if (p.taps() < thresholds::pool::team_taps(Isa::cuda) ||
       p.windows(alone.word_bytes * pool_group(alone.form)) >= grid::enough_threads / 4) {
     return alone;
   }
-  return word_bytes >= 4 ? Method{PoolForm::words, 4, true} : Method{PoolForm::bytes, 1, true};
+  return word_bytes >= 4 && route::team_words.is_on()
+             ? Method{PoolForm::words, 4, true, &route::team_words}
+             : team_of_bytes;
 }
 
 /// Sets the windows, the team of each, and the turns of its members.
 void share_windows(const Problem& p, const Method& m, GpuJob& job) {
-  const int64_t height = p.down.span(1);
-  int64_t width = p.across.span(1);
+  const int64_t height = p.down.covered(1);
+  int64_t width = p.across.covered(1);
   if (m.form == PoolForm::runs) {
     // A run may begin anywhere in a word.
     const bool starts_aligned =
-        p.across.outputs == 1 &&
-        grid::Alignment().of(p.rows.in_step).of(p.channels.in_step).of(p.images.in_step).bytes() ==
-            wide_bytes;
+        p.across.positions == 1 &&
+        grid::Alignment().of(p.rows.in).of(p.channels.in).of(p.images.in).bytes() == wide_bytes;
     width = ceil_div(width + (starts_aligned ? 0 : wide_bytes - 1), wide_bytes);
   }
 
@@ -165,9 +167,9 @@ void share_windows(const Problem& p, const Method& m, GpuJob& job) {
     (widens ? along_x : along_y) *= 2;
   }
   const auto log2 = [](int64_t n) { return int64_t{std::countr_zero(static_cast<uint64_t>(n))}; };
-  const auto axis = [&](const Sweep& s, int64_t members, int64_t taps) {
+  const auto axis = [&](const Axis& s, int64_t members, int64_t taps) {
     return GpuJob::Axis{
-        s.size, s.window, s.stride, s.before, s.after, log2(members), ceil_div(taps, members)};
+        s.cells, s.taps, s.stride, s.before, s.after, log2(members), ceil_div(taps, members)};
   };
   job.y = axis(p.down, along_y, height);
   job.x = axis(p.across, along_x, width);
@@ -183,9 +185,9 @@ void set_arithmetic(const Problem& p, const Arithmetic& a, GpuJob& job) {
   job.highest = a.highest;
   job.counts_padding = a.counts_padding ? 1 : 0;
 
-  // As in schedules/pool/plan/rounding.h, but with one fraction for all divisors.
+  // As in schedules/pool/plan/requantizer.h, but with one fraction for all divisors.
   const int64_t terms = a.is_max ? 1 : p.taps();
-  const int64_t divisor = a.is_max ? 1 : p.down.window * p.across.window;
+  const int64_t divisor = a.is_max ? 1 : p.down.taps * p.across.taps;
   const Fraction ratio = simplest_equivalent(a.ratio, 2 * UINT8_MAX * terms);
   job.numerator = static_cast<int64_t>(ratio.numerator);
   job.denominator = static_cast<int64_t>(ratio.denominator);
@@ -216,49 +218,53 @@ auto choose_kernel(const Method& m, bool is_max) {
 /// the steps between bands.
 grid::Bands make_bands(Problem& p) {
   constexpr int x_axis = 1, y_axis = 2, group = pool_group(PoolForm::planes);
-  if (p.images.in_extent > 1 || 2 * p.channels.in_extent > group ||
+  if (p.images.extent > 1 || 2 * p.channels.extent > group ||
       p.windows(1) < grid::least_banded_outputs) {
     return {};
   }
   for (const auto& [index, s, axis] :
        {std::tuple{y_axis, p.down, p.rows}, {x_axis, p.across, p.columns}}) {
     const grid::Bands bands =
-        grid::Bands::within(index, s.outputs, ceil_div(s.before, s.stride),
-                            (s.size + s.before - s.window + s.stride) / s.stride, 1, group);
-    if (bands.count > 0) {
-      p.images = std::exchange(
-          p.channels, {1, 1, bands.length * s.stride * axis.in_step, bands.length * axis.out_step});
+        grid::Bands::within(index, s.positions, ceil_div(s.before, s.stride),
+                            (s.cells + s.before - s.taps + s.stride) / s.stride, 1, group);
+    if (bands.count > 0 && routes::pool::bands.take()) {
+      p.images = std::exchange(p.channels,
+                               {1, bands.length * s.stride * axis.in, bands.length * axis.out});
       return bands;
     }
   }
   return {};
 }
 
-void pool_directly(runtime::Call& call, const Job& job, const Arithmetic& a) {
+void pool_in_one_pass(runtime::Call& call, const Job& job, const Arithmetic& a) {
   Problem p(job);
   const Method m = choose_method(p);
+  if (job.is_dilated() || !m.route->take()) {
+    return pool_generically(
+        call, job, a, a.is_max ? kernels::pool_gpu_generic_max : kernels::pool_gpu_generic_sum,
+        max_grid_size);
+  }
   const grid::Bands bands = m.form == PoolForm::planes ? make_bands(p) : grid::Bands{};
   GpuJob gpu{};
   share_windows(p, m, gpu);
   set_arithmetic(p, a, gpu);
 
-  const int64_t bytes = m.word_bytes, channels = p.channels.in_extent / bytes;
-  p.channels = {channels, channels, p.channels.in_step * bytes, p.channels.out_step * bytes};
-  const auto lay_out = [&](int64_t Axis::* extent, int64_t Axis::* step, GpuJob::Steps& steps) {
+  const int64_t bytes = m.word_bytes, channels = p.channels.extent / bytes;
+  p.channels = {channels, p.channels.in * bytes, p.channels.out * bytes};
+  const auto lay_out = [&](int64_t Axis::* extent, LoopStride stride, GpuJob::Steps& steps) {
+    const auto step = [&](const Loop& loop) { return loop.*stride / bytes; };
     grid::Reach reach;
-    for (const Axis& axis : {p.images, p.rows, p.columns, p.channels}) {
-      reach.add(axis.*extent, axis.*step / bytes);
-    }
-    steps = {-reach.low, p.channels.*step / bytes, p.columns.*step / bytes, p.rows.*step / bytes,
-             p.images.*step / bytes};
+    reach.add(p.images.extent, step(p.images)).add(p.down.*extent, step(p.rows));
+    reach.add(p.across.*extent, step(p.columns)).add(channels, step(p.channels));
+    steps = {-reach.low, step(p.channels), step(p.columns), step(p.rows), step(p.images)};
     return reach;
   };
-  const grid::Reach in = lay_out(&Axis::in_extent, &Axis::in_step, gpu.in);
-  const grid::Reach out = lay_out(&Axis::out_extent, &Axis::out_step, gpu.out);
+  const grid::Reach in = lay_out(&Axis::cells, &Loop::in, gpu.in);
+  const grid::Reach out = lay_out(&Axis::positions, &Loop::out, gpu.out);
 
   const int64_t groups = ceil_div(channels, pool_group(m.form));
-  const std::array extents = {p.channels_last ? groups : 1, p.across.outputs, p.down.outputs,
-                              p.channels_last ? 1 : groups, p.images.out_extent};
+  const std::array extents = {p.channels_last ? groups : 1, p.across.positions, p.down.positions,
+                              p.channels_last ? 1 : groups, p.images.extent};
   const auto run = [&](const auto& x_words, const auto& out_words) {
     grid::for_each_grid(extents, bands, [&](const auto& windows, bool is_banded) {
       gpu.grid = windows;
@@ -299,18 +305,18 @@ void pool_on_gpu(runtime::Call& call, const Job& job, const Arithmetic& a) {
   constexpr int64_t overhead = 8, least_outputs = 1 << 16, most_scratch = 1 << 28;
   auto extents = job.out.extents();
   const int64_t lines = extents[image_axis] * extents[row_axis] * extents[channel_axis];
-  const int64_t height = job.down.span(1), width = job.across.span(1);
-  const int64_t columns = std::exchange(extents[column_axis], job.across.size);
-  if (!a.is_max || (height + overhead) * job.across.size >= (height - 1) * width * columns ||
-      lines * columns < least_outputs || lines > most_scratch / job.across.size) {
-    return pool_directly(call, job, a);
+  const int64_t height = job.down.covered(1), width = job.across.covered(1);
+  const int64_t columns = std::exchange(extents[column_axis], job.across.cells);
+  if (!a.is_max || (height + overhead) * job.across.cells >= (height - 1) * width * columns ||
+      lines * columns < least_outputs || lines > most_scratch / job.across.cells ||
+      !routes::pool::separable.take()) {
+    return pool_in_one_pass(call, job, a);
   }
   const runtime::cuda::Scratch scratch =
-      runtime::cuda::allocate(call.queue(), lines * job.across.size);
+      runtime::cuda::allocate(call.queue(), lines * job.across.cells);
   const Images<uint8_t> maxima = images_like(job.out, extents, scratch.get());
-  const auto every = [](int64_t size) { return Sweep{size, 1, 1, 0, 0, size}; };
-  pool_directly(call, {job.x, maxima, job.down, every(job.across.size)}, {.flip = a.flip});
-  pool_directly(call, {maxima, job.out, every(job.down.outputs), job.across}, a);
+  pool_in_one_pass(call, {job.x, maxima, job.down, every_cell(job.across.cells)}, {.flip = a.flip});
+  pool_in_one_pass(call, {maxima, job.out, every_cell(job.down.positions), job.across}, a);
 }
 
 }  // namespace sylvite::pooling

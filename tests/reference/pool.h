@@ -33,7 +33,7 @@ inline Wide round_quotient(int64_t sum, int64_t divisor, const Ratio& ratio) {
   return (sum < 0 ? -1 : 1) * (quotient + (up ? 1 : 0));
 }
 
-struct PoolAxis {
+struct PooledAxis {
   int64_t size, window, stride, before, after;
 
   /// Counts windows one by one: in ceil mode, until one has reached the end of the padded image.
@@ -56,7 +56,7 @@ struct PoolRule {
 
 /// The output at (row, column) of the image whose codes are code_at(y, x).
 template <class CodeAt>
-int64_t pool(const CodeAt& code_at, const PoolAxis& down, const PoolAxis& across, int64_t row,
+int64_t pool(const CodeAt& code_at, const PooledAxis& down, const PooledAxis& across, int64_t row,
              int64_t column, const PoolRule& rule) {
   int64_t total = 0, largest = INT64_MIN, valid = 0, padded = 0;
   for (int64_t i = 0; i < down.window; ++i) {

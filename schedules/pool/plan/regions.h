@@ -1,69 +1,68 @@
-// Pools one region: a block of outputs whose windows all have the same cells in the image.
+// The direct route. It cuts a tile into regions: blocks of outputs whose windows have the same taps
+// in the image. Each region is a run of a kernel from generators/pool/kernels.h.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <cstdlib>
-#include <memory>
-#include <new>
 #include <type_traits>
 #include <utility>
 
-#include "generators/cache_layout.h"
 #include "generators/pool/layout.h"
 #include "kernels/pool.h"
 #include "runtime/call.h"
-#include "schedules/plan/aligned_bytes.h"
-#include "schedules/pool/plan/rounding.h"
+#include "schedules/plan/loop_nest.h"
+#include "schedules/plan/scratch.h"
+#include "schedules/pool/plan.h"
+#include "schedules/pool/plan/requantizer.h"
 #include "sylvite/view.h"
 
 namespace sylvite::pooling {
 
-/// [image, row, column, channel]
-template <class T>
-using Images = View<T, 4>;
+/// With fewer channels than this, neighbouring pixels must share a vector.
+inline constexpr int64_t few_channels = 8;
+
+inline int64_t volume(const std::array<int64_t, 4>& e) { return e[0] * e[1] * e[2] * e[3]; }
+
+/// One side of a region: consecutive windows along an axis that have the same taps in the image.
+struct Segment {
+  int64_t first, count;
+  int64_t cell;     ///< Of the first window's first tap in the image.
+  int64_t stride;   ///< From one window to the next.
+  int64_t taps;     ///< A window's taps in the image.
+  int64_t divisor;  ///< Its taps that an average counts.
+};
+
+/// The windows that lie in the image are one segment, and each of the others is one of its own.
+template <class Body>
+void for_each_segment(const Axis& axis, const Arithmetic& a, const Body& body) {
+  // The first case spares a tiny call two divisions.
+  const bool ends_inside = axis.has(axis.cell(axis.positions - 1, axis.taps - 1));
+  const int64_t inner_end = ends_inside ? axis.positions : axis.inner_positions().end();
+  for (int64_t first = 0, count = 0; first < axis.positions; first += count) {
+    const Range taps = axis.taps_inside(first);
+    count = taps.count < axis.taps ? 1 : inner_end - first;
+    body(Segment{first, count, axis.cell(first, taps.first), count > 1 ? axis.stride : 0,
+                 taps.count,
+                 a.counts_padding ? axis.padded().taps_inside(first).count : taps.count});
+  }
+}
 
 /// [image, row, column, tap_y, tap_x, channel]: the cells of each window.
 template <class T>
 using Windows = View<const T, 6>;
 
-inline constexpr int image_axis = 0, row_axis = 1, column_axis = 2, channel_axis = 3;
 inline constexpr int tap_y_axis = 3, tap_x_axis = 4, lane_axis = 5;
 
-/// With fewer channels than this, neighbouring pixels must share a vector.
-inline constexpr int64_t few_channels = 8;
-
-/// What to compute. Codes are unsigned: those of int8 have 128 added.
-struct Arithmetic {
-  bool is_max = true;
-  bool counts_padding = false;
-  uint8_t flip = 0;  ///< 0x80 for int8.
-  uint8_t zero = 0, out_zero = 0, lowest = 0, highest = UINT8_MAX;
-  Fraction ratio = {};
-
-  [[nodiscard]] bool requantizes() const {
-    return ratio.numerator != ratio.denominator || zero != out_zero;
-  }
-};
-
-/// Dense images that hold the result of one step of one tile.
 template <class T>
-class Scratch {
- public:
-  explicit Scratch(const std::array<int64_t, 4>& extents)
-      : bytes_(int64_t{sizeof(T)} * extents[0] * extents[1] * extents[2] * extents[3]),
-        view_(bytes_.data<T>(), extents) {}
-
-  [[nodiscard]] const Images<T>& view() const { return view_; }
-
- private:
-  AlignedBytes bytes_;
-  Images<T> view_;
-};
-
-/// Whether windows of one channel, with `run` adjacent taps, are best reduced one at a time.
-inline bool suits_long_runs(int64_t run, int64_t columns, int64_t stride) {
-  return run >= long_run_taps && (columns == 1 || stride >= 4);
+Windows<std::remove_const_t<T>> windows_of(const Images<T>& x, const Segment& down,
+                                           const Segment& across) {
+  const auto [image_stride, row_stride, column_stride, channel_stride] = x.strides();
+  return {&x(0, down.cell, across.cell, 0),
+          {x.extent(image_axis), down.count, across.count, down.taps, across.taps,
+           x.extent(channel_axis)},
+          {image_stride, down.stride * row_stride, across.stride * column_stride, row_stride,
+           column_stride, 1}};
 }
 
 /// The arguments of a kernel, with axes merged so that its inner loops are as long as can be.
@@ -71,66 +70,54 @@ template <class In, class Out>
 class KernelViews {
  public:
   KernelViews(const Windows<In>& x, const Images<Out>& out) : x_(x.data()), out_(out.data()) {
-    add(taps_, {x.extent(tap_x_axis), x.stride(tap_x_axis), 0});
-    add(taps_, {x.extent(tap_y_axis), x.stride(tap_y_axis), 0});
-    add(outputs_, {out.extent(channel_axis), 1, 1});
-    for (const int axis : {column_axis, row_axis, image_axis}) {
-      add(outputs_, {out.extent(axis), x.stride(axis), out.stride(axis)});
+    for (const int axis : {tap_x_axis, tap_y_axis}) {
+      taps_.add({x.extent(axis), x.stride(axis), 0});
     }
-    has_long_runs_ =
-        sizeof(In) == 1 && out.extent(channel_axis) == 1 && taps_[0].x_stride == 1 &&
-        suits_long_runs(taps_[0].extent, out.extent(column_axis), std::abs(x.stride(column_axis)));
-    // The first axis is that of the lanes, which must be adjacent.
-    if (outputs_[0].out_stride != 1 || (outputs_[0].x_stride != 1 && !has_long_runs_)) {
-      outputs_ = {Axis{}, outputs_[0], outputs_[1], outputs_[2]};
+    outputs_.add({out.extent(channel_axis), 1, 1});
+    for (const int axis : {column_axis, row_axis, image_axis}) {
+      outputs_.add({out.extent(axis), x.stride(axis), out.stride(axis)});
+    }
+    has_long_runs_ = sizeof(In) == 1 && out.extent(channel_axis) == 1 &&
+                     taps_.or_single(0).in == 1 &&
+                     suits_long_runs(taps_[0].extent, out.extent(column_axis),
+                                     std::abs(x.stride(column_axis))) &&
+                     routes::pool::long_runs.take();
+    // Lanes must be adjacent. If the innermost outputs are not, there is only one.
+    const Loop inner = outputs_.or_single(0);
+    if (inner.out == 1 && (inner.in == 1 || has_long_runs_)) {
+      lanes_ = inner;
+      first_outer_ = 1;
     }
   }
 
   /// Whether x() is laid out for the kernels that put the taps in the lanes.
   [[nodiscard]] bool has_long_runs() const { return has_long_runs_; }
-  [[nodiscard]] int64_t lanes() const { return outputs_[0].extent; }
+  [[nodiscard]] int64_t lanes() const { return lanes_.extent; }
 
   [[nodiscard]] Windows<In> x() const {
-    const auto& [lane, a, b, c] = outputs_;
-    const Axis& inner = has_long_runs_ ? taps_[0] : lane;
-    const Axis& outer = has_long_runs_ ? lane : taps_[0];
+    const Loop a = outer(0), b = outer(1), c = outer(2);
+    const Loop tap_x = taps_.or_single(0), tap_y = taps_.or_single(1);
+    const Loop& first = has_long_runs_ ? tap_x : lanes_;
+    const Loop& second = has_long_runs_ ? lanes_ : tap_x;
     return {x_,
-            {c.extent, b.extent, a.extent, taps_[1].extent, outer.extent, inner.extent},
-            {c.x_stride, b.x_stride, a.x_stride, taps_[1].x_stride, outer.x_stride, 1}};
+            {c.extent, b.extent, a.extent, tap_y.extent, second.extent, first.extent},
+            {c.in, b.in, a.in, tap_y.in, second.in, 1}};
   }
 
   [[nodiscard]] Images<Out> out() const {
-    const auto& [lane, a, b, c] = outputs_;
-    return {out_,
-            {c.extent, b.extent, a.extent, lane.extent},
-            {c.out_stride, b.out_stride, a.out_stride, 1}};
+    const Loop a = outer(0), b = outer(1), c = outer(2);
+    return {out_, {c.extent, b.extent, a.extent, lanes_.extent}, {c.out, b.out, a.out, 1}};
   }
 
  private:
-  struct Axis {
-    int64_t extent = 1, x_stride = 1, out_stride = 1;
-  };
-
-  /// Puts `outer` after the axes in use, or merges it into the last of them.
-  template <size_t Count>
-  static void add(std::array<Axis, Count>& axes, const Axis& outer) {
-    size_t used = 0;
-    while (axes[used].extent > 1) {
-      ++used;
-    }
-    Axis& inner = axes[used > 0 ? used - 1 : 0];
-    if (used > 0 && outer.x_stride == inner.extent * inner.x_stride &&
-        outer.out_stride == inner.extent * inner.out_stride) {
-      inner.extent *= outer.extent;
-    } else if (outer.extent > 1) {
-      axes[used] = outer;
-    }
-  }
+  [[nodiscard]] Loop outer(int index) const { return outputs_.or_single(first_outer_ + index); }
 
   const In* x_;
   Out* out_;
-  std::array<Axis, 2> taps_;
-  std::array<Axis, 4> outputs_;
+  LoopNest<2> taps_;
+  LoopNest<4> outputs_;
+  Loop lanes_;
+  int first_outer_ = 0;
   bool has_long_runs_;
 };
 
@@ -158,7 +145,7 @@ auto choose_kernel(const Arithmetic& a, const Requantizer& r, const Windows<In>&
   }
   const int64_t size = x.extent(tap_x_axis);
   if (is_paired && !a.requantizes() && (size == 2 || size == 3) && x.extent(tap_y_axis) == size &&
-      r.denominator == size * size) {
+      r.denominator == size * size && routes::pool::squares.take()) {
     return size == 2 ? pool_paired_mean_2x2 : pool_paired_mean_3x3;
   }
   if (is_paired) {
@@ -206,7 +193,8 @@ void pool_region(runtime::Call& call, const Windows<In>& x, const Images<uint8_t
   const auto [images, rows, columns, channels] = out.extents();
   const int64_t step = x.stride(column_axis);
   const bool has_dense_rows = x.stride(tap_x_axis) == channels && columns >= 4;
-  if (views.lanes() >= few_channels || views.has_long_runs() || !has_dense_rows || step > 32) {
+  if (views.lanes() >= few_channels || views.has_long_runs() || !has_dense_rows || step > 32 ||
+      !routes::pool::every_pixel.take()) {
     run_kernel(call, views, a, requantizer);
     return;
   }
@@ -216,12 +204,31 @@ void pool_region(runtime::Call& call, const Windows<In>& x, const Images<uint8_t
   auto strides = x.strides();
   extents[column_axis] = (columns - 1) * (step / channels) + 1;
   strides[column_axis] = channels;
-  const Scratch<uint8_t> scratch({images, rows, extents[column_axis], channels});
-  const Images<uint8_t>& all = scratch.view();
+  const std::array results = {images, rows, extents[column_axis], channels};
+  Scratch<uint8_t> scratch(volume(results));
+  const Images<uint8_t> all = scratch.view(results);
   run_kernel(call, KernelViews(Windows<In>(x.data(), extents, strides), all), a, requantizer);
   const Images<const uint8_t> wanted(all.data(), out.extents(),
                                      {all.stride(image_axis), all.stride(row_axis), step, 1});
   call.run(kernels::pool_pick_pixels, runtime::ShapeClass::general, wanted, out);
+}
+
+/// Pools the rows of `down`. `x` is the input or its reduced columns, and `source` the rows of `x`
+/// that stand for those of `down`.
+template <class T>
+void pool_rows(runtime::Call& call, const Job& job, const Arithmetic& a, const Segment& down,
+               const Images<T>& x, const Segment& source) {
+  const Images<uint8_t> out = job.out.slice(row_axis, down.first, down.count);
+  for_each_segment(job.across, a, [&](const Segment& across) {
+    pool_region(call, windows_of(x, source, across),
+                out.slice(column_axis, across.first, across.count), a, down.taps * across.taps,
+                down.divisor * across.divisor);
+  });
+}
+
+inline void pool_directly(runtime::Call& call, const Job& job, const Arithmetic& a) {
+  for_each_segment(job.down, a,
+                   [&](const Segment& down) { pool_rows(call, job, a, down, job.x, down); });
 }
 
 }  // namespace sylvite::pooling

@@ -39,7 +39,7 @@ reference::PoolRule rule_of(const PoolSpec& spec) {
               q.out_zero_point.value_or(q.zero_point));
 }
 
-std::pair<reference::PoolAxis, reference::PoolAxis> axes_of(const PoolSpec& spec) {
+std::pair<reference::PooledAxis, reference::PooledAxis> axes_of(const PoolSpec& spec) {
   const Size2d size = spec.options.kernel_size.value_or(Size2d(spec.height, spec.width));
   const Size2d stride = spec.options.stride.value_or(size);
   const auto [top, left, bottom, right] = spec.options.padding;

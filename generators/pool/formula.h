@@ -1,0 +1,89 @@
+// Quantized pooling. A code q stands for scale * (q - zero). Over the taps of a window that lie in
+// the image,
+//
+//   average:  S = sum of (q - zero),   D = the number of taps counted
+//   max:      S = (max of q) - zero,   D = 1
+//   out = clamp(out_zero + round(S * scale / (D * out_scale)), lowest, highest)
+//
+// The quotient is exact, and ties go to even. Codes are unsigned here: a signed type has its top
+// bit flipped on the way in and out, which moves codes and zero points alike.
+#pragma once
+
+#include <Halide.h>
+
+#include <cstdint>
+
+#include "generators/pool/layout.h"
+#include "generators/pool/quotient.h"
+
+namespace sylvite {
+
+enum class Reduction : uint8_t { max, sum };
+
+inline Halide::Expr combine(Reduction reduction, const Halide::Expr& total,
+                            const Halide::Expr& value) {
+  const Halide::Expr widened = Halide::cast(total.type(), value);
+  return reduction == Reduction::max ? Halide::max(total, widened) : total + widened;
+}
+
+/// How a window's total becomes its output.
+struct PoolRule {
+  Halide::Expr counts_padding;
+  Halide::Expr zero, out_zero, lowest, highest;  ///< Codes.
+  Halide::Expr numerator, denominator;           ///< scale / out_scale, in 64 bits.
+
+  /// A type that holds S for any window of up to max_pool_cells.
+  [[nodiscard]] Halide::Type sum_type() const { return Halide::Int(4 * zero.type().bits()); }
+
+  /// The factor of D along one axis.
+  [[nodiscard]] Halide::Expr counted(const PaddedAxis<Halide::Expr>& axis,
+                                     const Halide::Expr& position) const {
+    return select(counts_padding, axis.padded().taps_inside(position).count,
+                  axis.taps_inside(position).count);
+  }
+
+  /// `total` is the sum of `terms` codes, and `divisor` is D.
+  [[nodiscard]] Halide::Expr code(const Halide::Expr& total, const Halide::Expr& terms,
+                                  const Halide::Expr& divisor) const {
+    const Halide::Expr sum = cast(sum_type(), total) - cast(sum_type(), terms) * zero;
+    const int saturating = 2 << zero.type().bits();
+    const Halide::Expr steps = rounded_quotient(sum, numerator, denominator * divisor, saturating);
+    return cast(zero.type(), clamp(out_zero + steps, lowest, highest));
+  }
+};
+
+struct PoolStages {
+  Halide::Var channel{"channel"}, column{"column"}, row{"row"}, image{"image"};
+  Halide::RDom tap;               ///< Counts from a window's first tap in the image.
+  Halide::Func totals{"totals"};  ///< The maximum or the sum of each window.
+  Halide::Func codes{"codes"};    ///< The outputs.
+};
+
+/// `x` and the stages are (channel, column, row, image).
+inline PoolStages pool(const Halide::Func& x, Reduction reduction,
+                       const PaddedAxis<Halide::Expr>& down, const PaddedAxis<Halide::Expr>& across,
+                       const PoolRule& rule) {
+  using namespace Halide;
+  PoolStages s;
+  const RangeOf<Expr> rows = down.taps_inside(s.row), columns = across.taps_inside(s.column);
+  s.tap = RDom(0, min(across.taps, across.cells), 0, min(down.taps, down.cells), "tap");
+  s.tap.where(s.tap.x < columns.count && s.tap.y < rows.count);
+
+  // cell = position * stride - padding before + tap * dilation
+  const Expr cell_x = across.cell(s.column, columns.first + s.tap.x);
+  const Expr cell_y = down.cell(s.row, rows.first + s.tap.y);
+  const Expr q = x(s.channel, unsafe_promise_clamped(cell_x, 0, across.cells - 1),
+                   unsafe_promise_clamped(cell_y, 0, down.cells - 1), s.image);
+
+  const bool is_max = reduction == Reduction::max;
+  FuncRef total = s.totals(s.channel, s.column, s.row, s.image);
+  total = cast(is_max ? q.type() : rule.sum_type(), 0);
+  total = combine(reduction, total, q);
+
+  const Expr divisor = rule.counted(down, s.row) * rule.counted(across, s.column);
+  s.codes(s.channel, s.column, s.row, s.image) =
+      is_max ? rule.code(total, 1, 1) : rule.code(total, rows.count * columns.count, divisor);
+  return s;
+}
+
+}  // namespace sylvite

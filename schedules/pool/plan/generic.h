@@ -1,0 +1,53 @@
+// The generic route, which runs generators/pool/formula.h on the CPU or on a GPU.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/pool.h"
+#include "runtime/call.h"
+#include "schedules/plan/tiling.h"
+#include "schedules/plan/window.h"
+#include "schedules/pool/plan.h"
+
+namespace sylvite::pooling {
+
+/// One tile of a job's output, with the input that it reads.
+inline Job part_of(Job job, const Tiling<4>::Tile& tile) {
+  Tiling<4>::Tile read = tile;
+  read[row_axis] = job.down.crop(tile[row_axis]);
+  read[column_axis] = job.across.crop(tile[column_axis]);
+  for (int axis = 0; axis < 4; ++axis) {
+    job.x = job.x.slice(axis, read[axis].first, read[axis].count);
+    job.out = job.out.slice(axis, tile[axis].first, tile[axis].count);
+  }
+  return job;
+}
+
+/// Runs a kernel whose arguments are `inputs`, the RuleInputs of generators/pool/inputs.h and
+/// `out`.
+template <class Kernel, class... Inputs>
+void run_with_rule(runtime::Call& call, Kernel kernel, const Arithmetic& a,
+                   const Images<uint8_t>& out, const Inputs&... inputs) {
+  run_with_axes(call, kernel, runtime::ShapeClass::general, inputs..., a.counts_padding, a.flip,
+                a.zero, a.out_zero, a.lowest, a.highest, static_cast<int64_t>(a.ratio.numerator),
+                static_cast<int64_t>(a.ratio.denominator), out);
+}
+
+/// Each run of the kernel has up to `most_outputs`.
+template <class Kernel>
+void pool_generically(runtime::Call& call, const Job& job, const Arithmetic& a, Kernel kernel,
+                      int64_t most_outputs) {
+  routes::pool::generic.note();
+  Tiling<4> tiling(job.out.extents());
+  for (int axis = channel_axis; axis >= 0; most_outputs /= tiling.tile()[axis--]) {
+    tiling.cut(axis, most_outputs);
+  }
+  tiling.for_each(call, [&](const Tiling<4>::Tile& tile, runtime::Call& inner) {
+    const Job part = part_of(job, tile);
+    const WindowAxis<int64_t>&down = part.down, &across = part.across;
+    run_with_rule(inner, kernel, a, part.out, part.x, down, across,
+                  static_cast<int32_t>(part.down.after), static_cast<int32_t>(part.across.after));
+  });
+}
+
+}  // namespace sylvite::pooling
