@@ -1,13 +1,11 @@
 #include "sylvite/pool.h"
 
-#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
 #include <variant>
 
 #include "runtime/call.h"
-#include "schedules/plan/window.h"
 #include "schedules/pool/plan.h"
 #include "wrappers/checks.h"
 #include "wrappers/window.h"
@@ -48,8 +46,10 @@ Geometry check_geometry(const Checks& checks, const Shape& x, PoolLayout layout,
     checks.fail(ErrorCode::too_large, "kernel size is ", to_string(Shape{size.y, size.x}),
                 " but must have at most ", max_pool_cells, " cells");
   }
-  const WindowAxes axes = window_axes(window, image, outputs);
-  Geometry geometry{{axes.y, window.padding.bottom}, {axes.x, window.padding.right}, x};
+  const auto [top, left, bottom, right] = window.padding;
+  Geometry geometry{{{image.y, outputs.y, size.y, window.stride.y, window.dilation.y, top}, bottom},
+                    {{image.x, outputs.x, size.x, window.stride.x, window.dilation.x, left}, right},
+                    x};
   geometry.out[row_axis] = outputs.y;
   geometry.out[row_axis + 1] = outputs.x;
   return geometry;
@@ -131,14 +131,14 @@ Arithmetic check_arithmetic(const Checks& checks, Type type, bool is_max,
 /// A missing batch axis has extent 1, and any axis of that extent has stride 1.
 template <class Byte, class AnyKindOfView>
 pooling::Images<Byte> as_images(const AnyKindOfView& view, PoolLayout layout) {
-  const auto order = layout == PoolLayout::nhwc ? std::array{0, 1, 2, 3} : std::array{0, 2, 3, 1};
-  std::array<int64_t, 4> extents{}, strides{};
-  for (int to = 0; to < 4; ++to) {
-    const int axis = order[to] + view.rank() - 4;
-    extents[to] = axis < 0 ? 1 : view.extent(axis);
-    strides[to] = extents[to] > 1 ? view.stride(axis) : 1;
-  }
-  return {static_cast<Byte*>(view.data()), extents, strides, view.memory()};
+  const int skipped = 4 - view.rank();
+  const auto extent = [&](int axis) { return axis < skipped ? 1 : view.extent(axis - skipped); };
+  const auto stride = [&](int axis) { return extent(axis) > 1 ? view.stride(axis - skipped) : 1; };
+  const int row = layout == PoolLayout::nhwc ? 1 : 2, channel = layout == PoolLayout::nhwc ? 3 : 1;
+  return {static_cast<Byte*>(view.data()),
+          {extent(0), extent(row), extent(row + 1), extent(channel)},
+          {stride(0), stride(row), stride(row + 1), stride(channel)},
+          view.memory()};
 }
 
 void pool2d(const char* name, bool is_max, const AnyConstView& x, const AnyView& out,

@@ -12,6 +12,7 @@
 #include <Halide.h>
 
 #include <cstdint>
+#include <vector>
 
 #include "generators/pool/layout.h"
 #include "generators/pool/quotient.h"
@@ -52,37 +53,41 @@ struct PoolRule {
   }
 };
 
-struct PoolStages {
-  Halide::Var channel{"channel"}, column{"column"}, row{"row"}, image{"image"};
-  Halide::RDom tap;               ///< Counts from a window's first tap in the image.
-  Halide::Func totals{"totals"};  ///< The maximum or the sum of each window.
-  Halide::Func codes{"codes"};    ///< The outputs.
+/// The coordinates of an output. They are the variables of `index`, or are computed from them.
+struct PoolPlace {
+  Halide::Expr channel, column, row, image;
+  std::vector<Halide::Var> index;
 };
 
-/// `x` and the stages are (channel, column, row, image).
+struct PoolStages {
+  Halide::RDom tap;               ///< Counts from a window's first tap in the image.
+  Halide::Func totals{"totals"};  ///< The maximum or the sum of each window.
+  Halide::Expr code;              ///< The output.
+};
+
+/// `x` is (channel, column, row, image).
 inline PoolStages pool(const Halide::Func& x, Reduction reduction,
                        const PaddedAxis<Halide::Expr>& down, const PaddedAxis<Halide::Expr>& across,
-                       const PoolRule& rule) {
+                       const PoolRule& rule, const PoolPlace& at) {
   using namespace Halide;
   PoolStages s;
-  const RangeOf<Expr> rows = down.taps_inside(s.row), columns = across.taps_inside(s.column);
+  const RangeOf<Expr> rows = down.taps_inside(at.row), columns = across.taps_inside(at.column);
   s.tap = RDom(0, min(across.taps, across.cells), 0, min(down.taps, down.cells), "tap");
   s.tap.where(s.tap.x < columns.count && s.tap.y < rows.count);
 
   // cell = position * stride - padding before + tap * dilation
-  const Expr cell_x = across.cell(s.column, columns.first + s.tap.x);
-  const Expr cell_y = down.cell(s.row, rows.first + s.tap.y);
-  const Expr q = x(s.channel, unsafe_promise_clamped(cell_x, 0, across.cells - 1),
-                   unsafe_promise_clamped(cell_y, 0, down.cells - 1), s.image);
+  const Expr cell_x = across.cell(at.column, columns.first + s.tap.x);
+  const Expr cell_y = down.cell(at.row, rows.first + s.tap.y);
+  const Expr q = x(at.channel, unsafe_promise_clamped(cell_x, 0, across.cells - 1),
+                   unsafe_promise_clamped(cell_y, 0, down.cells - 1), at.image);
 
   const bool is_max = reduction == Reduction::max;
-  FuncRef total = s.totals(s.channel, s.column, s.row, s.image);
+  FuncRef total = s.totals(at.index);
   total = cast(is_max ? q.type() : rule.sum_type(), 0);
   total = combine(reduction, total, q);
 
-  const Expr divisor = rule.counted(down, s.row) * rule.counted(across, s.column);
-  s.codes(s.channel, s.column, s.row, s.image) =
-      is_max ? rule.code(total, 1, 1) : rule.code(total, rows.count * columns.count, divisor);
+  const Expr divisor = rule.counted(down, at.row) * rule.counted(across, at.column);
+  s.code = is_max ? rule.code(total, 1, 1) : rule.code(total, rows.count * columns.count, divisor);
   return s;
 }
 

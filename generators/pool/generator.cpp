@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "generators/common.h"
 #include "generators/pool/inputs.h"
@@ -19,7 +20,10 @@ class PoolFormula : public Generator<PoolFormula> {
   GenericPool kernel;
 
   void generate() {
-    PoolStages s = kernel.define();
+    const Var channel{"channel"}, column{"column"}, row{"row"}, image{"image"};
+    const std::vector<Var> index = {channel, column, row, image};
+    PoolStages s = kernel.define({channel, column, row, image, index});
+    kernel.out(index) = s.code;
     schedule_formula_cpu(s, kernel.out, kernel.x);
   }
 };

@@ -1,6 +1,7 @@
 #include <Halide.h>
 
 #include <cstdint>
+#include <utility>
 
 #include "generators/gpu/grid.h"
 #include "generators/pool/gpu_layout.h"
@@ -13,13 +14,38 @@ namespace {
 
 using namespace Halide;
 
+/// A thread for each output, of which there may be max_grid_size.
 class PoolFormula : public Generator<PoolFormula> {
  public:
   GenericPool kernel;
 
   void generate() {
-    PoolStages s = kernel.define();
-    schedule_formula_gpu(s, kernel.out);
+    auto& out = kernel.out;
+    const Expr channels = out.dim(0).extent(), columns = out.dim(1).extent();
+    const Expr rows = out.dim(2).extent(), images = out.dim(3).extent();
+    // Stages are functions of the thread. Over fused axes, Halide would not see that each thread
+    // needs only one total.
+    const Var thread{"thread"};
+    Expr rest = thread;
+    const auto next_index = [&](const Expr& extent) {
+      return std::exchange(rest, rest / extent) % extent;
+    };
+    // Neighbouring threads write neighbouring bytes in either layout.
+    const Expr channels_last = out.dim(0).stride() == 1;
+    const Expr inner = next_index(select(channels_last, channels, 1));
+    const Expr column = next_index(columns), row = next_index(rows);
+    const Expr channel = inner + next_index(select(channels_last, 1, channels));
+    const PoolPlace at{planned(channel, out, 0), column, row, planned(rest, out, 3), {thread}};
+    PoolStages s = kernel.define(at);
+
+    const RDom threads(0, channels * columns * rows * images, "threads");
+    const auto of_each = [&](const Expr& value) {
+      return Internal::substitute(thread.name(), threads.x, value);
+    };
+    out(Var("channel"), Var("column"), Var("row"), Var("image")) = undef<uint8_t>();
+    out(of_each(at.channel), of_each(planned(column, out, 1)), of_each(planned(row, out, 2)),
+        of_each(at.image)) = of_each(s.code);
+    schedule_formula_gpu(s, out, threads);
   }
 };
 

@@ -36,7 +36,8 @@ struct GenericPool {
   RuleInputs scalars;
   Halide::GeneratorOutput<Halide::Buffer<uint8_t, 4>> out{"out"};
 
-  PoolStages define() {
+  /// The caller stores the stages' code in `out`.
+  PoolStages define(const PoolPlace& at) {
     using namespace Halide;
     start_at_zero(x, out);
     x.dim(0).set_stride(Expr());
@@ -44,8 +45,8 @@ struct GenericPool {
     Func codes("unsigned_codes");
     codes(_) = x(_) ^ scalars.flip;
     PoolStages s = pool(codes, reduction, {WindowAxis<Expr>::of(down), bottom},
-                        {WindowAxis<Expr>::of(across), right}, scalars.rule());
-    out(s.codes.args()) = s.codes(s.codes.args()) ^ scalars.flip;
+                        {WindowAxis<Expr>::of(across), right}, scalars.rule(), at);
+    s.code = s.code ^ scalars.flip;
     return s;
   }
 };

@@ -7,13 +7,14 @@ namespace sylvite {
 using namespace Halide;
 
 void schedule_formula_cpu(PoolStages& s, Func out, const ImageParam& x) {
+  const Var channel = out.args()[0];
   const OutputImageParam codes = out.output_buffer();
   out.never_partition_all();
   out.specialize(codes.width() >= 16 && x.dim(0).stride() == 1 && codes.dim(0).stride() == 1)
-      .vectorize(s.channel, 16, TailStrategy::ShiftInwards);
-  out.specialize(codes.width() >= 4).vectorize(s.channel, 4, TailStrategy::ShiftInwards);
-  s.totals.compute_at(out, s.channel).store_in(MemoryType::Register).vectorize(s.channel);
-  s.totals.update().reorder(s.channel, s.tap.x, s.tap.y).vectorize(s.channel);
+      .vectorize(channel, 16, TailStrategy::ShiftInwards);
+  out.specialize(codes.width() >= 4).vectorize(channel, 4, TailStrategy::ShiftInwards);
+  s.totals.compute_at(out, channel).store_in(MemoryType::Register).vectorize(channel);
+  s.totals.update().reorder(channel, s.tap.x, s.tap.y).vectorize(channel);
 }
 
 void schedule_windows_cpu(WindowStages& s, Func out, const ImageParam& x,

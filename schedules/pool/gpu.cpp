@@ -6,23 +6,9 @@ namespace sylvite {
 
 using namespace Halide;
 
-void schedule_formula_gpu(PoolStages& s, Func out) {
-  const Var output{"output"}, block{"block"}, thread{"thread"};
-  const auto in_order = [&](Stage stage, const Var& first, const Var& second, const Var& third) {
-    stage.reorder(first, second, third, s.image)
-        .fuse(first, second, output)
-        .fuse(output, third, output)
-        .fuse(output, s.image, output)
-        .gpu_tile(output, block, thread, pool_block_size, TailStrategy::GuardWithIf)
-        .never_partition_all();
-  };
-  // Neighbouring threads write neighbouring bytes in either layout.
-  in_order(out.specialize(out.output_buffer().dim(0).stride() == 1), s.channel, s.column, s.row);
-  in_order(out, s.column, s.row, s.channel);
-  s.totals.compute_at(out, thread).store_in(MemoryType::Register);
-  for (const Var& axis : s.totals.args()) {
-    s.totals.bound_extent(axis, 1);
-  }
+void schedule_formula_gpu(PoolStages& s, const Func& out, const RVar& outputs) {
+  spread_over_threads(stores_to(out), outputs, pool_block_size);
+  s.totals.compute_at(out, outputs).store_in(MemoryType::Register);
 }
 
 void schedule_pool_gpu(PoolGpuStages& s, Func out, bool reads_wide, bool writes_wide,

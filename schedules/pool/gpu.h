@@ -15,8 +15,7 @@ struct PoolGpuParameters {
   Tunable<int> slots{"slots", 3, {1, 2, 3, 4, 8}};
 };
 
-/// A thread for each output, of which there may be max_grid_size.
-void schedule_formula_gpu(PoolStages& s, Halide::Func out);
+void schedule_formula_gpu(PoolStages& s, const Halide::Func& out, const Halide::RVar& outputs);
 
 /// `rounds_simply` is the condition under which the output step is shorter.
 void schedule_pool_gpu(PoolGpuStages& s, Halide::Func out, bool reads_wide, bool writes_wide,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 #include "generators/pool/layout.h"
@@ -16,6 +17,12 @@ template <class T>
 using Images = View<T, 4>;
 
 inline constexpr int image_axis = 0, row_axis = 1, column_axis = 2, channel_axis = 3;
+
+/// The other extents of an empty array can overflow, so this product wraps.
+inline int64_t volume(const std::array<int64_t, 4>& extents) {
+  const auto [images, rows, columns, channels] = extents;
+  return static_cast<int64_t>(static_cast<uint64_t>(images) * rows * columns * channels);
+}
 
 using Axis = PaddedAxis<int64_t>;
 
@@ -52,13 +59,9 @@ inline bool suits_long_runs(int64_t run, int64_t columns, int64_t stride) {
 
 /// The time on one thread at best. A row of windows reads each of its columns at least once.
 inline double least_nanoseconds(const Job& job) {
-  constexpr double bytes_per_nanosecond = 50;
-  auto bytes =
-      static_cast<double>(job.down.covered(1) * std::min(job.across.covered(1), job.across.stride));
-  for (const int64_t extent : job.out.extents()) {
-    bytes *= static_cast<double>(extent);
-  }
-  return bytes / bytes_per_nanosecond;
+  constexpr double nanoseconds_per_byte = 0.02;
+  const int64_t bytes = job.down.covered(1) * std::min(job.across.covered(1), job.across.stride);
+  return nanoseconds_per_byte * static_cast<double>(bytes * volume(job.out.extents()));
 }
 
 /// Both need an output that is not empty.

@@ -22,8 +22,6 @@ namespace sylvite::pooling {
 /// With fewer channels than this, neighbouring pixels must share a vector.
 inline constexpr int64_t few_channels = 8;
 
-inline int64_t volume(const std::array<int64_t, 4>& e) { return e[0] * e[1] * e[2] * e[3]; }
-
 /// One side of a region: consecutive windows along an axis that have the same taps in the image.
 struct Segment {
   int64_t first, count;
@@ -83,30 +81,31 @@ class KernelViews {
                                      std::abs(x.stride(column_axis))) &&
                      routes::pool::long_runs.take();
     // Lanes must be adjacent. If the innermost outputs are not, there is only one.
-    const Loop inner = outputs_.or_single(0);
-    if (inner.out == 1 && (inner.in == 1 || has_long_runs_)) {
-      lanes_ = inner;
+    if (outputs_.size() > 0 && outputs_[0].out == 1 && (outputs_[0].in == 1 || has_long_runs_)) {
+      lanes_ = outputs_[0].extent;
       first_outer_ = 1;
     }
   }
 
   /// Whether x() is laid out for the kernels that put the taps in the lanes.
   [[nodiscard]] bool has_long_runs() const { return has_long_runs_; }
-  [[nodiscard]] int64_t lanes() const { return lanes_.extent; }
+  [[nodiscard]] int64_t lanes() const { return lanes_; }
 
   [[nodiscard]] Windows<In> x() const {
     const Loop a = outer(0), b = outer(1), c = outer(2);
     const Loop tap_x = taps_.or_single(0), tap_y = taps_.or_single(1);
-    const Loop& first = has_long_runs_ ? tap_x : lanes_;
-    const Loop& second = has_long_runs_ ? lanes_ : tap_x;
+    // The first two dimensions are the lanes and the taps along x, or the reverse for long runs.
+    const int64_t first = has_long_runs_ ? tap_x.extent : lanes_;
+    const int64_t second = has_long_runs_ ? lanes_ : tap_x.extent;
+    const int64_t second_stride = has_long_runs_ ? outputs_.or_single(0).in : tap_x.in;
     return {x_,
-            {c.extent, b.extent, a.extent, tap_y.extent, second.extent, first.extent},
-            {c.in, b.in, a.in, tap_y.in, second.in, 1}};
+            {c.extent, b.extent, a.extent, tap_y.extent, second, first},
+            {c.in, b.in, a.in, tap_y.in, second_stride, 1}};
   }
 
   [[nodiscard]] Images<Out> out() const {
     const Loop a = outer(0), b = outer(1), c = outer(2);
-    return {out_, {c.extent, b.extent, a.extent, lanes_.extent}, {c.out, b.out, a.out, 1}};
+    return {out_, {c.extent, b.extent, a.extent, lanes_}, {c.out, b.out, a.out, 1}};
   }
 
  private:
@@ -116,7 +115,7 @@ class KernelViews {
   Out* out_;
   LoopNest<2> taps_;
   LoopNest<4> outputs_;
-  Loop lanes_;
+  int64_t lanes_ = 1;
   int first_outer_ = 0;
   bool has_long_runs_;
 };
@@ -182,12 +181,11 @@ void run_kernel(runtime::Call& call, const KernelViews<In, Out>& views, const Ar
 template <class In>
 void pool_region(runtime::Call& call, const Windows<In>& x, const Images<uint8_t>& out,
                  const Arithmetic& a, int64_t cells, int64_t divisor) {
-  Requantizer requantizer;
-  if (!a.is_max) {
-    requantizer = {a.ratio, a.zero, cells, divisor};
-  } else if (a.requantizes()) {
-    requantizer = {a.ratio, a.zero, 1, 1};
+  if (a.is_max) {
+    cells = divisor = 1;
   }
+  const Requantizer requantizer =
+      a.is_max && !a.requantizes() ? Requantizer() : Requantizer(a.ratio, a.zero, cells, divisor);
 
   const KernelViews views(x, out);
   const auto [images, rows, columns, channels] = out.extents();
