@@ -20,8 +20,9 @@ struct Geometry {
   Shape out;
 };
 
-Geometry check_geometry(const Checks& checks, const Shape& x, PoolLayout layout,
-                        const PoolOptions& options) {
+/// Flattened, as the calls within it are a twentieth of a tiny pool.
+[[gnu::flatten]] Geometry check_geometry(const Checks& checks, const Shape& x, PoolLayout layout,
+                                         const PoolOptions& options) {
   if (layout != PoolLayout::nhwc && layout != PoolLayout::nchw) {
     checks.fail(ErrorCode::bad_value, "layout is ", static_cast<int>(layout),
                 " but must be NHWC or NCHW");

@@ -56,12 +56,15 @@ bool suits_separable(const Job& job, Isa isa) {
     return (height > 1 || has_wide_border) && height * width > 9 && stride <= 4 * width &&
            !suits_whole_windows(job);
   }
+  const int64_t saved_taps = height * width - width - thresholds::pool::pass_taps(isa);
+  if (saved_taps <= 0) {
+    return false;
+  }
   // Costs count the lanes of each tap. A pixel takes whole vectors, but the columns of a dense row
   // waste none.
   const auto tile = static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(channels, vector)));
   const auto pixel = static_cast<double>(ceil_div(channels, tile) * vector);
   const double column = has_dense_pixels(job) ? static_cast<double>(channels) : pixel;
-  const int64_t saved_taps = height * width - width - thresholds::pool::pass_taps(isa);
   return static_cast<double>(saved_taps) * pixel > static_cast<double>(height * stride) * column;
 }
 

@@ -2,6 +2,7 @@
 // in the image. Each region is a run of a kernel from generators/pool/kernels.h.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstdlib>
@@ -22,6 +23,9 @@ namespace sylvite::pooling {
 /// With fewer channels than this, neighbouring pixels must share a vector.
 inline constexpr int64_t few_channels = 8;
 
+/// This many elements of scratch memory lie on the stack, which spares small calls an allocation.
+inline constexpr int64_t small_scratch = 4096;
+
 /// One side of a region: consecutive windows along an axis that have the same taps in the image.
 struct Segment {
   int64_t first, count;
@@ -32,17 +36,25 @@ struct Segment {
 };
 
 /// The windows that lie in the image are one segment, and each of the others is one of its own.
+inline Segment segment_at(const Axis& axis, int64_t first, bool counts_padding) {
+  const int64_t start = axis.cell(first, 0), end = start + axis.taps;
+  if (start >= 0 && end <= axis.cells) {
+    // The first case spares a tiny call the divisions of the second.
+    const bool ends_inside = axis.has(axis.cell(axis.positions - 1, axis.taps - 1));
+    const int64_t count = (ends_inside ? axis.positions : axis.inner_positions().end()) - first;
+    return {first, count, start, count > 1 ? axis.stride : 0, axis.taps, axis.taps};
+  }
+  const int64_t cell = std::max<int64_t>(start, 0), taps = std::min(end, axis.cells) - cell;
+  const int64_t padded_taps = std::min(end, axis.cells + axis.after) - start;
+  return {first, 1, cell, 0, taps, counts_padding ? padded_taps : taps};
+}
+
 template <class Body>
 void for_each_segment(const Axis& axis, const Arithmetic& a, const Body& body) {
-  // The first case spares a tiny call two divisions.
-  const bool ends_inside = axis.has(axis.cell(axis.positions - 1, axis.taps - 1));
-  const int64_t inner_end = ends_inside ? axis.positions : axis.inner_positions().end();
-  for (int64_t first = 0, count = 0; first < axis.positions; first += count) {
-    const Range taps = axis.taps_inside(first);
-    count = taps.count < axis.taps ? 1 : inner_end - first;
-    body(Segment{first, count, axis.cell(first, taps.first), count > 1 ? axis.stride : 0,
-                 taps.count,
-                 a.counts_padding ? axis.padded().taps_inside(first).count : taps.count});
+  for (int64_t first = 0; first < axis.positions;) {
+    const Segment segment = segment_at(axis, first, a.counts_padding);
+    body(segment);
+    first += segment.count;
   }
 }
 
@@ -203,7 +215,7 @@ void pool_region(runtime::Call& call, const Windows<In>& x, const Images<uint8_t
   extents[column_axis] = (columns - 1) * (step / channels) + 1;
   strides[column_axis] = channels;
   const std::array results = {images, rows, extents[column_axis], channels};
-  Scratch<uint8_t> scratch(volume(results));
+  Scratch<uint8_t, small_scratch> scratch(volume(results));
   const Images<uint8_t> all = scratch.view(results);
   run_kernel(call, KernelViews(Windows<In>(x.data(), extents, strides), all), a, requantizer);
   const Images<const uint8_t> wanted(all.data(), out.extents(),
@@ -216,10 +228,12 @@ void pool_region(runtime::Call& call, const Windows<In>& x, const Images<uint8_t
 template <class T>
 void pool_rows(runtime::Call& call, const Job& job, const Arithmetic& a, const Segment& down,
                const Images<T>& x, const Segment& source) {
-  const Images<uint8_t> out = job.out.slice(row_axis, down.first, down.count);
   for_each_segment(job.across, a, [&](const Segment& across) {
-    pool_region(call, windows_of(x, source, across),
-                out.slice(column_axis, across.first, across.count), a, down.taps * across.taps,
+    const Images<uint8_t> out(
+        &job.out(0, down.first, across.first, 0),
+        {job.out.extent(image_axis), down.count, across.count, job.out.extent(channel_axis)},
+        job.out.strides());
+    pool_region(call, windows_of(x, source, across), out, a, down.taps * across.taps,
                 down.divisor * across.divisor);
   });
 }

@@ -17,14 +17,15 @@
 
 namespace sylvite::pooling {
 
-/// `across` with its padding made part of the image, if padding acts as a value and is not much
-/// wider than the image. The windows of a row then form one region instead of one each.
-inline Axis absorb_padding(Axis across, const Arithmetic& a) {
+/// Makes the padding part of the image, if it acts as a value and is not much wider than the image.
+/// The windows of a row then form one region instead of one each.
+inline void absorb_padding(Axis& across, const Arithmetic& a) {
   const int64_t overhang = across.span(across.positions) - across.before - across.cells;
-  across.after = std::clamp<int64_t>(overhang, 0, across.after);
-  const bool absorbs =
-      (a.is_max || a.counts_padding) && across.before + across.after <= 4 * across.cells;
-  return absorbs ? Axis{across.padded()} : across;
+  const int64_t padding = across.before + std::clamp<int64_t>(overhang, 0, across.after);
+  if ((a.is_max || a.counts_padding) && padding <= 4 * across.cells) {
+    across.cells += padding;
+    across.before = across.after = 0;
+  }
 }
 
 /// Sets all columns of `totals` but the `kept` ones.
@@ -68,7 +69,8 @@ inline void average_running(runtime::Call& call, const Job& job, const Arithmeti
 template <class Total>
 void pool_through_totals(runtime::Call& call, const Job& job, const Arithmetic& a) {
   const int64_t images = job.x.extent(image_axis), channels = job.x.extent(channel_axis);
-  const Job padded = {job.x, job.out, job.down, absorb_padding(job.across, a)};
+  Job padded = job;
+  absorb_padding(padded.across, a);
   const int64_t width = padded.across.cells;
   const Range in_image = {job.across.before - padded.across.before, job.across.cells};
   const int64_t part_taps = a.is_max ? job.down.taps : max_16_bit_terms;
@@ -76,7 +78,7 @@ void pool_through_totals(runtime::Call& call, const Job& job, const Arithmetic& 
   for_each_segment(job.down, a, [&](const Segment& down) {
     const int64_t parts = ceil_div(down.taps, part_taps);
     const std::array extents = {images, down.count * parts, width, channels};
-    Scratch<Total> scratch(volume(extents));
+    Scratch<Total, small_scratch> scratch(volume(extents));
     const Images<Total> totals = scratch.view(extents);
     for (int64_t part = 0; part < parts; ++part) {
       Segment rows = down;
