@@ -44,7 +44,8 @@ void pool_generically(runtime::Call& call, const Job& job, const Arithmetic& a, 
   }
   tiling.for_each(call, [&](const Tiling<4>::Tile& tile, runtime::Call& inner) {
     const Job part = part_of(job, tile);
-    const WindowAxis<int64_t>&down = part.down, &across = part.across;
+    const WindowAxis<int64_t>& down = part.down;
+    const WindowAxis<int64_t>& across = part.across;
     run_with_rule(inner, kernel, a, part.out, part.x, down, across,
                   static_cast<int32_t>(part.down.after), static_cast<int32_t>(part.across.after));
   });
