@@ -6,6 +6,17 @@ namespace sylvite {
 
 using namespace Halide;
 
+void schedule_formula_cpu(PoolStages& s, Func out, const ImageParam& x) {
+  const Var channel = out.args()[0];
+  const OutputImageParam codes = out.output_buffer();
+  out.never_partition_all();
+  out.specialize(codes.width() >= 16 && x.dim(0).stride() == 1 && codes.dim(0).stride() == 1)
+      .vectorize(channel, 16, TailStrategy::ShiftInwards);
+  out.specialize(codes.width() >= 4).vectorize(channel, 4, TailStrategy::ShiftInwards);
+  s.totals.compute_at(out, channel).store_in(MemoryType::Register).vectorize(channel);
+  s.totals.update().reorder(channel, s.tap.x, s.tap.y).vectorize(channel);
+}
+
 void schedule_windows_cpu(WindowStages& s, Func out, const ImageParam& x,
                           const Shortcuts& shortcuts, const PoolParameters& parameters) {
   const Expr lanes = out.output_buffer().width();

@@ -6,6 +6,11 @@ namespace sylvite {
 
 using namespace Halide;
 
+void schedule_formula_gpu(PoolStages& s, const Func& out, const RVar& outputs) {
+  spread_over_threads(stores_to(out), outputs, pool_block_size);
+  s.totals.compute_at(out, outputs).store_in(MemoryType::Register);
+}
+
 void schedule_pool_gpu(PoolGpuStages& s, Func out, bool reads_wide, bool writes_wide,
                        const Expr& rounds_simply) {
   const RVar channel = s.stores.x, thread = s.stores.y, block = s.stores.z;
