@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "schedules/generic.h"
 #include "schedules/gpu/grid.h"
 
 namespace sylvite {
@@ -10,14 +11,6 @@ namespace sylvite {
 using namespace Halide;
 
 void schedule_generic_unfold_gpu(Func patches, const Expr& planar) {
-  const auto thread_for_each = [](Stage stage, const std::vector<Var>& loops) {
-    const Var block{"block"}, thread{"thread"}, all{"all"};
-    stage.reorder(std::vector<VarOrRVar>(loops.begin(), loops.end())).fuse(loops[0], loops[1], all);
-    for (size_t outer = 2; outer < loops.size(); ++outer) {
-      stage.fuse(all, loops[outer], all);
-    }
-    stage.gpu_tile(all, block, thread, 256, TailStrategy::GuardWithIf).never_partition_all();
-  };
   // Between the first and the last come the taps, then as many windows.
   std::vector<Var> windows_inside = patches.args();
   std::rotate(windows_inside.begin() + 1, windows_inside.begin() + patches.dimensions() / 2,
