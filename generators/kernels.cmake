@@ -160,6 +160,15 @@ sylvite_kernel(gather_gpu_32 ${gather} image.type=uint32 patches.type=uint32)
 sylvite_kernel(gather_gpu_128 ${gather} image.type=uint32 patches.type=uint32 lanes=4)
 
 sylvite_operator(quaternion NEEDS reorder)
+sylvite_routes(generic lifted one_run zones shared_phases exchanged pointwise shallow prefetched
+               GPU generic lifted exchanged)
+# Arrays that together exceed this are taken to be out of the caches, and are prefetched.
+sylvite_threshold(prefetch_above_kib 8192 0 1048576)
+foreach(result y x w)
+  sylvite_kernel(quaternion_generic_${result} GENERATOR quaternion_formula PARAMS result=${result})
+  sylvite_kernel(quaternion_generic_gpu_${result} GENERATOR quaternion_formula_gpu GPU
+                 PARAMS result=${result})
+endforeach()
 set(widths 32 64)
 set(other_widths 64 32)
 foreach(bits other_bits IN ZIP_LISTS widths other_widths)

@@ -35,7 +35,8 @@ TEST_F(QuaternionGpu, EveryOperatorMatchesOnRandomLayers) {
     spec.options.weight_side = seed / 6 % 2 == 0 ? WeightSide::right : WeightSide::left;
     spec.options.precision = precisions.at(seed / 12 % 2);
     spec.placement = cases::all_placements.at(seed / 24 % 4);
-    EXPECT_TRUE(passes(QuaternionCase(spec)));
+    EXPECT_TRUE(seed < 96 ? passes_on_every_route(QuaternionCase(spec), context())
+                          : passes(QuaternionCase(spec)));
   }
 }
 
@@ -55,12 +56,16 @@ TEST_F(QuaternionGpu, SumsManyParts) {
 TEST_F(QuaternionGpu, SkipsPixelsBetweenWindowsAndReadsOnlyPadding) {
   check({1, 9, 11, 2, 2, {1, 2}, {.stride = {4, 5}, .padding = {1, 3, 0, 2}}});
   check({2, 1, 1, 1, 2, 2, {.stride = 7, .padding = 5}});
-  check({1, 2, 2, 1, 1, 1, {.stride = 900'000'000, .padding = 900'000'000}});
+  const QuaternionSpec vast = {1, 2, 2, 1, 1, 1, {.stride = 900'000'000, .padding = 900'000'000}};
+  check(vast);
+  cases::Probe probe;
+  probe.switch_off("quaternion/lifted");
+  check(vast);
 }
 
 TEST_F(QuaternionGpu, TransposesImagesSmallerThanTheKernel) {
   for (const QuaternionSpec& spec : cases::small_transposed_images()) {
-    EXPECT_TRUE(passes(QuaternionCase(spec)));
+    EXPECT_TRUE(passes_on_every_route(QuaternionCase(spec), context()));
   }
 }
 
@@ -76,7 +81,7 @@ TEST_F(QuaternionGpu, AnInfinityInAnImageReachesOnlyItsOwnWindows) {
 
 TEST_F(QuaternionGpu, TransposesNonFiniteValuesOnlyOntoThePixelsThatTheyReach) {
   for (const QuaternionSpec& spec : cases::transposed_infinities()) {
-    EXPECT_TRUE(passes(QuaternionCase(spec)));
+    EXPECT_TRUE(passes_on_every_route(QuaternionCase(spec), context()));
   }
   cases::Random random(9);
   for (int i = 0; i < 100; ++i) {
@@ -150,6 +155,13 @@ TEST_F(QuaternionLaunches, ExtremeShapesStayWithinTheLimits) {
       // Two more clear the last rows and columns, where no window covers them.
       EXPECT_EQ(driver().launches.size(), spec.kernel.y == 1024 ? 6 : 4) << to_string(spec);
     }
+    cases::Probe probe;
+    probe.switch_off("quaternion/lifted");
+    driver().launches.clear();
+    quaternion_conv2d(x, w, y, spec.options, context());
+    quaternion_conv2d_input_grad(y, w, x, spec.options, context());
+    quaternion_conv2d_weight_grad(x, y, w, false, spec.options, context());
+    EXPECT_EQ(driver().launches.size(), 3) << to_string(spec);
   }
 }
 

@@ -1,6 +1,9 @@
+#include "kernels/quaternion.h"
+
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <utility>
 #include <vector>
 
 #include "tests/cases/quaternion/case.h"
@@ -18,9 +21,16 @@ using Op = cases::QuaternionOperator;
 
 constexpr std::array precisions = {Precision::float64, Precision::float32};
 
+std::vector<float> result_of(QuaternionCase& layer, const Context& context) {
+  layer.output().reset();
+  layer.run(context);
+  const MutableQuaternions out = layer.output().view<float, 5>();
+  return {out.data(), out.data() + out.extent(0) * out.stride(0)};
+}
+
 class OnEveryForm : public OnEveryPath {
  protected:
-  /// One of each kind of loop, in both precisions.
+  /// One of each kind of loop, in both precisions, on the routes that the plan prefers.
   static void check(QuaternionSpec spec) {
     for (const Precision precision : precisions) {
       for (const Op op : {Op::conv, Op::conv_input_grad, Op::weight_grad}) {
@@ -28,6 +38,15 @@ class OnEveryForm : public OnEveryPath {
         spec.op = op;
         EXPECT_TRUE(passes(QuaternionCase(spec)));
       }
+    }
+  }
+
+  /// The same, but on every route, and with the precisions in turn.
+  static void check_routes(QuaternionSpec spec) {
+    for (const Op op : {Op::conv, Op::conv_input_grad, Op::weight_grad}) {
+      spec.options.precision = precisions.at((spec.width + static_cast<int>(op)) % 2);
+      spec.op = op;
+      EXPECT_TRUE(passes_on_every_route(QuaternionCase(spec), context()));
     }
   }
 };
@@ -56,12 +75,13 @@ TEST_P(QuaternionTiles, MatchAroundEveryEdge) {
 class Quaternion : public OnEveryForm {
  protected:
   /// Any 96 in a row take each operator, side, precision and placement together once.
-  static void check_variation(QuaternionSpec spec, uint64_t index) {
+  static void check_variation(QuaternionSpec spec, uint64_t index, bool on_every_route) {
     spec.op = all_quaternion_operators.at(index % 6);
     spec.options.weight_side = index / 6 % 2 == 0 ? WeightSide::right : WeightSide::left;
     spec.options.precision = precisions.at(index / 12 % 2);
     spec.placement = cases::all_placements.at(index / 24 % 4);
-    EXPECT_TRUE(passes(QuaternionCase(spec)));
+    EXPECT_TRUE(on_every_route ? passes_on_every_route(QuaternionCase(spec), context())
+                               : passes(QuaternionCase(spec)));
   }
 };
 INSTANTIATE_TEST_SUITE_P(, Quaternion, testing::ValuesIn(paths()),
@@ -69,8 +89,8 @@ INSTANTIATE_TEST_SUITE_P(, Quaternion, testing::ValuesIn(paths()),
 
 TEST_P(Quaternion, EveryOperatorMatchesOnRandomLayers) {
   cases::Random random(6);
-  for (uint64_t seed = 0; seed < 192; ++seed) {
-    check_variation(cases::random_quaternion_layer(random, 7, 3), seed);
+  for (uint64_t seed = 0; seed < 96; ++seed) {
+    check_variation(cases::random_quaternion_layer(random, 7, 3), seed, /*on_every_route=*/true);
   }
 }
 
@@ -82,7 +102,7 @@ TEST_P(Quaternion, EveryOperatorMatchesOnPointwiseLayers) {
     spec.options.padding = 0;
     spec.in_channels += seed % 5 == 0 ? 32 : 0;
     spec.out_channels += seed % 7 == 0 ? 32 : 0;
-    check_variation(spec, seed);
+    check_variation(spec, seed, /*on_every_route=*/seed % 11 == 1);
   }
 }
 
@@ -92,20 +112,20 @@ TEST_P(Quaternion, CutsChannelsIntoBlocks) {
 }
 
 TEST_P(Quaternion, SkipsPixelsBetweenWindowsAndReadsOnlyPadding) {
-  check({1, 9, 11, 2, 2, {1, 2}, {.stride = {4, 5}, .padding = {1, 3, 0, 2}}});
-  check({2, 1, 1, 1, 2, 2, {.stride = 7, .padding = 5}});
-  check({1, 2, 2, 1, 1, 1, {.stride = 900'000'000, .padding = 900'000'000}});
+  check_routes({1, 9, 11, 2, 2, {1, 2}, {.stride = {4, 5}, .padding = {1, 3, 0, 2}}});
+  check_routes({2, 1, 1, 1, 2, 2, {.stride = 7, .padding = 5}});
+  check_routes({1, 2, 2, 1, 1, 1, {.stride = 900'000'000, .padding = 900'000'000}});
 }
 
 TEST_P(Quaternion, TransposesImagesSmallerThanTheKernel) {
   for (const QuaternionSpec& spec : cases::small_transposed_images()) {
-    EXPECT_TRUE(passes(QuaternionCase(spec)));
+    EXPECT_TRUE(passes_on_every_route(QuaternionCase(spec), context()));
   }
 }
 
 TEST_P(Quaternion, TransposesNonFiniteValuesOnlyOntoThePixelsThatTheyReach) {
   for (const QuaternionSpec& spec : cases::transposed_infinities()) {
-    EXPECT_TRUE(passes(QuaternionCase(spec)));
+    EXPECT_TRUE(passes_on_every_route(QuaternionCase(spec), context()));
   }
 }
 
@@ -117,9 +137,13 @@ TEST_P(Quaternion, LeavesOutTapsThatNeverMeetTheImage) {
 
 TEST_P(Quaternion, MultipliesThePaddingByAWeightThatIsNotFinite) {
   // Rows of the window above the image: at every position, and then only at the first row of them.
-  for (const int64_t height : {1, 2}) {
+  for (const auto& [height, is_generic] : {std::pair(1, false), {2, false}, {1, true}}) {
+    cases::Probe probe;
+    if (is_generic) {
+      probe.switch_off("quaternion/lifted");
+    }
     constexpr int64_t width = 40, channels = 12;
-    const std::vector<float> x(height * width * channels * 4, 1);
+    const std::vector<float> x(int64_t{height} * width * channels * 4, 1);
     std::vector<float> w(9 * channels * channels * 4, 1), y(x.size());
     const Quaternions::Extents image = {1, height, width, channels, 4};
     const MutableQuaternions weights(w.data(), {3, 3, channels, channels, 4});
@@ -127,6 +151,33 @@ TEST_P(Quaternion, MultipliesThePaddingByAWeightThatIsNotFinite) {
     quaternion_conv2d({x.data(), image}, weights, {y.data(), image}, {.padding = 1}, context());
     for (int64_t index = 0; index < std::ssize(y); ++index) {
       ASSERT_EQ(std::isfinite(y[index]), index / 4 % channels != 5) << index;
+    }
+  }
+}
+
+TEST_P(Quaternion, CutsABatchOfSmallImagesIntoZones) {
+  const cases::Probe probe;
+  EXPECT_TRUE(passes_on_every_route(QuaternionCase({16, 2, 2, 12, 12, 3, {.padding = 1}, Op::conv}),
+                                    context()));
+  EXPECT_TRUE(probe.taken().contains("quaternion/zones"));
+}
+
+TEST_P(Quaternion, PrefetchingChangesNoBit) {
+  auto& limits = thresholds::quaternion::prefetch_above_kib.values;
+  for (QuaternionSpec spec : {QuaternionSpec{1, 40, 48, 4, 2, {1, 2}}, {1, 15, 20, 35, 2}}) {
+    for (const auto& [op, precision] : {std::pair(Op::conv, Precision::float32),
+                                        {Op::conv, Precision::float64},
+                                        {Op::weight_grad, Precision::float32},
+                                        {Op::weight_grad, Precision::float64}}) {
+      spec.op = op;
+      spec.options.precision = precision;
+      QuaternionCase layer(spec);
+      const std::vector<float> plain = result_of(layer, context());
+      const cases::Probe probe;
+      const auto usual = std::exchange(limits, {});
+      EXPECT_TRUE(result_of(layer, context()) == plain) << to_string(spec);
+      limits = usual;
+      EXPECT_TRUE(probe.taken().contains("quaternion/prefetched"));
     }
   }
 }
@@ -174,11 +225,6 @@ TEST_P(QuaternionLarge, MatchesAcrossBlocksOfPointwiseLayers) {
 
 TEST_P(QuaternionLarge, MatchesOnArraysThatArePrefetched) {
   check({1, 250, 260, 7, 6, 3, {.stride = 2, .padding = 1}});
-}
-
-TEST_P(QuaternionLarge, MatchesOnPointwiseArraysThatArePrefetched) {
-  check({1, 83, 89, 67, 5, 1});
-  check({1, 127, 131, 2, 33, 1});
 }
 
 TEST_P(QuaternionLarge, MatchesOnPointwiseLayersOfSeveralBlocks) {
@@ -241,15 +287,18 @@ TEST_P(QuaternionLarge, ThreadsChangeNoBit) {
     for (const Op op : {Op::conv, Op::conv_input_grad, Op::weight_grad}) {
       spec.op = op;
       QuaternionCase layer(spec);
-      const auto result = [&](int threads) {
-        layer.output().reset();
-        layer.run(context(threads));
-        const MutableQuaternions out = layer.output().view<float, 5>();
-        return std::vector(out.data(), out.data() + out.extent(0) * out.stride(0));
-      };
+      const auto result = [&](int threads) { return result_of(layer, context(threads)); };
       const std::vector<float> serial = result(1);
       EXPECT_TRUE(serial == result(2) && serial == result(7)) << to_string(spec);
     }
+  }
+}
+
+TEST_P(QuaternionLarge, TheGenericRouteSharesItsResultsAmongThreads) {
+  cases::Probe probe;
+  probe.switch_off("quaternion/lifted");
+  for (const Op op : {Op::conv, Op::conv_input_grad, Op::weight_grad}) {
+    EXPECT_TRUE(passes(QuaternionCase({2, 21, 23, 7, 9, 3, {.stride = {1, 2}}, op}), 3));
   }
 }
 

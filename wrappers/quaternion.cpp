@@ -1,15 +1,11 @@
 #include "sylvite/quaternion.h"
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <utility>
 
 #include "runtime/call.h"
-#include "schedules/quaternion/plan/cpu.h"
-#include "schedules/quaternion/plan/pointwise.h"
-#include "schedules/quaternion/plan/transposed.h"
-#include "schedules/quaternion/plan/zones.h"
+#include "schedules/quaternion/plan.h"
 #include "wrappers/checks.h"
 #include "wrappers/window.h"
 
@@ -19,7 +15,6 @@ namespace {
 using quaternion::Form;
 using quaternion::Problem;
 using quaternion::Result;
-using quaternion::Slides;
 using Extents = Quaternions::Extents;
 
 struct Operator {
@@ -81,80 +76,6 @@ Extents checked_shape(const Checks& checks, const Operator& op, const Quaternion
   return out;
 }
 
-template <class T>
-void compute_on_cpu(runtime::Call& call, const Problem& problem) {
-  const auto& [result, image, factor, out, slides, form] = problem;
-  if (is_empty(image) || is_empty(factor)) {
-    return quaternion::fill_with_zeros(call, out);
-  }
-  if (quaternion::is_pointwise(problem) && !quaternion::repays_lifting<T>(problem, call.isa())) {
-    return quaternion::compute_pointwise<T>(call, problem);
-  }
-  switch (result) {
-    case Result::y:
-      return quaternion::convolve_padded<T>(call, image, {factor, out, slides}, form);
-    case Result::x:
-      return quaternion::convolve_transposed<T>(call, problem);
-    case Result::w:
-      return quaternion::correlate<T>(call, image, factor, out, slides, form);
-  }
-}
-
-void run(runtime::Call& call, const Problem& problem, Precision precision, const Context& context) {
-  if (is_empty(problem.out)) {
-    return;
-  }
-  if constexpr (runtime::has_cuda) {
-    if (call.on_gpu()) {
-      return quaternion::compute_on_gpu(call, problem, precision, context);
-    }
-  }
-  if (precision == Precision::float32) {
-    return compute_on_cpu<float>(call, problem);
-  }
-  compute_on_cpu<double>(call, problem);
-}
-
-/// The kernels take every tap at every pixel, with zeros around y. This spares them what they can.
-void run_transposed(runtime::Call& call, Problem problem, Precision precision,
-                    const Context& context) {
-  for (const auto& [axis, slide] : {std::pair(1, problem.slides.y), {2, problem.slides.x}}) {
-    // Pixels past the last window must be 0 even if a weight is not finite.
-    const int64_t windows = problem.image.extent(axis), extent = problem.out.extent(axis);
-    const int64_t covered =
-        std::clamp<int64_t>((windows - 1) * slide.stride + slide.taps - slide.before, 0, extent);
-    if (covered < extent) {
-      run(call, {Result::x, {}, {}, problem.out.slice(axis, covered, extent - covered), {}, {}},
-          precision, context);
-      problem.out = problem.out.slice(axis, 0, covered);
-    }
-  }
-  Problem unstrided = problem;
-  auto& [y, x] = unstrided.slides;
-  y.stride = problem.image.extent(1) == 1 ? 1 : y.stride;  // A lone window never moves.
-  x.stride = problem.image.extent(2) == 1 ? 1 : x.stride;
-  const bool exchanges =
-      y.stride == 1 && x.stride == 1 && quaternion::has_fewer_pixels_than_taps(unstrided);
-  run(call, exchanges ? quaternion::with_roles_exchanged(problem) : problem, precision, context);
-}
-
-/// In single precision a product takes a sixth of a nanosecond, and a quaternion that it reads or
-/// writes a whole one.
-double least_nanoseconds(const Problem& problem, Precision precision) {
-  const auto count = [](const Quaternions& array) {
-    double quaternions = 1;  // The extents of an empty array could overflow an integer.
-    for (int axis = 0; axis < 4; ++axis) {
-      quaternions *= static_cast<double>(array.extent(axis));
-    }
-    return quaternions;
-  };
-  const Quaternions w = problem.w();
-  const double products =
-      count(problem.y()) * static_cast<double>(problem.slides.taps() * w.extent(3));
-  const double moved = count(problem.image) + count(problem.factor) + count(problem.out);
-  return (products / 6 + std::min(moved, products)) * (precision == Precision::float64 ? 2 : 1);
-}
-
 void compute(const Operator& op, const Quaternions& first, const Quaternions& second,
              const MutableQuaternions& out, bool transpose, const QuaternionOptions& options,
              const Context& context) {
@@ -166,16 +87,19 @@ void compute(const Operator& op, const Quaternions& first, const Quaternions& se
   checks.input({op.first, first});
   checks.input({op.second, second});
 
-  const Size2d kernel = is_weight ? size : size_at(second, 0);
-  const Slides slides = {{kernel.y, options.stride.y, options.padding.top},
-                         {kernel.x, options.stride.x, options.padding.left}};
+  const bool is_transposed = op.result == Result::x;
+  const Quaternions y =
+      std::array<Quaternions, 3>{out, first, second}.at(static_cast<size_t>(op.result));
+  const WindowAxes window =
+      window_axes({is_weight ? size : size_at(second, 0), options.stride, 1, options.padding},
+                  is_transposed ? size : size_at(first, 1), size_at(y, 1));
   // The kernels never conjugate the image. In a weight gradient, conj(X) * Y = conj(conj(Y) * X).
   const Form form = {.factor_on_left = (options.weight_side == WeightSide::left) != is_weight,
                      .conjugate_factor = op.conjugates_second,
                      .conjugate_result = is_weight && !transpose};
 
-  const Problem problem = {op.result, first, second, out, slides, form};
-  runtime::Call call(context, least_nanoseconds(problem, options.precision));
+  const Problem problem = {op.result, first, second, out, window, form};
+  runtime::Call call(context, quaternion::least_nanoseconds(problem, options.precision));
   if (is_empty(out)) {
     return;
   }
@@ -188,10 +112,7 @@ void compute(const Operator& op, const Quaternions& first, const Quaternions& se
       }
     }
   }
-  if (op.result == Result::x) {
-    return run_transposed(call, problem, options.precision, context);
-  }
-  run(call, problem, options.precision, context);
+  quaternion::run(call, problem, options.precision, context);
 }
 
 }  // namespace

@@ -1,8 +1,11 @@
-// The steps of a quaternion operator on the CPU. The wrapper runs them tile by tile.
+// The quaternion kernels for the CPUs: the formula, and the steps that plans run tile by tile.
 
 #include <Halide.h>
 
+#include <vector>
+
 #include "generators/common.h"
+#include "generators/quaternion/formula_generator.h"
 #include "generators/quaternion/kernels.h"
 #include "generators/quaternion/layout.h"
 #include "schedules/quaternion/cpu.h"
@@ -11,6 +14,17 @@ namespace sylvite {
 namespace {
 
 using namespace Halide;
+
+class QuaternionFormula : public quaternion::FormulaGenerator<QuaternionFormula> {
+ public:
+  void generate() {
+    const std::vector<Var> axes = {Var("inner"), Var("second"), Var("third"), Var("outer")};
+    define_sum({axes[0], axes[1], axes[2], axes[3]}, axes);
+    out(_) = sum.result(_);
+  }
+
+  void schedule() { schedule_cpu(sum, out, /*has_long_sums=*/result == quaternion::Result::w); }
+};
 
 /// Arguments: quaternions, factor_on_left, for the factor conjugate and conjugate_result, terms.
 class LiftQuaternions : public Generator<LiftQuaternions> {
@@ -282,6 +296,7 @@ class RoundSums : public Generator<RoundSums> {
 }  // namespace
 }  // namespace sylvite
 
+HALIDE_REGISTER_GENERATOR(sylvite::QuaternionFormula, quaternion_formula)
 HALIDE_REGISTER_GENERATOR(sylvite::LiftQuaternions, lift_quaternions)
 HALIDE_REGISTER_GENERATOR(sylvite::MultiplyTerms, multiply_terms)
 HALIDE_REGISTER_GENERATOR(sylvite::MultiplyShallow, multiply_shallow)

@@ -1,3 +1,5 @@
+// The quaternion kernels for the GPU: the formula, and the same sums as matrix products in blocks.
+
 #include <Halide.h>
 
 #include <cstdint>
@@ -6,6 +8,7 @@
 
 #include "generators/common.h"
 #include "generators/float_bits.h"
+#include "generators/quaternion/formula_generator.h"
 #include "generators/quaternion/kernels_gpu.h"
 #include "schedules/quaternion/gpu.h"
 
@@ -13,25 +16,53 @@ namespace sylvite {
 namespace {
 
 using namespace Halide;
+using quaternion::Axis;
+using quaternion::undilated_axis;
 
-/// Tap t of position p lies at p * stride - before + t.
-struct Slide {
-  Expr taps, stride, before;
+/// The indices of a float that is known to be in the array.
+std::vector<Expr> within(const OutputImageParam& array, const Expr& c,
+                         const std::vector<Expr>& quaternion) {
+  std::vector<Expr> indices = {c};
+  for (int axis = 1; const Expr& index : quaternion) {
+    indices.push_back(unsafe_promise_clamped(index, 0, array.dim(axis++).max()));
+  }
+  return indices;
+}
+
+/// The results are numbered, and each has a thread. By max_gpu_quaternions, they fit 32 bits.
+class QuaternionFormulaGpu : public quaternion::FormulaGenerator<QuaternionFormulaGpu> {
+ public:
+  void generate() {
+    const Var c("c"), thread("thread");
+    out(c, _0, _1, _2, _3) = undef<float>();
+    const OutputImageParam array = Func(out).output_buffer();
+    const std::vector<Expr> extents = {array.dim(1).extent(), array.dim(2).extent(),
+                                       array.dim(3).extent()};
+    const std::vector<Expr> at = within(array, c, digits(thread, extents));
+    define_sum({at[1], at[2], at[3], at[4]}, {thread});
+    stores_ = RDom(0, extents[0] * extents[1] * extents[2] * array.dim(4).extent(), "store");
+    out(within(array, c, digits(stores_, extents))) = sum.result(c, stores_);
+  }
+
+  void schedule() { schedule_gpu(sum, out, stores_); }
+
+ private:
+  RDom stores_;
 };
 
 /// One axis of a convolution. If that is transposed, only of the pixels `phase`, `phase` + stride,
 /// ..., which the same taps reach.
 struct AxisPhase {
-  AxisPhase(const Slide& slide, const Expr& transposed, const Expr& phase, const Expr& extent)
+  AxisPhase(const Axis& axis, const Expr& transposed, const Expr& phase, const Expr& extent)
       : first_pixel(phase),
-        spacing(select(transposed, slide.stride, 1)),
-        advance(select(transposed, 1, slide.stride)),
+        spacing(select(transposed, axis.stride, 1)),
+        advance(select(transposed, 1, axis.stride)),
         direction(select(transposed, -1, 1)) {
-    const std::vector<Expr> shifted = digits(phase + slide.before, {spacing});
+    const std::vector<Expr> shifted = digits(phase + axis.before, {spacing});
     first_tap = shifted[0];
-    origin = select(transposed, shifted[1], -slide.before);
+    origin = select(transposed, shifted[1], -axis.before);
     pixels = count_from(first_pixel, extent);
-    taps = count_from(first_tap, slide.taps);
+    taps = count_from(first_tap, axis.taps);
   }
 
   [[nodiscard]] Expr count_from(const Expr& first, const Expr& end) const {
@@ -57,8 +88,8 @@ class QuaternionProductGpu : public Generator<QuaternionProductGpu> {
 
   Input<Buffer<float, 5>> image{"image"};  // (c, ci, x, y, n)
   Input<Buffer<float, 5>> factor{"factor"};
-  Input<int32_t> taps_y{"taps_y"}, stride_y{"stride_y"}, before_y{"before_y"};
-  Input<int32_t> taps_x{"taps_x"}, stride_x{"stride_x"}, before_x{"before_x"};
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): Halide's way to declare several inputs.
+  Input<int32_t[window_axis_fields]> down{"down"}, across{"across"};
   Input<bool> transposed{"transposed"};
   Input<bool> factor_on_left{"factor_on_left"}, conjugate_factor{"conjugate_factor"},
       conjugate_result{"conjugate_result"};
@@ -97,13 +128,13 @@ class QuaternionProductGpu : public Generator<QuaternionProductGpu> {
   MatrixProducts phases() {
     const Expr channels = image.dim(1).extent(), images = image.dim(4).extent();
     const Expr width = out.dim(2).extent(), height = out.dim(3).extent();
-    const Slide slide_y{taps_y, stride_y, before_y}, slide_x{taps_x, stride_x, before_x};
-    const AxisPhase first_y(slide_y, transposed, 0, height), first_x(slide_x, transposed, 0, width);
+    const Axis axis_y = undilated_axis(down), axis_x = undilated_axis(across);
+    const AxisPhase first_y(axis_y, transposed, 0, height), first_x(axis_x, transposed, 0, width);
     const Expr phases_x = min(first_x.spacing, width);
     const auto at = [=, this](const Expr& index) -> MatrixProduct {
       const std::vector<Expr> start = digits(index, {phases_x});
-      const AxisPhase y(slide_y, transposed, start[1], height),
-          x(slide_x, transposed, start[0], width);
+      const AxisPhase y(axis_y, transposed, start[1], height),
+          x(axis_x, transposed, start[0], width);
       return {images * y.pixels * x.pixels, y.taps * x.taps * channels,
               [=, this](const Expr& row, const Expr& k) {
                 const auto p = digits(row, {x.pixels, y.pixels}), t = digits(k, {channels, x.taps});
@@ -120,21 +151,21 @@ class QuaternionProductGpu : public Generator<QuaternionProductGpu> {
     };
     return {phases_x * min(first_y.spacing, height), images * first_y.pixels * first_x.pixels,
             out.dim(1).extent(),
-            first_y.count_from(0, taps_y) * first_x.count_from(0, taps_x) * channels, at};
+            first_y.count_from(0, axis_y.taps) * first_x.count_from(0, axis_x.taps) * channels, at};
   }
 
   /// Rows run over the window, and k over a run of pixels.
   MatrixProducts parts() {
     const Expr channels = image.dim(1).extent(), rows = out.dim(2).extent();
+    const Axis y = undilated_axis(down), x = undilated_axis(across);
     const std::vector<Expr> plane = {factor.dim(2).extent(), factor.dim(3).extent()};
     const Expr pixels = plane[0] * plane[1] * factor.dim(4).extent();
     const Expr count = out.dim(3).extent(), run = digits(pixels - 1, {count})[1] + 1;
     const auto at = [=, this](const Expr& part) -> MatrixProduct {
       return {rows, min(run, pixels - part * run),
               [=, this](const Expr& row, const Expr& k) {
-                const auto t = digits(row, {channels, taps_x}), p = digits(part * run + k, plane);
-                return in_image(t[0], (p[0] * stride_x - before_x) + t[1],
-                                (p[1] * stride_y - before_y) + t[2], p[2]);
+                const auto t = digits(row, {channels, x.taps}), p = digits(part * run + k, plane);
+                return in_image(t[0], x.cell(p[0], t[1]), y.cell(p[1], t[2]), p[2]);
               },
               [=](const Expr& column, const Expr& k) {
                 const auto p = digits(part * run + k, plane);
@@ -150,12 +181,12 @@ class QuaternionProductGpu : public Generator<QuaternionProductGpu> {
 
 /// Follows a transposed convolution, which took the taps that miss the image as products with 0.
 /// Those are NaN if the factor is not finite. So each result near the border that is not finite is
-/// summed again, from the taps that reach it alone. Arrays are as in QuaternionProductGpu.
+/// summed again by the formula, whose arrays these are.
 class RepairBorderGpu : public Generator<RepairBorderGpu> {
  public:
   Input<Buffer<float, 5>> image{"image"}, factor{"factor"};
-  Input<int32_t> stride_y{"stride_y"}, before_y{"before_y"};
-  Input<int32_t> stride_x{"stride_x"}, before_x{"before_x"};
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): Halide's way to declare several inputs.
+  Input<int32_t[window_axis_fields]> down{"down"}, across{"across"};
   // The pixels that no tap misses, which must not be all of them.
   Input<int32_t> inner_y{"inner_y"}, inner_height{"inner_height"};
   Input<int32_t> inner_x{"inner_x"}, inner_width{"inner_width"};
@@ -174,16 +205,21 @@ class RepairBorderGpu : public Generator<RepairBorderGpu> {
     const auto [x, y] = border_pixel(index[1]);
     s_.place(thread) = {index[0], x, y, index[2]};
     const auto at = [&](const Expr& component, const Expr& of_thread) {
-      return within(previous, component, Tuple(s_.place(of_thread)).as_vector());
+      return within(ImageParam(previous), component, Tuple(s_.place(of_thread)).as_vector());
     };
     s_.is_spoiled(c, thread) = !has_finite_bits(previous(at(c, thread)));
-    define_sums();
+    const std::vector<Expr> pixel = at(c, thread);
+    s_.sum =
+        quaternion::hamilton_sum(quaternion::transposed_convolution(
+                                     image, factor, undilated_axis(down), undilated_axis(across),
+                                     {pixel[1], pixel[2], pixel[3], pixel[4]}),
+                                 {factor_on_left, conjugate_factor, conjugate_result}, {thread});
 
     RDom& store = s_.stores;
     store = RDom(0, channels * pixels * previous.dim(4).extent(), "store");
     store.where(s_.is_spoiled(c, store));
     out(c, _0, _1, _2, _3) = undef<float>();
-    out(at(c, store)) = cast<float>(s_.sums(c, store));
+    out(at(c, store)) = s_.sum.result(c, store);
   }
 
   void schedule() { schedule_gpu(s_, out); }
@@ -191,40 +227,6 @@ class RepairBorderGpu : public Generator<RepairBorderGpu> {
  private:
   Expr width() { return previous.dim(2).extent(); }
   Expr height() { return previous.dim(3).extent(); }
-
-  /// In double precision, which meets the error bounds of both.
-  void define_sums() {
-    const Tuple place = s_.place(s_.thread);
-    const Expr taps_x = factor.dim(3).extent(), taps_y = factor.dim(4).extent();
-    const Expr transposed = Internal::const_true();
-    const AxisPhase x({taps_x, stride_x, before_x}, transposed, place[1], width());
-    const AxisPhase y({taps_y, stride_y, before_y}, transposed, place[2], height());
-    RDom& r = s_.depth;
-    r = RDom(0, image.dim(1).extent(), 0, (taps_x - 1) / stride_x + 1, 0,
-             (taps_y - 1) / stride_y + 1, "depth");
-    const std::vector<Expr> source = {r.x, x.source(0, r.y), y.source(0, r.z), place[3]};
-    r.where(is_below(r.y, x.taps) && is_below(source[1], image.dim(2).extent()));
-    r.where(is_below(r.z, y.taps) && is_below(source[2], image.dim(3).extent()));
-
-    const Func blocks =
-        expand_factor(factor, Float(64), factor_on_left, conjugate_factor, conjugate_result).result;
-    const auto term = [&](int j) {
-      std::vector<Expr> weight = within(factor, j, {r.x, place[0], x.tap(r.y), y.tap(r.z)});
-      weight.insert(weight.begin(), s_.c);
-      return cast<double>(image(within(image, j, source))) * blocks(weight);
-    };
-    s_.sums(s_.c, s_.thread) += term(0) + term(1) + term(2) + term(3);
-  }
-
-  /// The indices of a float that is known to be in the array.
-  static std::vector<Expr> within(const ImageParam& array, const Expr& c,
-                                  const std::vector<Expr>& quaternion) {
-    std::vector<Expr> indices = {c};
-    for (int axis = 1; const Expr& index : quaternion) {
-      indices.push_back(unsafe_promise_clamped(index, 0, array.dim(axis++).max()));
-    }
-    return indices;
-  }
 
   /// Counts through the rows above and below the inner pixels, and then the pixels beside them.
   std::pair<Expr, Expr> border_pixel(const Expr& index) {
@@ -266,6 +268,7 @@ class SumPartsGpu : public Generator<SumPartsGpu> {
 }  // namespace
 }  // namespace sylvite
 
+HALIDE_REGISTER_GENERATOR(sylvite::QuaternionFormulaGpu, quaternion_formula_gpu)
 HALIDE_REGISTER_GENERATOR(sylvite::QuaternionProductGpu, quaternion_product_gpu)
 HALIDE_REGISTER_GENERATOR(sylvite::RepairBorderGpu, repair_border_gpu)
 HALIDE_REGISTER_GENERATOR(sylvite::SumPartsGpu, sum_parts_gpu)

@@ -1,4 +1,4 @@
-// The Hamilton product in eight multiplications, which every quaternion kernel shares.
+// The Hamilton product in eight multiplications, for the tuned kernels. formula.h takes sixteen.
 //
 // With H the 4x4 Hadamard transform, H(H(v) . H(w)) / 4 is the product that quaternions would have
 // if every sign in their table were +. Call it u. Four more products repair the signs:
@@ -16,6 +16,8 @@
 #include <string>
 #include <vector>
 
+#include "generators/quaternion/formula.h"
+
 namespace sylvite {
 
 /// A map of each quaternion, or of its terms, on its own.
@@ -29,12 +31,6 @@ struct QuaternionMap {
 };
 
 namespace quaternion {
-
-using Halide::_;
-
-inline Halide::Expr negated_if(const Halide::Expr& condition, const Halide::Expr& value) {
-  return value * Halide::cast(value.type(), Halide::select(condition, -1, 1));
-}
 
 inline Halide::Func add_step(QuaternionMap& map, const std::string& name,
                              const Halide::Expr& value) {
@@ -56,7 +52,8 @@ inline Halide::Expr partner(QuaternionMap& map, const Halide::Func& f,
   return Halide::select(w_on_left, left(map.c, _), right(map.c, _));
 }
 
-/// Two rounds of butterflies. Given c % 2, Halide would split the vector in two and rejoin it.
+/// Two rounds of butterflies. The lanes are listed because with c % 2 in an index, Halide would
+/// split the vector in two and rejoin it.
 inline Halide::Expr hadamard(QuaternionMap& map, const Halide::Func& v) {
   const Halide::Var& c = map.c;
   const Halide::Func pairs = add_step(
@@ -64,7 +61,7 @@ inline Halide::Expr hadamard(QuaternionMap& map, const Halide::Func& v) {
   return pairs(Halide::mux(c, {2, 3, 0, 1}), _) + negated_if(c >= 2, pairs(c, _));
 }
 
-/// That of each component of u in the product, or in its conjugate.
+/// The sign of each component of u in the product, or in its conjugate.
 inline Halide::Expr sign_of_u(QuaternionMap& map, Halide::Type type,
                               const Halide::Expr& conjugate) {
   return negated_if(map.c == 0 || conjugate, Halide::cast(type, 1));

@@ -44,11 +44,7 @@ struct MatrixProducts {
   std::function<MatrixProduct(const Halide::Expr& index)> at;
 };
 
-struct ProductForm {
-  Halide::Expr factor_on_left, conjugate_factor, conjugate_result;
-};
-
-/// The way of one operand into the product.
+/// The stages that bring one operand from its array to the registers of a thread.
 struct OperandStages {
   Halide::Func quaternions;  ///< (c, row or column, step, chunk, block)
   QuaternionMap terms;
@@ -116,8 +112,8 @@ struct RepairStages {
   Halide::Var c{"c"}, thread{"thread"};
   Halide::Func place{"place"};            ///< The four indices of a thread's result.
   Halide::Func is_spoiled{"is_spoiled"};  ///< (c, thread)
-  Halide::RDom depth, stores;             ///< The second has an index for each thread.
-  Halide::Func sums{"sums"};              ///< (c, thread)
+  Halide::RDom stores;                    ///< An index for each thread.
+  quaternion::HamiltonSum sum;
 };
 
 /// The sum of the parts of a weight gradient.
@@ -163,7 +159,7 @@ inline PartStages define_sum_of_parts(const Halide::Func& out, const Halide::Ima
 /// Defines `out`, whose other elements keep their values. Sums are of `type`.
 inline BlockStages define_blocks(const FlatArray& out, const FlatArray& image,
                                  const FlatArray& factor, const MatrixProducts& products,
-                                 const ProductForm& form, Halide::Type type,
+                                 const quaternion::ProductForm& form, Halide::Type type,
                                  const BlockShape& shape) {
   using namespace Halide;
   BlockStages s;

@@ -1,12 +1,22 @@
-// How the CPU kernels of the quaternion operators lay out terms in working memory.
+// What the quaternion kernels share with their plans: chiefly how the CPU lays out terms.
 #pragma once
 
+#include <cstdint>
+
 namespace sylvite {
+
+namespace quaternion {
+
+/// The array that an operator computes from the other two.
+enum class Result : uint8_t { y, x, w };
+
+}  // namespace quaternion
 
 inline constexpr int quaternion_bytes = 4 * sizeof(float);
 
 /// The eight terms of a quaternion are the lanes of the vectors, so that no channel count wastes
-/// any. They are kept in units of this size: one unit of floats, or two of doubles, far apart.
+/// any. They are stored in units of this size. Floats fill one unit. Doubles fill two, which lie in
+/// separate arrays.
 inline constexpr int unit_bytes = 32;
 
 /// The rows of the dense factor of a matrix product are readable up to a multiple of this.

@@ -71,7 +71,7 @@ void schedule_sums(TermProduct& product, const LoopLevel& tile, const Expr& pref
     stage.split(term, pass, term, lanes, TailStrategy::RoundUp);
   }
   sums.reorder(term, column, row, pass);
-  // The fewer operands stay in registers while the others pass by.
+  // Whichever operand takes fewer registers stays in them while the other is loaded in turn.
   if (parameters.tile_rows * vector_columns <= parameters.tile_columns) {
     sums.update().reorder(term, row, column, k.x, pass);
   } else {
@@ -128,6 +128,19 @@ void stage_factor(InPlaceStages& stages, const Func& out, int tile_columns, cons
 }
 
 }  // namespace
+
+void schedule_cpu(quaternion::HamiltonSum& sum, Func out, bool has_long_sums) {
+  auto& [r, sums, result] = sum;
+  const Var &i = quaternion::image_c, &j = quaternion::factor_c;
+  const std::vector<Var> axes = out.args();
+  out.bound(axes[0], 0, 4).unroll(axes[0]).never_partition_all();
+  // Nested rather than fused, which could overflow. Each turn of these loops passes a checkpoint.
+  for (int axis = has_long_sums ? 1 : 2; axis <= 4; ++axis) {
+    out.parallel(axes[axis]);
+  }
+  sums.compute_at(out, axes[1]).reorder_storage(j, i).vectorize(j).unroll(i);
+  sums.update().reorder(j, i, r.x, r.y, r.z).vectorize(j).unroll(i).never_partition_all();
+}
 
 void schedule_lift_cpu(QuaternionMap& map, const ImageParam& quaternions,
                        const Expr& factor_on_left, const Target& target) {

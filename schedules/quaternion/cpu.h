@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "generators/quaternion/formula.h"
 #include "generators/quaternion/kernels.h"
 #include "generators/quaternion/layout.h"
 #include "schedules/tunable.h"
@@ -80,6 +81,8 @@ struct ShallowStages : InPlaceStages {
 struct DeepStages : InPlaceStages {
   QuaternionMap lifted_image, lowered;
 };
+
+void schedule_cpu(quaternion::HamiltonSum& sum, Halide::Func out, bool has_long_sums);
 
 void schedule_lift_cpu(QuaternionMap& map, const Halide::ImageParam& quaternions,
                        const Halide::Expr& factor_on_left, const Halide::Target& target);

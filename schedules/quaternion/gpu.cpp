@@ -91,7 +91,34 @@ void stage_operand(OperandStages& operand, const TermProduct& product, int count
   move_in_words(operand.of_tile, within, terms.type());
 }
 
+/// Floats move singly, so `out` needs no alignment.
+void store_from_each_thread(Func& out, const RDom& stores) {
+  const Var c = out.args()[0];
+  const RVar in_block = stores.x, block{"block"};
+  out.gpu_single_thread();  // This stage does nothing, but must not do it on the host.
+  out.update()
+      .allow_race_conditions()  // Every store has a place of its own.
+      .split(in_block, block, in_block, 128, TailStrategy::GuardWithIf)
+      .reorder(c, in_block, block)
+      .gpu_blocks(block)
+      .gpu_threads(in_block)
+      .unroll(c)
+      .never_partition_all();
+}
+
+void sum_in_registers(quaternion::HamiltonSum& sum, const LoopLevel& level) {
+  auto& [r, sums, result] = sum;
+  const Var &i = quaternion::image_c, &j = quaternion::factor_c;
+  sums.compute_at(level).store_in(MemoryType::Register).unroll(i).unroll(j);
+  sums.update().reorder(j, i, r.x, r.y, r.z).unroll(i).unroll(j).never_partition_all();
+}
+
 }  // namespace
+
+void schedule_gpu(quaternion::HamiltonSum& sum, Func out, const RDom& stores) {
+  store_from_each_thread(out, stores);
+  sum_in_registers(sum, {out, stores.x});
+}
 
 void schedule_gpu(BlockStages& s, Func out, const QuaternionGpuParameters& parameters,
                   bool rows_are_adjacent, Pipeline pipeline) {
@@ -149,21 +176,13 @@ void schedule_gpu(BlockStages& s, Func out, const QuaternionGpuParameters& param
 }
 
 void schedule_gpu(RepairStages& s, Func out) {
-  const RVar in_block = s.stores.x, block{"block"};
-  out.gpu_single_thread();
-  out.update()
-      .allow_race_conditions()  // Every store has a place of its own.
-      .split(in_block, block, in_block, 128, TailStrategy::GuardWithIf)
-      .reorder(s.c, in_block, block)
-      .gpu_blocks(block)
-      .gpu_threads(in_block)
-      .unroll(s.c)
-      .never_partition_all();
+  const RVar in_block = s.stores.x;
+  store_from_each_thread(out, s.stores);
   s.place.compute_at(out, in_block).store_in(MemoryType::Register);
   s.is_spoiled.compute_at(out, in_block).store_in(MemoryType::Register).unroll(s.c);
   // Finite results must cost no sums. Halide skips those only in a loop whose index is in the
   // condition, and that is inside the loop where the condition is computed.
-  s.sums.compute_at(out, s.c).store_in(MemoryType::Register).update().never_partition_all();
+  sum_in_registers(s.sum, {out, s.c});
 }
 
 void schedule_gpu(PartStages& s, Func out, int lanes, int cells) {

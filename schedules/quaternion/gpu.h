@@ -2,6 +2,7 @@
 
 #include <Halide.h>
 
+#include "generators/quaternion/formula.h"
 #include "generators/quaternion/kernels_gpu.h"
 #include "schedules/tunable.h"
 
@@ -22,6 +23,8 @@ struct QuaternionGpuParameters {
     return {tile_rows, tile_columns, tiles_down, tiles_across, chunk_steps};
   }
 };
+
+void schedule_gpu(quaternion::HamiltonSum& sum, Halide::Func out, const Halide::RDom& stores);
 
 /// `rows_are_adjacent` says that neighbours in memory are rows or columns, rather than steps.
 void schedule_gpu(BlockStages& s, Halide::Func out, const QuaternionGpuParameters& parameters,

@@ -1,18 +1,17 @@
+// Runs the quaternion kernels on a GPU, on the route that plan.cpp has picked.
+
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 
-#include "generators/quaternion/layout.h"
 #include "kernels/quaternion.h"
-#include "schedules/quaternion/plan.h"
+#include "schedules/quaternion/plan/views.h"
 #include "sylvite/reorder.h"
-#include "wrappers/checks.h"
 
 namespace sylvite::quaternion {
 namespace {
 
-using runtime::Call;
-using runtime::ShapeClass;
 using runtime::cuda::Scratch;
 
 /// The quaternions from the first of an array to its last, if its strides suit the kernels.
@@ -60,13 +59,12 @@ int32_t narrow(int64_t value) { return static_cast<int32_t>(value); }
 template <class Function, class T>
 void multiply(Call& call, runtime::Kernel<Function> kernel, const Problem& problem,
               const Quaternions& factor, const View<T, 5>& out) {
-  const auto [y, x] = problem.slides;
   const Form& form = problem.form;
-  call.run(kernel, out.extent(3) <= 16 ? ShapeClass::few_columns : ShapeClass::general,
-           problem.image, factor, narrow(y.taps), narrow(y.stride), narrow(y.before),
-           narrow(x.taps), narrow(x.stride), narrow(x.before), problem.result == Result::x,
-           form.factor_on_left, form.conjugate_factor, form.conjugate_result, out,
-           memory_of(problem.image), memory_of(factor), memory_of(out));
+  run_with_axes(call, kernel, out.extent(3) <= 16 ? ShapeClass::few_columns : ShapeClass::general,
+                problem.image, factor, problem.window.y, problem.window.x,
+                problem.result == Result::x, form.factor_on_left, form.conjugate_factor,
+                form.conjugate_result, out, memory_of(problem.image), memory_of(factor),
+                memory_of(out));
 }
 
 /// Among how many parts the pixels of a weight gradient are shared. It follows from the shapes
@@ -102,26 +100,21 @@ void correlate(Call& call, const Problem& problem) {
 }
 
 /// The pixels along one axis of a transposed convolution that none of their taps misses.
-struct InnerPixels {
-  InnerPixels(const Slide& slide, int64_t windows, int64_t extent)
-      : first(std::clamp<int64_t>(slide.taps - slide.stride - slide.before, 0, extent)),
-        count(std::clamp(windows * slide.stride - slide.before, first, extent) - first) {}
-
-  int64_t first, count;
-};
+Range inner_pixels(const Axis& axis) {
+  const int64_t first = std::clamp<int64_t>(axis.taps - axis.stride - axis.before, 0, axis.cells);
+  return {first, std::clamp(axis.cell(axis.positions, 0), first, axis.cells) - first};
+}
 
 /// Keeps a factor that is not finite from the pixels that it misses. The host cannot see whether
 /// there is one, so the kernel looks at each result of the border.
-void repair_border(Call& call, const Problem& problem, const Quaternions& factor) {
-  const auto& [result, image, weights, out, slides, form] = problem;
-  const InnerPixels rows(slides.y, image.extent(1), out.extent(1));
-  const InnerPixels columns(slides.x, image.extent(2), out.extent(2));
+void repair_border(Call& call, const Problem& problem) {
+  const auto& [result, image, factor, out, window, form] = problem;
+  const Range rows = inner_pixels(window.y), columns = inner_pixels(window.x);
   if (rows.count < out.extent(1) || columns.count < out.extent(2)) {
-    call.run(kernels::quaternion_repair_gpu, ShapeClass::general, image, factor,
-             narrow(slides.y.stride), narrow(slides.y.before), narrow(slides.x.stride),
-             narrow(slides.x.before), narrow(rows.first), narrow(rows.count), narrow(columns.first),
-             narrow(columns.count), form.factor_on_left, form.conjugate_factor,
-             form.conjugate_result, out, out);
+    run_with_axes(call, kernels::quaternion_repair_gpu, ShapeClass::general, image, factor,
+                  window.y, window.x, narrow(rows.first), narrow(rows.count), narrow(columns.first),
+                  narrow(columns.count), form.factor_on_left, form.conjugate_factor,
+                  form.conjugate_result, out, out);
   }
 }
 
@@ -136,23 +129,30 @@ void compute(Call& call, const Problem& problem) {
            by_type<T>(kernels::quaternion_convolve_gpu_32, kernels::quaternion_convolve_gpu_64),
            problem, factor, problem.out);
   if (is_transposed) {
-    repair_border(call, problem, factor);
+    repair_border(call, problem);
   }
 }
 
-void fill_with_zeros(Call& call, const MutableQuaternions& out) {
+}  // namespace
+
+void clear_on_gpu(Call& call, const MutableQuaternions& out) {
   const View<const float, 3> unread(out.data(), {1, quaternions_in(out), 4}, {0, 0, 1},
                                     Memory::cuda);
   call.run(kernels::quaternion_sum_few_gpu_32, ShapeClass::general, unread, 0, out);
 }
 
-}  // namespace
+void run_generic_on_gpu(Call& call, const Problem& problem) {
+  constexpr std::array formulas = {kernels::quaternion_generic_gpu_y,
+                                   kernels::quaternion_generic_gpu_x,
+                                   kernels::quaternion_generic_gpu_w};
+  const auto& [result, image, factor, out, window, form] = problem;
+  run_with_axes(call, formulas.at(static_cast<size_t>(result)), ShapeClass::general, image, factor,
+                window.y, window.x, form.factor_on_left, form.conjugate_factor,
+                form.conjugate_result, out);
+}
 
-void compute_on_gpu(Call& call, const Problem& problem, Precision precision,
-                    const Context& context) {
-  if (is_empty(problem.image) || is_empty(problem.factor)) {
-    return fill_with_zeros(call, problem.out);
-  }
+void run_lifted_on_gpu(Call& call, const Problem& problem, Precision precision,
+                       const Context& context) {
   const Aligned image(call, problem.image), factor(call, problem.factor);
   const Aligned out(call, problem.out);
   if (image.scratch) {
@@ -162,7 +162,7 @@ void compute_on_gpu(Call& call, const Problem& problem, Precision precision,
     copy(problem.factor, factor.stand_in, context);
   }
   const Problem aligned = {problem.result, image.view,     factor.view,
-                           out.view,       problem.slides, problem.form};
+                           out.view,       problem.window, problem.form};
   precision == Precision::float32 ? compute<float>(call, aligned) : compute<double>(call, aligned);
   if (out.scratch) {
     copy(out.view, problem.out, context);

@@ -9,18 +9,20 @@
 #include <vector>
 
 #include "generators/cache_layout.h"
-#include "generators/quaternion/layout.h"
-#include "schedules/quaternion/plan.h"
-#include "schedules/quaternion/plan/dense_runs.h"
+#include "kernels/quaternion.h"
+#include "runtime/machine.h"
+#include "schedules/quaternion/plan/views.h"
 
 namespace sylvite::quaternion {
 
-/// The bytes of one tile: a third of an L2 cache.
-inline constexpr int64_t cache_budget = int64_t{160} * 1024;
+/// What the L2 cache can keep beside a tile: about a third of it.
+inline int64_t spare_cache_bytes() { return runtime::caches().second / 16 * 5; }
 
-/// Within 8 MiB, arrays are likely to be in the L3 cache, and prefetches cost more than they save.
-inline bool are_beyond_cache(const Quaternions& a, const Quaternions& b) {
-  return quaternions_in(a) + quaternions_in(b) > (int64_t{8} << 20) / quaternion_bytes;
+/// For arrays that are in the L3 cache, prefetches cost more than they save.
+inline bool is_worth_prefetching(const Call& call, const Quaternions& a, const Quaternions& b) {
+  const int64_t limit = thresholds::quaternion::prefetch_above_kib(call.isa()) * 1024;
+  return quaternions_in(a) + quaternions_in(b) > limit / quaternion_bytes &&
+         routes::quaternion::prefetched.take();
 }
 
 class Lookahead {
@@ -34,10 +36,9 @@ class Lookahead {
 
   /// Leaves out an array that the cache could not keep, or whose dense runs are short.
   void add(const Quaternions& array) {
-    const DenseRuns runs(array);
-    if (runs.floats() / 4 * quaternion_bytes >= prefetch_bytes &&
-        quaternions_in(array) * quaternion_bytes <= cache_budget) {
-      runs.for_each([&](std::span<const float> run) { add_run(run); });
+    if (loops_of(array)[0].extent / 4 * quaternion_bytes >= prefetch_bytes &&
+        quaternions_in(array) * quaternion_bytes <= spare_cache_bytes()) {
+      for_each_run(array, [&](std::span<const float> run) { add_run(run); });
     }
   }
 

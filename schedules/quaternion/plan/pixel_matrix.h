@@ -5,12 +5,11 @@
 #include <cstdint>
 #include <cstring>
 #include <utility>
-#include <vector>
 
 #include "generators/cache_layout.h"
 #include "schedules/plan/pixel_spacing.h"
+#include "schedules/plan/scratch.h"
 #include "schedules/quaternion/plan/lookahead.h"
-#include "schedules/quaternion/plan/tiles.h"
 
 namespace sylvite::quaternion {
 
@@ -48,54 +47,54 @@ inline bool is_matrix(const Quaternions& array) {
 template <class T>
 class PixelMatrix {
  public:
-  PixelMatrix(const View<T, 5>& array, const Blocks& pixels, const Blocks& channels)
-      : array_(array), pixels_(pixels), channels_(channels), step_(PixelSpacing(array).stride) {
-    if (!is_matrix(array)) {
-      copy_.resize(4 * pixels.size * channels.size);
-    }
-  }
+  /// No block has more than `most_quaternions`.
+  PixelMatrix(const View<T, 5>& array, int64_t most_quaternions)
+      : array_(array),
+        step_(PixelSpacing(array).stride),
+        is_copied_(!is_matrix(array)),
+        copy_(is_copied_ ? 4 * most_quaternions : 0) {}
 
   /// Where a block lies, or its copy.
-  [[nodiscard]] QuaternionMatrix<T> place(int64_t pixel_block, int64_t channel_block) {
-    if (!copy_.empty()) {
-      return {copy_.data(), {pixels_.size_of(pixel_block), channels_.size_of(channel_block), 4}};
+  [[nodiscard]] QuaternionMatrix<T> place(Range pixels, Range channels) {
+    if (is_copied_) {
+      return {copy_.data(), {pixels.count, channels.count, 4}};
     }
-    const QuaternionMatrix<T> whole(array_.data(), {pixels_.total, channels_.total, 4},
-                                    {step_, array_.stride(3), 1});
-    return channels_.of(pixels_.of(whole, 0, pixel_block), 1, channel_block);
+    return {&array_(0, 0, 0, channels.first, 0) + pixels.first * step_,
+            {pixels.count, channels.count, 4},
+            {step_, array_.stride(3), 1}};
   }
 
-  [[nodiscard]] QuaternionMatrix<T> load(int64_t pixel_block, int64_t channel_block) {
-    for_each_line(pixel_block, channel_block,
+  [[nodiscard]] QuaternionMatrix<T> load(Range pixels, Range channels) {
+    for_each_line(pixels, channels,
                   [](const auto& line, const auto& copy) { copy_matrix(line, copy); });
-    return place(pixel_block, channel_block);
+    return place(pixels, channels);
   }
 
   /// Tiles stride across wide pixels, which the CPU does not foresee. Narrow ones, and those that
   /// pass through a copy, are read in order.
-  void announce(Lookahead& lookahead, int64_t pixel_block, int64_t channel_block) {
-    if (copy_.empty() && channels_.total * quaternion_bytes > line_bytes) {
-      lookahead.add(as_image(place(pixel_block, channel_block)));
+  void announce(Lookahead& lookahead, Range pixels, Range channels) {
+    if (!is_copied_ && array_.extent(3) * quaternion_bytes > line_bytes) {
+      lookahead.add(as_image(place(pixels, channels)));
     }
   }
 
   /// After its place has been written.
-  void store(int64_t pixel_block, int64_t channel_block) {
-    for_each_line(pixel_block, channel_block,
+  void store(Range pixels, Range channels) {
+    for_each_line(pixels, channels,
                   [](const auto& line, const auto& copy) { copy_matrix(copy, line); });
   }
 
  private:
   /// Calls `visit` with the block's part of each row of an image, and its copy, if there is one.
-  void for_each_line(int64_t pixel_block, int64_t channel_block, const auto& visit) {
-    if (copy_.empty()) {
+  void for_each_line(Range pixels, Range channels, const auto& visit) {
+    if (!is_copied_) {
       return;
     }
-    const View<T, 5> some = channels_.of(array_, 3, channel_block);
+    const View<T, 5> some = sliced(array_, 3, channels);
     const int64_t height = some.extent(1), width = some.extent(2);
-    const int64_t first = pixel_block * pixels_.size, count = pixels_.size_of(pixel_block);
+    const auto [first, count] = pixels;
     for (int64_t done = 0, line = first / width, x = first % width; done < count; ++line, x = 0) {
-      const QuaternionMatrix<float> copy(&copy_[4 * done * some.extent(3)],
+      const QuaternionMatrix<float> copy(copy_.data() + 4 * done * some.extent(3),
                                          {std::min(width - x, count - done), some.extent(3), 4});
       visit(QuaternionMatrix<T>(&some(line / height, line % height, x, 0, 0), copy.extents(),
                                 {some.stride(2), some.stride(3), 1}),
@@ -105,9 +104,9 @@ class PixelMatrix {
   }
 
   View<T, 5> array_;
-  Blocks pixels_, channels_;
   int64_t step_;  ///< From one pixel to the next.
-  std::vector<float> copy_;
+  bool is_copied_;
+  Scratch<float> copy_;
 };
 
 }  // namespace sylvite::quaternion

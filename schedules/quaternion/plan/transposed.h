@@ -12,36 +12,60 @@
 
 namespace sylvite::quaternion {
 
+/// Whether with_roles_exchanged saves work, once a transposed convolution is split into phases.
+inline bool has_fewer_positions_than_taps(const WindowAxes& window) {
+  const auto& [y, x] = window;
+  return 2 * y.positions * x.positions <= ceil_div(y.taps, y.stride) * ceil_div(x.taps, x.stride);
+}
+
+/// The same transposed convolution of stride 1, with the weights as its image and the batch as its
+/// output channels. Each pixel then sums over the pixels of y rather than over the taps.
+inline Problem with_roles_exchanged(const Problem& problem) {
+  const auto& [result, y, w, out, window, form] = problem;
+  const auto exchanged = [](const Axis& a) {
+    return Axis{.cells = a.cells, .positions = a.taps, .taps = a.positions, .before = a.before};
+  };
+  // The kernels never conjugate the image, but Y * conj(W) = conj(W * conj(Y)).
+  const bool conjugates = form.conjugate_factor;
+  return {result,
+          channel_first(w),
+          swapped(swapped(swapped(y, 0, 1), 1, 2), 2, 3),
+          swapped(out, 0, 3),
+          {exchanged(window.y), exchanged(window.x)},
+          {form.factor_on_left == conjugates, conjugates, conjugates}};
+}
+
 /// The pixels along one axis that the taps `phase`, `phase` + stride, ... reach.
 struct Phase {
-  Phase(const Slide& whole, int64_t phase, int64_t extent)
+  Phase(const Axis& whole, int64_t phase)
       : first(((phase - whole.before) % whole.stride + whole.stride) % whole.stride),
-        count(ceil_div(extent - first, whole.stride)),
-        slide{ceil_div(whole.taps - phase, whole.stride), 1,
-              (first + whole.before) / whole.stride} {}
+        axis{.cells = ceil_div(whole.cells - first, whole.stride),
+             .positions = whole.positions,
+             .taps = ceil_div(whole.taps - phase, whole.stride),
+             .before = (first + whole.before) / whole.stride} {}
 
-  int64_t first, count;
-  Slide slide;
+  int64_t first;
+  Axis axis;  ///< Of those pixels and taps alone.
 };
 
 /// A transposed convolution is one of stride 1 for each pair of phases. There may be as many as the
 /// kernel has taps, so `visit` gets them a batch at a time.
 void for_each_batch_of_phases(const Problem& problem, const auto& visit) {
   constexpr size_t batch = 1024;
-  const auto& [result, image, weights, out, slides, form] = problem;
-  const auto [y, x] = slides;
+  const auto& [result, image, weights, out, window, form] = problem;
+  const auto [y, x] = window;
   std::vector<Problem> phases;
   for (int64_t phase_y = 0; phase_y < packed_stride(y); ++phase_y) {
     for (int64_t phase_x = 0; phase_x < packed_stride(x); ++phase_x) {
-      const Phase rows(y, phase_y, out.extent(1)), columns(x, phase_x, out.extent(2));
-      if (rows.count > 0 && columns.count > 0) {
+      const Phase rows(y, phase_y), columns(x, phase_x);
+      if (rows.axis.cells > 0 && columns.axis.cells > 0) {
         phases.push_back({result,
                           image,
-                          stepped(stepped(weights, 0, phase_y, rows.slide.taps, y.stride), 1,
-                                  phase_x, columns.slide.taps, x.stride),
-                          stepped(stepped(out, 1, rows.first, rows.count, y.stride), 2,
-                                  columns.first, columns.count, x.stride),
-                          {rows.slide, columns.slide},
+                          stepped(stepped(weights, 0, phase_y, rows.axis.taps, y.stride), 1,
+                                  phase_x, columns.axis.taps, x.stride),
+                          stepped(stepped(out, 1, rows.first, rows.axis.cells, y.stride), 2,
+                                  columns.first, columns.axis.cells, x.stride),
+                          {rows.axis, columns.axis},
                           form});
       }
       if (phases.size() == batch) {
@@ -53,24 +77,33 @@ void for_each_batch_of_phases(const Problem& problem, const auto& visit) {
   visit(phases);
 }
 
-/// One of stride 1 is a plain convolution with its taps reversed.
+/// A transposed convolution of stride 1 is a plain convolution with its taps reversed.
 inline Convolution as_convolution(const Problem& phase) {
-  const auto [y, x] = phase.slides;
+  const auto& [y, x] = phase.window;
   const Quaternions reversed =
       stepped(stepped(phase.factor, 0, y.taps - 1, y.taps, -1), 1, x.taps - 1, x.taps, -1);
-  return {swapped(reversed, 2, 3),
-          phase.out,
-          {{y.taps, 1, y.taps - 1 - y.before}, {x.taps, 1, x.taps - 1 - x.before}}};
+  const auto inverse = [](const Axis& a) {
+    return Axis{.cells = a.positions,
+                .positions = a.cells,
+                .taps = a.taps,
+                .before = a.taps - 1 - a.before};
+  };
+  return {swapped(reversed, 2, 3), phase.out, {inverse(y), inverse(x)}};
 }
 
-constexpr Slide enclosing(const Slide& a, const Slide& b) {
-  const int64_t before = std::max(a.before, b.before);
-  return {before + std::max(a.taps - a.before, b.taps - b.before), a.stride, before};
+/// The smallest window that holds both, on the same image and with the same stride.
+constexpr Axis enclosing(Axis a, const Axis& b) {
+  const int64_t after = std::max(a.taps - a.before, b.taps - b.before);
+  a.positions = std::max(a.positions, b.positions);
+  a.before = std::max(a.before, b.before);
+  a.taps = a.before + after;
+  return a;
 }
 
-/// Through the zeros, a weight that is not finite spoils its channel at every pixel of its zone. In
-/// the first image, this looks at a pixel of each. Zones that are cut both ways have no zeros,
-/// since x ends with its last window.
+/// A weight that is not finite, times the zeros around y, makes NaNs in pixels that it does not
+/// reach. It then spoils its channel at every pixel of a zone, so this looks at one pixel of each,
+/// in the first image. Zones that are cut both ways take no zeros, since x ends with its last
+/// window.
 inline bool may_be_spoiled(const MutableQuaternions& out, Cuts cuts) {
   if (cuts.y && cuts.x) {
     return false;
@@ -87,7 +120,7 @@ inline bool may_be_spoiled(const MutableQuaternions& out, Cuts cuts) {
   return false;
 }
 
-/// A problem of stride 1 is its own only phase.
+/// `phases` are those of `problem`, or the problem itself if its stride is 1.
 template <class T>
 void convolve_phases(Call& call, const Problem& problem, std::span<const Problem> phases) {
   const auto repair = [&](const Convolution& convolution, Cuts cuts) {
@@ -96,22 +129,24 @@ void convolve_phases(Call& call, const Problem& problem, std::span<const Problem
     }
   };
   std::vector<Convolution> uncut;
-  Slides slides{};
+  WindowAxes window{};
   for (const Problem& phase : phases) {
     const Convolution convolution = as_convolution(phase);
     const Zones zones(problem.image, convolution);
-    if (const Cuts cuts = zones.quickest_cuts(std::ssize(phases)); cuts.any()) {
+    // Phases that are not cut into zones run together, and share their lifted pixels.
+    if (const Cuts cuts = zones.quickest_cuts(std::ssize(phases));
+        cuts.any() || (phases.size() > 1 && !routes::quaternion::shared_phases.take())) {
       zones.convolve_each<T>(call, cuts, problem.form);
       repair(convolution, cuts);
       continue;
     }
     const auto [y, x] = uncut.emplace_back(zones.uncut()).window;
-    slides =
-        uncut.size() == 1 ? Slides{y, x} : Slides{enclosing(slides.y, y), enclosing(slides.x, x)};
+    window = uncut.size() == 1 ? WindowAxes{y, x}
+                               : WindowAxes{enclosing(window.y, y), enclosing(window.x, x)};
   }
   if (!uncut.empty()) {
-    const Size2d spacing = {problem.slides.y.stride, problem.slides.x.stride};
-    convolve_all<T>(call, {problem.image, uncut, problem.out, spacing, slides, problem.form});
+    const Size2d spacing = {problem.window.y.stride, problem.window.x.stride};
+    convolve_all<T>(call, {problem.image, uncut, problem.out, spacing, window, problem.form});
   }
   for (const Convolution& convolution : uncut) {
     repair(convolution, {});
@@ -122,12 +157,12 @@ void convolve_phases(Call& call, const Problem& problem, std::span<const Problem
 /// window, or before.
 template <class T>
 void convolve_transposed(Call& call, const Problem& problem) {
-  const auto [y, x] = problem.slides;
+  const auto& [y, x] = problem.window;
   if (y.stride > y.taps || x.stride > x.taps) {
-    fill_with_zeros(call, problem.out);
+    clear_on_cpu(call, problem.out);
   }
   for_each_batch_of_phases(problem, [&](std::span<const Problem> phases) {
-    if (!has_fewer_pixels_than_taps(problem)) {
+    if (!has_fewer_positions_than_taps(problem.window) || !routes::quaternion::exchanged.take()) {
       return convolve_phases<T>(call, problem, phases);
     }
     call.for_each(std::ssize(phases), [&](int64_t index, Call& inner) {

@@ -6,40 +6,57 @@
 #include <utility>
 #include <vector>
 
-#include "schedules/quaternion/plan/cpu.h"
-#include "schedules/quaternion/plan/dense_runs.h"
+#include "schedules/quaternion/plan/convolution.h"
 
 namespace sylvite::quaternion {
 
 /// Neighbouring positions along one axis, and the taps that any of them has in the image. If they
-/// have none, one tap is kept, and writes their zeros.
+/// have none, one tap is kept, so that their results are still written.
 struct Zone {
-  Zone(const Slide& whole, int64_t extent, int64_t start, int64_t positions)
-      : first(start), count(positions) {
-    const int64_t origin = first * whole.stride - whole.before;
-    first_tap = std::clamp<int64_t>(-origin - (count - 1) * whole.stride, 0, whole.taps - 1);
-    const int64_t end = std::clamp(extent - origin, first_tap + 1, whole.taps);
-    slide = {end - first_tap, whole.stride, -origin - first_tap};
+  Zone(const Axis& whole, Range range) : positions(range), axis(whole) {
+    const int64_t origin = whole.cell(range.first, 0);
+    taps.first = std::clamp<int64_t>(-whole.cell(range.end() - 1, 0), 0, whole.taps - 1);
+    taps.count = std::clamp(whole.cells - origin, taps.first + 1, whole.taps) - taps.first;
+    axis.positions = positions.count;
+    axis.taps = taps.count;
+    axis.before = -origin - taps.first;
   }
 
-  int64_t first, count, first_tap;
-  Slide slide;  ///< Of those taps alone.
+  Range positions, taps;
+  Axis axis;  ///< Of those alone.
 };
 
 /// How many positions from `at` on have the same taps in the image, if there are that many more.
-constexpr int64_t positions_alike(const Slide& slide, int64_t extent, int64_t at) {
-  const int64_t origin = at * slide.stride - slide.before, end = origin + slide.taps;
-  if (origin >= extent) {
+constexpr int64_t positions_alike(const Axis& axis, int64_t at) {
+  const int64_t origin = axis.cell(at, 0), end = origin + axis.taps;
+  if (origin >= axis.cells) {
     return max_extent;
   }
   if (end <= 0) {
-    return -end / slide.stride + 1;
+    return -end / axis.stride + 1;
   }
-  return origin >= 0 && end <= extent ? (extent - end) / slide.stride + 1 : 1;
+  return origin >= 0 && end <= axis.cells ? (axis.cells - end) / axis.stride + 1 : 1;
+}
+
+void for_each_zone(const Axis& axis, bool is_cut, const auto& visit) {
+  for (Range range; range.end() < axis.positions;) {
+    range = {range.end(), axis.positions - range.end()};
+    range.count = is_cut ? std::min(positions_alike(axis, range.first), range.count) : range.count;
+    visit(Zone(axis, range));
+  }
 }
 
 /// What the zones along one axis add up to.
 struct Totals {
+  Totals(const Axis& axis, bool is_cut) {
+    for_each_zone(axis, is_cut, [&](const Zone& zone) {
+      zones += 1;
+      taps += static_cast<double>(zone.taps.count);
+      products += static_cast<double>(zone.positions.count * zone.taps.count);
+      pixels += static_cast<double>(packed_span(zone.axis, zone.positions.count));
+    });
+  }
+
   double zones = 0, taps = 0, products = 0, pixels = 0;
 };
 
@@ -56,7 +73,10 @@ class Zones {
   Zones(const Quaternions& image, const Convolution& whole) : image_(image), whole_(whole) {}
 
   /// As one zone.
-  [[nodiscard]] Convolution uncut() const { return part(whole_axis(1), whole_axis(2)); }
+  [[nodiscard]] Convolution uncut() const {
+    const auto& [y, x] = whole_.window;
+    return part({y, {0, y.positions}}, {x, {0, x.positions}});
+  }
 
   /// Each zone saves products, but lifts its own weights and pixels and takes a while to start.
   /// Uncut, it would share its lifted pixels with all the `phases`.
@@ -71,19 +91,20 @@ class Zones {
       return channels * (y.products * x.products * images * columns + lifts * products_per_lift) +
              y.zones * x.zones * products_per_start;
     };
-    const Totals y = totals(1, false), x = totals(2, false);
+    const Totals y(whole_.window.y, false), x(whole_.window.x, false);
     const double uncut_cost = cost(y, x, static_cast<double>(phases));
     if (uncut_cost < 2 * products_per_start) {
       return {};
     }
-    const Totals cut_y = totals(1, true), cut_x = totals(2, true);
+    const Totals cut_y(whole_.window.y, true), cut_x(whole_.window.x, true);
     using Choice = std::pair<double, Cuts>;
-    return std::ranges::min({Choice{uncut_cost / least_gain, {}},
-                             {cost(cut_y, x, 1), {true, false}},
-                             {cost(y, cut_x, 1), {false, true}},
-                             {cost(cut_y, cut_x, 1), {true, true}}},
-                            {}, &Choice::first)
-        .second;
+    const Cuts best = std::ranges::min({Choice{uncut_cost / least_gain, {}},
+                                        {cost(cut_y, x, 1), {true, false}},
+                                        {cost(y, cut_x, 1), {false, true}},
+                                        {cost(cut_y, cut_x, 1), {true, true}}},
+                                       {}, &Choice::first)
+                          .second;
+    return best.any() && routes::quaternion::zones.take() ? best : Cuts{};
   }
 
   template <class T>
@@ -92,9 +113,9 @@ class Zones {
     const int64_t most_positions =
         whole_.out.extent(1) * whole_.out.extent(2) / (2 * call.threads());
     std::vector<std::pair<Zone, Zone>> small;
-    for_each_zone(1, cuts.y, [&](const Zone& y) {
-      for_each_zone(2, cuts.x, [&](const Zone& x) {
-        if (call.threads() == 1 || y.count * x.count > most_positions) {
+    for_each_zone(whole_.window.y, cuts.y, [&](const Zone& y) {
+      for_each_zone(whole_.window.x, cuts.x, [&](const Zone& x) {
+        if (call.threads() == 1 || y.positions.count * x.positions.count > most_positions) {
           convolve<T>(call, image_, part(y, x), form);
         } else {
           small.emplace_back(y, x);
@@ -107,40 +128,10 @@ class Zones {
   }
 
  private:
-  [[nodiscard]] const Slide& slide(int axis) const {
-    return axis == 1 ? whole_.window.y : whole_.window.x;
-  }
-
-  [[nodiscard]] Zone whole_axis(int axis) const {
-    return {slide(axis), image_.extent(axis), 0, whole_.out.extent(axis)};
-  }
-
-  void for_each_zone(int axis, bool is_cut, const auto& visit) const {
-    if (!is_cut) {
-      return visit(whole_axis(axis));
-    }
-    const int64_t positions = whole_.out.extent(axis), extent = image_.extent(axis);
-    for (int64_t at = 0, count = 0; at < positions; at += count) {
-      count = std::min(positions_alike(slide(axis), extent, at), positions - at);
-      visit(Zone(slide(axis), extent, at, count));
-    }
-  }
-
-  [[nodiscard]] Totals totals(int axis, bool is_cut) const {
-    Totals sums;
-    for_each_zone(axis, is_cut, [&](const Zone& zone) {
-      sums.zones += 1;
-      sums.taps += static_cast<double>(zone.slide.taps);
-      sums.products += static_cast<double>(zone.count * zone.slide.taps);
-      sums.pixels += static_cast<double>(packed_span(zone.slide, zone.count));
-    });
-    return sums;
-  }
-
   [[nodiscard]] Convolution part(const Zone& y, const Zone& x) const {
-    return {whole_.weights.slice(0, y.first_tap, y.slide.taps).slice(1, x.first_tap, x.slide.taps),
-            whole_.out.slice(1, y.first, y.count).slice(2, x.first, x.count),
-            {y.slide, x.slide}};
+    return {sliced(sliced(whole_.weights, 0, y.taps), 1, x.taps),
+            sliced(sliced(whole_.out, 1, y.positions), 2, x.positions),
+            {y.axis, x.axis}};
   }
 
   Quaternions image_;

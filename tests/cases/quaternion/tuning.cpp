@@ -4,12 +4,25 @@
 #include <map>
 #include <stdexcept>
 
+#include "tests/cases/probe.h"
 #include "tests/cases/quaternion/case.h"
 
 namespace sylvite::cases {
 namespace {
 
 using Op = QuaternionOperator;
+
+/// No call reaches the generic kernels while the tuned ones are on.
+class GenericCase : public QuaternionCase {
+ public:
+  using QuaternionCase::QuaternionCase;
+
+  void run(const Context& context) override {
+    Probe probe;
+    probe.switch_off("quaternion/lifted");
+    QuaternionCase::run(context);
+  }
+};
 
 void add_window_shapes(TuningSuite& suite, const TunedVariant& variant) {
   if (variant.on_gpu && variant.shape_class == "few_columns") {
@@ -40,7 +53,7 @@ void add_window_shapes(TuningSuite& suite, const TunedVariant& variant) {
       "1x5x7x6x2,k=3",    "2x4x5x13x3,k=2,s=2", "1x160x160x17x7,p=1",  "1x94x94x57x3,p=1"};
 }
 
-/// For the kernels that read 1x1 layers in place. The wrapper makes the fewer channels the columns
+/// For the kernels that read 1x1 layers in place. The plan makes the fewer channels the columns
 /// of a weight gradient.
 void add_pointwise_shapes(TuningSuite& suite, const TunedVariant& variant) {
   const auto with_outputs = [&](std::vector<std::string> shapes) {
@@ -79,13 +92,17 @@ TuningSuite suite_for(const TunedVariant& variant) {
       variant.has("_sum_") || variant.has("deep")) {
     std::swap(operators.front(), operators.back());
   }
-  suite.make_case = [=](ShapeText& shape, Placement placement) {
+  const bool is_generic = variant.has("generic");
+  if (is_generic && !variant.kernel.ends_with("_y")) {
+    std::swap(operators[0], operators[variant.kernel.ends_with("_x") ? 1 : 2]);
+  }
+  suite.make_case = [=](ShapeText& shape, Placement placement) -> std::unique_ptr<Case> {
     const Shape sizes = shape.sizes(5);
     const int64_t kernel = shape.number("k", 1), padding = shape.number("p", kernel / 2);
     if (kernel > std::min(sizes[1], sizes[2]) + 2 * padding) {
       throw std::invalid_argument("its kernel is larger than its padded images");
     }
-    return std::make_unique<QuaternionCase>(QuaternionSpec{
+    const QuaternionSpec spec{
         .images = sizes[0],
         .height = sizes[1],
         .width = sizes[2],
@@ -96,7 +113,9 @@ TuningSuite suite_for(const TunedVariant& variant) {
                     .padding = padding,
                     .precision = is_double ? Precision::float64 : Precision::float32},
         .op = shape.choice("op", operators),
-        .placement = placement});
+        .placement = placement};
+    return is_generic ? std::make_unique<GenericCase>(spec)
+                      : std::make_unique<QuaternionCase>(spec);
   };
   return suite;
 }
