@@ -13,7 +13,7 @@ struct RangeOf {
   Int first = 0, count = 0;
 
   [[nodiscard]] constexpr Int end() const { return first + count; }
-  friend constexpr bool operator==(const RangeOf&, const RangeOf&) = default;
+  friend bool operator==(const RangeOf&, const RangeOf&) = default;
 };
 
 using Range = RangeOf<int64_t>;
