@@ -28,7 +28,9 @@ inline constexpr int64_t max_run = 128;
 class Arena {
  public:
   /// `bytes` is the sum of bytes_for() over all that will be taken.
-  explicit Arena(int64_t bytes) : memory_(bytes) {}
+  explicit Arena(int64_t bytes) : memory_(bytes), next_(memory_.data()) {}
+  /// Borrows a part of another.
+  explicit Arena(std::byte* start) : memory_(0), next_(start) {}
 
   template <class T>
   static int64_t bytes_for(int64_t count) {
@@ -37,12 +39,12 @@ class Arena {
 
   template <class T>
   T* take(int64_t count) {
-    return reinterpret_cast<T*>(memory_.data() + std::exchange(used_, used_ + bytes_for<T>(count)));
+    return reinterpret_cast<T*>(std::exchange(next_, next_ + bytes_for<T>(count)));
   }
 
  private:
   Scratch<std::byte> memory_;
-  int64_t used_ = 0;
+  std::byte* next_;
 };
 
 /// The eight terms of each of `cells` quaternions. They are not initialised.

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <iterator>
+#include <thread>
 #include <vector>
 
 #include "schedules/quaternion/plan/lifted_pixels.h"
@@ -67,12 +69,15 @@ void sum_weight_gradient(Call& call, const Problem& problem) {
       finish(block, sums, inner);
     });
   }
-  Arena shared(blocks * parts * sum_bytes);
+  // The calling thread's terms lie beside the sums, so that it too takes only one block of memory.
+  Arena shared(blocks * parts * sum_bytes + term_bytes);
   std::vector<Sums<double>> partial;
   std::generate_n(std::back_inserter(partial), blocks * parts,
                   [&] { return Sums<double>(shared, rows, columns); });
+  auto* const callers_terms = shared.take<std::byte>(term_bytes);
+  const std::thread::id caller = std::this_thread::get_id();
   call.for_each_task(blocks * parts, [&](int64_t task, Call& inner) {
-    Arena arena(term_bytes);
+    Arena arena = std::this_thread::get_id() == caller ? Arena(callers_terms) : Arena(term_bytes);
     const Sums<double>& sums = partial[task];
     std::ranges::fill(sums.values(), 0.0);  // Parts are added whole, gaps included.
     sum_part(task / parts, task % parts, sums, arena, inner);
