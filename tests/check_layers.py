@@ -25,7 +25,7 @@ INCLUDE_RULES = [
     (LAYOUTS, [LAYOUTS]),
     (r"generators/main\.cpp", [r"Halide\.h", r"schedules/tuning_commands\.h"]),
     (
-        r"tuner/trial(_device|_kernel)?\..*",
+        r"tuner/trial(_device|_kernel|_thresholds)?\..*",
         [PUBLIC, r"(tuner|runtime|tests/cases)/.*", r"benchmarks/limits\.h", r"kernel_table\.h"],
     ),
     (r"tuner/.*", [r"tuner/.*", r"runtime/thread_limits\.h"]),

@@ -11,6 +11,7 @@
 #include <iostream>
 #include <map>
 #include <memory>
+#include <ranges>
 #include <sstream>
 
 #include "tests/cases/probe.h"
@@ -78,11 +79,7 @@ class Server {
       return {};
     }
     if (command == "reaching") {
-      Words found;
-      for (const std::string& subject : subjects_) {
-        std::ranges::copy(reaching(named(words, subject), false), std::back_inserter(found));
-      }
-      return found;
+      return reaching_any_subject(words);
     }
     if (command == "neighbours") {
       return neighbours(words);
@@ -166,6 +163,25 @@ class Server {
     for (const std::string& shape : shapes) {
       if (found.size() < most && reaches(shape, in_any_class)) {
         found.push_back(shape);
+      }
+    }
+    return found;
+  }
+
+  /// An operator's kernels may differ in the form of their shapes, so one that takes them is
+  /// enough.
+  Words reaching_any_subject(const Words& shapes) {
+    Words found;
+    for (const std::string& shape : shapes) {
+      size_t refusals = 0;
+      for (const std::string& subject : subjects_ | std::views::reverse) {
+        try {
+          std::ranges::copy(reaching(named({shape}, subject), false), std::back_inserter(found));
+        } catch (const std::invalid_argument&) {
+          if (++refusals == subjects_.size()) {
+            throw;
+          }
+        }
       }
     }
     return found;

@@ -1,5 +1,6 @@
 #include "tests/support/support.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <set>
 
@@ -22,6 +23,10 @@ class EveryVariantRuns : public testing::Environment {
     }
     for (const std::string_view variant : kernels::variant_names) {
       EXPECT_TRUE(!wanted_(variant) || probe_.ran().contains(variant)) << "no test ran " << variant;
+    }
+    // A route may be for one instruction set alone, but AVX2 has them all.
+    if (routes_ == Memory::host && std::ranges::count(cases::usable_isas(), Isa::avx2) == 0) {
+      return;
     }
     for (const std::string_view route :
          routes_ == Memory::host ? kernels::route_names : kernels::gpu_route_names) {

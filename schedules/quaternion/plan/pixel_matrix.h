@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "generators/cache_layout.h"
-#include "schedules/plan/pixel_spacing.h"
 #include "schedules/plan/scratch.h"
 #include "schedules/quaternion/plan/lookahead.h"
+#include "schedules/quaternion/plan/pixel_spacing.h"
 
 namespace sylvite::quaternion {
 
