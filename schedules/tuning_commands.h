@@ -50,11 +50,17 @@ struct KernelArgument {
 inline std::vector<KernelArgument> kernel_arguments(AbstractGenerator& generator) {
   std::vector<KernelArgument> arguments;
   for (const AbstractGenerator::ArgInfo& info : generator.arginfos()) {
-    const bool is_input = info.dir == Halide::Internal::ArgInfoDirection::Input;
-    const Halide::Parameter parameter =
-        is_input ? generator.input_parameter(info.name).at(0)
-                 : generator.output_func(info.name).at(0).output_buffer().parameter();
-    arguments.push_back({info.name, parameter, is_input});
+    if (info.dir != Halide::Internal::ArgInfoDirection::Input) {
+      const Halide::Func out = generator.output_func(info.name).at(0);
+      arguments.push_back({info.name, out.output_buffer().parameter(), false});
+      continue;
+    }
+    // An array, such as a window's axis, is one argument for each element: name_0, name_1 and so
+    // on.
+    const std::vector<Halide::Parameter> elements = generator.input_parameter(info.name);
+    for (const Halide::Parameter& element : elements) {
+      arguments.push_back({elements.size() == 1 ? info.name : element.name(), element, true});
+    }
   }
   return arguments;
 }

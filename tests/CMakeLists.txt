@@ -127,7 +127,8 @@ if(TARGET sylvite_tuner)
 endif()
 
 # The rest run these operators' generators.
-if(NOT TARGET sylvite_pack_bits_generator OR NOT TARGET sylvite_binary_gemm_generator)
+if(NOT TARGET sylvite_pack_bits_generator OR NOT TARGET sylvite_binary_gemm_generator
+   OR NOT TARGET sylvite_binary_conv_generator)
   return()
 endif()
 
@@ -138,11 +139,12 @@ endif()
 if(lowest STREQUAL "baseline")
   sylvite_add_kernel(fixed_product KERNEL binary_gemm_f32 PARAMS block_m=16 SHAPE depth=1000 out=_x200)
   sylvite_add_kernel(lenient_product KERNEL binary_gemm_i32 SHAPE out=_x200 FALLBACK)
+  sylvite_add_kernel(own_bit_pool KERNEL max_pool_bits)
   # No CPU has both of these features.
   sylvite_add_kernel(foreign_unpack KERNEL unpack_rows TARGET x86-64-linux-fma4-avx512_skylake)
   add_executable(custom_kernel_test programs/custom_kernel_test.cpp)
   target_link_libraries(custom_kernel_test PRIVATE fixed_product lenient_product foreign_unpack
-                                                   sylvite_test_support GTest::gmock_main)
+                                                   own_bit_pool sylvite_test_support GTest::gmock_main)
   target_precompile_headers(custom_kernel_test REUSE_FROM sylvite_test_support)
   add_test(NAME custom_kernel COMMAND custom_kernel_test)
 endif()

@@ -8,6 +8,8 @@
 #include "fixed_product.h"
 #include "foreign_unpack.h"
 #include "lenient_product.h"
+#include "own_bit_pool.h"
+#include "tests/cases/binary_conv/case.h"
 #include "tests/cases/binary_gemm/case.h"
 #include "tests/support/support.h"
 
@@ -40,6 +42,14 @@ TEST(CustomKernel, IsExactAndReplacesTheBuiltInOne) {
       EXPECT_THAT(probe.ran(), testing::Each(testing::Not(testing::HasSubstr("binary_gemm"))));
     }
   }
+}
+
+TEST(CustomKernel, TakesTheAxesOfAWindow) {
+  cases::BitPoolCase pool(
+      {.images = 2, .image = {7, 9}, .words = 3, .window = {.size = 3, .stride = 2}});
+  cases::Probe probe;
+  EXPECT_EQ(pool.check(Context().with_kernel(custom::own_bit_pool)), "");
+  EXPECT_THAT(probe.ran(), testing::Each(testing::Not(testing::StartsWith("max_pool_bits"))));
 }
 
 TEST(CustomKernel, LeavesTheKernelsOfOtherGeneratorsAlone) {

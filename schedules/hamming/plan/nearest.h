@@ -5,6 +5,7 @@
 #include <bit>
 #include <compare>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -12,7 +13,6 @@
 #include "generators/hamming/layout.h"
 #include "runtime/call.h"
 #include "schedules/hamming/plan.h"
-#include "schedules/plan/aligned_bytes.h"
 
 namespace sylvite::hamming {
 
@@ -59,7 +59,7 @@ class Nearest {
       : k_(k),
         room_(room(k, rows)),
         depth_(depth),
-        kept_((room_ + group_rows) * int64_t{sizeof(Neighbour)}) {}
+        kept_(std::make_unique_for_overwrite<Uninitialised>(room_ + group_rows)) {}
 
   static int64_t bytes(int64_t k, int64_t rows, int32_t depth) {
     return (room(k, rows) + group_rows) * int64_t{sizeof(Neighbour)} +
@@ -83,7 +83,7 @@ class Nearest {
     }
     // Copies, since the compiler must assume that the stores below change the members.
     const int32_t depth = depth_, bound = bound_;
-    Neighbour* const first = kept_.data<Neighbour>() + size_;
+    Neighbour* const first = kept_.get() + size_;
     Neighbour* next = first;
     for (uint32_t* counts = counts_.data(); hits != 0; hits &= hits - 1) {
       const int i = std::countr_zero(hits);
@@ -122,11 +122,14 @@ class Nearest {
   }
 
  private:
+  /// Unlike a vector's, its pages are not touched before they are needed.
+  using Uninitialised = Neighbour[];  // NOLINT(modernize-avoid-c-arrays)
+
   /// With room for several times k, the cost of dropping rows is spread over many new ones.
   static int64_t room(int64_t k, int64_t rows) { return std::min(4 * k + group_rows, rows); }
 
   [[nodiscard]] std::span<const Neighbour> kept() const {
-    return {kept_.data<Neighbour>(), static_cast<size_t>(size_)};
+    return {kept_.get(), static_cast<size_t>(size_)};
   }
 
   [[nodiscard]] std::pair<int32_t, int32_t> kept_range() const {
@@ -151,13 +154,13 @@ class Nearest {
   void drop_beaten() {
     const int32_t bound = bound_;
     int64_t ties = k_ - nearer_;
-    auto* next = kept_.data<Neighbour>();
+    auto* next = kept_.get();
     for (const Neighbour neighbour : kept()) {
       *next = neighbour;
       ties -= neighbour.distance == bound ? 1 : 0;
       next += neighbour.distance < bound + (ties >= 0 ? 1 : 0) ? 1 : 0;
     }
-    size_ = next - kept_.data<Neighbour>();
+    size_ = next - kept_.get();
   }
 
   int64_t k_, room_;
@@ -165,8 +168,8 @@ class Nearest {
   int32_t bound_ = 0;   ///< The k-th smallest distance so far, or depth + 1 until there is one.
   int64_t nearer_ = 0;  ///< How many rows are below the bound. It stays under k.
   int64_t size_ = 0;
-  AlignedBytes kept_;             ///< Neighbours, in the order offered.
-  std::vector<uint32_t> counts_;  ///< By distance. Only those below the bound mean anything.
+  std::unique_ptr<Uninitialised> kept_;  ///< Neighbours, in the order offered.
+  std::vector<uint32_t> counts_;         ///< By distance. Only those below the bound mean anything.
 };
 
 }  // namespace sylvite::hamming
