@@ -1,5 +1,5 @@
-add_library(sylvite_operations STATIC array.cpp binary_operators.cpp draw.cpp operation.cpp
-                                      other_operators.cpp)
+file(GLOB draws CONFIGURE_DEPENDS ../cases/*/draws.cpp)
+add_library(sylvite_operations OBJECT array.cpp draw.cpp operation.cpp ${draws})
 target_link_libraries(sylvite_operations PUBLIC sylvite_cases)
 target_precompile_headers(sylvite_operations PRIVATE ${SYLVITE_STANDARD_HEADERS})
 # Only the file that fills and compares memory repays optimising. Sanitized, it would take most of a run.

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdint>
 #include <initializer_list>
-#include <span>
 #include <string_view>
 
 #include "sylvite/window.h"
@@ -12,6 +11,8 @@
 #include "tests/stress/operation.h"
 
 namespace sylvite::stress {
+
+inline constexpr Type word = type_of<uint32_t>, real = type_of<float>;
 
 /// What windows an operator takes.
 struct WindowRules {
@@ -78,7 +79,10 @@ struct Operator {
   Operation (*draw)(Draw&);
 };
 
-/// Together, every public function that reads or writes an array.
-extern const std::span<const Operator> binary_operators, other_operators;
+/// Each tests/cases/<operator>/draws.cpp defines one of these. Together they cover every public
+/// function that reads or writes an array.
+struct Operators {
+  Operators(std::initializer_list<Operator> operators);
+};
 
 }  // namespace sylvite::stress

@@ -6,6 +6,14 @@
 #include "tests/stress/draw.h"
 
 namespace sylvite::stress {
+namespace {
+
+std::vector<Operator>& registered() {
+  static std::vector<Operator> all;
+  return all;
+}
+
+}  // namespace
 
 bool Arguments::has(std::string_view name) const {
   return std::ranges::find(arrays, name, &Array::name) != arrays.end();
@@ -39,13 +47,16 @@ int64_t Arguments::number(int64_t value, int64_t least, int64_t most) {
       (replacement.is_invalid ? invalid : other)[replacement.choice % invalid.size()], "");
 }
 
-int operator_count() { return static_cast<int>(binary_operators.size() + other_operators.size()); }
+Operators::Operators(std::initializer_list<Operator> operators) {
+  registered().insert(registered().end(), operators);
+  // So that a seed names the same call whatever the order of linking.
+  std::ranges::sort(registered(), {}, &Operator::name);
+}
+
+int operator_count() { return static_cast<int>(registered().size()); }
 
 Operation draw_operation(uint64_t index, cases::Random& random, int64_t budget) {
-  index %= operator_count();
-  const Operator& op = index < binary_operators.size()
-                           ? binary_operators[index]
-                           : other_operators[index - binary_operators.size()];
+  const Operator& op = registered()[index % registered().size()];
   Draw draw(random, budget);
   Operation operation = op.draw(draw);
   std::erase_if(operation.operands, [](const Operand& operand) { return operand.is(absent); });
