@@ -281,14 +281,16 @@ class FloatPool : public Generator<FloatPool> {
   FloatPoolParameters parameters;
 
   Input<Buffer<float, 5>> x{"x"};
-  Input<int32_t[5]> across{"across"};  // NOLINT(*-c-arrays): the fields of a PoolAxis.
+  // Each has the taps, the stride, the padding before, and both ends of the counted cells.
+  Input<int32_t[5]> across{"across"};  // NOLINT(*-c-arrays)
   Input<int32_t[5]> down{"down"};      // NOLINT(*-c-arrays)
   Output<Buffer<float, 5>> out{"out"};
 
   void generate() {
     const auto axis = [&](int dimension, const auto& fields) {
-      return PoolAxis{
-          x.dim(dimension).extent(), fields[0], fields[1], fields[2], fields[3], fields[4]};
+      return CountedAxis<Expr>{
+          {x.dim(dimension).extent(), /*positions=*/0, fields[0], fields[1], 1, fields[2]},
+          {fields[3], fields[4] - fields[3]}};
     };
     stages_ = float_pool(x, axis(2, across), axis(3, down), average, accumulator);
     out = stages_.result;

@@ -1,7 +1,16 @@
 // What the layers' kernels and their wrappers agree on.
 #pragma once
 
+#include "generators/window_axis.h"
+
 namespace sylvite {
+
+/// The windows of a float pool along one axis, and the cells that an average's divisor counts,
+/// which include the padding or not.
+template <class Int>
+struct CountedAxis : WindowAxis<Int> {
+  RangeOf<Int> counted;
+};
 
 /// Float filters lie side by side in panels: a cache line of them for each step along the depth.
 inline constexpr int filter_panel_bytes = 64;

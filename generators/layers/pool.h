@@ -5,21 +5,16 @@
 
 #include <limits>
 
+#include "generators/layers/layout.h"
+
 namespace sylvite {
 
-/// One axis of a pooling window. An average counts the cells from `counted_first` up to
-/// `counted_end`, which include the padding or not.
-struct PoolAxis {
-  Halide::Expr extent, size, stride, before, counted_first, counted_end;
-
-  [[nodiscard]] Halide::Expr start(const Halide::Expr& position) const {
-    return position * stride - before;
-  }
-  [[nodiscard]] Halide::Expr counted(const Halide::Expr& position) const {
-    return Halide::min(start(position) + size, counted_end) -
-           Halide::max(start(position), counted_first);
-  }
-};
+/// The factor of an average's divisor along one axis.
+inline Halide::Expr cells_counted(const CountedAxis<Halide::Expr>& axis,
+                                  const Halide::Expr& position) {
+  const Halide::Expr start = axis.cell(position, 0);
+  return min(start + axis.taps, axis.counted.end()) - max(start, axis.counted.first);
+}
 
 /// The first select is one instruction, which keeps a NaN `so_far` but drops a NaN `value`. Ones in
 /// every bit bring that back; a second select would be merged with the first into slower code.
@@ -37,24 +32,26 @@ struct FloatPoolStages {
 };
 
 /// Pools image(c, member, x, y, n) over x and y. Members are images too, but lie close together.
-inline FloatPoolStages float_pool(const Halide::Func& image, const PoolAxis& across,
-                                  const PoolAxis& down, bool average, Halide::Type accumulator) {
+inline FloatPoolStages float_pool(const Halide::Func& image,
+                                  const CountedAxis<Halide::Expr>& across,
+                                  const CountedAxis<Halide::Expr>& down, bool average,
+                                  Halide::Type accumulator) {
   using namespace Halide;
   FloatPoolStages s;
   const auto& [c, member, x, y, n, cell, reduced, result] = s;
-  s.cell = RDom(0, across.size, 0, down.size, "cell");
-  const Expr column = across.start(x) + cell.x, row = down.start(y) + cell.y;
-  s.cell.where(row >= 0 && row < down.extent);
-  s.cell.where(column >= 0 && column < across.extent);
+  s.cell = RDom(0, across.taps, 0, down.taps, "cell");
+  const Expr column = across.cell(x, cell.x), row = down.cell(y, cell.y);
+  s.cell.where(down.has(row));
+  s.cell.where(across.has(column));
   const Expr value =
-      cast(accumulator, image(c, member, unsafe_promise_clamped(column, 0, across.extent - 1),
-                              unsafe_promise_clamped(row, 0, down.extent - 1), n));
+      cast(accumulator, image(c, member, unsafe_promise_clamped(column, 0, across.cells - 1),
+                              unsafe_promise_clamped(row, 0, down.cells - 1), n));
   reduced(c, member, x, y, n) =
       cast(accumulator, average ? 0.0F : -std::numeric_limits<float>::infinity());
   const Expr so_far = reduced(c, member, x, y, n);
   reduced(c, member, x, y, n) =
       average ? strict_float(so_far + value) : greatest_or_nan(so_far, value);
-  const Expr divisor = cast(accumulator, across.counted(x) * down.counted(y));
+  const Expr divisor = cast(accumulator, cells_counted(across, x) * cells_counted(down, y));
   result(c, member, x, y, n) = average ? strict_float(cast<float>(so_far / divisor)) : so_far;
   return s;
 }

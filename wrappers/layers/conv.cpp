@@ -56,7 +56,7 @@ Shape layers::conv_shape(const Checks& checks, const Shape& image, const Shape& 
   }
   const Window window = window_of(weights, options);
   const Size2d size = window_positions(checks, window, {image[0], image[1]});
-  const auto [down, across] = layers::padded_axes(image, window, size);
+  const auto [down, across] = layers::copied_axes(image, window, size);
   const Shape out{size.y, size.x, weights[0]};
   layers::check_size(checks, "the padded image", {down.extent(), across.extent(), image[2]}, 3);
   layers::check_size(checks, "the output", out, 3);
@@ -87,7 +87,7 @@ FloatConv::FloatConv(const Shape& image, const View<const float, 4>& weights,
                   " but must be 1 with thresholds");
     }
   }
-  const auto axes = layers::padded_axes(image, window_of(weight_shape, options), positions);
+  const auto axes = layers::copied_axes(image, window_of(weight_shape, options), positions);
   state_ = std::make_shared<State>(image, axes, weights, options, thresholds, pool);
 }
 

@@ -40,9 +40,9 @@ ConvPlan::SubBatch ConvPlan::pad(const float* x, int64_t images, float* copy) co
   const View<float, 4> to(copy, {images, padded_[0], padded_[1], padded_[2]});
   float* filled = copy;
   for (int64_t n = 0; n < images; ++n) {
-    for (const PaddedAxis::Segment& rows : copied_rows_) {
+    for (const CopiedAxis::Segment& rows : copied_rows_) {
       for (int64_t y = 0; y < rows.count; ++y) {
-        for (const PaddedAxis::Segment& columns : copied_columns_) {
+        for (const CopiedAxis::Segment& columns : copied_columns_) {
           float* start = &to(n, rows.to + y, columns.to, 0);
           std::fill(filled, start, pad_value_);
           filled = std::copy_n(&from(n, rows.from + y, columns.from, 0), columns.count * image_[2],

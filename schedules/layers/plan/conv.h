@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "runtime/call.h"
+#include "schedules/layers/plan/copied_axis.h"
 #include "schedules/layers/plan/filters.h"
-#include "schedules/layers/plan/padded_axis.h"
 #include "sylvite/layers.h"
 #include "sylvite/pack_bits.h"
 
@@ -21,7 +21,7 @@ inline int64_t product(const Shape& shape) { return shape[0] * shape[1] * shape[
 /// The inside of a FloatConv. All arguments have been checked.
 class ConvPlan {
  public:
-  ConvPlan(const Shape& image, const std::array<PaddedAxis, 2>& axes,
+  ConvPlan(const Shape& image, const std::array<CopiedAxis, 2>& axes,
            const View<const float, 4>& weights, const ConvOptions& options,
            const std::optional<Thresholds>& thresholds, Size2d pool);
 
@@ -51,7 +51,7 @@ class ConvPlan {
   /// On one image.
   [[nodiscard]] int64_t windows() const { return output_[0] * output_[1] * pool_cells(); }
 
-  void list_offsets(const PaddedAxis& down, const PaddedAxis& across, int64_t channels);
+  void list_offsets(const CopiedAxis& down, const CopiedAxis& across, int64_t channels);
   void take_thresholds(const Thresholds& thresholds, const View<const float, 4>& weights);
 
   [[nodiscard]] SubBatch pad(const float* x, int64_t images, float* copy) const;
@@ -78,7 +78,7 @@ class ConvPlan {
   /// The parts of the scratch memory, in their order: the padded images, the same as pairs of
   /// bytes, and the bits before the pool. Each is 0 if it is not needed.
   int64_t copy_floats_ = 0, pair_words_ = 0, plane_words_ = 0;
-  std::vector<PaddedAxis::Segment> copied_rows_, copied_columns_;
+  std::vector<CopiedAxis::Segment> copied_rows_, copied_columns_;
   /// Where each window starts, and where its taps lie from there. Windows are ordered by their cell
   /// of the pool, so that the pool combines whole planes of bits.
   std::vector<int32_t> row_offsets_, depth_offsets_;

@@ -14,7 +14,7 @@ constexpr int64_t sub_batch_windows = 240, sub_batch_elements = int64_t{1} << 18
 
 }  // namespace
 
-ConvPlan::ConvPlan(const Shape& image, const std::array<PaddedAxis, 2>& axes,
+ConvPlan::ConvPlan(const Shape& image, const std::array<CopiedAxis, 2>& axes,
                    const View<const float, 4>& weights, const ConvOptions& options,
                    const std::optional<Thresholds>& thresholds, Size2d pool)
     : image_(image),
@@ -42,7 +42,7 @@ ConvPlan::ConvPlan(const Shape& image, const std::array<PaddedAxis, 2>& axes,
   }
 }
 
-void ConvPlan::list_offsets(const PaddedAxis& down, const PaddedAxis& across, int64_t channels) {
+void ConvPlan::list_offsets(const CopiedAxis& down, const CopiedAxis& across, int64_t channels) {
   const auto offset = [&](int64_t n, int64_t y, int64_t x, int64_t c) {
     return static_cast<int32_t>(((n * padded_[0] + y) * padded_[1] + x) * padded_[2] + c);
   };

@@ -28,23 +28,20 @@ constexpr double cells_between_checkpoints = 1 << 26;
 /// The axes of the kernel's arrays. Members are images that it pools side by side.
 enum Axis : uint8_t { image_axis, row_axis, column_axis, member_axis, channel_axis };
 
-/// The windows along the rows or the columns, and the cells that an average's divisor counts.
-struct CountedAxis : WindowAxis<int64_t> {
-  Range counted;
+using Windows = CountedAxis<int64_t>;
 
-  [[nodiscard]] auto kernel_arguments() const {
-    return std::tuple<int32_t, int32_t, int32_t, int32_t, int32_t>(taps, stride, before,
-                                                                   counted.first, counted.end());
-  }
-};
+auto kernel_arguments(const Windows& a) {
+  return std::tuple<int32_t, int32_t, int32_t, int32_t, int32_t>(a.taps, a.stride, a.before,
+                                                                 a.counted.first, a.counted.end());
+}
 
 /// Some of a pool's outputs, as the kernel takes them.
 struct Part {
   View<const float, 5> x;
   View<float, 5> out;
-  CountedAxis down, across;
+  Windows down, across;
 
-  [[nodiscard]] CountedAxis& along(Axis axis) { return axis == row_axis ? down : across; }
+  [[nodiscard]] Windows& along(Axis axis) { return axis == row_axis ? down : across; }
 
   /// Keeps only some of the outputs.
   void crop(Axis axis, const Range& kept) {
@@ -67,7 +64,7 @@ struct Part {
   /// Moves the windows along `axis`, none of which may reach the padding, to the members or the
   /// channels. Each becomes the only window of an image of its own size.
   void move_windows(Axis axis, Axis to) {
-    CountedAxis& windows = along(axis);
+    Windows& windows = along(axis);
     const auto moved = [&]<class T>(const View<T, 5>& view, int64_t extent, int64_t step) {
       auto extents = view.extents(), strides = view.strides();
       extents[to] *= windows.positions;
@@ -87,7 +84,7 @@ struct Part {
         [&](auto... scalars) {
           call.run(kernel, runtime::ShapeClass::general, x, scalars..., out);
         },
-        std::tuple_cat(across.kernel_arguments(), down.kernel_arguments()));
+        std::tuple_cat(kernel_arguments(across), kernel_arguments(down)));
   }
 };
 
@@ -101,7 +98,7 @@ View<T, 5> with_one_member(const View<T, 4>& view) {
 
 /// Chooses the route for the inner windows along `axis`. Those at its ends stay where they are.
 void run_tile(runtime::Call& call, PoolKernel kernel, Part& tile, Axis axis) {
-  const CountedAxis& windows = tile.along(axis);
+  const Windows& windows = tile.along(axis);
   const Range inner = windows.inner_positions();
   const bool as_channels = axis == column_axis && tile.has_flat_rows() && inner.count > 1 &&
                            inner.count * tile.down.positions >= pooled_together &&
@@ -170,8 +167,8 @@ void run_pool(const FloatImages& x, const Window& window, Reduction reduction, b
   const auto [images, rows, columns, channels] = out.extents();
   const WindowAxes axes = window_axes(window, {x.extent(1), x.extent(2)}, {rows, columns});
   const auto with_count = [&](const WindowAxis<int64_t>& axis, int64_t after) {
-    return CountedAxis{axis, counts_padding ? Range{-axis.before, axis.before + axis.cells + after}
-                                            : Range{0, axis.cells}};
+    return Windows{axis, counts_padding ? Range{-axis.before, axis.before + axis.cells + after}
+                                        : Range{0, axis.cells}};
   };
   const Part whole{with_one_member(x), with_one_member(out),
                    with_count(axes.y, window.padding.bottom),

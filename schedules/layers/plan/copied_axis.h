@@ -12,7 +12,7 @@ namespace sylvite::layers {
 
 /// The rows or the columns of the copy. They are those of the padded image or, if the axis is
 /// compact, just the taps of each window in turn.
-struct PaddedAxis : WindowAxis<int64_t> {
+struct CopiedAxis : WindowAxis<int64_t> {
   /// Cells that are neighbours both in the image and in the copy. Those in none are padding.
   struct Segment {
     int64_t from, to, count;
@@ -53,13 +53,13 @@ struct PaddedAxis : WindowAxis<int64_t> {
 /// Down, then across, for a checked window that has `positions` in an `image` [H, W, C]. Whole rows
 /// are copied faster, so axes are compact only if most of the copy would be padding that no window
 /// reads. That keeps the time linear in the work.
-inline std::array<PaddedAxis, 2> padded_axes(const Shape& image, const Window& window,
+inline std::array<CopiedAxis, 2> copied_axes(const Shape& image, const Window& window,
                                              Size2d positions) {
   const auto [y, x] = window_axes(window, {image[0], image[1]}, positions);
-  const std::array whole = {PaddedAxis{y, window.padding.bottom},
-                            PaddedAxis{x, window.padding.right}};
-  std::array<PaddedAxis, 2> least = whole;
-  for (PaddedAxis& axis : least) {
+  const std::array whole = {CopiedAxis{y, window.padding.bottom},
+                            CopiedAxis{x, window.padding.right}};
+  std::array<CopiedAxis, 2> least = whole;
+  for (CopiedAxis& axis : least) {
     axis.is_compact = axis.positions * axis.taps < axis.extent();
   }
   const auto area = [](const auto& axes) { return axes[0].extent() * axes[1].extent(); };
