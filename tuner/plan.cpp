@@ -169,7 +169,13 @@ std::vector<Search> built_searches(const Options& options, const Path& folder) {
   check_names(options.kernels, variants);
   std::erase_if(searches, [&](const Search& s) { return !is_chosen(s.variant, options); });
   for (const Search& search : searches) {
+    const std::string& target = search.variant.target;
     check_out_file(folder / search.out);
+    if (!resembles_tuning_file(folder / search.out, target)) {
+      throw std::runtime_error((folder / search.out).string() +
+                               " must be a tuning file, with a line \"version 1\" or \"target " +
+                               target + "\"");
+    }
   }
   // Those with the most candidates still to time come first.
   std::ranges::sort(searches, {}, [](const Search& search) {

@@ -7,12 +7,16 @@
 namespace sylvite::tuner {
 namespace {
 
-/// Each with its ending, if it has one.
+/// Each with its ending, if it has one. They are counted as CMake does, which drops the CR of a
+/// CRLF before it looks for endings.
 Words lines_of(const std::string& text) {
   Words lines;
   for (size_t start = 0; start < text.size(); start += lines.back().size()) {
     const size_t end = std::min(text.find_first_of("\r\n", start), text.size());
-    lines.push_back(text.substr(start, end - start + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1)));
+    const size_t feed = text.find('\n', end);
+    const bool is_one_ending =
+        feed != std::string::npos && feed - end <= 2 && text.find_first_not_of('\r', end) == feed;
+    lines.push_back(text.substr(start, (is_one_ending ? feed : end) + 1 - start));
   }
   return lines;
 }
@@ -74,6 +78,12 @@ std::map<std::string, TuningLine> read_tuning_file(const Words& reader, const Pa
     }
   }
   return entries;
+}
+
+bool resembles_tuning_file(const Path& path, const std::string& target) {
+  const Words words = exists(path) ? split(read_file(path)) : Words{};
+  const auto has = [&](const Words& phrase) { return !std::ranges::search(words, phrase).empty(); };
+  return words.empty() || path.stem() == target || has({"version", "1"}) || has({"target", target});
 }
 
 size_t write_tuning_line(const Path& path, const std::string& target, const TuningLine& old,

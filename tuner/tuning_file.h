@@ -27,6 +27,10 @@ struct TuningLine {
 std::map<std::string, TuningLine> read_tuning_file(const Words& reader, const Path& path,
                                                    const std::string& target);
 
+/// A rough check, for a machine that has no CMake: the file is missing or empty, or names our
+/// version or the target.
+bool resembles_tuning_file(const Path& path, const std::string& target);
+
 /// Puts `text` in the place of `old` if the file still has that, and otherwise at its end, where it
 /// overrides any earlier line. All other bytes stay. Returns the line's number.
 size_t write_tuning_line(const Path& path, const std::string& target, const TuningLine& old,

@@ -16,6 +16,9 @@
 namespace sylvite::xnor_gemm {
 namespace {
 
+/// A server's last cache is large, but many cores share it.
+constexpr int64_t most_cached_bytes = int64_t{16} << 20;
+
 using runtime::Call;
 using runtime::ShapeClass;
 using Tile = Tiling<2>::Tile;
@@ -67,7 +70,8 @@ ShapeClass panel_class(int64_t rows, int64_t columns, int64_t words, Isa isa) {
   // Memory serves several streams faster than one, and long panels are far enough apart to be such.
   // Other cores share the last cache, so only a part of it counts.
   constexpr int64_t long_panel_words = 64;
-  return words >= long_panel_words && columns * words * word_bytes >= runtime::caches().last / 8
+  return words >= long_panel_words && columns * words * word_bytes >=
+                                          std::min(runtime::caches().last / 8, most_cached_bytes)
              ? ShapeClass::streaming
              : ShapeClass::few_rows;
 }

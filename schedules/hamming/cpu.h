@@ -17,7 +17,7 @@ struct HammingScanParameters {
   Tunable<bool> lookup_tile{"lookup_tile", false};
 };
 
-/// The dot products, as a call of the tile in hamming_avx2.cpp.
+/// The dot products, as a call of the tile in avx2.cpp.
 Halide::Func scan_by_lookup(const Halide::ExternFuncArgument& query,
                             const Halide::ExternFuncArgument& rows, const Halide::Expr& depth);
 

@@ -66,6 +66,7 @@ def test_no_block_is_left_out():
     assert others == {
         # tests/package builds these.
         ("README", "cpp"): 1,
+        ("adding-an-operator", "cmake"): 1,
         ("importing", "cmake"): 1,
         ("installing", "cmake"): 3,
         ("tuning", "cmake"): 1,

@@ -69,6 +69,14 @@ class Planted(TunerCase):
             r"unpack_rows +general +plant=none +# .*8x4096, Halide 0.0.0, [\d-]{10}\r\n$",
         )
 
+    def test_only_the_kernels_own_line_is_replaced_whatever_the_endings(self):
+        search = self.plant("slow,none")
+        start = f"target {TARGET}\r\r\n\rpack_rows_8 general streams=1\r\r\r\n"
+        self.out.write_bytes(f"{start}unpack_rows general plant=slow\r\r\n# End.\n".encode())
+        self.tune(*search, "--out", self.out)
+        own = r"unpack_rows +general +plant=none +#.*\n"
+        self.assertRegex(self.out.read_bytes().decode(), f"^{start}{own}# End.\n$")
+
     def test_a_gain_that_fails_on_held_out_shapes_is_not_written(self):
         log = self.tune(*self.plant("slow,overfit"), "--out", self.out)
         self.assertRegex(log, "best .*: plant=overfit")
@@ -114,7 +122,11 @@ class Planted(TunerCase):
         elsewhere = shutil.move(self.bundle, self.folder / "elsewhere")
         for name in ("generator", "kernels.json"):
             (self.folder / name).unlink()
-        self.succeed(run(elsewhere / "sylvite_tuner", "measure", cwd="/"))
+        self.out.write_text("My notes.")
+        measure = [elsewhere / "sylvite_tuner", "measure"]
+        self.assert_refused(run(*measure, "--out", self.out), "must be a tuning file")
+        self.assertEqual(self.out.read_text(), "My notes.")
+        self.succeed(run(*measure, cwd="/"))
         self.assertIn("plant=none", (elsewhere / f"{TARGET}.txt").read_text())
 
     def test_cuda_candidates_that_spill_are_dropped(self):
