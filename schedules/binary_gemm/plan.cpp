@@ -111,7 +111,7 @@ struct Product {
     const int64_t columns = b.columns(), words = a.extent(1);
     const bool is_packed = b.packed() != nullptr;
     const bool is_plain = !is_packed && !b.is_transposed();
-    // A depth of 0 comes with a step of zeros, which needs no copy into panels.
+    // A depth of 0 comes with a step of zeros. Panels must end in the word where the depth does.
     if ((prefers_rows(columns, words) || depth == 0) && route::along_depth.take()) {
       return is_plain ? with_copied_rows(call) : with_rows(call, weight_rows(b));
     }
@@ -131,7 +131,7 @@ struct Product {
         return;
       }
     }
-    if (!route::panels.take()) {
+    if (depth == 0 || !route::panels.take()) {
       with_formula(call, done);
     } else if (!is_packed) {
       with_copied_panels(call, b, done);
