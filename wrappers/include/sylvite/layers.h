@@ -26,13 +26,18 @@ using FloatImages = View<const float, 4>;
 /// A row for each pixel or sample, and a column for each channel.
 using FloatRows = View<const float, 2>;
 
+/// Padding that follows the image, so that there are ceil(size / stride) windows. Of an odd number
+/// of cells, the extra one comes after the image (`upper`) or before it (`lower`).
+enum class SamePadding : uint8_t { none, upper, lower };
+
 struct ConvOptions {
   Size2d stride = 1;
   Padding padding = 0;
   Size2d dilation = 1;
   /// Divides both the channels and the filters.
   int64_t groups = 1;
-  float pad_value = 0;  ///< Finite.
+  float pad_value = 0;                   ///< Finite.
+  SamePadding same = SamePadding::none;  ///< Any other replaces `padding`.
 };
 
 /// Channel c gives the bit (value > levels[c]) xor bit c of `flip`, packed as by pack_bits. A NaN
@@ -123,6 +128,7 @@ struct PoolWindow {
   bool ceil_mode = false;
   /// Whether an average's divisor counts padding. It never counts the overhang of ceil_mode.
   bool count_include_pad = true;
+  SamePadding same = SamePadding::none;  ///< Any other replaces `padding`.
 };
 
 /// [OH, OW, C], for one `image` [H, W, C].
