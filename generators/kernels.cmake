@@ -323,4 +323,13 @@ foreach(kernel pair_pixels pool_planes bytes_to_floats pointwise threshold_bits
   sylvite_kernel(${kernel} GENERATOR ${kernel})
 endforeach()
 
-sylvite_operator(network NEEDS layers binary_conv pack_bits reorder)
+sylvite_operator(output_step NEEDS layers binary_conv)
+sylvite_routes(generic from_counts)
+# The floats that stay in the first cache between the steps and their encoding.
+sylvite_threshold(piece_elements 4096 1024 8192)
+foreach(source floats counts)
+  sylvite_kernel(finish_${source} GENERATOR finish_${source})
+  sylvite_kernel(finish_${source}_edge GENERATOR finish_${source} PARAMS edge=true)
+endforeach()
+
+sylvite_operator(network NEEDS layers binary_conv output_step pack_bits reorder)

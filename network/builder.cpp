@@ -2,17 +2,15 @@
 #include <atomic>
 #include <cmath>
 #include <limits>
-#include <numeric>
 #include <utility>
 
-#include "network/executor.h"
+#include "network/arithmetic_layers.h"
+#include "network/builder_state.h"
+#include "network/channel_layers.h"
 #include "network/float_mode.h"
-#include "network/graph.h"
-#include "network/lowering.h"
-#include "network/steps.h"
+#include "network/state.h"
 #include "sylvite/network.h"
 #include "sylvite/pack_bits.h"
-#include "wrappers/checks.h"
 #include "wrappers/layers/checks.h"
 
 namespace sylvite {
@@ -24,28 +22,6 @@ using network::Layer;
 using PerChannel = NetworkBuilder::PerChannel;
 
 std::atomic<uint64_t> builders_made{0};
-
-/// Returns the number of elements.
-int64_t check_shape(const Checks& checks, const char* name, const Shape& shape, int most_axes) {
-  if (shape.size() < 1 || shape.size() > most_axes || std::ranges::min(shape) < 1) {
-    checks.fail(ErrorCode::bad_shape, name, " is ", to_string(shape), " but must have from 1 to ",
-                most_axes, " extents, each at least 1");
-  }
-  const int64_t elements = checks.extents(name, shape);
-  if (elements > max_layer_elements) {
-    checks.fail(ErrorCode::too_large, name, " is ", to_string(shape), " but must have at most ",
-                max_layer_elements, " elements");
-  }
-  return elements;
-}
-
-void check_same_elements(const Checks& checks, const char* name, const Shape& shape, int most_axes,
-                         const Shape& of) {
-  if (check_shape(checks, name, shape, most_axes) != Image(of).elements()) {
-    checks.fail(ErrorCode::bad_shape, name, " is ", to_string(shape),
-                " but must have as many elements as ", to_string(of));
-  }
-}
 
 void check_layout(const Checks& checks, ImageLayout layout) {
   if (layout != ImageLayout::nchw && layout != ImageLayout::nhwc) {
@@ -63,17 +39,29 @@ void check_finite(const Checks& checks, const char* name, PerChannel values) {
   }
 }
 
-std::vector<float> for_each_channel(const Checks& checks, const char* name, PerChannel values,
-                                    const Shape& shape) {
-  const int64_t channels = Image(shape).channels;
-  if (values.size() == 1) {
-    return std::vector<float>(channels, values[0]);
+Layer with_constants(const Checks& checks, Kind kind, Value x, const Shape& shape, const char* name,
+                     PerChannel values) {
+  check_finite(checks, name, values);
+  network::check_per_channel(checks, name, values.size(), shape);
+  return {kind, x.index, -1, {values.begin(), values.end()}};
+}
+
+Layer with_thresholds(const Checks& checks, Kind kind, Value x, const Shape& shape,
+                      PerChannel threshold) {
+  Layer layer{kind, x.index, -1, {threshold.begin(), threshold.end()}};
+  layer.values.resize(std::max<size_t>(threshold.size(), 1));
+  network::check_per_channel(checks, "threshold", layer.values.size(), shape);
+  if (std::ranges::any_of(threshold, [](float level) { return std::isnan(level); })) {
+    checks.fail(ErrorCode::bad_value, "threshold holds a NaN but must not");
   }
-  if (std::ssize(values) != channels) {
-    checks.fail(ErrorCode::bad_shape, name, " has ", values.size(),
-                " elements but must have 1, or one for each of the ", channels, " channels");
-  }
-  return {values.begin(), values.end()};
+  return layer;
+}
+
+Layer combining(Kind kind, network::Combination combination, Value a, Value b) {
+  return {.kind = kind,
+          .input = a.index,
+          .other = b.index,
+          .rule = std::make_shared<network::Rule>(network::combining(combination))};
 }
 
 template <class T>
@@ -91,154 +79,158 @@ std::vector<T> elements_of(const View<const T, 4>& view) {
   return elements;
 }
 
+/// `weights` has four axes, or two for a dense layer.
+template <class T, int Rank>
+Layer convolution(const Checks& checks, Value x, const Shape& shape,
+                  const View<const T, Rank>& weights, const ConvOptions& options) {
+  constexpr bool is_binary = std::is_same_v<T, uint32_t>, is_dense = Rank == 2;
+  network::check_rank(checks, shape, Rank - 1);
+  const Image image(shape);
+  checks.input({"weights", weights});
+  layers::check_size(checks, "weights", Shape(weights.extents()), Rank);
+  View<const T, 4> filters;
+  if constexpr (is_dense) {
+    filters = {
+        weights.data(), {weights.extent(0), 1, 1, weights.extent(1)}, {weights.stride(0), 0, 0, 1}};
+  } else {
+    filters = weights;
+  }
+
+  network::Weights copy{Shape(filters.extents()), is_dense};
+  // conv_shape refuses groups that do not fit.
+  if (options.groups >= 1 && image.channels % options.groups == 0) {
+    copy.shape[3] = image.channels / options.groups;
+    const int64_t width = is_binary ? packed_words(copy.shape[3]) : copy.shape[3];
+    if (filters.extent(3) != width) {
+      checks.fail(ErrorCode::bad_shape, "weights has shape ", to_string(Shape(weights.extents())),
+                  " but its last axis must be ", width, ", as a filter reads ", copy.shape[3],
+                  is_binary ? " channels, packed 32 to a word" : " channels");
+    }
+  }
+  layers::conv_shape(checks, image.shape(), copy.shape, options);  // Before a copy that may be huge.
+  if constexpr (is_binary) {
+    copy.bits = elements_of(filters);
+  } else {
+    copy.values = elements_of(filters);
+    check_finite(checks, "weights", copy.values);
+  }
+  return {.kind = is_binary ? Kind::binary_conv : Kind::conv,
+          .input = x.index,
+          .weights = std::make_shared<network::Weights>(std::move(copy)),
+          .conv = options};
+}
+
 }  // namespace
 
-struct [[gnu::visibility("hidden")]] NetworkBuilder::State {
-  [[nodiscard]] const Layer& layer(const Checks& checks, Value value,
-                                   const char* name = "x") const {
-    if (value.builder != id || value.index < 0 || value.index >= std::ssize(graph)) {
-      checks.fail(ErrorCode::bad_value, name, " must be a value that this builder made");
-    }
-    return graph[value.index];
+const Layer& NetworkBuilder::State::layer(const Checks& checks, Value value,
+                                          const char* name) const {
+  if (value.builder != id || value.index < 0 || value.index >= std::ssize(graph.layers)) {
+    checks.fail(ErrorCode::bad_value, name, " must be a value that this builder made");
   }
+  return graph.layers[value.index];
+}
 
-  [[nodiscard]] Shape shape(const Checks& checks, Value x, int rank) const {
-    const Shape& shape = layer(checks, x).shape;
-    if (shape.size() != rank) {
-      checks.fail(ErrorCode::bad_shape, "x has shape ", to_string(shape), " but must be ",
-                  rank == 1 ? "a vector; flatten it first" : "an image; reshape it first");
-    }
-    return shape;
+Value NetworkBuilder::State::append(const Checks& checks, Layer&& layer) {
+  layer.shape = graph.shape_of(checks, layer);
+  graph.layers.push_back(std::move(layer));
+  return {id, static_cast<int>(graph.layers.size() - 1)};
+}
+
+Value NetworkBuilder::State::append(const Checks& checks, network::Rule&& rule,
+                                    std::optional<Value> a, std::optional<Value> b) {
+  const bool is_pair = b.has_value() && !rule.only_measures_b;
+  Layer added{Kind::rule};
+  if (a.has_value()) {
+    std::ignore = layer(checks, *a, is_pair ? "a" : "x");
+    added.input = a->index;
   }
-
-  Value append(Layer&& layer) {
-    graph.push_back(std::move(layer));
-    return {id, static_cast<int>(graph.size() - 1)};
+  if (b.has_value()) {
+    std::ignore = layer(checks, *b, is_pair ? "b" : "like");
+    (is_pair ? added.other : added.like) = b->index;
   }
+  added.rule = std::make_shared<network::Rule>(std::move(rule));
+  return append(checks, std::move(added));
+}
 
-  [[nodiscard]] Layer per_channel(const Checks& checks, Kind kind, Value x, const char* name,
-                                  PerChannel values) const {
-    const Shape& shape = layer(checks, x).shape;
-    check_finite(checks, name, values);
-    return {kind, shape, x.index, -1, {}, for_each_channel(checks, name, values, shape)};
-  }
-
-  /// `weights` has four axes, or two for a dense layer.
-  template <class T, int Rank>
-  Value conv(const char* name, Value x, const View<const T, Rank>& weights,
-             const ConvOptions& options) {
-    constexpr bool is_binary = std::is_same_v<T, uint32_t>, is_dense = Rank == 2;
-    const Checks checks(name);
-    const Image image(shape(checks, x, Rank - 1));
-    checks.input({"weights", weights});
-    layers::check_size(checks, "weights", Shape(weights.extents()), Rank);
-    View<const T, 4> filters;
-    if constexpr (is_dense) {
-      filters = {weights.data(),
-                 {weights.extent(0), 1, 1, weights.extent(1)},
-                 {weights.stride(0), 0, 0, 1}};
-    } else {
-      filters = weights;
-    }
-
-    Shape weight_shape(filters.extents());
-    // conv_shape refuses groups that do not fit.
-    if (options.groups >= 1 && image.channels % options.groups == 0) {
-      weight_shape[3] = image.channels / options.groups;
-      const int64_t width = is_binary ? packed_words(weight_shape[3]) : weight_shape[3];
-      if (filters.extent(3) != width) {
-        checks.fail(ErrorCode::bad_shape, "weights has shape ", to_string(Shape(weights.extents())),
-                    " but its last axis must be ", width, ", as a filter reads ", weight_shape[3],
-                    is_binary ? " channels, packed 32 to a word" : " channels");
-      }
-    }
-    const Shape out = layers::conv_shape(checks, image.shape(), weight_shape, options);
-    Layer layer{is_binary ? Kind::binary_conv : Kind::conv, is_dense ? Shape{out[2]} : out,
-                x.index};
-    layer.weight_shape = weight_shape;
-    layer.conv = options;
-    if constexpr (is_binary) {
-      layer.bits = elements_of(filters);
-    } else {
-      layer.values = elements_of(filters);
-      check_finite(checks, "weights", layer.values);
-    }
-    return append(std::move(layer));
-  }
-
-  Value pool(const char* name, Kind kind, Value x, const PoolWindow& window) {
-    const Checks checks(name);
-    Layer layer{kind, layers::pool_shape(checks, shape(checks, x, 3), window), x.index};
-    layer.pool = window;
-    return append(std::move(layer));
-  }
-
-  uint64_t id;
-  Shape sample;
-  ImageLayout layout;
-  network::Graph graph = {};
-};
-
-NetworkBuilder::NetworkBuilder(const Shape& sample, ImageLayout layout)
-    : state_(std::make_unique<State>(State{++builders_made, sample, layout})) {
-  const Checks checks("NetworkBuilder");
-  check_shape(checks, "sample", sample, 3);
+Value NetworkBuilder::State::add_input(const Checks& checks, const Shape& sample,
+                                       ImageLayout layout, FreeSizes free) {
+  network::check_shape(checks, "sample", sample, 3);
   check_layout(checks, layout);
-  Shape shape = sample;
-  if (const int last = sample.size() - 1; last > 0) {
-    // The axes of the image, and the channels.
-    const int first = layout == ImageLayout::nchw ? 1 : 0;
-    shape = {last == 1 ? 1 : sample[first], sample[first + last - 1],
-             sample[first == 1 ? 0 : last]};
+  if ((free.height && sample.size() < 3) || (free.width && sample.size() < 2)) {
+    checks.fail(ErrorCode::bad_shape, "sample is ", to_string(sample), " but must have a ",
+                free.height ? "height" : "width", " for that to be free");
   }
-  state_->append({Kind::input, shape});
+  graph.inputs.push_back({static_cast<int>(graph.layers.size()), sample, layout, free});
+  return append(checks, {.kind = Kind::input, .shape = graph.inputs.back().image()});
+}
+
+network::Output NetworkBuilder::State::output(const Checks& checks, Value value, ImageLayout layout,
+                                              const std::optional<Shape>& sample,
+                                              bool as_integers) const {
+  check_layout(checks, layout);
+  std::ignore = layer(checks, value, "output");
+  const network::Output checked{value.index, layout, sample, as_integers};
+  std::ignore = graph.shape_of(checks, checked);
+  return checked;
+}
+
+NetworkBuilder::NetworkBuilder(const Shape& sample, ImageLayout layout, FreeSizes free)
+    : state_(std::make_unique<State>(State{++builders_made})) {
+  state_->add_input(Checks("NetworkBuilder"), sample, layout, free);
 }
 
 NetworkBuilder::~NetworkBuilder() = default;
 
 Value NetworkBuilder::input() const { return {state_->id, 0}; }
 
+Value NetworkBuilder::add_input(const Shape& sample, ImageLayout layout, FreeSizes free) {
+  return state_->add_input(Checks("add_input"), sample, layout, free);
+}
+
 Shape NetworkBuilder::shape(Value x) const { return state_->layer(Checks("shape"), x).shape; }
 
 Value NetworkBuilder::name(Value x, std::string_view text) {
   std::ignore = state_->layer(Checks("name"), x);
-  state_->graph[x.index].name = text;
+  state_->graph.layers[x.index].name = text;
   return x;
 }
 
 Value NetworkBuilder::conv(Value x, const View<const float, 4>& weights,
                            const ConvOptions& options) {
-  return state_->conv("conv", x, weights, options);
+  const Checks checks("conv");
+  return state_->append(checks,
+                        convolution(checks, x, state_->layer(checks, x).shape, weights, options));
 }
 
 Value NetworkBuilder::binary_conv(Value x, const View<const uint32_t, 4>& weights,
                                   const ConvOptions& options) {
-  return state_->conv("binary_conv", x, weights, options);
+  const Checks checks("binary_conv");
+  return state_->append(checks,
+                        convolution(checks, x, state_->layer(checks, x).shape, weights, options));
 }
 
 Value NetworkBuilder::dense(Value x, const View<const float, 2>& weights) {
-  return state_->conv("dense", x, weights, {});
+  const Checks checks("dense");
+  return state_->append(checks, convolution(checks, x, state_->layer(checks, x).shape, weights, {}));
 }
 
 Value NetworkBuilder::binary_dense(Value x, const View<const uint32_t, 2>& weights) {
-  return state_->conv("binary_dense", x, weights, {});
+  const Checks checks("binary_dense");
+  return state_->append(checks, convolution(checks, x, state_->layer(checks, x).shape, weights, {}));
 }
 
 Value NetworkBuilder::affine(Value x, PerChannel scale, PerChannel bias) {
   const Checks checks("affine");
-  std::ignore = state_->layer(checks, x);
-  std::vector<Layer> layers;
-  if (!scale.empty()) {
-    layers.push_back(state_->per_channel(checks, Kind::multiply, x, "scale", scale));
-  }
-  if (!bias.empty()) {
-    layers.push_back(state_->per_channel(checks, Kind::offset, x, "bias", bias));
-  }
-  for (Layer& layer : layers) {
-    layer.input = x.index;
-    x = state_->append(std::move(layer));
-  }
-  return x;
+  const Shape shape = state_->layer(checks, x).shape;
+  return state_->all_or_none([&] {
+    if (!scale.empty()) {
+      x = state_->append(checks, with_constants(checks, Kind::scale, x, shape, "scale", scale));
+    }
+    if (!bias.empty()) {
+      x = state_->append(checks, with_constants(checks, Kind::offset, x, shape, "bias", bias));
+    }
+    return x;
+  });
 }
 
 Value NetworkBuilder::divide(Value x, PerChannel divisor) {
@@ -247,7 +239,8 @@ Value NetworkBuilder::divide(Value x, PerChannel divisor) {
     checks.fail(ErrorCode::bad_value, "divisor holds 0 at index ", zero - divisor.begin(),
                 " but must not");
   }
-  return state_->append(state_->per_channel(checks, Kind::divide, x, "divisor", divisor));
+  const Shape& shape = state_->layer(checks, x).shape;
+  return state_->append(checks, with_constants(checks, Kind::divide, x, shape, "divisor", divisor));
 }
 
 Value NetworkBuilder::relu(Value x) {
@@ -256,7 +249,9 @@ Value NetworkBuilder::relu(Value x) {
 }
 
 Value NetworkBuilder::prelu(Value x, PerChannel slope) {
-  return state_->append(state_->per_channel(Checks("prelu"), Kind::prelu, x, "slope", slope));
+  const Checks checks("prelu");
+  const Shape& shape = state_->layer(checks, x).shape;
+  return state_->append(checks, with_constants(checks, Kind::prelu, x, shape, "slope", slope));
 }
 
 Value NetworkBuilder::clip(Value x, float lowest, float highest) {
@@ -265,124 +260,111 @@ Value NetworkBuilder::clip(Value x, float lowest, float highest) {
     checks.fail(ErrorCode::bad_value, "lowest is ", lowest, " but must be at most highest, ",
                 highest);
   }
-  return state_->append(
-      {Kind::clip, state_->layer(checks, x).shape, x.index, -1, {}, {lowest, highest}});
+  std::ignore = state_->layer(checks, x);
+  return state_->append(checks, {Kind::clip, x.index, -1, {lowest, highest}});
 }
 
 Value NetworkBuilder::sign(Value x, PerChannel threshold, bool zero_is_positive) {
   const network::DefaultFloatMode mode;
   const Checks checks("sign");
-  const Shape shape = state_->layer(checks, x).shape;
-  constexpr std::array zero = {0.0F};
-  std::vector<float> levels =
-      for_each_channel(checks, "threshold", threshold.empty() ? zero : threshold, shape);
-  for (float& level : levels) {
-    if (std::isnan(level)) {
-      checks.fail(ErrorCode::bad_value, "threshold holds a NaN but must not");
-    }
+  Layer layer = with_thresholds(checks, Kind::sign, x, state_->layer(checks, x).shape, threshold);
+  for (float& level : layer.values) {
     level =
         zero_is_positive ? std::nextafter(level, -std::numeric_limits<float>::infinity()) : level;
   }
-  return state_->append({Kind::sign, shape, x.index, -1, {}, std::move(levels)});
+  return state_->append(checks, std::move(layer));
+}
+
+Value NetworkBuilder::ternary_sign(Value x, PerChannel threshold) {
+  const Checks checks("ternary_sign");
+  const Shape& shape = state_->layer(checks, x).shape;
+  return state_->append(checks, with_thresholds(checks, Kind::ternary_sign, x, shape, threshold));
 }
 
 Value NetworkBuilder::add(Value a, Value b) {
   const Checks checks("add");
-  const Shape shape = state_->layer(checks, a, "a").shape;
-  if (const Shape& other = state_->layer(checks, b, "b").shape; other != shape) {
-    checks.fail(ErrorCode::bad_shape, "b has shape ", to_string(other),
-                " but must have the shape of a, ", to_string(shape));
-  }
-  return state_->append({Kind::add, shape, a.index, b.index});
+  std::ignore = std::tie(state_->layer(checks, a, "a"), state_->layer(checks, b, "b"));
+  return state_->append(checks, combining(Kind::add, network::Combination::add, a, b));
+}
+
+Value NetworkBuilder::multiply(Value a, Value b) {
+  const Checks checks("multiply");
+  std::ignore = std::tie(state_->layer(checks, a, "a"), state_->layer(checks, b, "b"));
+  return state_->append(checks, combining(Kind::multiply, network::Combination::multiply, a, b));
 }
 
 Value NetworkBuilder::concat(Value a, Value b) {
   const Checks checks("concat");
-  Shape shape = state_->layer(checks, a, "a").shape;
-  const Shape& other = state_->layer(checks, b, "b").shape;
-  if (!std::equal(shape.begin(), shape.end() - 1, other.begin(), other.end() - 1)) {
-    checks.fail(ErrorCode::bad_shape, "b has shape ", to_string(other),
-                " but must differ only in its channels from the shape of a, ", to_string(shape));
-  }
-  shape[shape.size() - 1] += Image(other).channels;
-  check_shape(checks, "the result's shape", shape, 3);
-  Layer layer{Kind::gather, shape, a.index, b.index};
-  layer.channels.resize(Image(shape).channels);
-  std::iota(layer.channels.begin(), layer.channels.end(), 0);
-  return state_->append(std::move(layer));
+  std::ignore = std::tie(state_->layer(checks, a, "a"), state_->layer(checks, b, "b"));
+  return state_->append(checks, {Kind::concat, a.index, b.index});
 }
 
 Value NetworkBuilder::gather(Value x, std::span<const int64_t> channels, float fill) {
   const Checks checks("gather");
-  Shape shape = state_->layer(checks, x).shape;
-  const int64_t available = std::exchange(shape[shape.size() - 1], std::ssize(channels));
-  check_shape(checks, "the result's shape", shape, 3);
-  for (const int64_t channel : channels) {
-    if (channel < -1 || channel >= available) {
-      checks.fail(ErrorCode::bad_value, "channels holds ", channel, " but must hold only -1 to ",
-                  available - 1);
-    }
-  }
-  Layer layer{Kind::gather, shape, x.index, -1, {}, {fill}};
-  check_finite(checks, "fill", layer.values);
-  layer.channels.assign(channels.begin(), channels.end());
-  return state_->append(std::move(layer));
+  check_finite(checks, "fill", std::array{fill});
+  return state_->append(checks, network::gathering({channels.begin(), channels.end()}, fill), x);
 }
 
 Value NetworkBuilder::max_pool(Value x, const PoolWindow& window) {
-  return state_->pool("max_pool", Kind::max_pool, x, window);
+  const Checks checks("max_pool");
+  std::ignore = state_->layer(checks, x);
+  return state_->append(checks, {.kind = Kind::max_pool, .input = x.index, .pool = window});
 }
 
 Value NetworkBuilder::avg_pool(Value x, const PoolWindow& window) {
-  return state_->pool("avg_pool", Kind::avg_pool, x, window);
+  const Checks checks("avg_pool");
+  std::ignore = state_->layer(checks, x);
+  return state_->append(checks, {.kind = Kind::avg_pool, .input = x.index, .pool = window});
 }
 
 Value NetworkBuilder::flatten(Value x, ImageLayout layout) {
   const Checks checks("flatten");
   check_layout(checks, layout);
-  const Image image(state_->layer(checks, x).shape);
-  const bool reorders = layout == ImageLayout::nchw && image.pixels() > 1 && image.channels > 1;
-  return state_->append(
-      {reorders ? Kind::flatten_channels_first : Kind::reshape, {image.elements()}, x.index});
+  std::ignore = state_->layer(checks, x);
+  const Kind kind = layout == ImageLayout::nchw ? Kind::flatten_channels_first : Kind::reshape;
+  return state_->append(checks, {.kind = kind, .input = x.index, .pattern = {the_rest}});
 }
 
-Value NetworkBuilder::reshape(Value x, const Shape& shape) {
+Value NetworkBuilder::reshape(Value x, const Shape& shape, std::optional<Value> like) {
   const Checks checks("reshape");
   if (shape.size() != 1 && shape.size() != 3) {
     checks.fail(ErrorCode::bad_shape, "shape is ", to_string(shape),
                 " but must be [C] or [H, W, C]");
   }
-  check_same_elements(checks, "shape", shape, 3, state_->layer(checks, x).shape);
-  return state_->append({Kind::reshape, shape, x.index});
+  std::ignore = std::tie(state_->layer(checks, x), state_->layer(checks, like.value_or(x), "like"));
+  return state_->append(
+      checks,
+      {.kind = Kind::reshape, .input = x.index, .like = like.value_or(x).index, .pattern = shape});
 }
 
 Value NetworkBuilder::softmax(Value x) {
-  return state_->append({Kind::softmax, state_->layer(Checks("softmax"), x).shape, x.index});
+  return state_->append(Checks("softmax"), network::by_row("softmax", sylvite::softmax), x);
 }
 
 Value NetworkBuilder::log_softmax(Value x) {
-  return state_->append(
-      {Kind::log_softmax, state_->layer(Checks("log_softmax"), x).shape, x.index});
+  return state_->append(Checks("log_softmax"), network::by_row("log softmax", sylvite::log_softmax),
+                        x);
+}
+
+void NetworkBuilder::add_output(Value output, ImageLayout layout,
+                                const std::optional<Shape>& sample, bool as_integers) {
+  state_->graph.outputs.push_back(
+      state_->output(Checks("add_output"), output, layout, sample, as_integers));
+}
+
+Network NetworkBuilder::build() const {
+  if (state_->graph.outputs.empty()) {
+    Checks("build").fail(ErrorCode::bad_value,
+                         "there is no output, but one must be given here or to add_output");
+  }
+  return Network(std::make_shared<Network::State>(state_->graph.pruned()));
 }
 
 Network NetworkBuilder::build(Value output, ImageLayout layout,
                               const std::optional<Shape>& sample) const {
-  const Checks checks("build");
-  check_layout(checks, layout);
-  Shape shape = state_->layer(checks, output, "output").shape;
-  if (sample.has_value()) {
-    check_same_elements(checks, "sample", *sample, max_rank - 1, shape);
-    shape = *sample;
-  } else if (shape.size() == 3 && layout == ImageLayout::nchw) {
-    shape = {shape[2], shape[0], shape[1]};
-  }
-  const network::DefaultFloatMode mode;
-  std::vector<network::Step> steps;
-  for (const network::Operation& operation : network::lower(state_->graph, output.index, layout)) {
-    steps.push_back(network::prepare(operation));
-  }
-  return Network(
-      std::make_shared<Network::State>(std::move(steps), state_->sample, state_->layout, shape));
+  network::Graph graph = state_->graph;
+  graph.outputs = {state_->output(Checks("build"), output, layout, sample, /*as_integers=*/false)};
+  return Network(std::make_shared<Network::State>(graph.pruned()));
 }
 
 }  // namespace sylvite

@@ -22,6 +22,10 @@ struct [[gnu::visibility("hidden")]] NetworkBuilder::State {
   Value append(const Checks& checks, network::Rule&& rule, std::optional<Value> a,
                std::optional<Value> b = {});
 
+  Value add_input(const Checks& checks, const Shape& sample, ImageLayout layout, FreeSizes free);
+  [[nodiscard]] network::Output output(const Checks& checks, Value value, ImageLayout layout,
+                                       const std::optional<Shape>& sample, bool as_integers) const;
+
   /// Calls `add`, which adds several layers and returns the last. If it throws, they are dropped.
   template <class Add>
   Value all_or_none(const Add& add) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "network/graph.h"
@@ -25,15 +26,18 @@ struct Comparison {
 /// One for each channel.
 using Comparisons = std::vector<Comparison>;
 
+/// A sign has one plane of bits. One of three values is the mean of two, which differ at its zeros.
+using Planes = std::vector<Comparisons>;
+
 /// A sign, as comparisons of an earlier value followed by layers that only move bits.
 struct FoldedSign {
   struct Move {
     int layer;
-    Comparisons comparisons;  ///< Where these flip, a max pool takes the AND of the bits.
+    Planes planes;  ///< Where these flip, a max pool takes the AND of the bits.
   };
 
   int source;
-  Comparisons comparisons;
+  Planes planes;
   std::vector<Move> moves;    ///< In the order in which they apply.
   std::vector<int> absorbed;  ///< The layers that need no longer run, in the same order.
 };
@@ -41,21 +45,20 @@ struct FoldedSign {
 namespace folding {
 
 inline bool is_monotone(const Layer& layer) {
-  return layer.kind == Kind::prelu ? std::ranges::min(layer.values) >= 0
-                                   : layer.is_pointwise() && layer.kind != Kind::add;
+  return layer.kind == Kind::prelu ? std::ranges::min(layer.values) >= 0 : layer.has_constants();
 }
 
 /// What the kernel computes. It is a single operation, so no compiler can fuse it.
 inline float apply(const Layer& layer, size_t channel, float x) {
   switch (layer.kind) {
-    case Kind::multiply:
-      return x * layer.values[channel];
+    case Kind::scale:
+      return x * layer.value(channel);
     case Kind::divide:
-      return x / layer.values[channel];
+      return x / layer.value(channel);
     case Kind::offset:
-      return x + layer.values[channel];
+      return x + layer.value(channel);
     case Kind::prelu:
-      return x > 0 ? x : x * layer.values[channel];
+      return x > 0 ? x : x * layer.value(channel);
     default:
       return std::clamp(x, layer.values[0], layer.values[1]);
   }
@@ -100,10 +103,37 @@ inline std::optional<Comparisons> before_flatten(const Comparisons& after, const
   return before;
 }
 
+/// The comparisons of a monotone layer's input that give the same bits as those of its result.
+inline void move_before(const Layer& layer, Comparisons& comparisons) {
+  for (size_t c = 0; c < comparisons.size(); ++c) {
+    comparisons[c] = comparison_like([&](float x) {
+      // Only an infinity times 0 is a NaN, which must not hide what finite values give.
+      const float result = apply(layer, c, x);
+      return comparisons[c](std::isnan(result) ? 0 : result);
+    });
+  }
+}
+
+inline Planes planes_of(const Layer& sign) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  Planes planes(sign.kind == Kind::ternary_sign ? 2 : 1);
+  for (int64_t c = 0; c < Image(sign.shape).channels; ++c) {
+    const float level = sign.value(c);
+    planes[0].push_back({level, false});
+    if (planes.size() > 1) {
+      // No float is below -infinity, so there "at least" holds for all.
+      planes[1].push_back(level == -infinity ? Comparison{infinity, true}
+                                             : Comparison{std::nextafter(level, -infinity), false});
+    }
+  }
+  return planes;
+}
+
 }  // namespace folding
 
 /// Passes only layers that have no other user.
-inline FoldedSign fold_sign(const Graph& graph, const Layer& sign, const std::vector<int>& users) {
+inline FoldedSign fold_sign(const std::vector<Layer>& graph, const Layer& sign,
+                            const std::vector<int>& users) {
   using namespace folding;
   const auto is_passable = [&](int index) {
     const Layer& layer = graph[index];
@@ -116,31 +146,28 @@ inline FoldedSign fold_sign(const Graph& graph, const Layer& sign, const std::ve
     furthest = graph[furthest].input;
   }
 
-  FoldedSign folded{sign.input, {}, {}, {}};
-  Comparisons& comparisons = folded.comparisons;
-  for (const float level : sign.values) {
-    comparisons.push_back({level, false});
-  }
+  FoldedSign folded{sign.input, planes_of(sign), {}, {}};
   for (; folded.source != furthest; folded.source = graph[folded.source].input) {
     const Layer& layer = graph[folded.source];
-    if (layer.is_pointwise()) {
-      for (size_t c = 0; c < comparisons.size(); ++c) {
-        comparisons[c] = comparison_like([&](float x) {
-          // Only an infinity times 0 is a NaN, which must not hide what finite values give.
-          const float result = apply(layer, c, x);
-          return comparisons[c](std::isnan(result) ? 0 : result);
-        });
+    if (layer.has_constants()) {
+      for (Comparisons& comparisons : folded.planes) {
+        move_before(layer, comparisons);
       }
     } else if (layer.kind == Kind::max_pool) {
-      folded.moves.push_back({folded.source, comparisons});
+      folded.moves.push_back({folded.source, folded.planes});
     } else {
+      Planes before;
+      for (const Comparisons& comparisons : folded.planes) {
+        if (auto plane = before_flatten(comparisons, Image(graph[layer.input].shape),
+                                        layer.kind == Kind::flatten_channels_first)) {
+          before.push_back(std::move(*plane));
+        }
+      }
       // A long vector packs faster than short pixels do, unless a convolution packs them itself.
-      std::optional<Comparisons> before = before_flatten(
-          comparisons, Image(graph[layer.input].shape), layer.kind == Kind::flatten_channels_first);
-      if (!before.has_value() || !graph[furthest].is_conv()) {
+      if (before.size() < folded.planes.size() || !graph[furthest].is_conv()) {
         break;
       }
-      comparisons = *before;
+      folded.planes = std::move(before);
       folded.moves.push_back({folded.source, {}});
     }
     folded.absorbed.push_back(folded.source);

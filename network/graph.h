@@ -2,11 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "network/rule.h"
 #include "sylvite/layers.h"
 #include "sylvite/network.h"
+#include "wrappers/checks.h"
 
 namespace sylvite::network {
 
@@ -27,47 +31,97 @@ struct Image {
 };
 
 enum class Kind : uint8_t {
-  // Each of these is one rounded step, and `pointwise` takes them in this order.
-  multiply,
+  // Each of these has constants for each channel.
+  scale,
   divide,
   offset,
-  add,
   prelu,
   clip,
+
+  // These two have a rule, for where they cannot join the output step of another layer.
+  add,
+  multiply,
+  rule,
 
   input,
   conv,
   binary_conv,
   sign,
+  ternary_sign,
   max_pool,
   avg_pool,
-  gather,
+  concat,
   reshape,
   flatten_channels_first,
-  softmax,
-  log_softmax,
 };
 
+struct Weights {
+  Shape shape;  ///< [O, KH, KW, C / groups], also for a dense layer.
+  bool is_dense = false;
+  std::vector<float> values = {};
+  std::vector<uint32_t> bits = {};  ///< In place of the values, packed along the last axis.
+};
+
+/// Only `shape` depends on the sizes of the inputs.
 struct Layer {
   Kind kind;
-  Shape shape;
-  int input = -1, other = -1;  ///< Earlier layers. Only an add or a gather has another.
-  std::string name = {};
-  /// A number for each channel, the two bounds of a clip, or float weights. A sign is value > that.
+  int input = -1, other = -1;  ///< Earlier layers.
+  /// One number for all channels or one for each, or the two bounds of a clip.
   std::vector<float> values = {};
-  std::vector<uint32_t> bits = {};  ///< Packed weights.
-  Shape weight_shape = {};          ///< [O, KH, KW, C / groups], also for a dense layer.
+  int like = -1;  ///< An earlier layer of which only the shape matters.
+  std::shared_ptr<const Weights> weights = {};
+  std::shared_ptr<const Rule> rule = {};
   ConvOptions conv = {};
   PoolWindow pool = {};
-  /// For a gather: indices into the channels of `input` and then `other`, or -1 for values[0].
-  std::vector<int64_t> channels = {};
+  Shape pattern = {};  ///< The argument of a reshape.
+  std::string name = {};
+  Shape shape = {};
 
-  [[nodiscard]] bool is_pointwise() const { return kind <= Kind::clip; }
+  [[nodiscard]] bool has_constants() const { return kind <= Kind::clip; }
   [[nodiscard]] bool is_conv() const { return kind == Kind::conv || kind == Kind::binary_conv; }
   [[nodiscard]] bool is_vector() const { return shape.size() == 1; }
+  [[nodiscard]] float value(size_t channel) const { return values[channel % values.size()]; }
 };
 
-/// Layer 0 is the input.
-using Graph = std::vector<Layer>;
+struct Input {
+  int layer;
+  Shape sample;
+  ImageLayout layout;
+  FreeSizes free;
+
+  /// [C] or [H, W, C].
+  [[nodiscard]] Shape image() const;
+  /// Whether an axis of `sample` follows each call.
+  [[nodiscard]] bool is_free(int axis) const;
+};
+
+struct Output {
+  int layer;
+  ImageLayout layout;
+  std::optional<Shape> pattern;
+  bool as_integers;
+};
+
+struct Graph {
+  std::vector<Layer> layers;
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+
+  /// These refuse inputs that do not fit.
+  [[nodiscard]] Shape shape_of(const Checks& checks, const Layer& layer) const;
+  [[nodiscard]] Shape shape_of(const Checks& checks, const Output& output) const;
+
+  /// Drops the layers that no output needs, not even for their shapes.
+  [[nodiscard]] Graph pruned() const;
+};
+
+/// Extents from 1 on, within the limits. Returns the number of elements.
+int64_t check_shape(const Checks& checks, const char* name, const Shape& shape, int most_axes);
+
+/// `values` has one number, or one for each channel.
+void check_per_channel(const Checks& checks, const char* name, size_t values, const Shape& shape);
+
+/// An image, or if `rank` is 1 a vector.
+void check_rank(const Checks& checks, const Shape& shape, int rank);
 
 }  // namespace sylvite::network

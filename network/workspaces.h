@@ -32,7 +32,7 @@ class Workspaces {
       }
     }
 
-    std::byte* operator[](int64_t index) const { return blocks_[index]; }
+    std::byte* operator[](int64_t index) const { return blocks_[index] + alignment; }
 
    private:
     // Once this has run, a failed allocation gives the earlier blocks back.
@@ -55,16 +55,25 @@ class Workspaces {
  private:
   static void release(std::byte* block) { ::operator delete(block, std::align_val_t{alignment}); }
 
-  /// `bytes` is the same in every call.
+  /// A block starts with its size, since plans for other sizes of input need other amounts.
+  static int64_t& size_of(std::byte* block) { return *reinterpret_cast<int64_t*>(block); }
+
   std::byte* take(int64_t bytes) {
     for (std::atomic<std::byte*>& slot : idle_) {
       if (slot.load(std::memory_order_relaxed) != nullptr) {
         if (std::byte* block = slot.exchange(nullptr); block != nullptr) {
-          return block;
+          if (size_of(block) >= bytes) {
+            return block;
+          }
+          release(block);
+          break;
         }
       }
     }
-    return static_cast<std::byte*>(::operator new(bytes, std::align_val_t{alignment}));
+    auto* block =
+        static_cast<std::byte*>(::operator new(alignment + bytes, std::align_val_t{alignment}));
+    size_of(block) = bytes;
+    return block;
   }
 
   void give_back(std::byte* block) {

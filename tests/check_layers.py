@@ -50,7 +50,7 @@ INCLUDE_RULES = [
             PUBLIC,
             r"network/.*",
             r"wrappers/.*checks\.h",
-            r"schedules/plan/.*",
+            PLANS,
             r"runtime/(machine|thread_limits)\.h",
         ],
     ),

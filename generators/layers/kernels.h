@@ -9,6 +9,7 @@
 #include "generators/bit_layout.h"
 #include "generators/common.h"
 #include "generators/layers/layout.h"
+#include "generators/output_step/formula.h"
 #include "generators/side_by_side.h"
 
 namespace sylvite {
@@ -44,7 +45,13 @@ inline Halide::Expr threshold_word(const Halide::Func& x, const Halide::Func& le
     const Expr overhang = cast<uint32_t>(min(start - first, 8));
     bits = bits | ((cast<uint32_t>(above) >> overhang) << (8 * octet));
   }
-  return bits;
+  const auto channel = [&](int i) {
+    return unsafe_promise_clamped(word * word_bits + i, 0, count - 1);
+  };
+  return select(count % word_bits == 0,
+                bits_above(side_by_side(word_bits, [&](int i) { return x(channel(i), row); }),
+                           side_by_side(word_bits, [&](int i) { return levels(channel(i)); })),
+                bits);
 }
 
 /// A convolution as a matrix product, whose rows are the output's pixels.
@@ -172,18 +179,19 @@ struct OptionalOperand {
   Halide::Expr wanted, value;
 };
 
-inline Halide::Expr pointwise(const Halide::Expr& x, const OptionalOperand& scale,
-                              const Halide::Expr& divide, const OptionalOperand& bias,
+inline Halide::Expr pointwise(const Halide::Expr& x, const OptionalOperand& factor,
+                              const Halide::Expr& is_division, const OptionalOperand& bias,
                               const OptionalOperand& residual, const OptionalOperand& slope,
                               const Halide::Expr& lowest, const Halide::Expr& highest) {
   using namespace Halide;
-  Expr t = select(scale.wanted, select(divide, x / scale.value, x * scale.value), x);
-  t = select(bias.wanted, t + bias.value, t);
-  t = select(residual.wanted, t + residual.value, t);
-  t = select(slope.wanted, select(t > 0, t, t * slope.value), t);
-  // These two let a NaN through.
-  t = select(t < lowest, lowest, t);
-  return strict_float(select(t > highest, highest, t));
+  using enum Arithmetic;
+  const auto unless_absent = [](Arithmetic step, const Expr& t, const OptionalOperand& operand) {
+    return select(operand.wanted, rounded_step(step, t, operand.value), t);
+  };
+  Expr t = select(is_division, unless_absent(divide, x, factor), unless_absent(scale, x, factor));
+  t = unless_absent(offset, unless_absent(offset, t, bias), residual);
+  return rounded_step(at_most, rounded_step(at_least, unless_absent(prelu, t, slope), lowest),
+                      highest);
 }
 
 }  // namespace sylvite

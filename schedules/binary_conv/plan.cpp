@@ -4,6 +4,7 @@
 
 #include "kernels/binary_conv.h"
 #include "schedules/binary_conv/plan/in_place.h"
+#include "schedules/binary_conv/plan/outputs.h"
 
 namespace sylvite {
 namespace {
@@ -43,7 +44,7 @@ void convolve(const Convolution& layer, const Context& context) {
   }
   if (!layer.filters.is_depthwise()) {
     if (routes::binary_conv::gathered.take()) {
-      return convolve_gathered(layer, context);
+      return convolve_gathered(layer, write_output, context);
     }
   } else if (has_near_pixels(layer) && routes::binary_conv::depthwise.take()) {
     return convolve_depthwise(layer, context);

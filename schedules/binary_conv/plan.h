@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <variant>
 
 #include "runtime/call.h"
@@ -30,6 +31,11 @@ struct Convolution {
   std::variant<Integers, Floats, Bits> output;
   BitImages::Extents shape;  ///< Of the output, and so after the pool.
   Size2d pool = 1;
+  /// The padding above `x`, which differs from the filters' own if `x` is a band of an image.
+  int64_t top = filters.window.padding.top;
+  /// Only for convolve_gathered, and a dense `x`: a second plane of bits, which lies as `x` does.
+  /// The input is the mean of the two, and so 0 where they differ.
+  const uint32_t* second_plane = nullptr;
 
   [[nodiscard]] int64_t pixels() const { return shape[0] * shape[1] * shape[2]; }
   [[nodiscard]] int64_t pool_cells() const { return pool.y * pool.x; }
@@ -37,8 +43,10 @@ struct Convolution {
     return static_cast<double>(pixels()) * static_cast<double>(pool_cells());
   }
   [[nodiscard]] WindowAxes axes() const {
-    return window_axes(filters.window, {x.extent(1), x.extent(2)},
-                       {shape[1] * pool.y, shape[2] * pool.x});
+    WindowAxes both = window_axes(filters.window, {x.extent(1), x.extent(2)},
+                                  {shape[1] * pool.y, shape[2] * pool.x});
+    both.y.before = top;
+    return both;
   }
 };
 
@@ -53,7 +61,8 @@ void convolve(const Convolution& layer, const Context& context);
 void pool_bits(const BitPooling& pooling, const Context& context);
 
 // The CPU's routes. Each makes its own Call, from its own estimate of the time.
-void convolve_gathered(const Convolution& layer, const Context& context);
+using BlockWriter = std::function<void(runtime::Call&, const struct CountedBlock&)>;
+void convolve_gathered(const Convolution& layer, const BlockWriter& write, const Context& context);
 void convolve_depthwise(const Convolution& layer, const Context& context);
 
 // Only CUDA builds define these.

@@ -126,6 +126,7 @@ void schedule_planes_cpu(Func any, const Func& out) {
 
 void schedule_threshold_cpu(Func out, const Expr& count, const TaskParameters& parameters) {
   split_rows(out, count, parameters);
+  out.specialize(count % word_bits == 0);
   out.specialize(count >= 8);
 }
 

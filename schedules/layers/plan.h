@@ -18,9 +18,9 @@ void run_to_floats(const View<const uint8_t, 2>& x, bool is_signed, const View<f
 void run_softmax(const FloatRows& x, bool logarithm, const View<float, 2>& out,
                  const Context& context);
 
-enum class Reduction : uint8_t { max, average };
+enum class Pooling : uint8_t { max, average };
 
-void run_pool(const FloatImages& x, const Window& window, Reduction reduction, bool counts_padding,
+void run_pool(const FloatImages& x, const Window& window, Pooling reduction, bool counts_padding,
               const View<float, 4>& out, const Context& context);
 
 /// The time of arithmetic that takes `with_avx2` there. Vectors of half the width take twice as

@@ -42,6 +42,12 @@ inline void check_thresholds(const Checks& checks, const Thresholds& thresholds,
 /// Whether there is no NaN and no infinity among 1 to max_layer_elements floats in host memory.
 bool all_finite(std::span<const float> values, const Context& context);
 
+/// The window with the padding that `same` gives it on an `image` [H, W, C].
+Window with_same_padding(const Checks& checks, Window window, SamePadding same, const Shape& image);
+
+/// The window of a pool, with nothing left to its defaults or to its image.
+Window pool_window(const Checks& checks, const Shape& image, const PoolWindow& options);
+
 /// float_conv_shape and float_pool_shape, for errors that name another function.
 Shape conv_shape(const Checks& checks, const Shape& image, const Shape& weights,
                  const ConvOptions& options);

@@ -20,10 +20,6 @@ namespace {
 /// A panel's stride must fit 32 bits.
 constexpr int64_t max_taps = int64_t{1} << 24;
 
-Window window_of(const Shape& weights, const ConvOptions& options) {
-  return {{weights[1], weights[2]}, options.stride, options.dilation, options.padding};
-}
-
 template <class AnyKindOfView>
 void check_dense(const Checks& checks, const char* name, const AnyKindOfView& view) {
   if (!is_empty(view) && dense_elements(view.extents(), view.strides()) == 0) {
@@ -33,6 +29,27 @@ void check_dense(const Checks& checks, const char* name, const AnyKindOfView& vi
 }
 
 }  // namespace
+
+Window layers::with_same_padding(const Checks& checks, Window window, SamePadding same,
+                                 const Shape& image) {
+  if (same == SamePadding::none) {
+    return window;
+  }
+  if (same != SamePadding::upper && same != SamePadding::lower) {
+    checks.fail(ErrorCode::bad_value, "same is ", static_cast<int>(same),
+                " but must be none, upper or lower");
+  }
+  window.padding = 0;
+  check_window(checks, window, {image[0], image[1]});
+  const auto total = [&](int64_t cells, int64_t Size2d::* axis) {
+    return std::max<int64_t>(dilated_size(window).*axis - 1 - (cells - 1) % window.stride.*axis, 0);
+  };
+  const Size2d all(total(image[0], &Size2d::y), total(image[1], &Size2d::x));
+  const int64_t extra = same == SamePadding::lower ? 1 : 0;
+  const int64_t top = (all.y + extra) / 2, left = (all.x + extra) / 2;
+  window.padding = {top, left, all.y - top, all.x - left};
+  return window;
+}
 
 Shape layers::conv_shape(const Checks& checks, const Shape& image, const Shape& weights,
                          const ConvOptions& options) {
@@ -54,9 +71,9 @@ Shape layers::conv_shape(const Checks& checks, const Shape& image, const Shape& 
   if (!std::isfinite(options.pad_value)) {
     checks.fail(ErrorCode::bad_value, "pad_value is ", options.pad_value, " but must be finite");
   }
-  const Window window = window_of(weights, options);
+  const Window window = with_same_padding(checks, window_of(weights, options), options.same, image);
   const Size2d size = window_positions(checks, window, {image[0], image[1]});
-  const auto [down, across] = layers::copied_axes(image, window, size);
+  const auto [down, across] = layers::copied_axes(image, window);
   const Shape out{size.y, size.x, weights[0]};
   layers::check_size(checks, "the padded image", {down.extent(), across.extent(), image[2]}, 3);
   layers::check_size(checks, "the output", out, 3);
@@ -87,8 +104,13 @@ FloatConv::FloatConv(const Shape& image, const View<const float, 4>& weights,
                   " but must be 1 with thresholds");
     }
   }
-  const auto axes = layers::copied_axes(image, window_of(weight_shape, options), positions);
-  state_ = std::make_shared<State>(image, axes, weights, options, thresholds, pool);
+  ConvOptions plain = options;
+  plain.padding =
+      layers::with_same_padding(checks, layers::window_of(weight_shape, options), options.same, image)
+          .padding;
+  state_ = std::make_shared<State>(
+      image, weights, plain, thresholds, pool,
+      layers::conv_panels(weights, options.groups, thresholds.has_value()));
 }
 
 int64_t FloatConv::scratch_bytes() const { return state_->scratch_bytes(); }
@@ -121,7 +143,7 @@ void FloatConv::run(const FloatImages& x, const AnyView& out, std::span<std::byt
   checks.input({"scratch", floats});
   check_dense(checks, "x", x);
   check_dense(checks, "out", out);
-  state_->run(x, out.data(), floats.data(), context);
+  state_->run({x.data(), x.extents()}, out.data(), out.extent(3), floats.data(), context);
 }
 
 }  // namespace sylvite

@@ -15,17 +15,15 @@ struct Geometry {
 
 Geometry check_geometry(const Checks& checks, const Shape& image, const PoolWindow& options) {
   layers::check_size(checks, "the image", image, 3);
-  const Size2d extent(image[0], image[1]);
-  const Size2d size = options.kernel_size.value_or(extent);
-  const Window window{size, options.stride.value_or(size), 1, options.padding};
-  const Size2d outputs = pool_positions(checks, window, extent, options.ceil_mode);
+  const Window window = layers::pool_window(checks, image, options);
+  const Size2d outputs = pool_positions(checks, window, {image[0], image[1]}, options.ceil_mode);
   const Shape out{outputs.y, outputs.x, image[2]};
-  layers::check_size(checks, "the kernel", {size.y, size.x}, 2);
+  layers::check_size(checks, "the kernel", {window.size.y, window.size.x}, 2);
   layers::check_size(checks, "the output", out, 3);
   return {window, out};
 }
 
-void pool(const char* name, layers::Reduction reduction, const FloatImages& x,
+void pool(const char* name, layers::Pooling reduction, const FloatImages& x,
           const View<float, 4>& out, const PoolWindow& options, const Context& context) {
   Checks checks(name, context);
   checks.require_cpu();
@@ -40,6 +38,12 @@ void pool(const char* name, layers::Reduction reduction, const FloatImages& x,
 
 }  // namespace
 
+Window layers::pool_window(const Checks& checks, const Shape& image, const PoolWindow& options) {
+  const Size2d size = options.kernel_size.value_or(Size2d(image[0], image[1]));
+  return with_same_padding(checks, {size, options.stride.value_or(size), 1, options.padding},
+                           options.same, image);
+}
+
 Shape layers::pool_shape(const Checks& checks, const Shape& image, const PoolWindow& window) {
   return check_geometry(checks, image, window).out;
 }
@@ -50,12 +54,12 @@ Shape float_pool_shape(const Shape& image, const PoolWindow& window) {
 
 void float_max_pool(const FloatImages& x, const View<float, 4>& out, const PoolWindow& window,
                     const Context& context) {
-  pool("float_max_pool", layers::Reduction::max, x, out, window, context);
+  pool("float_max_pool", layers::Pooling::max, x, out, window, context);
 }
 
 void float_avg_pool(const FloatImages& x, const View<float, 4>& out, const PoolWindow& window,
                     const Context& context) {
-  pool("float_avg_pool", layers::Reduction::average, x, out, window, context);
+  pool("float_avg_pool", layers::Pooling::average, x, out, window, context);
 }
 
 }  // namespace sylvite

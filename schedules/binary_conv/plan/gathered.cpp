@@ -19,8 +19,9 @@ static_assert(max_fused_pool_cells <= max_tile_patches);
 
 class GatheredConvolution {
  public:
-  GatheredConvolution(const Convolution& layer, const Context& context)
+  GatheredConvolution(const Convolution& layer, const BlockWriter& write, const Context& context)
       : layer_(layer),
+        write_(write),
         filters_(layer.filters),
         words_(filters_.patch_words()),
         chunks_(ceil_div(words_, max_counted_words)),
@@ -36,7 +37,6 @@ class GatheredConvolution {
     const int64_t pixels = patches / layer_.pool_cells(), unit = pixels > 1 ? 2 : 1;
     Tiling<1> rows({layer_.pixels()});
     rows.cut_evenly(0, pixels / unit * unit, unit);
-    counted_rows_ = round_up(rows.tile()[0] * layer_.pool_cells(), 2);
 
     // A few tiles are shared among the threads by their blocks, unless those share output words.
     const bool shares_words = std::holds_alternative<Convolution::Bits>(layer_.output) &&
@@ -44,7 +44,7 @@ class GatheredConvolution {
     const int64_t threads = call_.threads();
     const bool is_shared = threads > 1 && rows.count() < 4 * threads && !shares_words;
     constexpr int64_t tile_panels = 4;  // The most that a counting kernel takes together.
-    const int64_t room = max_tile_counts / panel_filters / (counted_rows_ * parts_);
+    const int64_t room = max_tile_counts / panel_filters / (counted_rows(rows.tile()[0]) * parts_);
     block_panels_ =
         std::min(room < tile_panels ? std::max<int64_t>(room, 1) : room / tile_panels * tile_panels,
                  is_shared ? tile_panels
@@ -94,42 +94,81 @@ class GatheredConvolution {
                : panel_filters;
   }
 
+  /// The counting kernel may write a spare row after an odd number.
+  [[nodiscard]] int64_t counted_rows(int64_t pixels) const {
+    return round_up(pixels * layer_.pool_cells(), 2);
+  }
+
+  /// Whether the two planes differ in the rows of the images that some pixels read.
+  [[nodiscard]] bool reads_zeros(Range pixels) const {
+    const WindowAxis<int64_t> down = layer_.axes().y;
+    const auto start_of = [&](int64_t pixel, int64_t below) {
+      const int64_t row = pixel / layer_.shape[2], y = down.cell(row % down.positions, 0) + below;
+      return row / down.positions * layer_.x.stride(0) +
+             std::clamp<int64_t>(y, 0, down.cells) * layer_.x.stride(1);
+    };
+    const int64_t first = start_of(pixels.first, 0), end = start_of(pixels.end() - 1, down.span(1));
+    return !std::equal(layer_.x.data() + first, layer_.x.data() + end, layer_.second_plane + first);
+  }
+
+  /// Zeros are rare, so the second plane is counted only in the tiles that have some.
+  // NOLINTNEXTLINE(misc-no-recursion): each call halves the tile.
   void run_tile(runtime::Call& call, Range pixels, Range blocks) const {
+    if (layer_.second_plane == nullptr || !reads_zeros(pixels)) {
+      return run_planes(call, pixels, blocks, 1);
+    }
+    const int64_t rows = 2 * counted_rows(pixels.count), half = pixels.count / 2;
+    if (half == 0 || (rows * filters_.patch_pitch() <= max_tile_words &&
+                      rows * parts_ * block_panels_ * panel_filters <= max_tile_counts)) {
+      return run_planes(call, pixels, blocks, 2);
+    }
+    run_tile(call, {pixels.first, half}, blocks);
+    run_tile(call, {pixels.first + half, pixels.count - half}, blocks);
+  }
+
+  [[gnu::noinline]] void run_planes(runtime::Call& call, Range pixels, Range blocks,
+                                    int64_t planes) const {
     const bool gathers = pixel_stride_ < 0;
     const int64_t rows = pixels.count * layer_.pool_cells(), pitch = filters_.patch_pitch();
-    Scratch<uint32_t, max_tile_words> gathered(gathers ? rows * pitch : 0);
-    Scratch<uint16_t, max_tile_counts> memory(parts_ * counted_rows_ * block_panels_ *
+    const int64_t room = counted_rows(pixels.count);
+    Scratch<uint32_t, max_tile_words> gathered(gathers ? planes * rows * pitch : 0);
+    Scratch<uint16_t, max_tile_counts> memory(planes * parts_ * room * block_panels_ *
                                               panel_filters);
     Scratch<Corners, max_tile_patches> corners(rows);
-    const Patches patches(
-        gathers ? gathered.data() : layer_.x.data() + pixels.first * pixel_stride_, {rows, words_},
-        {gathers ? pitch : pixel_stride_, 1});
 
     for (int64_t block = blocks.first, last_set = -1; block < blocks.end(); ++block) {
       const int64_t set = block / set_blocks_, panel = block % set_blocks_ * block_panels_;
-      if (gathers && std::exchange(last_set, set) != set) {
-        PatchTile{layer_.x,    filters_, layer_.axes(), {layer_.shape[1], layer_.shape[2]},
-                  layer_.pool, pixels}
-            .gather(set, gathered.data(), corners.data());
-      }
+      const bool is_new_set = std::exchange(last_set, set) != set;
       const int64_t width = std::min(block_panels_, filters_.panels() - panel) * panel_filters;
-      const View<uint16_t, 3> counts(memory.data(), {parts_, rows, width},
-                                     {counted_rows_ * width, width, 1});
-      count(call, patches, set, panel, counts);
+      const View<uint16_t, 3> counts(memory.data(), {planes * parts_, rows, width},
+                                     {room * width, width, 1});
+      for (int64_t plane = 0; plane < planes; ++plane) {
+        const BitImages x(plane == 0 ? layer_.x.data() : layer_.second_plane, layer_.x.extents(),
+                          layer_.x.strides());
+        uint32_t* const copy = gathered.data() + (gathers ? plane * rows * pitch : 0);
+        if (gathers && is_new_set) {
+          PatchTile{x, filters_, layer_.axes(), {layer_.shape[1], layer_.shape[2]}, layer_.pool,
+                    pixels}
+              .gather(set, copy, corners.data());
+        }
+        const Patches patches(gathers ? copy : x.data() + pixels.first * pixel_stride_,
+                              {rows, words_}, {gathers ? pitch : pixel_stride_, 1});
+        count(call, patches, set, panel, counts.slice(0, plane * parts_, parts_));
+      }
 
       const int64_t column = panel * panel_filters, first = set * filters_.set_filters + column;
       const Range filters{
           first, std::min({width, filters_.set_filters - column, filters_.outputs - first})};
       CountedBlock counted{
           layer_, counts, unread_rows(1, width), unread_rows(rows, rectangle_corners),
-          pixels, filters};
+          pixels, filters, planes > 1};
       if (!filters_.tap_sums.empty()) {
         counted.tap_sums = {&filters_.tap_sums[filters_.sum_offset(set, 0) + column],
                             {filters_.taps() + 1, width},
                             {filters_.sum_offset(0, 1), 1}};
         counted.corners = {corners.data()->data(), {rows, rectangle_corners}};
       }
-      write_output(call, counted);
+      write_(call, counted);
     }
   }
 
@@ -160,19 +199,19 @@ class GatheredConvolution {
   }
 
   const Convolution& layer_;
+  const BlockWriter& write_;
   const FilterLayout& filters_;
   int64_t words_, chunks_, parts_;
   runtime::Call call_;
   int64_t columns_;  ///< Those of each panel that are counted.
   int64_t pixel_stride_;
-  int64_t counted_rows_ = 0;  ///< The counting kernel may write a spare row after an odd number.
   int64_t block_panels_ = 0, set_blocks_ = 0;
 };
 
 }  // namespace
 
-void convolve_gathered(const Convolution& layer, const Context& context) {
-  GatheredConvolution(layer, context).run();
+void convolve_gathered(const Convolution& layer, const BlockWriter& write, const Context& context) {
+  GatheredConvolution(layer, write, context).run();
 }
 
 }  // namespace sylvite

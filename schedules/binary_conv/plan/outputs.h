@@ -36,6 +36,7 @@ struct CountedBlock {
   View<const uint16_t, 3> counts;  ///< [part][window][filter], where the parts add up.
   View<const int32_t, 2> tap_sums, corners;
   Range pixels, filters;
+  bool has_both_planes = false;  ///< The parts then add up to twice the mismatches.
 };
 
 /// Where blocks share a word of thresholded output, they must come in order.

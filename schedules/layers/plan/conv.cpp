@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "kernels/layers.h"
@@ -31,33 +32,36 @@ View<const T, 2> by_offsets(const T* image, int64_t size) {
 
 }  // namespace
 
-ConvPlan::SubBatch ConvPlan::pad(const float* x, int64_t images, float* copy) const {
-  const int64_t size = images * product(padded_);
+ConvPlan::SubBatch ConvPlan::pad(const FloatImages& x, std::span<const CopiedAxis::Segment> rows,
+                                 int64_t height, int64_t windows, float* copy) const {
+  const int64_t channels = image_[2], size = x.extent(0) * height * padded_[1] * channels;
   if (copy_floats_ == 0) {
-    return {x, images, size};
+    return {x.data(), windows, size};
   }
-  const View<const float, 4> from(x, {images, image_[0], image_[1], image_[2]});
-  const View<float, 4> to(copy, {images, padded_[0], padded_[1], padded_[2]});
+  const View<float, 4> to(copy, {x.extent(0), height, padded_[1], channels});
   float* filled = copy;
-  for (int64_t n = 0; n < images; ++n) {
-    for (const CopiedAxis::Segment& rows : copied_rows_) {
-      for (int64_t y = 0; y < rows.count; ++y) {
+  for (int64_t n = 0; n < x.extent(0); ++n) {
+    for (const CopiedAxis::Segment& segment : rows) {
+      for (int64_t y = 0; y < segment.count; ++y) {
         for (const CopiedAxis::Segment& columns : copied_columns_) {
-          float* start = &to(n, rows.to + y, columns.to, 0);
-          std::fill(filled, start, pad_value_);
-          filled = std::copy_n(&from(n, rows.from + y, columns.from, 0), columns.count * image_[2],
-                               start);
+          float* start = &to(n, segment.to + y, columns.to, 0);
+          std::fill(std::exchange(filled, start), start, pad_value_);
+          const int64_t run = x.stride(2) == channels ? columns.count : 1;
+          for (int64_t done = 0; done < columns.count; done += run) {
+            filled = std::copy_n(&x(n, segment.from + y, columns.from + done, 0), run * channels,
+                                 filled);
+          }
         }
       }
     }
   }
   std::fill(filled, copy + size + filter_multiple, pad_value_);
-  return {copy, images, size + (is_depthwise_ ? filter_multiple : 0)};
+  return {copy, windows, size + (is_depthwise_ ? filter_multiple : 0)};
 }
 
 /// The depthwise route counts all the channels as one group.
 void ConvPlan::run_group(runtime::Call& call, const SubBatch& in, int64_t groups, int64_t group,
-                         const Range& rows, float* out) const {
+                         const Range& rows, const View<float, 2>& out) const {
   const bool by_channel = groups != groups_;
   const bool has_few_rows = rows.count <= thresholds::layers::conv_few_rows(call.isa());
   const int64_t filters = filters_ / groups;
@@ -70,28 +74,27 @@ void ConvPlan::run_group(runtime::Call& call, const SubBatch& in, int64_t groups
              by_offsets(in.x + channel, in.size - channel),
              View<const int32_t, 1>(row_offsets_).slice(0, rows.first, rows.count),
              View<const int32_t, 1>(depth_offsets_), weights,
-             View<float, 2>(out + rows.first * filters_ + group * filters + first,
-                            {rows.count, count}, {filters_, 1}));
+             out.slice(0, rows.first, rows.count).slice(1, group * filters + first, count));
   };
   if (is_depthwise_ && !by_channel) {
-    return run(panels_.one_filter(group), 0, 1);
+    return run(panels_->one_filter(group), 0, 1);
   }
   // Threads that share the filters would have to wait for each other before the tail.
-  if (const int64_t tail = panels_.tail(); tail > 0 && call.isa() == Isa::avx2 &&
+  if (const int64_t tail = panels_->tail(); tail > 0 && call.isa() == Isa::avx2 &&
                                            call.threads() == 1 && !has_few_rows &&
                                            routes::layers::conv_tail.take()) {
-    run(panels_.view(group), 0, filters - filters % FilterPanels::width);
-    return run(panels_.tail_view(group), filters - tail, tail);
+    run(panels_->view(group), 0, filters - filters % FilterPanels::width);
+    return run(panels_->tail_view(group), filters - tail, tail);
   }
-  run(panels_.view(group), 0, filters);
+  run(panels_->view(group), 0, filters);
 }
 
-void ConvPlan::run_floats(runtime::Call& call, const SubBatch& in, float* out) const {
+void ConvPlan::run_floats(runtime::Call& call, const SubBatch& in, const View<float, 2>& out) const {
   const int64_t groups = is_depthwise_ && routes::layers::conv_depthwise.take() ? 1 : groups_;
   if (groups == groups_) {
     routes::layers::generic.note();
   }
-  const int64_t rows = in.images * windows();
+  const int64_t rows = in.windows;
   int64_t block = thresholds::layers::conv_block_rows(call.isa());
   if (const int64_t parts = int64_t{4} * call.threads(); call.threads() > 1) {
     // The threads share the groups or the filters if the rows are too few to share evenly, or if
@@ -153,7 +156,7 @@ bool ConvPlan::run_pixels(runtime::Call& call, const SubBatch& in, const PixelFi
 
 void ConvPlan::run_bits(runtime::Call& call, const SubBatch& in, uint32_t* pairs,
                         uint32_t* out) const {
-  const int64_t rows = in.images * windows();
+  const int64_t rows = in.windows;
   const View<uint32_t, 2> words(out, {rows, output_[2]});
   if (for_pixels_.has_value() && routes::layers::conv_pixels.is_on() &&
       run_pixels(call, in, *for_pixels_, pairs, words)) {
@@ -162,7 +165,7 @@ void ConvPlan::run_bits(runtime::Call& call, const SubBatch& in, uint32_t* pairs
   const auto run = [&]<class Bits>(auto kernel, Bits /*type*/) {
     run_thresholded<Bits>(call, kernel, words, by_offsets(in.x, in.size),
                           View<const int32_t, 1>(row_offsets_.data(), {rows}),
-                          View<const int32_t, 1>(depth_offsets_), panels_.view(0),
+                          View<const int32_t, 1>(depth_offsets_), panels_->view(0),
                           View<const float, 1>(levels_));
   };
   if (filters_ <= 8 && routes::layers::conv_bits_8.take()) {
@@ -175,25 +178,41 @@ void ConvPlan::run_bits(runtime::Call& call, const SubBatch& in, uint32_t* pairs
   }
 }
 
-void ConvPlan::run(const FloatImages& x, void* out, float* scratch, const Context& context) const {
-  const int64_t batch = x.extent(0), out_size = product(output_);
-  // Sub-batches that need no scratch memory can run side by side.
-  const bool are_independent = scratch_bytes() == 0;
-  const int64_t images_at_once = are_independent ? batch : std::min(batch, sub_batch_);
+double ConvPlan::nanoseconds(int64_t windows) const {
   const int64_t groups = is_depthwise_ ? 1 : groups_;
-  const double products = static_cast<double>(images_at_once * windows()) *
+  const double products = static_cast<double>(windows) *
                           static_cast<double>(groups * round_up(filters_ / groups, narrow_tile)) *
                           static_cast<double>(std::ssize(depth_offsets_) + products_per_sum);
-  const double nanoseconds = nanoseconds_per_product * products / (has_pixel_kernel() ? 4 : 1);
-  runtime::Call call(context, nanoseconds_on(context, nanoseconds));
+  return nanoseconds_per_product * products / (has_pixel_kernel() ? 4 : 1);
+}
+
+void ConvPlan::run_band(const FloatImages& x, int64_t top, const View<float, 4>& out,
+                        float* scratch, const Context& context) const {
+  const int64_t count = out.extent(1) * out.extent(2);
+  runtime::Call call(context, nanoseconds_on(context, nanoseconds(count)));
+  const std::array rows = {CopiedAxis::Segment{0, top, x.extent(1)}};
+  run_floats(call, pad(x, rows, axes_[0].span(out.extent(1)), count, scratch),
+             {out.data(), {count, filters_}, {out.stride(2), 1}});
+}
+
+void ConvPlan::run(const FloatImages& x, void* out, int64_t pitch, float* scratch,
+                   const Context& context) const {
+  const int64_t batch = x.extent(0), out_size = output_[0] * output_[1] * pitch;
+  // Sub-batches that need no scratch memory can run side by side.
+  const bool are_independent = scratch_bytes() == 0;
+  const double time = nanoseconds((are_independent ? batch : std::min(batch, sub_batch_)) * windows());
+  runtime::Call call(context, nanoseconds_on(context, time));
 
   auto* pairs = reinterpret_cast<uint32_t*>(scratch + copy_floats_);
   uint32_t* planes = pairs + pair_words_;
   const auto run_sub_batch = [&](int64_t index, runtime::Call& inner) {
     const int64_t first = index * sub_batch_, images = std::min(sub_batch_, batch - first);
-    const SubBatch in = pad(x.data() + first * product(image_), images, scratch);
+    const SubBatch in =
+        pad(x.slice(0, first, images), copied_rows_, padded_[0], images * windows(), scratch);
     if (!gives_bits()) {
-      return run_floats(inner, in, static_cast<float*>(out) + first * out_size);
+      return run_floats(
+          inner, in,
+          {static_cast<float*>(out) + first * out_size, {in.windows, filters_}, {pitch, 1}});
     }
     uint32_t* words = static_cast<uint32_t*>(out) + first * out_size;
     run_bits(inner, in, pairs, pool_cells() > 1 ? planes : words);
@@ -207,7 +226,7 @@ void ConvPlan::run(const FloatImages& x, void* out, float* scratch, const Contex
   const int64_t count = ceil_div(batch, sub_batch_);
   const bool is_spread =
       are_independent && (count >= int64_t{4} * call.threads() || count % call.threads() == 0 ||
-                          nanoseconds < long_sub_batch_nanoseconds * static_cast<double>(count));
+                          time < long_sub_batch_nanoseconds * static_cast<double>(count));
   call.for_each_task(count, run_sub_batch, is_spread ? 2 : INT64_MAX);
 }
 

@@ -5,7 +5,9 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "runtime/call.h"
@@ -18,12 +20,18 @@ namespace sylvite::layers {
 
 inline int64_t product(const Shape& shape) { return shape[0] * shape[1] * shape[2]; }
 
+/// The weights of a ConvPlan, which serve images of any size.
+std::shared_ptr<const FilterPanels> conv_panels(const View<const float, 4>& weights, int64_t groups,
+                                                bool has_thresholds);
+
 /// The inside of a FloatConv. All arguments have been checked.
 class ConvPlan {
  public:
-  ConvPlan(const Shape& image, const std::array<CopiedAxis, 2>& axes,
-           const View<const float, 4>& weights, const ConvOptions& options,
-           const std::optional<Thresholds>& thresholds, Size2d pool);
+  /// `options` have their own padding, not a SamePadding. With `has_gaps`, the pixels of the input
+  /// may be further apart than its channels.
+  ConvPlan(const Shape& image, const View<const float, 4>& weights, const ConvOptions& options,
+           const std::optional<Thresholds>& thresholds, Size2d pool,
+           std::shared_ptr<const FilterPanels> panels, bool has_gaps = false);
 
   [[nodiscard]] const Shape& image() const { return image_; }
   /// Of one image, after the pool, in floats or in words of bits.
@@ -33,18 +41,29 @@ class ConvPlan {
   [[nodiscard]] int64_t scratch_bytes() const {
     return 4 * (copy_floats_ + pair_words_ + plane_words_);
   }
-  [[nodiscard]] int64_t weight_bytes() const {
-    return panels_.bytes() + (for_pixels_.has_value() ? for_pixels_->weights.bytes() : 0);
+  /// The same for run_band, on this many rows of the output.
+  [[nodiscard]] int64_t band_scratch_bytes(int64_t rows) const {
+    const int64_t floats = axes_[0].span(rows) * padded_[1] * padded_[2] + filter_multiple;
+    return copy_floats_ > 0 ? 4 * floats : 0;
   }
+  [[nodiscard]] int64_t weight_bytes() const {
+    return panels_->bytes() + (for_pixels_.has_value() ? for_pixels_->weights.bytes() : 0);
+  }
+  [[nodiscard]] bool takes_bands() const { return !gives_bits() && !axes_[0].is_compact; }
 
-  /// `x` and `out` are dense.
-  void run(const FloatImages& x, void* out, float* scratch, const Context& context) const;
+  /// The pixels of `x` are evenly spaced, and so are those of `out`, by `pitch` elements. Bits must
+  /// be dense.
+  void run(const FloatImages& x, void* out, int64_t pitch, float* scratch,
+           const Context& context) const;
+  /// Some rows of one image. `x` has the rows that they read, and lacks the first `top` of those.
+  void run_band(const FloatImages& x, int64_t top, const View<float, 4>& out, float* scratch,
+                const Context& context) const;
 
  private:
-  /// Some padded images, which `size` floats from `x` cover.
+  /// Some padded images, or a band of one, which `size` floats from `x` cover.
   struct SubBatch {
     const float* x;
-    int64_t images, size;
+    int64_t windows, size;
   };
 
   [[nodiscard]] int64_t pool_cells() const { return pool_.y * pool_.x; }
@@ -54,10 +73,13 @@ class ConvPlan {
   void list_offsets(const CopiedAxis& down, const CopiedAxis& across, int64_t channels);
   void take_thresholds(const Thresholds& thresholds, const View<const float, 4>& weights);
 
-  [[nodiscard]] SubBatch pad(const float* x, int64_t images, float* copy) const;
-  void run_floats(runtime::Call& call, const SubBatch& in, float* out) const;
+  [[nodiscard]] double nanoseconds(int64_t windows) const;
+  /// The copy of each image has `height` rows, of which `rows` are not padding.
+  [[nodiscard]] SubBatch pad(const FloatImages& x, std::span<const CopiedAxis::Segment> rows,
+                             int64_t height, int64_t windows, float* copy) const;
+  void run_floats(runtime::Call& call, const SubBatch& in, const View<float, 2>& out) const;
   void run_group(runtime::Call& call, const SubBatch& in, int64_t groups, int64_t group,
-                 const Range& rows, float* out) const;
+                 const Range& rows, const View<float, 2>& out) const;
   void run_bits(runtime::Call& call, const SubBatch& in, uint32_t* pairs, uint32_t* out) const;
   /// Returns false, and writes no output, unless the images hold only uint8 or only int8 values.
   bool run_pixels(runtime::Call& call, const SubBatch& in, const PixelFilters& filters,
@@ -67,12 +89,13 @@ class ConvPlan {
   void run_thresholded(runtime::Call& call, Kernel kernel, const View<uint32_t, 2>& out,
                        const Arguments&... arguments) const;
 
+  std::array<CopiedAxis, 2> axes_;
   Shape image_, padded_, output_;
   Size2d pool_;
   int64_t filters_, groups_;
   float pad_value_;
   bool is_depthwise_;
-  FilterPanels panels_;
+  std::shared_ptr<const FilterPanels> panels_;
   bool has_large_weights_;  ///< They exceed the L2 cache.
   int64_t sub_batch_;
   /// The parts of the scratch memory, in their order: the padded images, the same as pairs of

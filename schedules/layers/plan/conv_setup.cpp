@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "runtime/machine.h"
 #include "schedules/layers/plan/conv.h"
@@ -12,31 +13,42 @@ namespace {
 /// The most in a sub-batch of several images. They fix scratch_bytes(), which knows no target.
 constexpr int64_t sub_batch_windows = 240, sub_batch_elements = int64_t{1} << 18;
 
+bool is_depthwise(const View<const float, 4>& weights, int64_t groups) {
+  return groups > 1 && weights.extent(3) == 1 && weights.extent(0) == groups;
+}
+
 }  // namespace
 
-ConvPlan::ConvPlan(const Shape& image, const std::array<CopiedAxis, 2>& axes,
-                   const View<const float, 4>& weights, const ConvOptions& options,
-                   const std::optional<Thresholds>& thresholds, Size2d pool)
-    : image_(image),
-      padded_{axes[0].extent(), axes[1].extent(), image[2]},
-      output_{axes[0].positions / pool.y, axes[1].positions / pool.x,
+std::shared_ptr<const FilterPanels> conv_panels(const View<const float, 4>& weights, int64_t groups,
+                                                bool has_thresholds) {
+  return std::make_shared<FilterPanels>(weights, is_depthwise(weights, groups) ? 1 : groups,
+                                        /*has_tail=*/!has_thresholds);
+}
+
+ConvPlan::ConvPlan(const Shape& image, const View<const float, 4>& weights,
+                   const ConvOptions& options, const std::optional<Thresholds>& thresholds,
+                   Size2d pool, std::shared_ptr<const FilterPanels> panels, bool has_gaps)
+    : axes_(copied_axes(image, window_of(Shape(weights.extents()), options))),
+      image_(image),
+      padded_{axes_[0].extent(), axes_[1].extent(), image[2]},
+      output_{axes_[0].positions / pool.y, axes_[1].positions / pool.x,
               thresholds.has_value() ? packed_words(weights.extent(0)) : weights.extent(0)},
       pool_(pool),
       filters_(weights.extent(0)),
       groups_(options.groups),
       pad_value_(options.pad_value),
-      is_depthwise_(groups_ > 1 && groups_ == image[2] && groups_ == filters_),
-      panels_(weights, is_depthwise_ ? 1 : groups_, /*has_tail=*/!thresholds.has_value()),
-      has_large_weights_(panels_.bytes() >= runtime::caches().second),
+      is_depthwise_(is_depthwise(weights, groups_)),
+      panels_(std::move(panels)),
+      has_large_weights_(panels_->bytes() >= runtime::caches().second),
       sub_batch_(std::max<int64_t>(
           std::min(sub_batch_windows / windows(), sub_batch_elements / product(padded_)), 1)),
-      copied_rows_(axes[0].segments()),
-      copied_columns_(axes[1].segments()) {
+      copied_rows_(axes_[0].segments()),
+      copied_columns_(axes_[1].segments()) {
   // The last tile of a depthwise layer reads past the channels, which only a copy allows.
-  if (is_depthwise_ || options.padding != Padding(0)) {
+  if (is_depthwise_ || has_gaps || options.padding != Padding(0)) {
     copy_floats_ = round_up(sub_batch_ * product(padded_) + filter_multiple, filter_multiple);
   }
-  list_offsets(axes[0], axes[1], weights.extent(3));
+  list_offsets(axes_[0], axes_[1], weights.extent(3));
   if (thresholds.has_value()) {
     take_thresholds(*thresholds, weights);
   }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "schedules/plan/window.h"
-#include "sylvite/view.h"
+#include "sylvite/layers.h"
 
 namespace sylvite::layers {
 
@@ -50,12 +50,19 @@ struct CopiedAxis : WindowAxis<int64_t> {
   }
 };
 
-/// Down, then across, for a checked window that has `positions` in an `image` [H, W, C]. Whole rows
-/// are copied faster, so axes are compact only if most of the copy would be padding that no window
-/// reads. That keeps the time linear in the work.
-inline std::array<CopiedAxis, 2> copied_axes(const Shape& image, const Window& window,
-                                             Size2d positions) {
-  const auto [y, x] = window_axes(window, {image[0], image[1]}, positions);
+inline Window window_of(const Shape& weights, const ConvOptions& options) {
+  return {{weights[1], weights[2]}, options.stride, options.dilation, options.padding};
+}
+
+/// Down, then across, for a checked window that fits an `image` [H, W, C]. Whole rows are copied
+/// faster, so axes are compact only if most of the copy would be padding that no window reads. That
+/// keeps the time linear in the work.
+inline std::array<CopiedAxis, 2> copied_axes(const Shape& image, const Window& window) {
+  const auto [top, left, bottom, right] = window.padding;
+  const Size2d size = dilated_size(window);
+  const auto [y, x] = window_axes(window, {image[0], image[1]},
+                                  {(top + image[0] + bottom - size.y) / window.stride.y + 1,
+                                   (left + image[1] + right - size.x) / window.stride.x + 1});
   const std::array whole = {CopiedAxis{y, window.padding.bottom},
                             CopiedAxis{x, window.padding.right}};
   std::array<CopiedAxis, 2> least = whole;

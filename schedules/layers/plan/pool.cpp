@@ -162,7 +162,7 @@ void run_tiles(runtime::Call& call, PoolKernel kernel, const Part& whole, double
 
 }  // namespace
 
-void run_pool(const FloatImages& x, const Window& window, Reduction reduction, bool counts_padding,
+void run_pool(const FloatImages& x, const Window& window, Pooling reduction, bool counts_padding,
               const View<float, 4>& out, const Context& context) {
   const auto [images, rows, columns, channels] = out.extents();
   const WindowAxes axes = window_axes(window, {x.extent(1), x.extent(2)}, {rows, columns});
@@ -183,7 +183,7 @@ void run_pool(const FloatImages& x, const Window& window, Reduction reduction, b
   if (images > 0) {
     const PoolKernel average =
         axes.taps() > longest_float_sum ? kernels::float_avg_pool_long : kernels::float_avg_pool;
-    run_tiles(call, reduction == Reduction::max ? kernels::float_max_pool : average, whole, cells);
+    run_tiles(call, reduction == Pooling::max ? kernels::float_max_pool : average, whole, cells);
   }
 }
 
