@@ -173,7 +173,7 @@ std::vector<Search> built_searches(const Options& options, const Path& folder) {
     check_out_file(folder / search.out);
     if (!resembles_tuning_file(folder / search.out, target)) {
       throw std::runtime_error((folder / search.out).string() +
-                               " must be a tuning file, with a line \"version 1\" or \"target " +
+                               R"( must be a tuning file, with a line "version 1" or "target )" +
                                target + "\"");
     }
   }
