@@ -288,6 +288,29 @@ sylvite_kernel(quaternion_multiply_64_whole ${multiply} previous.type=float64 ou
 sylvite_kernel(quaternion_round GENERATOR round_sums)
 sylvite_kernel(quaternion_repair_gpu GENERATOR repair_border_gpu GPU)
 
+sylvite_operator(arithmetic)
+# About how many elements a thread takes at a time.
+sylvite_threshold(tile_elements 16384 2048 1048576)
+foreach(name add subtract multiply divide maximum minimum)
+  sylvite_kernel(combine_${name} GENERATOR combine PARAMS combination=${name})
+endforeach()
+foreach(name sigmoid tanh silu gelu gelu_tanh hard_swish softplus erf exp log sqrt inverse_sqrt cube)
+  sylvite_kernel(apply_${name} GENERATOR apply PARAMS function=${name})
+endforeach()
+sylvite_kernel(apply_power GENERATOR apply_power)
+sylvite_kernel(copy_floats GENERATOR copy_floats)
+foreach(name add maximum minimum)
+  sylvite_kernel(reduce_short_${name} GENERATOR reduce PARAMS combination=${name})
+  sylvite_kernel(reduce_long_${name} GENERATOR reduce PARAMS combination=${name} is_long=true)
+endforeach()
+
+sylvite_operator(resample)
+# About how many elements of the result a thread takes at a time.
+sylvite_threshold(tile_elements 32768 1024 1048576)
+foreach(kernel pick_pixels blend_columns blend_rows)
+  sylvite_kernel(resample_${kernel} GENERATOR ${kernel})
+endforeach()
+
 sylvite_operator(layers)
 sylvite_routes(generic conv_depthwise conv_tail conv_bits_8 conv_bits_24 conv_pixels conv_pixels_16
                pool_flat_rows pool_side_by_side)
@@ -323,4 +346,4 @@ foreach(kernel pair_pixels pool_planes bytes_to_floats pointwise threshold_bits
   sylvite_kernel(${kernel} GENERATOR ${kernel})
 endforeach()
 
-sylvite_operator(network NEEDS layers binary_conv pack_bits reorder)
+sylvite_operator(network NEEDS layers binary_conv pack_bits reorder arithmetic resample)

@@ -20,7 +20,7 @@ function(configure_module module folder)
   target_sources(${module} PRIVATE arrays.cpp call.cpp daemon_threads.cpp function.cpp module.cpp
                                    openmp.cpp parameters.cpp signals.cpp streams.cpp torch_exchange.cpp)
   foreach(operator IN LISTS SYLVITE_OPERATORS)
-    file(GLOB binding CONFIGURE_DEPENDS ${operator}_binding.cpp)
+    file(GLOB binding CONFIGURE_DEPENDS ${operator}_binding.cpp ${operator}_*_binding.cpp)
     target_sources(${module} PRIVATE ${binding})
   endforeach()
   target_include_directories(${module} PRIVATE ${PROJECT_SOURCE_DIR})

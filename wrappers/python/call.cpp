@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <new>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <tuple>
 
@@ -19,12 +20,25 @@ const Array& Call::Operand::viewable_as(const Object& argument, Type type) {
   return copy;
 }
 
+void Call::expect_inputs(size_t count) {
+  if (count > inputs_.size()) {
+    more_room_.reset(static_cast<Operand*>(::operator new(count * sizeof(Operand))));
+    inputs_ = {more_room_.get(), count};
+  }
+}
+
+void* Call::next_input() {
+  if (input_count_ == inputs_.size()) {
+    throw std::logic_error("a call has more inputs than it expected");
+  }
+  return &inputs_[input_count_];
+}
+
 Call::Operand& Call::add_input(const Object& argument) {
   if (input_count_ == 0) {
     first_ = argument.value;
   }
-  Operand& input =
-      *new (&inputs_.at(input_count_)) Operand{argument.name, Array(argument, Access::read), {}};
+  Operand& input = *new (next_input()) Operand{argument.name, Array(argument, Access::read), {}};
   ++input_count_;
   admit(argument, input.array);
   return input;
@@ -32,16 +46,19 @@ Call::Operand& Call::add_input(const Object& argument) {
 
 void Call::follow(Call& first) {
   first.follower_ = this;
+  follows_ = true;
   first_ = first.first_;
   first_name_ = first.first_name_;
   device_ = first.device_;
   context_ = first.context_;
+  expect_inputs(first.input_count_ + 1);
   const auto add = [&](const Operand& operand) {
-    new (&inputs_.at(input_count_)) Operand(operand);
+    new (next_input()) Operand(operand);
     ++input_count_;
   };
   std::for_each_n(first.inputs_.begin(), first.input_count_, add);
-  add({"the first result", first.output_.array, first.output_.copy});
+  const char* name = first.follows_ ? "an earlier result" : "the first result";
+  add({name, first.output_.array, first.output_.copy});
 }
 
 void Call::require_device(const Object& argument, int device) {
@@ -76,7 +93,7 @@ void Call::order_streams(Side side) const {
       cuda_helpers("keep_alive", used.owner(), nb::cast(CudaEvent(device_, ours)));
     }
   };
-  std::ranges::for_each(std::span(inputs_.data(), input_count_), order);
+  std::ranges::for_each(inputs_.first(input_count_), order);
   order(output_);
 }
 
@@ -132,7 +149,7 @@ void Call::check_gradients(const Out& out, Type type) const {
       type.kind == TypeKind::unsigned_integer) {
     return;
   }
-  for (const Operand& input : std::span(inputs_.data(), input_count_)) {
+  for (const Operand& input : inputs_.first(input_count_)) {
     if (input.array.needs_grad()) {
       Object{out.function, input.name, {}}.fail(
           ErrorCode::bad_value,
@@ -146,7 +163,7 @@ void Call::check_copies_for_overlap(const Out& out) const {
   if (output_.copy && output_.array.may_overlap_itself()) {
     out.fail(ErrorCode::overlap, "has elements that share memory but they must not overlap");
   }
-  for (const Operand& input : std::span(inputs_.data(), input_count_)) {
+  for (const Operand& input : inputs_.first(input_count_)) {
     if ((input.copy || output_.copy) && input.array.may_overlap(output_.array)) {
       out.fail(ErrorCode::overlap,
                std::string("shares memory with ") + input.name + " but must not overlap an input");

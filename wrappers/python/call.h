@@ -29,6 +29,9 @@ class Call {
   Call& operator=(const Call&) = delete;
   ~Call() { std::destroy_n(inputs_.begin(), input_count_); }
 
+  /// Makes room for more inputs than an operator has. Call it before the first.
+  void expect_inputs(size_t count);
+
   /// A viewable array that lasts until the call ends. The first input decides the kind of the
   /// result, and the device that all others must be on.
   const Array& input_array(const Object& argument);
@@ -39,7 +42,8 @@ class Call {
   /// For an operator that takes any strides, the last one included.
   AnyConstView strided_input(const Object& argument);
 
-  /// Makes this new call the one for a second result of `first`, whose arrays it must not overlap.
+  /// Makes this new call the one for the result after that of `first`, whose arrays it must not
+  /// overlap.
   void follow(Call& first);
 
   /// For an operand that is no array, but lives on a device.
@@ -94,7 +98,7 @@ class Call {
   }
 
  private:
-  static constexpr int max_inputs = 6;
+  static constexpr size_t usual_inputs = 6;
 
   struct Operand {
     const char* name = nullptr;
@@ -106,6 +110,11 @@ class Call {
 
   enum class Side : uint8_t { before, after };
 
+  struct Deallocate {
+    void operator()(Operand* room) const { ::operator delete(room); }
+  };
+
+  void* next_input();
   Operand& add_input(const Object& argument);
   void admit(const Object& argument, const Array& array);
   void order_streams(Side side) const;
@@ -118,15 +127,17 @@ class Call {
 
   // Only those in use are constructed. All of them would be a tenth of a tiny call.
   union {
-    std::array<Operand, max_inputs> inputs_;
+    std::array<Operand, usual_inputs> usual_room_;
   };
-  int input_count_ = 0;
+  std::unique_ptr<Operand, Deallocate> more_room_;
+  std::span<Operand> inputs_ = usual_room_;
+  size_t input_count_ = 0;
   Operand output_;
   nb::handle first_, out_;
   const Call* follower_ = nullptr;
   const char* first_name_ = nullptr;
   int device_ = host_device;
-  bool has_other_streams_ = false, keeps_gil_ = false;
+  bool follows_ = false, has_other_streams_ = false, keeps_gil_ = false;
   SignalCheck signals_;
   Context context_ = host_context(&signals_);
 };
