@@ -47,6 +47,12 @@ def _arrange(x: Layer, order: Array, shape: Shape) -> Layer:
     return layers.view(x, shape)
 
 
+def _values(x: Layer) -> Array | None:
+    """Those of a constant, in order."""
+    x = x.inputs[0] if layers.is_view(x) else x
+    return x.arguments[0].ravel() if x.method == "constant" else None
+
+
 def per_channel(x: Layer, make: Callable[..., Layer], *tables: Array) -> Layer:
     """Calls make(x, *constants), on a vector if the tables differ between pixels."""
     if all(len(table) == 1 for table in tables):
@@ -75,13 +81,13 @@ class Step:
 
 def _step_layers(x: Layer, threshold: Array, below: Array, at: Array, above: Array) -> Layer:
     if (at == above).all():
-        rules, levels = [True], [below, above]
+        at_threshold, levels = 1, [below, above]
     elif (at == below).all() or not layers.may_equal(x, threshold):
-        rules, levels = [False], [below, above]
+        at_threshold, levels = -1, [below, above]
     else:
-        rules, levels = [True, False], [below, at, above]
-    planes = [layers.sign(x, threshold, zero_is_positive) for zero_is_positive in rules]
-    return layers.choose(planes, np.stack(np.broadcast_arrays(*levels)))
+        at_threshold, levels = 0, [below, at, above]
+    plane = layers.sign(x, threshold, at_threshold)
+    return layers.choose(plane, np.stack(np.broadcast_arrays(*levels)))
 
 
 @dataclass(eq=False)
@@ -95,6 +101,11 @@ class Activation:
     @staticmethod
     def of(layer: Layer, shape: Shape) -> Activation:
         return Activation(layer, Index.of(shape))
+
+    @staticmethod
+    def constant(values: Array) -> Activation:
+        """The same in every sample."""
+        return Activation.of(layers.constant(values.ravel()), values.shape)
 
     @property
     def shape(self) -> Shape:
@@ -160,6 +171,8 @@ class Activation:
 
     def arranged(self, shape: Shape) -> Layer:
         """A layer of that shape, with the elements in the order that they have in the tensor."""
+        if isinstance(self.source, Layer) and (values := _values(self.source)) is not None:
+            return layers.constant(values[self.index.array()].reshape(shape))
         if self.index.is_in_order:
             return layers.view(self.layer, shape)
         if isinstance(self.source, Step):
@@ -179,21 +192,26 @@ class Activation:
             return self.arranged(x.shape)
         return self.arranged((channels,) if pixels == 1 else (1, pixels, channels))
 
+    def stored_axes(self) -> list[int]:
+        """The axes from the outermost in memory to the innermost, and then those of one element."""
+        return sorted(range(len(self.shape)), key=lambda axis: -self.index.first_step(axis))
+
     def axes_ending_in(self, axis: int) -> list[int]:
         """An order of the axes that at most one transposition reaches: the stored one, rotated."""
-        stored = sorted(range(len(self.shape)), key=lambda a: -self.index.first_step(a))
+        stored = self.stored_axes()
         cut = stored.index(axis) + 1
         return stored[cut:] + stored[:cut]
 
-    def plus(self, other: Activation) -> Activation:
-        if len(self.layer.shape) < len(other.layer.shape):  # More layers can fuse with an image.
-            return other.plus(self)
-        index = Index.of(self.shape)
-        if self.index != other.index:
-            order = np.empty(index.size, np.int32)
-            order[self.index.array()] = other.index.array()
-            index = Index.of(self.shape, order)
-        return self.holding(layers.add(self.layer, other.indexed(index).arranged(self.layer.shape)))
+    def along(self, axis: int, make: Callable[..., Layer], *others: Activation) -> Activation:
+        """Applies a layer that works along the channels, to this tensor and any others."""
+        order = self.axes_ending_in(axis)
+        turned = [x.transposed(order) for x in (self, *others)]
+        y = make(*(x.channels_last() for x in turned))
+        return Activation.of(y, (*turned[0].shape[:-1], y.channels)).transposed(inverse(order))
+
+
+def inverse(order: Sequence[int]) -> list[int]:
+    return [order.index(axis) for axis in range(len(order))]
 
 
 def moved(

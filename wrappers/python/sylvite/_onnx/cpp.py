@@ -73,7 +73,7 @@ class _Writer:
 
     def array(self, values: Array) -> str:
         element, spell = _ELEMENTS[values.dtype.name]
-        if id(values) not in self.names:  # The two planes of a three-valued sign share weights.
+        if id(values) not in self.names:  # Layers may share an array.
             name = self.names[id(values)] = f"data_{len(self.arrays)}"
             items = [f"{spell(v)}," for v in values.ravel().tolist()]
             lines = (f"    {' '.join(items[i : i + 5])}\n" for i in range(0, len(items), 5))

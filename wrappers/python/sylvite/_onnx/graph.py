@@ -27,7 +27,20 @@ VIEWS = {"Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}
 POINTWISE = {
     *("Abs", "Add", "And", "BipolarQuant", "Cast", "Ceil", "Clip", "Div", "Equal", "Exp", "Floor"),
     *("Greater", "GreaterOrEqual", "HardSigmoid", "LeakyRelu", "Less", "LessOrEqual", "Log", "Max"),
-    *("Min", "Mod", "Mul", "Neg", "Not", "Or", "Pow", "Reciprocal", "Relu", "Round", "Sigmoid"),
+    *(
+        "Mean",
+        "Min",
+        "Mod",
+        "Mul",
+        "Neg",
+        "Not",
+        "Or",
+        "Pow",
+        "Reciprocal",
+        "Relu",
+        "Round",
+        "Sigmoid",
+    ),
     *("Quant", "Sign", "Sqrt", "Sub", "Sum", "Tanh", "Where", "Xor"),
 }
 

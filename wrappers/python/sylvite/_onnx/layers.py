@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import graphlib
-import itertools
 import math
 from dataclasses import dataclass, field
 from functools import reduce
@@ -53,12 +52,12 @@ class Layer:
 
 @dataclass
 class Signs:
-    """A layer is levels[k][channel] where k of these planes are +1, and the others -1.
+    """A layer is levels[0][channel] where `plane` is -1, and levels[-1][channel] where it is +1.
 
-    A sign with three values has two planes, which differ only at its threshold.
+    If the plane is a sign with three values, there is a level for 0 between them.
     """
 
-    planes: list[Layer]
+    plane: Layer
     levels: Array
 
 
@@ -67,14 +66,32 @@ def _bound(layer: Layer) -> float:
     x = max((source.bound for source in layer.inputs), default=INPUT_BOUND)
     x = max(x, abs(layer.options.get("pad_value", 0)))
     match method:
-        case "sign" | "softmax":
+        case "sign" | "ternary_sign" | "softmax" | "l2_normalize":
             return 1
-        case "add":
-            return x + min(source.bound for source in layer.inputs)
+        case "add" | "subtract":
+            x += min(source.bound for source in layer.inputs)
+        case "multiply":
+            x *= min(source.bound for source in layer.inputs)
+        case "constant":
+            x = float(abs(arguments[0]).max())
+        case "reduce" if arguments[0] == "sum":
+            x *= layer.inputs[0].size / layer.size
+        case "apply" if arguments[0] in ("sigmoid", "tanh", "erf"):
+            return 1
+        case "apply" if arguments[0] not in ("exp", "log"):
+            x += 1
+        case "power" if 0 <= arguments[0] <= 4:
+            x **= arguments[0]
+        case "apply" | "power":
+            x = math.inf
+        case "layer_norm" | "rms_norm" | "group_norm":
+            x = math.sqrt(layer.size if method == "group_norm" else layer.channels)
+        case "top_k_indices":
+            x = layer.inputs[0].channels
         case "affine":
             x = x * float(abs(arguments[0]).max()) + float(abs(arguments[1]).max())
         case "divide":
-            x /= float(abs(arguments[0]).min())
+            x = x / float(abs(arguments[0]).min()) if arguments else math.inf
         case "prelu":
             x *= max(1, float(abs(arguments[0]).max()))
         case "clip":
@@ -83,9 +100,9 @@ def _bound(layer: Layer) -> float:
             x = max(x, abs(arguments[1]))
         case "log_softmax":
             x = 2 * x + math.log(layer.channels)
-        case "conv" | "dense":
+        case "conv" | "conv_transpose" | "dense":
             x *= float(abs(arguments[0]).reshape(layer.channels, -1).sum(1, np.float64).max())
-        case "binary_conv" | "binary_dense":
+        case "binary_conv" | "binary_conv_transpose" | "binary_dense":
             taps = math.prod(arguments[0].shape[1:-1])
             x *= taps * layer.inputs[0].channels // layer.options.get("groups", 1)
     return min(x, float(np.finfo(np.float32).max))
@@ -174,33 +191,69 @@ def prelu(x: Layer, slope: npt.ArrayLike) -> Layer:
     return Layer("prelu", (x,), x.shape, (_per_channel(slope),))
 
 
-def sign(x: Layer, threshold: Array, zero_is_positive: bool) -> Layer:
+def apply(x: Layer, function: str) -> Layer:
+    return Layer("apply", (x,), x.shape, (function,))
+
+
+def power(x: Layer, exponent: float) -> Layer:
+    return x if exponent == 1 else Layer("power", (x,), x.shape, (finite(exponent).item(),))
+
+
+def sign(x: Layer, threshold: Array, at_threshold: int) -> Layer:
     if np.isnan(threshold).any():
         raise ValueError("a threshold is NaN")
-    return Layer("sign", (x,), x.shape, (threshold.astype(np.float32).ravel(), zero_is_positive))
+    levels = threshold.astype(np.float32).ravel()
+    if at_threshold == 0:
+        return Layer("ternary_sign", (x,), x.shape, (levels,))
+    return Layer("sign", (x,), x.shape, (levels, at_threshold > 0))
+
+
+def constant(values: Array) -> Layer:
+    """Takes a vector or an image."""
+    image = finite(values).reshape((1, 1, *values.shape)[-3:])
+    return view(Layer("constant", (), image.shape, (image,)), values.shape)
+
+
+def combine(method: str, a: Layer, b: Layer) -> Layer:
+    """Element by element, where an extent of 1 is repeated."""
+    y = Layer(method, (a, b), np.broadcast_shapes(a.shape, b.shape))
+    if method == "add" and (i := a.integers) and (j := b.integers):
+        y.integers = range(i[0] + j[0], i[-1] + j[-1] + 1, math.gcd(i.step, j.step))
+    return y
 
 
 def add(a: Layer, b: Layer) -> Layer:
-    total = Layer("add", (a, b), a.shape)
-    if (i := a.integers) and (j := b.integers):
-        total.integers = range(i[0] + j[0], i[-1] + j[-1] + 1, math.gcd(i.step, j.step))
-    return total
+    return combine("add", a, b)
 
 
-def choose(planes: list[Layer], levels: Array) -> Layer:
+def reduce_channels(x: Layer, reduction: str, groups: int = 1) -> Layer:
+    if x.channels == groups:
+        return x
+    return Layer("reduce", (x,), (*x.shape[:-1], groups), (reduction, groups))
+
+
+def reduce_pixels(x: Layer, reduction: str) -> Layer:
+    if x.size == x.channels:
+        return x
+    if method := {"mean": "avg_pool", "max": "max_pool"}.get(reduction):
+        return Layer(method, (x,), (1, 1, x.channels))
+    return reduce_channels(transpose(x, x.channels), reduction, x.channels)
+
+
+def choose(plane: Layer, levels: Array) -> Layer:
     """The layer that Signs describes, with exactly those levels."""
     levels = finite(levels)
     low, high = levels[[0, -1]].astype(np.float64)
-    scale, bias = finite((high - low) / (2 * len(planes))), finite((high + low) / 2)
-    totals = np.arange(-len(planes), len(planes) + 1, 2, dtype=np.float32)[:, None]
+    scale, bias = finite((high - low) / 2), finite((high + low) / 2)
+    signs = np.linspace(-1, 1, len(levels), dtype=np.float32)[:, None]
     # One affine map is exact for such levels as -1, 0 and 1, but not for -1e9 and 1.
-    if np.array_equal(totals * scale + bias, levels):
-        y = affine(reduce(add, planes), scale, bias)
+    if np.array_equal(signs * scale + bias, levels):
+        y = affine(plane, scale, bias)
     else:  # Each mask is 1 at its level and 0 elsewhere, so a level has only zeros added to it.
-        between = (affine(add(a, affine(b, -1)), 0.5) for a, b in itertools.pairwise(planes))
-        masks = [affine(planes[0], -0.5, 0.5), *between, affine(planes[-1], 0.5, 0.5)]
+        at = [affine(prelu(plane, -1), -1, 1)] * (len(levels) - 2)
+        masks = [clip(affine(plane, -1), 0, 1), *at, clip(plane, 0, 1)]
         y = reduce(add, map(affine, masks, levels))
-    y.signs = Signs(planes, np.broadcast_to(levels, (len(levels), y.channels)))
+    y.signs = Signs(plane, np.broadcast_to(levels, (len(levels), y.channels)))
     return y
 
 
@@ -273,7 +326,9 @@ def may_equal(x: Layer, values: Array) -> bool:
     This is exact: it tries every sum, with the network's own float32 steps.
     """
     steps: list[Layer] = []
-    while x.integers is None and (x.method in _FUNCTIONS or is_view(x)) and len(steps) < 32:
+    while x.integers is None and len(x.inputs) == 1 and len(steps) < 32:
+        if not (x.method in _FUNCTIONS or is_view(x)):
+            break
         steps.append(x)
         x = x.inputs[0]
     widest = max(step.channels for step in [x, *steps])

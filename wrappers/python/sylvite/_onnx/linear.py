@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
+from functools import partial
 
 import numpy as np
 
 from .constants import Array
-from .layers import Layer, Padding, Signs, Window, add, affine, finite, is_view, view
+from .layers import (
+    Layer,
+    Padding,
+    Signs,
+    Window,
+    add,
+    affine,
+    concat,
+    finite,
+    gather,
+    is_view,
+    view,
+)
 
 MAX_DEPTH = 2**24  # The builder's limit on the weights of a filter.
 ROUNDING = 2**-24  # The relative error of one float32 operation.
@@ -17,6 +30,13 @@ ROUNDING = 2**-24  # The relative error of one float32 operation.
 MAGNITUDE_TOLERANCE = 2**-19
 # On bits, the smaller level of a sign is rounded as coarsely as the larger, unless it is 0.
 MAX_LEVEL_RATIO = 64
+# With fewer channels in a group, a correction in float costs about what the whole layer would.
+MIN_CORRECTED_CHANNELS = 8
+RARE = 4  # One filter in so many.
+
+
+class _NotOnBitsError(Exception):
+    """Says why a layer on signs must run in float."""
 
 
 class Padded(Layer):
@@ -36,29 +56,34 @@ def _as_signs(x: Layer, depth: int = 8) -> Signs | None:
         return x.signs
     if (signs := _as_signs(x.inputs[0], depth - 1)) is None:
         return None
-    planes, levels = signs.planes, signs.levels
+    plane, levels = signs.plane, signs.levels
     if x.method == "affine":
-        return Signs(planes, levels * x.arguments[0] + x.arguments[1])
+        return Signs(plane, levels * x.arguments[0] + x.arguments[1])
     if x.method == "max_pool":
-        if len(planes) == 1 and (levels[0] <= levels[1]).all():
-            return Signs([replace(x, inputs=(planes[0],))], levels)
+        if len(levels) == 2 and (levels[0] <= levels[1]).all():
+            return Signs(replace(x, inputs=(plane,)), levels)
     elif x.channels % levels.shape[1] == 0 or (levels == levels[:, :1]).all():
-        levels = levels[:, np.arange(x.channels) % levels.shape[1]]
-        return Signs([view(plane, x.shape) for plane in planes], levels)
+        return Signs(view(plane, x.shape), levels[:, np.arange(x.channels) % levels.shape[1]])
     return None
 
 
-def _line(signs: Signs) -> tuple[Array, Array] | None:
-    """The scale and bias that give the levels from the sum of the planes, if they give all well."""
+def _are_balanced(low: Array, high: Array) -> bool:
+    small, large = np.sort(abs(np.stack([low, high])), 0)
+    return bool((((small == 0) | (small * MAX_LEVEL_RATIO >= large)) & np.isfinite(large)).all())
+
+
+def _line(signs: Signs) -> tuple[Array, Array]:
+    """The scale and bias that give the levels from the plane."""
     levels = signs.levels.astype(np.float64)
     low, high = levels[0], levels[-1]
-    scale, bias = (high - low) / (2 * len(signs.planes)), (high + low) / 2
-    small, large = np.sort(abs(levels[[0, -1]]), 0)
-    is_even = abs(levels[1:-1] - bias) <= MAGNITUDE_TOLERANCE * abs(levels[1:-1])
-    is_balanced = (small == 0) | (small * MAX_LEVEL_RATIO >= large)
-    return (
-        (scale, bias) if is_even.all() and is_balanced.all() and np.isfinite(large).all() else None
-    )
+    scale, bias = (high - low) / 2, (high + low) / 2
+    if not (abs(levels[1:-1] - bias) <= MAGNITUDE_TOLERANCE * abs(levels[1:-1])).all():
+        raise _NotOnBitsError("the three values of its input are not evenly spaced")
+    if not _are_balanced(low, high):
+        raise _NotOnBitsError(
+            f"one value of its input is over {MAX_LEVEL_RATIO} times as large as the other"
+        )
+    return scale, bias
 
 
 def _magnitudes(weights: Array, tolerance: float) -> Array | None:
@@ -67,6 +92,8 @@ def _magnitudes(weights: Array, tolerance: float) -> Array | None:
     With no tolerance this is exact. Otherwise it must also change a sum over signs by no more than
     adding n terms in float32 does, which is about n * ROUNDING * alpha.
     """
+    if len(weights) > 1 and _magnitudes(weights[:1], tolerance) is None:
+        return None  # Ordinary weights need no more than this glance.
     sizes = abs(weights).reshape(len(weights), -1)
     largest, is_used = sizes.max(1), sizes > 0
     shortfalls = np.subtract(largest[:, None], sizes, out=sizes, where=is_used)
@@ -81,11 +108,20 @@ def _magnitudes(weights: Array, tolerance: float) -> Array | None:
     return alphas - means if (squares <= (counts * ROUNDING * alphas) ** 2).all() else None
 
 
-def _weight_planes(weights: Array) -> list[Array]:
-    """Packed signs whose mean is the sign of each weight. A filter of zeros has an alpha of 0."""
-    filters = weights.reshape(len(weights), -1)
-    has_zeros = (filters.any(1) & ~filters.all(1)).any()
-    return [_pack_bits(weights > 0), *([_pack_bits(weights >= 0)] if has_zeros else [])]
+def _centres(weights: Array) -> Array | None:
+    """Each filter's beta, if its weights are beta +- alpha. It broadcasts to them."""
+    axes = tuple(range(1, weights.ndim))
+    low, high = (f(weights, axes, keepdims=True).astype(np.float64) for f in (np.min, np.max))
+    centres: Array = (low + high) / 2
+    if _magnitudes(weights[:1] - centres[:1], MAGNITUDE_TOLERANCE) is None:
+        return None
+    return centres if _are_balanced(low, high) else None
+
+
+def _filters_with_zeros(weights: Array) -> Array:
+    """One that is all zeros does not count, as it has an alpha of 0."""
+    is_used = weights.reshape(len(weights), -1) != 0
+    return np.flatnonzero(is_used.any(1) & ~is_used.all(1))
 
 
 def _pack_bits(bits: Array) -> Array:
@@ -110,45 +146,122 @@ def _layer(x: Layer, weights: Array, window: Window | None, groups: int, fill: f
     return Layer(f"{kind}conv", (x,), shape, (weights,), options)
 
 
+def _for_each_weight(values: Array, weights: Array, groups: int) -> Array:
+    """Spreads one value for each input channel, so that they broadcast to the weights."""
+    rows = np.repeat(values.reshape(groups, -1), len(weights) // groups, axis=0)
+    return rows.reshape(len(weights), *[1] * (weights.ndim - 2), -1)
+
+
+def _filter_sums(terms: Array) -> Array:
+    return np.asarray(terms.reshape(len(terms), -1).sum(1))
+
+
 def _on_bits(
     signs: Signs, weights: Array, bias: Array, window: Window | None, groups: int, fill: float
-) -> Layer | None:
+) -> Layer:
     """Moves the scale and bias of the signs past the weights, if that leaves them binary.
 
     The sums of bits are exact, and so is their offset for levels of 0 and 1. The result is then
     rounded when it is scaled, and when the bias is added.
     """
-    if (line := _line(signs)) is None:
-        return None
-    scale, middle = line
-
-    def for_each_weight(values: Array) -> Array:
-        rows = np.repeat(values.reshape(groups, -1), len(weights) // groups, axis=0)
-        return rows.reshape(len(weights), *[1] * (weights.ndim - 2), -1)
-
+    scale, middle = _line(signs)
+    spread = partial(_for_each_weight, weights=weights, groups=groups)
     padded = window is not None and any(window.padding)
     # A channel that is the fill throughout suits any padding.
     matters = padded & ((scale != 0) | (middle != fill))
-    fills = np.unique((fill - middle[matters]) / (scale[matters] * len(signs.planes)))
-    if fills.tolist() not in ([], [-1], [0], [1]):
-        return None
+    fills = np.unique((fill - middle[matters]) / scale[matters])
     unit = abs(scale).max() or 1
-    scaled = weights if (scale == unit).all() else weights * for_each_weight(scale / unit)
-    if (alphas := _magnitudes(scaled, MAGNITUDE_TOLERANCE)) is None:
-        return None
-    planes, depth, fill = _weight_planes(scaled), math.prod(weights.shape[1:]), float(fills.sum())
+    scaled = weights if (scale == unit).all() else weights * spread(scale / unit)
+    alphas = _magnitudes(scaled, MAGNITUDE_TOLERANCE)
+    if alphas is None or fills.tolist() not in ([], [-1], [0], [1]):
+        return _corrected(signs, weights, bias, window, groups, fill, alphas is not None)
+
     offset = np.zeros(1)
     if middle.any():
         # A channel adds w * middle: in steps of alpha if it varies, and otherwise to the bias.
-        steps = for_each_weight(np.divide(middle, scale, np.zeros_like(scale), where=scale != 0))
-        constant = for_each_weight(np.where(scale == 0, middle, 0))
-        offset = (np.sign(scaled) * steps).reshape(len(weights), -1).sum(1) * len(planes)
-        bias = bias + (weights * constant).reshape(len(weights), -1).sum(1)
+        steps = np.divide(middle, scale, np.zeros_like(scale), where=scale != 0)
+        offset = _filter_sums(np.sign(scaled) * spread(steps))
+        bias = bias + _filter_sums(weights * spread(np.where(scale == 0, middle, 0)))
+    total, count = _sum_of_bits(signs, scaled, window, groups, float(fills.sum()))
+    return affine(affine(total, 1, offset * count), alphas * unit / count, bias)
 
-    sums = [_layer(x, bits, window, groups, fill) for x in signs.planes for bits in planes]
-    for layer in sums:
-        layer.integers = range(-depth, depth + 1, 1 if padded and fill == 0 else 2)
-    return affine(affine(reduce(add, sums), 1, offset), alphas * unit / len(planes), bias)
+
+def _sum_of_bits(
+    signs: Signs, weights: Array, window: Window | None, groups: int, fill: float
+) -> tuple[Layer, int]:
+    """The products of the plane with the signs of the weights, and how many times each counts.
+
+    A weight of 0 is -1 in one sum and +1 in a second. If few filters hold one, as happens by chance
+    among millions of latent weights, only those are summed again.
+    """
+    depth = math.prod(weights.shape[1:])
+    has_zeros = len(signs.levels) == 3 or (window and any(window.padding) and fill == 0)
+    first = _layer(signs.plane, _pack_bits(weights > 0), window, groups, fill)
+    first.integers = range(-depth, depth + 1, 1 if has_zeros else 2)
+    if not len(again := _filters_with_zeros(weights)):
+        return first, 1
+    if groups == 1 and len(again) * RARE <= len(weights):
+        few = _layer(signs.plane, _pack_bits(weights[again] >= 0), window, groups, fill)
+        channels = np.arange(len(weights))
+        channels[again] = len(weights) + np.arange(len(again))
+        second = gather(concat(first, few), channels)
+    else:
+        second = _layer(signs.plane, _pack_bits(weights >= 0), window, groups, fill)
+    second.integers = first.integers
+    return add(first, second), 2
+
+
+def _corrected(
+    signs: Signs,
+    weights: Array,
+    bias: Array,
+    window: Window | None,
+    groups: int,
+    fill: float,
+    is_symmetric: bool,
+) -> Layer:
+    """For weights of beta +- alpha, and for padding that is no value of a sign.
+
+    With inputs of scale * s + middle and weights of alpha * t + beta, where s and t are signs,
+
+        y = scale * alpha * sum(s * t) + scale * beta * sum(s) + sum((middle - fill) * w)
+            + fill * (the sum of all w),
+
+    where the first three sums skip the padding. The first is the binary layer. The next two are
+    one float layer on two channels a group: the sum of the group's signs, and 1. The result is
+    rounded as a sum would be whose terms are all as large as the largest.
+    """
+    scale, middle = _line(signs)
+    spread = partial(_for_each_weight, weights=weights, groups=groups)
+    unit = abs(scale).max() or 1
+    betas = np.zeros(1) if is_symmetric else _centres(weights)
+    if betas is None:
+        raise _NotOnBitsError("a filter's weights have more than two values, or one is tiny")
+    if not is_symmetric and (abs(scale) != unit).any():
+        raise _NotOnBitsError("the channels of its input have different scales")
+    scaled = (weights - betas) * spread(scale / unit)
+    if (alphas := _magnitudes(scaled, MAGNITUDE_TOLERANCE)) is None:
+        raise _NotOnBitsError("a filter's weights have more than two values")
+    if weights.shape[-1] < MIN_CORRECTED_CHANNELS:
+        cause = "padding is no value of the sign" if is_symmetric else "weights are off centre"
+        raise _NotOnBitsError(f"its {cause}, which takes {MIN_CORRECTED_CHANNELS} channels a group")
+
+    terms = {}  # The weights of each channel of the correction, by its place in a group's sums.
+    if not is_symmetric:
+        terms[0] = np.broadcast_to(betas[..., 0] * unit, weights.shape[:-1])
+    if window is None or not any(window.padding):
+        fill, bias = 0, bias + _filter_sums(weights * spread(middle))
+    elif (middle != fill).any():
+        terms[-1] = (weights * spread(middle - fill)).sum(-1)
+    bias = bias + fill * weights.reshape(len(weights), -1).sum(1, np.float64)
+
+    directions = _pack_bits(scale.reshape(groups, *[1] * (weights.ndim - 2), -1) > 0)
+    sums = _layer(signs.plane, directions, window and Window(), groups, 0.0)
+    channels = np.array([place or group for group in range(groups) for place in terms])
+    taps = finite(np.stack(list(terms.values()), -1))
+    correction = _layer(gather(sums, channels, 1), taps, window, groups, 0.0)
+    total, count = _sum_of_bits(signs, scaled, window, groups, 0.0)
+    return add(affine(total, alphas * unit / count, bias), correction)
 
 
 def linear(
@@ -166,13 +279,12 @@ def linear(
         window = replace(window, padding=(top, left, bottom, right))
         x, fill = x.inputs[0], x.options["pad_value"]
 
-    if (signs := _as_signs(x)) and (layer := _on_bits(signs, weights, bias, window, groups, fill)):
-        return layer
+    if signs := _as_signs(x):
+        with suppress(_NotOnBitsError):
+            return _on_bits(signs, weights, bias, window, groups, fill)
     # Scaling the sum instead of its terms only moves a rounding.
-    if (alphas := _magnitudes(weights, 0)) is not None and len(
-        bits := _weight_planes(weights)
-    ) == 1:
-        return affine(_layer(x, bits[0], window, groups, fill), alphas, bias)
+    if (alphas := _magnitudes(weights, 0)) is not None and not len(_filters_with_zeros(weights)):
+        return affine(_layer(x, _pack_bits(weights > 0), window, groups, fill), alphas, bias)
     return affine(_layer(x, weights, window, groups, fill), 1, bias)
 
 

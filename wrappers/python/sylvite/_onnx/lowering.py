@@ -135,7 +135,7 @@ class _Run:
 
         outputs = zip(*(infer(node, trial) for trial in trials), strict=True)
         samples = [self._sample([array.shape for array in output]) for output in outputs]
-        call = Call(node, [], samples[0])
+        call = Call(node, [], samples[0], self.batches[0])
         for position, value in enumerate(inputs):
             if position >= read:
                 value = trials[0][position]

@@ -20,6 +20,7 @@ class Call:
     node: Node
     inputs: list[Activation | Array | None]
     shape: Shape
+    batch: int  # One that the graph was tried with.
 
     @property
     def x(self) -> Activation:
@@ -39,6 +40,14 @@ class Call:
         if (value := self.optional(position, attribute)) is None:
             raise ValueError(f"its input {position} is missing")
         return value
+
+    def operand(self, position: int) -> Activation | Array:
+        """One sample of an input that broadcasts to the output."""
+        if not isinstance(x := self.inputs[position], Activation):
+            return self.sample(self.constant(position))
+        if (missing := len(self.shape) - len(x.shape)) and self.batch != 1:
+            raise ValueError("it broadcasts the batch axis of an input along another axis")
+        return x.reshaped(*[1] * missing, *x.shape)
 
     def scalar(self, position: int, attribute: str, default: float) -> float:
         value = self.optional(position, attribute)

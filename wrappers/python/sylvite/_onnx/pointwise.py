@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import onnx
 
-from . import layers
+from . import broadcasting, layers
 from .activations import Activation, Step
 from .constants import Array, compact, fold, quantize
 from .graph import POINTWISE
 from .operators import Call, operator
 
 ZERO = np.zeros((1, 1), np.float32)
+ONE = np.ones((), np.float32)
 LOGIC = {"And", "Not", "Or", "Where", "Xor"}
 NOT_A_STEP = "its inputs must be constants, or compare one tensor with one threshold"
 # The result where the first input is below the second, equal to it and above it.
@@ -29,16 +30,15 @@ COMPARISONS = {
 
 
 def _activations(call: Call) -> list[Activation]:
-    found = [value for value in call.inputs if isinstance(value, Activation)]
-    if any(x.shape != call.shape for x in found):
-        raise ValueError("only constants can be broadcast")
-    return found
+    return [value for value in call.inputs if isinstance(value, Activation)]
 
 
 def _with_constant(call: Call) -> tuple[Activation, Array, bool]:
     """The two inputs, and whether the constant comes first."""
     if len(call.inputs) != 2 or len(found := _activations(call)) != 1:
         raise ValueError("it must have two inputs, one of them a constant")
+    if found[0].shape != call.shape:
+        raise ValueError("only its constant can be broadcast")
     swapped = found[0] is call.inputs[1]
     return found[0], call.sample(call.constant(0 if swapped else 1)), swapped
 
@@ -51,7 +51,7 @@ def on_levels(call: Call) -> Activation | None:
     if call.node.op not in POINTWISE:
         return None
     x, *others = _activations(call)
-    if not isinstance(step := x.source, Step):
+    if not isinstance(step := x.source, Step) or x.shape != call.shape:
         return None
     for other in others:
         if not (
@@ -169,41 +169,66 @@ def dropout(call: Call) -> Activation:
     return call.x
 
 
-def _add(a: Activation | Array, b: Activation | Array) -> Activation | Array:
-    if not isinstance(a, Activation):
-        return _add(b, a) if isinstance(b, Activation) else compact(a) + compact(b)
-    return a.plus(b) if isinstance(b, Activation) else a.map(layers.affine, np.ones(1), b)
+ARITHMETIC = {
+    "Add": "add",
+    "Div": "divide",
+    "Max": "maximum",
+    "Mean": "add",
+    "Min": "minimum",
+    "Mul": "multiply",
+    "Sub": "subtract",
+    "Sum": "add",
+}
+Operand = Activation | Array
 
 
-@operator("Add", "Sub", "Sum")
-def add(call: Call) -> Activation:
-    _activations(call)
-    terms = [
-        value if isinstance(value, Activation) else call.sample(call.constant(position))
-        for position, value in enumerate(call.inputs)
-    ]
-    if call.node.op == "Sub":
-        b = terms[1]
-        terms[1] = (
-            b.holding(layers.affine(b.layer, -1)) if isinstance(b, Activation) else -compact(b)
-        )
-    total = reduce(_add, terms)
-    assert isinstance(total, Activation)
-    return total
+def _by_constant(method: str, x: Activation, constant: Array, swapped: bool) -> Activation | None:
+    """As a layer with constants for each channel, which has the same bits and fuses better."""
+    if np.broadcast_shapes(x.shape, constant.shape) != x.shape:
+        return None
+    match method:
+        case "add":
+            return x.map(layers.affine, ONE, constant)
+        case "subtract" if swapped:
+            return x.map(layers.affine, -ONE, constant)
+        case "subtract":
+            return x.map(layers.affine, ONE, -compact(constant))
+        case "multiply":
+            return x.map(layers.affine, constant)
+        case "divide" if not swapped:
+            return x.map(layers.divide, constant)
+        case "maximum" | "minimum" if (bound := x.table(constant)).size == 1:
+            return _clip(x, **{"lowest" if method == "maximum" else "highest": bound.item()})
+    return None
 
 
-@operator("Mul")
-def multiply(call: Call) -> Activation:
-    x, scale, _ = _with_constant(call)
-    return x.map(layers.affine, scale)
+def calculate(method: str, a: Operand, b: Operand) -> Activation:
+    """One of the builder's operations on two values, of which at most one is a constant."""
+    if isinstance(a, Activation) and isinstance(b, Activation):
+        return broadcasting.combine(method, a, b)
+    x, constant = (a, b) if isinstance(a, Activation) else (b, a)
+    assert isinstance(x, Activation) and not isinstance(constant, Activation)
+    if y := _by_constant(method, x, constant, x is b):
+        return y
+    values = compact(constant)
+    other = Activation.constant(values.reshape((1,) * (len(x.shape) - values.ndim) + values.shape))
+    y = broadcasting.combine(method, *((other, x) if x is b else (x, other)))
+    return broadcasting.expand(y, np.broadcast_shapes(y.shape, constant.shape))
 
 
-@operator("Div")
-def divide(call: Call) -> Activation:
-    x, divisor, swapped = _with_constant(call)
-    if swapped:
-        raise ValueError("its divisor must be a constant")
-    return x.map(layers.divide, divisor)
+def _calculate_or_fold(method: str, a: Operand, b: Operand) -> Operand:
+    if isinstance(a, Activation) or isinstance(b, Activation):
+        return calculate(method, a, b)
+    result = getattr(np, method)(compact(a), compact(b))
+    return np.broadcast_to(result, np.broadcast_shapes(a.shape, b.shape))
+
+
+@operator(*ARITHMETIC)
+def arithmetic(call: Call) -> Activation:
+    operands = map(call.operand, range(len(call.inputs)))
+    y = reduce(partial(_calculate_or_fold, ARITHMETIC[call.node.op]), operands)
+    assert isinstance(y, Activation)
+    return y.map(layers.divide, ONE * len(call.inputs)) if call.node.op == "Mean" else y
 
 
 @operator("Neg")
@@ -243,12 +268,9 @@ def clip(call: Call) -> Activation:
     return _clip(call.x, call.scalar(1, "min", -math.inf), call.scalar(2, "max", math.inf))
 
 
-@operator("Max", "Min")
-def bound(call: Call) -> Activation:
-    x, constant, _ = _with_constant(call)
-    if (table := x.table(constant)).size != 1:
-        raise ValueError("its bound must be one number")
-    return _clip(x, table.item()) if call.node.op == "Max" else _clip(x, highest=table.item())
+@operator("Sigmoid", "Tanh")
+def function(call: Call) -> Activation:
+    return call.x.holding(layers.apply(call.x.layer, call.node.op.lower()))
 
 
 @operator("HardSigmoid")

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from . import layers, linear
-from .activations import Activation, Step, moved
+from .activations import Activation, Step, inverse, moved
 from .constants import Array, Shape, compact
 from .index import Index
 from .layers import Layer, Pair, Window
@@ -118,7 +118,9 @@ def pool(call: Call) -> Activation:
         step, x = x.source, x.holding(x.source.x)  # A rising step commutes with a maximum.
     image = _image(x)
     window = _window(call, image.shape, call.node.get("kernel_shape", list(x.shape[1:])))
-    if is_max:
+    if call.node.op.startswith("Global"):
+        y = layers.reduce_pixels(image, "max" if is_max else "mean")
+    elif is_max:
         y = layers.pool("max_pool", image, window)
     else:
         counts_padding = bool(call.node.get("count_include_pad", 0))
@@ -135,35 +137,40 @@ def _rises_alike_in_each_pixel(step: Step, x: Activation) -> bool:
     )
 
 
-@operator("ReduceMean", "ReduceMax", "ReduceSum")
+def reduced(x: Activation, axes: Collection[int], reduction: str) -> Activation:
+    """Leaves an extent of 1 on each of the axes."""
+    shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+    stored = [axis for axis in x.stored_axes() if x.shape[axis] > 1]
+    inner, kept = ([axis for axis in stored if (axis in axes) == side] for side in (True, False))
+    if not inner:
+        return x
+    if not kept:
+        y = layers.reduce_channels(layers.reduce_pixels(x.layer, reduction), reduction)
+        return Activation.of(y, shape)
+    ones = [axis for axis in range(len(shape)) if axis not in stored]
+    if stored[-1] in axes:
+        rows = x.transposed(kept + inner + ones).reshaped(math.prod(shape), -1)
+        y = layers.reduce_channels(rows.channels_last(), reduction)
+    else:
+        columns = x.transposed(inner + kept + ones).reshaped(-1, math.prod(shape))
+        y = layers.reduce_pixels(columns.channels_last(), reduction)
+    order = kept + inner + ones
+    return Activation.of(y, tuple(shape[axis] for axis in order)).transposed(inverse(order))
+
+
+REDUCTIONS = {"ReduceMax": "max", "ReduceMean": "mean", "ReduceMin": "min", "ReduceSum": "sum"}
+
+
+@operator(*REDUCTIONS, "ReduceL1", "ReduceL2", "ReduceSumSquare")
 def reduction(call: Call) -> Activation:
-    listed = call.optional(1, "axes")
+    x, op, listed = call.x, call.node.op, call.optional(1, "axes")
     if listed is None or not listed.size:
-        if call.node.get("noop_with_empty_axes", 0):
-            return call.x
-        listed = np.arange(len(call.x.shape) + 1)
-    axes = sorted({call.axis(int(a)) for a in listed})
-    others = [axis for axis in range(len(call.x.shape)) if axis not in axes]
-    x = call.x.transposed(axes + others).reshaped(-1, math.prod(call.shape)).channels_last()
-    if len(x.shape) == 3 and call.node.op == "ReduceSum":  # A mean times the count would round.
-        ones = np.ones((x.channels, *x.shape[:2], 1), np.float32)
-        x = linear.linear(x, ones, None, Window(size=(x.shape[0], x.shape[1])), x.channels)
-    elif len(x.shape) == 3:
-        method = "avg_pool" if call.node.op == "ReduceMean" else "max_pool"
-        x = layers.pool(method, x, Window(size=(x.shape[0], x.shape[1])))
-    return Activation.of(x, call.shape)
-
-
-def _inverse(order: Sequence[int]) -> list[int]:
-    return [order.index(axis) for axis in range(len(order))]
-
-
-def _along(axis: int, make: Callable[..., Layer], *inputs: Activation) -> Activation:
-    """Applies a layer that works along the channels."""
-    order = inputs[0].axes_ending_in(axis)
-    turned = [x.transposed(order) for x in inputs]
-    y = make(*(x.channels_last() for x in turned))
-    return Activation.of(y, (*turned[0].shape[:-1], y.channels)).transposed(_inverse(order))
+        listed = np.arange(0 if call.node.get("noop_with_empty_axes", 0) else len(x.shape) + 1)
+    if op not in REDUCTIONS:
+        x = x.holding(layers.prelu(x.layer, -1) if op == "ReduceL1" else layers.power(x.layer, 2))
+    y = reduced(x, {call.axis(int(axis)) for axis in listed}, REDUCTIONS.get(op, "sum"))
+    y = y.holding(layers.apply(y.layer, "sqrt")) if op == "ReduceL2" else y
+    return y.reshaped(*call.shape)
 
 
 @operator("Softmax", "LogSoftmax")
@@ -173,7 +180,7 @@ def softmax(call: Call) -> Activation:
     if is_old:  # These treat all the axes from `axis` on as one.
         x = x.reshaped(*x.shape[:axis], -1)
     method = "softmax" if call.node.op == "Softmax" else "log_softmax"
-    y = _along(axis, lambda layer: Layer(method, (layer,), layer.shape), x)
+    y = x.along(axis, lambda layer: Layer(method, (layer,), layer.shape))
     return y.reshaped(*call.shape)
 
 
@@ -184,7 +191,7 @@ def _select(x: Activation, axis: int, sources: Array, fill: float = 0) -> Activa
     sources = np.where((sources >= 0) & (sources < x.shape[axis]), sources, -1)
     is_filled = (sources < 0).reshape(-1, *[1] * (len(x.shape) - 1 - axis))
     return moved(
-        partial(_along, axis, partial(layers.gather, channels=sources, fill=fill)),
+        lambda x: x.along(axis, partial(layers.gather, channels=sources, fill=fill)),
         lambda sample: np.where(
             is_filled, np.float32(fill), sample[(*[slice(None)] * axis, sources)]
         ),
@@ -211,7 +218,11 @@ def concat(call: Call) -> Activation:
                 raise ValueError("a constant that it joins must hold one number throughout")
             nowhere = np.full(constant.shape[axis], -1)
             parts.append(_select(first, axis, nowhere, float(constant.flat[0])))
-    return moved(partial(_along, axis, _join), lambda *arrays: np.concatenate(arrays, axis), *parts)
+    return moved(
+        lambda x, *others: x.along(axis, _join, *others),
+        lambda *samples: np.concatenate(samples, axis),
+        *parts,
+    )
 
 
 def split(call: Call, shapes: list[Shape]) -> list[Activation]:
@@ -243,7 +254,7 @@ def _in_image(
     for order in itertools.permutations(range(3)) if len(x.shape) == 3 else ():
         if order[2] not in axes and x.index.transpose(order) == Index.of(x.layer.shape):
             image = make(x.layer, order[:2])
-            return Activation.of(image, image.shape).transposed(_inverse(order))
+            return Activation.of(image, image.shape).transposed(inverse(order))
     return None
 
 
