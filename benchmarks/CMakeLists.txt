@@ -14,3 +14,6 @@ target_link_libraries(sylvite_benchmarks PRIVATE sylvite_cases benchmark::benchm
 # conda-forge's oneDNN needs the newer C++ and OpenMP libraries that lie beside it.
 target_link_options(sylvite_benchmarks PRIVATE -fopenmp)
 target_link_directories(sylvite_benchmarks PRIVATE $<TARGET_FILE_DIR:DNNL::dnnl>)
+
+add_library(sylvite_peak MODULE peak.cpp)
+target_include_directories(sylvite_peak PRIVATE ${PROJECT_SOURCE_DIR})

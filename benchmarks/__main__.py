@@ -95,6 +95,8 @@ def run_contests(arguments: Namespace, isas: list[str]) -> None:
     keep(contests, arguments)
     rows = summarise(contests)
     print(*map(describe, contests), "", table(rows), sep="\n")
+    if refused := dict.fromkeys(f"{c.suite}/{c.shape}" for c in contests if c.refusal):
+        sys.exit(f"The table leaves out what sylvite refuses: {', '.join(refused)}.")
     if arguments.docs:
         page.write(describe_machine(), rows, contests, page.PAGE)
 

@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+import sylvite
+
 Work = Callable[[], object]
 Contestants = dict[str, Work]
 # Prepares the contestants for a shape of benchmarks/sweep/shapes.py.
@@ -26,11 +28,18 @@ class Entry:
     """`prepare` makes the operands, checks every result, and returns "sylvite" and its rivals.
 
     It runs only if suite/shape is selected. sylvite, PyTorch and OpenMP are held to one thread.
+    Where the rivals are slow to set up, `prepare_own` makes sylvite's contestants alone, for a
+    comparison with another commit. Either may raise Refusal.
     """
 
     suite: str
     shape: str
     prepare: Callable[[], Contestants]
+    prepare_own: Callable[[], Contestants] | None = None
+
+
+class Refusal(Exception):
+    """This version of sylvite cannot do the work of a contest."""
 
 
 def modules(package: str) -> Iterator[ModuleType]:
@@ -92,6 +101,15 @@ def copy_limit(size: int) -> Work:
     """Copies this many bytes with the C library's memmove."""
     source = aligned(np.ones(size, np.uint8))
     return partial(np.copyto, aligned(source), source)
+
+
+def on_two_threads(work: Work) -> Work:
+    def run() -> None:
+        sylvite.set_num_threads(2)
+        work()
+        sylvite.set_num_threads(1)
+
+    return run
 
 
 def two_numpy_calls() -> Work:

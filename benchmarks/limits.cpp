@@ -7,6 +7,7 @@
 #include <cstring>
 #include <memory>
 
+#include "benchmarks/peak.h"
 #include "tests/cases/guarded_array.h"
 
 namespace sylvite::benchmarks {
@@ -72,31 +73,6 @@ constexpr int counters = 8;
   }
 }
 
-// Enough sums to hide the latency of each.
-constexpr int sums = 12;
-
-[[gnu::target("avx2,fma")]] void multiply_add_avx2(int64_t passes) {
-  std::array<Vector256, sums> totals{};
-  const __m256 a = _mm256_set1_ps(0.7F);
-  for (int64_t pass = 0; pass < passes; ++pass) {
-#pragma GCC unroll 12
-    for (Vector256& total : totals) {
-      asm volatile("vfmadd231ps %1, %1, %0" : "+x"(total) : "x"(a));
-    }
-  }
-}
-
-[[gnu::target("avx512f")]] void multiply_add_avx512(int64_t passes) {
-  std::array<Vector512, sums> totals{};
-  const __m512 a = _mm512_set1_ps(0.7F);
-  for (int64_t pass = 0; pass < passes; ++pass) {
-#pragma GCC unroll 12
-    for (Vector512& total : totals) {
-      asm volatile("vfmadd231ps %1, %1, %0" : "+v"(total) : "v"(a));
-    }
-  }
-}
-
 }  // namespace
 
 Rival read_limit(size_t bytes) {
@@ -126,10 +102,9 @@ Rival popcount_limit(double bit_products) {
 
 Rival multiply_add_limit(double multiply_adds) {
   return {"multiply_add_limit", [multiply_adds] {
-            const bool wide = isa() == Isa::avx512;
-            const auto passes = static_cast<int64_t>(multiply_adds / (sums * (wide ? 16 : 8)));
-            return
-                [wide, passes] { wide ? multiply_add_avx512(passes) : multiply_add_avx2(passes); };
+            return [multiply_adds, wide = isa() == Isa::avx512] {
+              multiply_add_at_peak(multiply_adds, wide);
+            };
           }};
 }
 

@@ -64,7 +64,8 @@ def onednn_version() -> str:
 
 def describe_machine() -> dict[str, str]:
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-    peers = re.findall(r"(?m)^([\w.-]+)==", (ROOT / "requirements/peers.txt").read_text())
+    pins = "".join((ROOT / f"requirements/{n}.txt").read_text() for n in ("peers", "openvino"))
+    peers = re.findall(r"(?m)^([\w.-]+)==", pins)
     versions = [
         f"sylvite {sylvite.__version__}",
         f"Python {platform.python_version()}",

@@ -12,7 +12,16 @@ import numpy as np
 import numpy.typing as npt
 
 import sylvite
-from benchmarks.contest import Contestants, Entry, Sweeper, Work, check, is_strided, placed
+from benchmarks.contest import (
+    Contestants,
+    Entry,
+    Sweeper,
+    Work,
+    check,
+    is_strided,
+    on_two_threads,
+    placed,
+)
 from benchmarks.onnx_peer import onnx_work
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -54,15 +63,9 @@ def runs(name: str, batch: int, rival: str, strided: bool = False) -> Contestant
     model, network = load(name)
     x = placed(inputs(name, network, batch), strided)
     out = network.run(x)
-
-    def on_two_threads() -> None:
-        sylvite.set_num_threads(2)
-        network.run(x, out=out)
-        sylvite.set_num_threads(1)
-
     contestants: Contestants = {"sylvite": lambda: network.run(x, out=out)}
     if rival == "two_threads":
-        return contestants | {rival: on_two_threads}
+        return contestants | {rival: on_two_threads(contestants["sylvite"])}
 
     def bind(session: Any) -> Work:
         feed = {session.get_inputs()[0].name: x}

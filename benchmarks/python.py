@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 
 import sylvite
-from benchmarks.contest import Contestants, entries
+from benchmarks.contest import Contestants, Refusal, entries
 from benchmarks.machine import environment
 from benchmarks.results import THOROUGH, Contest, Pace
 
@@ -66,7 +66,10 @@ def main(pattern: str) -> None:
     for entry in entries("benchmarks"):
         if re.search(pattern, f"{entry.suite}/{entry.shape}"):
             contests.append(Contest("Python", sylvite.isa(), entry.suite, entry.shape))
-            race(contests[-1], entry.prepare(), THOROUGH)
+            try:
+                race(contests[-1], entry.prepare(), THOROUGH)
+            except Refusal as refusal:
+                contests[-1].refusal = str(refusal)
     report(contests)
 
 

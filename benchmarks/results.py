@@ -11,7 +11,9 @@ from benchmarks.outputs import write_whole
 from benchmarks.targets import Target, targets_of
 
 # How the names of other people's libraries begin. The other rivals are limits and yardsticks.
-PEERS = re.compile(r"faiss|litert|numkong|numpy|onednn|onnxruntime|opencv|(py)?torch|usearch")
+PEERS = re.compile(
+    r"faiss|litert|numkong|numpy|onednn|onnxruntime|opencv|openvino|(py)?torch|usearch"
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Contest:
     suite: str
     shape: str
     seconds: dict[str, float] = field(default_factory=dict)
+    refusal: str = ""  # Why sylvite cannot take part, in which case nothing is timed.
 
     def record(self, contestant: str, seconds: float) -> None:
         self.seconds[contestant] = min(seconds, self.seconds.get(contestant, seconds))
@@ -100,6 +103,8 @@ def summarise(contests: Iterable[Contest]) -> list[Row]:
 def describe(contest: Contest) -> str:
     rivals = (f"{contest.ratio(r):.2f}x {r}" for r in contest.seconds if r != "sylvite")
     name = f"{contest.interface} {contest.isa} {contest.suite}/{contest.shape}"
+    if contest.refusal:
+        return f"{name:<64}REFUSED: {contest.refusal}"
     return f"{name:<64}{contest.seconds['sylvite'] * 1e6:12.2f} us  {', '.join(rivals)}"
 
 

@@ -34,7 +34,7 @@ class Comparison:
     def keeps_speed(self, interfaces: Iterable[str], isas: Sequence[str]) -> bool:
         timings = [t for name in interfaces for isa in isas for t in self.timings(name, isa)]
         if not timings:
-            sys.exit(f"No suite/shape matches {self.pattern!r}.")
+            sys.exit(f"No suite/shape that both programs run matches {self.pattern!r}.")
         text, passed = speed.report(timings)
         print(text, flush=True)
         return passed

@@ -10,6 +10,7 @@ from benchmarks.machine import ROOT
 from benchmarks.sweep.shapes import Job
 
 # For each shape of a suite, what times one turn and gives the seconds of sylvite's own contestants.
+# It gives none if the program refuses the shape.
 Timers = dict[Job, Callable[[], dict[str, float]]]
 OWN_CONTESTANTS = ("sylvite", "two_threads")
 

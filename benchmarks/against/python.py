@@ -14,7 +14,7 @@ from typing import Any
 
 import sylvite
 from benchmarks.against.program import OWN_CONTESTANTS, Program, Timers
-from benchmarks.contest import Contestants, entries, modules
+from benchmarks.contest import Contestants, Refusal, entries, modules
 from benchmarks.machine import ROOT, environment
 from benchmarks.python import race, set_threads
 from benchmarks.results import Contest, Pace
@@ -45,7 +45,7 @@ def start(program: Program, isa: str, sweep: Sequence[Job] | None) -> Iterator[T
 def serve(sweep: Sequence[Job] | None) -> None:
     set_threads(1)
     if sweep is None:
-        makers = {(entry.suite, entry.shape): entry.prepare for entry in entries("benchmarks")}
+        makers = {(e.suite, e.shape): e.prepare_own or e.prepare for e in entries("benchmarks")}
     else:
         swept = {name: f for module in modules("benchmarks") for name, f in module.SWEPT.items()}
         makers = {
@@ -57,7 +57,11 @@ def serve(sweep: Sequence[Job] | None) -> None:
 
     @lru_cache(maxsize=1)
     def prepared(job: Job) -> Contestants:
-        return {name: work for name, work in makers[job]().items() if name in OWN_CONTESTANTS}
+        try:
+            return {name: work for name, work in makers[job]().items() if name in OWN_CONTESTANTS}
+        except Refusal as refusal:
+            print(f"{sylvite.__path__[0]} refuses {'/'.join(job)}: {refusal}", file=sys.stderr)
+            return {}
 
     for suite, shape in map(json.loads, sys.stdin):
         contest, contestants = (

@@ -1,6 +1,7 @@
 """Times two programs in turns, and reports where the second is slower."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -38,7 +39,7 @@ class Timing:
 def compare(
     setting: str, start: Callable[[], AbstractContextManager[tuple[Timers, Timers]]], pattern: str
 ) -> list[Timing]:
-    """Times the matching shapes that both programs have. `start` gives the old and the new one.
+    """Times the matching shapes that both programs run. `start` gives the old and the new one.
 
     Doubtful shapes come round again in new processes, when a disturbance may have passed.
     """
@@ -46,6 +47,8 @@ def compare(
 
     def take_turn(job: Job, old: Timers, new: Timers, old_first: bool) -> None:
         before, after = (old[job](), new[job]()) if old_first else (new[job](), old[job]())[::-1]
+        if not after:
+            sys.exit(f"The new program refuses {'/'.join(job)}.")
         for name in (name for name in after if name in before):
             shape = job[1] if name == "sylvite" else f"{job[1]}, {name}"
             timing = timings.setdefault(job, {}).setdefault(name, Timing(setting, job[0], shape))
@@ -57,6 +60,7 @@ def compare(
             jobs = jobs or [j for j in new if j in old and re.search(pattern, "/".join(j))]
             for job, turn in product(jobs, range(turns)):
                 take_turn(job, old, new, old_first=turn % 2 == 0)  # Cancels a steady drift.
+        jobs = [j for j in jobs if j in timings]
         jobs = [j for j in jobs if any(not least <= t.ratio <= most for t in timings[j].values())]
         if not jobs:
             break

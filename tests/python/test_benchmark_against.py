@@ -30,6 +30,18 @@ def test_a_disturbance_is_timed_away_and_a_loss_is_not():
     assert next(calls["same"]) < next(calls["disturbed"]) < next(calls["slow"])
 
 
+def test_only_the_old_program_may_refuse_a_shape():
+    def runs_all(job):
+        return {"sylvite": 1}
+
+    def refuses_one(job):
+        return {} if job[1] == "slow" else {"sylvite": 1}
+
+    assert [t.shape for t in compare(refuses_one, runs_all)] == ["same", "disturbed"]
+    with pytest.raises(SystemExit, match="The new program refuses pool/slow"):
+        compare(runs_all, refuses_one)
+
+
 def test_a_steady_drift_cancels_and_two_threads_count_apart():
     clock = count(100)
 

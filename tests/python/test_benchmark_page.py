@@ -57,7 +57,7 @@ def test_one_slow_network_misses_the_floor_however_fast_the_others_are():
         Contest("Python", "avx2", "network", name, {"sylvite": 1, "onnxruntime": time})
         for name, time in [("a", 4), ("b", 100)]
     ]
-    assert [row.reached for row in summarise(networks)] == pytest.approx([0.8, 2])
+    assert [row.reached for row in summarise(networks)] == pytest.approx([0.8, 20 / 12])
 
 
 def test_a_seed_fixes_the_sweeps_shapes():
