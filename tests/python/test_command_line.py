@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import sylvite
 from onnx_support import Graph
 from support import ROOT, assert_same, python_environment, run_python
 from sylvite import __main__ as command_line
+from sylvite._onnx.shell import as_command
 
 DIGITS = ROOT / "examples/digits/digits.onnx"
 LIBRARY = ROOT / "build/default/libsylvite.a"
@@ -102,6 +104,66 @@ def test_run_names_an_npz_archive(run_here):
     np.savez("x.npz", np.ones((1, 2)))
     with pytest.raises(SystemExit, match=r"is a \.npz .* must be a \.npy"):
         run_here("run", "m.onnx", "x.npz")
+
+
+def two_inputs_and_outputs(path):
+    """Gives x + z, and the place of its greatest element."""
+    g = Graph(3)
+    total = g.Add(g.x, "z")
+    place = g.ArgMax(total, axis=1)
+    model = g.model(total)
+    model.graph.input.add().CopyFrom(model.graph.input[0])
+    model.graph.input[1].name = "z"
+    model.graph.output.add(name=place)
+    path.write_bytes(model.SerializeToString())
+    np.save("x.npy", [[1, 2, 3], [4, 5, 6]])
+    np.save("z.npy", [[0.5, 0, 0], [0, 9, 0]])
+    return total, place
+
+
+def test_run_takes_several_inputs_and_outputs(run_here, tmp_path):
+    total, place = two_inputs_and_outputs(tmp_path / "m.onnx")
+    assert command("run", *(tmp_path / f for f in ("m.onnx", "x.npy", "z.npy"))) == (
+        "1.5 2 3\n4 14 6\n\n2\n1\n"
+    )
+    swapped = "--output", place, "--output", total
+    run_here("run", "m.onnx", "x.npy", "z.npy", *swapped, "-o", "a.npy", "-o", "b.npy")
+    assert_same(np.load("a.npy"), np.int64([[2], [1]]))
+    assert_same(np.load("b.npy"), np.float32([[1.5, 2, 3], [4, 14, 6]]))
+
+
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        (["a.npy"], "-o files is 1 but must be that of the outputs, 2"),
+        (["a.npy", "a.npy"], "names a.npy twice"),
+        (["a.npy", "z.npy"], "would replace the input z.npy"),
+    ],
+)
+def test_each_output_needs_its_own_file(run_here, tmp_path, files, reason):
+    two_inputs_and_outputs(tmp_path / "m.onnx")
+    before = contents(tmp_path)
+    with pytest.raises(SystemExit, match=reason):
+        run_here("run", "m.onnx", "x.npy", "z.npy", *(f"-o{file}" for file in files))
+    assert contents(tmp_path) == before
+
+
+def test_input_shape_sets_free_sizes(run_here, tmp_path, capfd):
+    g = Graph(2, "H", "W")
+    (tmp_path / "m.onnx").write_bytes(
+        g.model(g.Conv(g.x, g.numbers(3, 2, 1, 1))).SerializeToString()
+    )
+    run_here("inspect", "m.onnx", "--input-shape", "2x11x13")
+    assert re.search(r"11\D+13\D+3", capfd.readouterr().out)
+    with pytest.raises(SystemExit):
+        run_here("inspect", "m.onnx", "--input-shape", "2,11,13")
+    assert "'2,11,13' must be positive sizes, such as 3x224x224" in capfd.readouterr().err
+
+
+def test_a_warning_is_one_line(capsys):
+    with as_command():
+        warnings.warn("runs in float,\nsince it must", stacklevel=1)
+    assert capsys.readouterr().err == "sylvite: warning: runs in float, since it must\n"
 
 
 def contents(folder):

@@ -1,8 +1,12 @@
-"""Runs, describes or compiles an ONNX model."""
+"""Runs, verifies, describes or compiles an ONNX model."""
 
 import argparse
 import io
+import math
+import re
 import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from tokenize import TokenError
@@ -57,29 +61,80 @@ def open_stdout() -> TextIO:
     return open(sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, closefd=False)
 
 
+def parse_shape(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[1-9][0-9]*(x[1-9][0-9]*)*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} must be positive sizes, such as 3x224x224")
+    return tuple(map(int, text.split("x")))
+
+
+def import_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {"output": arguments.output, "input_shapes": arguments.input_shapes}
+
+
+def read_inputs(arguments: argparse.Namespace) -> list[npt.NDArray[Any]]:
+    return [as_samples(read_array(path), path) for path in arguments.inputs]
+
+
+def print_outputs(outputs: Sequence[npt.NDArray[Any]]) -> None:
+    with open_stdout() as text:
+        for position, y in enumerate(outputs):
+            text.write("\n" if position else "")
+            rows = y.reshape(len(y), math.prod(y.shape[1:]))
+            np.savetxt(text, rows, "%.9g" if y.dtype.kind == "f" else "%d")
+
+
+def save_outputs(outputs: Sequence[npt.NDArray[Any]], files: Sequence[Path]) -> None:
+    if len(files) != len(outputs):
+        raise ValueError(
+            f"the number of -o files is {len(files)} but must be that of the outputs, "
+            f"{len(outputs)}: repeat -o, or choose outputs with --output"
+        )
+    contents = {}
+    for file, y in zip(files, outputs, strict=True):
+        if file in contents:
+            raise ValueError(f"-o names {file} twice but each output needs its own file")
+        np.save(saved := io.BytesIO(), y)
+        contents[file] = saved.getbuffer()
+    write_whole(contents)
+
+
 def run(arguments: argparse.Namespace) -> None:
-    network = _onnx.load_network(arguments.model, output=arguments.output)
+    network = _onnx.load_network(arguments.model, **import_options(arguments))
     from sylvite._onnx.files import files_of  # After load_network has checked for onnx.
 
-    if arguments.file is not None:
-        check_outputs([arguments.file], chain([arguments.input], files_of(arguments.model)))
-    y = network.run(as_samples(read_array(arguments.input), arguments.input))
-    if arguments.file is None:
-        with open_stdout() as text:
-            np.savetxt(text, y.reshape(len(y), np.prod(y.shape[1:])), "%.9g")
+    check_outputs(arguments.files, chain(arguments.inputs, files_of(arguments.model)))
+    y = network.run(*read_inputs(arguments))
+    outputs = y if isinstance(y, tuple) else [y]
+    if arguments.files:
+        save_outputs(outputs, arguments.files)
     else:
-        np.save(saved := io.BytesIO(), y)
-        write_whole({arguments.file: saved.getbuffer()})
+        print_outputs(outputs)
+
+
+def verify(arguments: argparse.Namespace) -> None:
+    if missing := [name for name in ("onnx", "onnxruntime") if find_spec(name) is None]:
+        raise ModuleNotFoundError(
+            f"verify needs {' and '.join(missing)}: pip install {' '.join(missing)}"
+        )
+    from sylvite._onnx.verify import TOLERANCE, verify
+
+    tolerance = TOLERANCE if arguments.tolerance is None else arguments.tolerance
+    inputs, options = read_inputs(arguments), import_options(arguments)
+    report = verify(arguments.model, inputs, tolerance=tolerance, **options)
+    with open_stdout() as text:
+        print(report, file=text)
+    if report.difference:
+        sys.exit(1)
 
 
 def inspect(arguments: argparse.Namespace) -> None:
-    network = _onnx.load_network(arguments.model, output=arguments.output)
+    network = _onnx.load_network(arguments.model, **import_options(arguments))
     with open_stdout() as text:
         print(network, file=text)
 
 
 def compile_(arguments: argparse.Namespace) -> None:
-    plan = _onnx.load_plan(arguments.model, arguments.output)
+    plan = _onnx.load_plan(arguments.model, **import_options(arguments))
     _onnx.build_network(plan)  # So that an error shows now, and not in the deployed program.
     from sylvite._onnx.cpp import write_cpp
 
@@ -92,13 +147,48 @@ def main() -> None:
     common = argparse.ArgumentParser(add_help=False)
     common.add_argument("model", metavar="MODEL.onnx", type=Path)
     common.add_argument(
-        "--output", metavar="TENSOR", help="stop at this tensor, such as the scores before Softmax"
+        "--output",
+        action="append",
+        metavar="TENSOR",
+        help="stop at this tensor, such as the scores before Softmax; repeat it for several",
     )
+    common.add_argument(
+        "--input-shape",
+        action="append",
+        dest="input_shapes",
+        metavar="SHAPE",
+        type=parse_shape,
+        help="of one sample, such as 3x224x224, where the model leaves sizes free; one an input",
+    )
+    inputs: dict[str, Any] = {"metavar": "INPUT.npy", "type": Path}
 
     command = commands.add_parser("run", parents=[common], help="print the outputs for a batch")
-    command.add_argument("input", metavar="INPUT.npy", type=Path, help="samples of any real type")
-    command.add_argument("-o", dest="file", metavar="OUT.npy", type=Path, help="save them instead")
+    command.add_argument(
+        "inputs", nargs="+", help="samples of any real type, a file for each input", **inputs
+    )
+    command.add_argument(
+        "-o",
+        action="append",
+        default=[],
+        dest="files",
+        metavar="OUT.npy",
+        type=Path,
+        help="save them instead; repeat it for each output",
+    )
     command.set_defaults(function=run)
+
+    command = commands.add_parser(
+        "verify", parents=[common], help="compare with ONNX Runtime, and explain any difference"
+    )
+    command.add_argument(
+        "inputs", nargs="*", help="a file for each input; seeded random ones by default", **inputs
+    )
+    command.add_argument(
+        "--tolerance",
+        type=float,
+        help="the relative error that counts as rounding; 1e-4 by default",
+    )
+    command.set_defaults(function=verify)
 
     command = commands.add_parser(
         "inspect", parents=[common], help="show each layer's kernel, size and share of the time"

@@ -1,7 +1,8 @@
-"""How a command ends: with one line for an error, and in silence on Ctrl-C or a closed pipe."""
+"""What a command says: one line for an error or warning, and nothing on Ctrl-C or a closed pipe."""
 
 import signal
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,10 +13,16 @@ def _end_by(number: signal.Signals) -> None:
     signal.raise_signal(number)
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print("sylvite: warning:", *str(message).splitlines(), file=sys.stderr)
+
+
 @contextmanager
 def as_command() -> Iterator[None]:
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            yield
     except KeyboardInterrupt:
         _end_by(signal.SIGINT)
         raise
@@ -24,5 +31,5 @@ def as_command() -> Iterator[None]:
         raise
     except MemoryError:
         sys.exit("sylvite: there is not enough memory")
-    except (ImportError, OSError, TypeError, ValueError) as error:
+    except (ImportError, OSError, TypeError, UserWarning, ValueError) as error:
         sys.exit(f"sylvite: {error}")
