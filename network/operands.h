@@ -1,35 +1,16 @@
-// Turns frames and layers into the arguments of operators.
+// Turns the constants of operations into the arguments of operators, and into text.
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <type_traits>
 #include <vector>
 
-#include "network/steps.h"
-#include "sylvite/layers.h"
+#include "network/folding.h"
 #include "sylvite/pack_bits.h"
 
 namespace sylvite::network {
-
-template <class T>
-constexpr int64_t width_of(const Image& image) {
-  return std::is_same_v<std::remove_const_t<T>, uint32_t> ? packed_words(image.channels)
-                                                          : image.channels;
-}
-
-template <class T, class Void>
-View<T, 4> images(Void* data, const Frame& frame, const Image& image) {
-  return {static_cast<T*>(data), {frame.count, image.height, image.width, width_of<T>(image)}};
-}
-
-template <class T, class Void>
-View<T, 2> rows(Void* data, const Frame& frame, const Image& image) {
-  return {static_cast<T*>(data), {frame.count * image.pixels(), width_of<T>(image)}};
-}
 
 template <class T>
 std::optional<View<const T, 1>> unless_empty(const std::vector<T>& values) {
@@ -59,29 +40,9 @@ inline std::vector<float> levels_of(const Comparisons& comparisons) {
   return levels;
 }
 
-/// The constants of an operation's pointwise layers, for rows of `pixels` pixels.
-struct Constants {
-  explicit Constants(const Operation& operation, int64_t pixels = 1) {
-    for (const Layer* layer : operation.pointwise) {
-      if (layer->kind == Kind::clip) {
-        bounds = {layer->values[0], layer->values[1]};
-        continue;
-      }
-      divide = divide || layer->kind == Kind::divide;
-      std::vector<float>& linear = layer->kind == Kind::offset ? bias : scale;
-      std::vector<float>& values = layer->kind == Kind::prelu ? slope : linear;
-      for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-        values.insert(values.end(), layer->values.begin(), layer->values.end());
-      }
-    }
-  }
-
-  [[nodiscard]] int64_t bytes() const { return bytes_of(scale) + bytes_of(bias) + bytes_of(slope); }
-
-  std::vector<float> scale, bias, slope;
-  std::array<float, 2> bounds = {PointwiseSteps().lowest, PointwiseSteps().highest};
-  bool divide = false;
-};
+inline void append(std::string& list, const std::string& item) {
+  list += (list.empty() ? "" : ", ") + item;
+}
 
 inline std::string text_of(Size2d size) {
   return std::to_string(size.y) + "x" + std::to_string(size.x);

@@ -68,8 +68,16 @@ std::string to_string(const Network& network, const Context& context) {
     }
   }
   std::ostringstream text;
-  text << "Network from " << to_string(network.input_shape()) << " to "
-       << to_string(network.output_shape()) << ", timed for one sample on one thread with "
+  const auto list = [&](int count, const Shape& (Network::*shape)(int) const) {
+    for (int index = 0; index < count; ++index) {
+      text << (index == 0 ? "" : " and ") << to_string((network.*shape)(index));
+    }
+  };
+  text << "Network from ";
+  list(network.inputs(), &Network::input_shape);
+  text << " to ";
+  list(network.outputs(), &Network::output_shape);
+  text << ", timed for one sample on one thread with "
        << to_string(context.isa());
   for (const Row& row : rows) {
     for (size_t column = 0; column < row.size(); ++column) {

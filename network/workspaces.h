@@ -7,14 +7,19 @@
 #include <cstdint>
 #include <new>
 
+#include "generators/cache_layout.h"
+#include "schedules/plan/rounding.h"
 #include "sylvite/context.h"
 
 namespace sylvite::network {
 
+/// Each array in a workspace starts on a cache line.
+inline int64_t aligned(int64_t bytes) { return round_up(bytes, line_bytes); }
+
 /// It takes no lock, which the child of a fork could inherit and wait on for ever.
 class Workspaces {
  public:
-  static constexpr int64_t alignment = 64;
+  static constexpr int64_t alignment = line_bytes;
 
   /// Holds some blocks while it lives.
   class Lease {

@@ -31,8 +31,8 @@ struct Convolution {
   std::variant<Integers, Floats, Bits> output;
   BitImages::Extents shape;  ///< Of the output, and so after the pool.
   Size2d pool = 1;
-  /// The padding above `x`, which differs from the filters' own if `x` is a band of an image.
-  int64_t top = filters.window.padding.top;
+  /// The padding above and left of `x`. Filters that have any padding serve any other amount too.
+  Size2d before = {filters.window.padding.top, filters.window.padding.left};
   /// Only for convolve_gathered, and a dense `x`: a second plane of bits, which lies as `x` does.
   /// The input is the mean of the two, and so 0 where they differ.
   const uint32_t* second_plane = nullptr;
@@ -45,7 +45,8 @@ struct Convolution {
   [[nodiscard]] WindowAxes axes() const {
     WindowAxes both = window_axes(filters.window, {x.extent(1), x.extent(2)},
                                   {shape[1] * pool.y, shape[2] * pool.x});
-    both.y.before = top;
+    both.y.before = before.y;
+    both.x.before = before.x;
     return both;
   }
 };

@@ -184,7 +184,7 @@ const Bindings bindings([](nb::module_& module) {
       .def("__str__", tabulate)
       .def("__repr__", [](const Network& self) {
         const auto shown = [](const nb::tuple& shapes) {
-          return shapes.size() == 1 ? nb::object(shapes[0]) : shapes;
+          return shapes.size() == 1 ? nb::object(shapes[0]) : nb::object(shapes);
         };
         return nb::str("<sylvite.Network from {} to {}>")
             .format(shown(input_shapes(self)), shown(output_shapes(self)));
