@@ -314,6 +314,8 @@ endforeach()
 sylvite_operator(layers)
 sylvite_routes(generic conv_depthwise conv_tail conv_bits_8 conv_bits_24 conv_pixels conv_pixels_16
                pool_flat_rows pool_side_by_side)
+# Up to this many filters, a convolution takes the tiles of its class few_columns.
+sylvite_threshold(conv_few_filters 8 0 16)
 # Up to this many windows, a convolution takes them one by one.
 sylvite_threshold(conv_few_rows 2 0 16)
 # The windows that stay in the cache while every filter passes over them.
@@ -347,13 +349,22 @@ foreach(kernel pair_pixels pool_planes bytes_to_floats pointwise threshold_bits
 endforeach()
 
 sylvite_operator(output_step NEEDS layers binary_conv)
-sylvite_routes(generic from_counts)
+sylvite_routes(generic from_counts from_mismatches from_sums)
 # The floats that stay in the first cache between the steps and their encoding.
-sylvite_threshold(piece_elements 4096 1024 8192)
+sylvite_threshold(piece_elements 8192 1024 8192)
+# The weights that stay in the first cache while the windows of a block pass over them.
+sylvite_threshold(block_weight_bytes 20480 4096 262144)
+# Fewer windows would leave the tiles of a convolution too empty.
+sylvite_threshold(least_windows 7 1 64)
+# The most words in a filter that is counted in place. That needs a vector popcount of whole words.
+sylvite_threshold(most_direct_words 0 0 65536)
 foreach(source floats counts)
   sylvite_kernel(finish_${source} GENERATOR finish_${source})
   sylvite_kernel(finish_${source}_edge GENERATOR finish_${source} PARAMS edge=true)
 endforeach()
+sylvite_kernel(finish_sums GENERATOR finish_sums)
+sylvite_kernel(finish_depthwise_sums GENERATOR finish_sums PARAMS depthwise=true)
+sylvite_kernel(finish_mismatches GENERATOR finish_mismatches POPCOUNT)
 
 sylvite_operator(network
   NEEDS layers binary_conv output_step pack_bits reorder arithmetic resample)

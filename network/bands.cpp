@@ -33,6 +33,11 @@ bool takes_bands(const Step& step) {
   return step.down.has_value() && 4 * step.down->span(1) <= step.down->cells;
 }
 
+/// Whether even on its own, a step would write something large and then read it again.
+bool has_large_temporary(const Step& step) {
+  return step.scratch_bytes > band_budget() || (is_large(step.output) && !step.is_one_pass);
+}
+
 }  // namespace
 
 std::vector<Chain> Chain::of(std::span<const Step> steps, std::span<const int> kept) {
@@ -54,7 +59,7 @@ std::vector<Chain> Chain::of(std::span<const Step> steps, std::span<const int> k
     }
     Chain chain(steps.first(length));
     if (const Step& last = steps[length - 1];
-        length > 1 || (takes_bands(last) && is_large(last.output) && !last.is_one_pass)) {
+        length > 1 || (takes_bands(last) && has_large_temporary(last))) {
       int64_t rows = 1;
       const auto can_grow = [&] {
         const bool is_short = chain.cut(rows) < least_band_pixels;
@@ -147,7 +152,7 @@ void Chain::run_rows(const Tensors& tensors, int64_t sample, Range rows, std::by
       if (const Range one{sample, 1}; fresh.count > 0) {
         const Frame frame{context, tensors, scratch + offsets_.back(), one, fresh,
                           index == 0 ? tensors.at(step.input, one, read) : buffer(index - 1, read),
-                          tensors.at(step.other, one, read),
+                          {},
                           index == last ? tensors.at(step.output, one, fresh) : buffer(index, fresh),
                           top};
         timed(seconds, index, [&] { step.run(frame); });

@@ -111,7 +111,7 @@ std::shared_ptr<const BinaryFilters> binary_filters(const Source& source,
 /// A step's binary convolution, on the arrays of any frame.
 struct BinaryLayer {
   std::shared_ptr<const BinaryFilters> filters;
-  Size2d before;
+  Size2d before;  ///< The padding of this plan, which may not be the filters' own.
 
   [[nodiscard]] const FilterLayout& layout() const { return FilterLayout::of(*filters); }
 
@@ -121,7 +121,7 @@ struct BinaryLayer {
             .filters = layout(),
             .output = output,
             .shape = f.output.extents,
-            .before = {f.top.value_or(before.y), before.x}};
+            .before = before};
   }
 };
 
@@ -144,15 +144,21 @@ void bind_thresholds(const BinaryLayer& layer, const Comparisons& comparisons, S
 }
 
 void bind_output_step(const BinaryLayer& layer, const Source& source, Step& step) {
+  const Operation& operation = source.operation;
+  Window window = layer.layout().window;
+  window.padding = operation.window.padding;
+  const auto conv = std::make_shared<const output_step::BinaryConv>(
+      layer.layout(), window_axes(window, operation.in.size(), operation.out.size()));
   step.is_one_pass = true;
-  step.run = [layer, finishing = std::make_shared<const Finishing>(
+  step.scratch_bytes_per_sample = conv->scratch_bytes_per_image();
+  step.run = [layer, conv, finishing = std::make_shared<const Finishing>(
                          source, step, /*may_join_pixels=*/false)](const Frame& f) {
     const auto x = f.input.images<const uint32_t>();
     const auto out = f.output.images<float>();
     const ConvFloatOutput plain;
     Convolution convolution = layer.on(x, Convolution::Floats{out, plain}, f);
     convolution.second_plane = static_cast<const uint32_t*>(f.other.data);
-    output_step::convolve(convolution, finishing->arrays(f), f.context);
+    conv->run(convolution, finishing->arrays(f), reinterpret_cast<uint32_t*>(f.scratch), f.context);
   };
 }
 
@@ -208,16 +214,26 @@ void prepare_float_conv(const Source& source, Step& step) {
     allow_bands(operation, step);
     step.band_scratch_bytes = [conv](int64_t rows) { return conv->band_scratch_bytes(rows); };
   }
-  step.run = [conv](const Frame& f) {
+  const auto run = [conv](const Frame& f, const layers::ProductWriter& write) {
     const auto x = f.input.images<const float>();
     auto* scratch = reinterpret_cast<float*>(f.scratch);
     if (f.top.has_value()) {
-      conv->run_band(x, *f.top, f.output.images<float>(), scratch, f.context);
+      conv->run_band(x, *f.top, f.output.images<float>(), scratch, f.context, write);
     } else {
-      conv->run(x, f.output.data, f.output.pitch, scratch, f.context);
+      conv->run(x, f.output.data, f.output.pitch, scratch, f.context, write);
     }
   };
-  finish_afterwards(source, step);
+  if (!output_step::can_convolve(*conv)) {
+    step.run = [run](const Frame& f) { run(f, {}); };
+    return finish_afterwards(source, step);
+  }
+  step.is_one_pass = true;
+  step.run = [run, finishing = std::make_shared<const Finishing>(source, step)](const Frame& f) {
+    const output_step::Arrays arrays = finishing->arrays(f);
+    run(f, [&arrays](runtime::Call& call, const layers::Product& product) {
+      output_step::finish_sums(call, product, arrays);
+    });
+  };
 }
 
 void prepare_binary_conv(const Source& source, Step& step) {
@@ -229,9 +245,6 @@ void prepare_binary_conv(const Source& source, Step& step) {
   step.info.weight_bytes = layer.filters->bytes();
   if (!operation.thresholds.empty()) {
     return bind_thresholds(layer, thresholds.comparisons, operation.pool.size, step);
-  }
-  if (!operation.layer->weights->is_dense) {
-    allow_bands(operation, step);
   }
   if (output_step::can_convolve(layer.layout())) {
     return bind_output_step(layer, source, step);

@@ -21,6 +21,17 @@ int64_t pixels_to_join(const Source& source) {
   return joins ? o.out.width : 1;
 }
 
+output_step::Program program_of(const Operation& operation, int64_t pixels) {
+  std::vector<std::vector<float>> levels;
+  std::vector<std::vector<uint32_t>> flips;
+  std::vector<Thresholds> planes;
+  for (const Encoding& encoding : operation.encodings) {
+    planes.push_back({levels.emplace_back(levels_of(encoding.comparisons)),
+                      flips.emplace_back(flips_of(encoding.comparisons))});
+  }
+  return {operation.steps, planes, operation.out.channels, pixels};
+}
+
 std::vector<std::string> names_of(const Operation& operation) {
   // In the order of Arithmetic.
   constexpr std::array names = {"bias", "scale", "divide", "PReLU",    "clip",
@@ -47,7 +58,7 @@ std::vector<std::string> names_of(const Operation& operation) {
 
 Finishing::Finishing(const Source& source, Step& step, bool may_join_pixels)
     : pixels_(may_join_pixels ? pixels_to_join(source) : 1),
-      program_(source.operation.steps, source.operation.out.channels, pixels_),
+      program_(program_of(source.operation, pixels_)),
       first_{source.operation.first_addend, source.operation.out},
       second_{source.operation.second_addend, source.operation.out},
       factor_{source.operation.factor, source.operation.factor_image},
@@ -61,11 +72,7 @@ Finishing::Finishing(const Source& source, Step& step, bool may_join_pixels)
   step.info.weight_bytes += program_.bytes();
   for (const Encoding& encoding : operation.encodings) {
     const Port port{encoding.tensor, {out.height, out.width, source.tensors[encoding.tensor].width()}};
-    encodings_.push_back({port,
-                          {encoding.first_channel / word_bits, packed_words(out.channels)},
-                          levels_of(encoding.comparisons),
-                          flips_of(encoding.comparisons)});
-    step.info.weight_bytes += bytes_of(encodings_.back().levels);
+    encodings_.push_back({port, {encoding.first_channel / word_bits, packed_words(out.channels)}});
   }
   for (const std::string& name : names_of(operation)) {
     append(step.info.kernel, name);
@@ -82,11 +89,10 @@ output_step::Arrays Finishing::arrays(const Frame& f) const {
           matrix(second_, f.rows),
           matrix(factor_, rows_per_factor_ == 1 ? f.rows : Range{0, 1}),
           rows_per_factor_,
-          std::ssize(encodings_),
-          [this, &f](int64_t index) {
-            const auto& [port, words, levels, flip] = encodings_[index];
+          [this, &f](int64_t plane) {
+            const auto& [port, words] = encodings_[plane];
             const auto all = f.tensors.at(port, f.samples, f.rows).rows<uint32_t>();
-            return output_step::Encoding{{levels, flip}, all.slice(1, words.first, words.count)};
+            return all.slice(1, words.first, words.count);
           }};
 }
 

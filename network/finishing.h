@@ -25,8 +25,6 @@ class Finishing {
   struct Encoded {
     Port port;
     Range words;
-    std::vector<float> levels;
-    std::vector<uint32_t> flip;
   };
 
   int64_t pixels_;

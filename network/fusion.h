@@ -24,6 +24,9 @@ inline std::vector<std::pair<Arithmetic, std::vector<float>>> steps_of(const Lay
                                   Arithmetic::prelu};
     channels = layer.values.size() == 1 ? Range{0, 1} : channels;
     const auto first = layer.values.begin() + channels.first;
+    if (layer.kind == Kind::scale && std::ranges::count(layer.values, 1) == std::ssize(layer.values)) {
+      return steps;
+    }
     return {{kinds[static_cast<size_t>(layer.kind)], {first, first + channels.count}}};
   }
   if (layer.values[0] > -infinity) {

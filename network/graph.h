@@ -23,6 +23,7 @@ struct Image {
   explicit Image(const Shape& shape)
       : Image(shape.size() == 1 ? Image(1, 1, shape[0]) : Image(shape[0], shape[1], shape[2])) {}
 
+  [[nodiscard]] Size2d size() const { return {height, width}; }
   [[nodiscard]] int64_t pixels() const { return height * width; }
   [[nodiscard]] int64_t elements() const { return pixels() * channels; }
   [[nodiscard]] Shape shape() const { return {height, width, channels}; }

@@ -97,8 +97,7 @@ double nanoseconds_of(const Step& step, Action action) {
 }  // namespace
 
 void allow_bands(const Operation& operation, Step& step) {
-  const auto size = [](const Image& image) { return Size2d(image.height, image.width); };
-  const auto down = window_axes(operation.window, size(operation.in), size(operation.out)).y;
+  const auto down = window_axes(operation.window, operation.in.size(), operation.out.size()).y;
   if (down.before < down.span(1) && down.cell(down.positions - 1, 0) < down.cells) {
     step.down = down;
   }
@@ -123,6 +122,8 @@ Step prepare(const Source& source) {
             .reads = {},
             .encodes = {},
             .replaceable = {operation.first_addend, operation.second_addend}};
+  // Later windows of a convolution still read its input.
+  std::erase(step.replaceable, operation.input);
   std::ranges::remove_copy(operation.reads(), std::back_inserter(step.reads), -1);
   std::ranges::transform(operation.encodings, std::back_inserter(step.encodes), &Encoding::tensor);
   if (operation.layer != nullptr && operation.layer->is_conv()) {

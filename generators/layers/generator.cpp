@@ -16,22 +16,6 @@ namespace {
 
 using namespace Halide;
 
-/// The two tables that stand in for a matrix of patches: tap k of a row's window is at
-/// row_offsets(row) + depth_offsets(k). Both axes of `image` have stride 1. Apart, the offsets need
-/// no 32-bit addition in the inner loop.
-struct Patches {
-  ImageParam image, row_offsets, depth_offsets;
-
-  [[nodiscard]] Expr tap(const Expr& step, const Expr& row, const Expr& further = 0,
-                         int unit = 1) const {
-    // An edge tile repeats the last row in place of those that are missing.
-    const Expr row_offset = row_offsets(min(likely(row), row_offsets.width() - 1));
-    const Expr depth_offset = depth_offsets(step) * unit + further;
-    return image(unsafe_promise_clamped(depth_offset, 0, image.width() - 1),
-                 unsafe_promise_clamped(row_offset, 0, image.height() - 1));
-  }
-};
-
 /// Arguments: image, row_offsets, depth_offsets, weights, with `bits` levels and flip, out.
 class FloatConv : public Generator<FloatConv> {
  public:
@@ -55,18 +39,9 @@ class FloatConv : public Generator<FloatConv> {
   }
 
   void generate() {
-    constexpr int panel = filter_panel_bytes / sizeof(float);
-    start_at_zero(image, row_offsets, depth_offsets, weights, out);
-    image.dim(1).set_stride(1);
-    weights.dim(0).set_extent(panel).dim(1).set_stride(panel);
-
-    const Var filter = stages_.filter, row = stages_.row, step = stages_.step;
-    const Patches patches{image, row_offsets, depth_offsets};
-    Func products{"products"};
-    products(filter, row, step) =
-        strict_float(patches.tap(step, row, depthwise ? Expr(filter) : 0) *
-                     weights(filter % panel, step, filter / panel));
-    sum_floats(stages_, products, depth_offsets.width());
+    start_at_zero(out);
+    const Var row = stages_.row, filter = stages_.filter;
+    sum_products(stages_, {image, row_offsets, depth_offsets}, weights, depthwise);
     if (bits > 0) {
       start_at_zero(*levels_, *flip_);
       if (bits < out.type().bits()) {
@@ -102,8 +77,7 @@ class PixelConv : public Generator<PixelConv> {
   Output<Buffer<void, 2>> out{"out"};  // (group of filters, row)
 
   void generate() {
-    start_at_zero(image, row_offsets, depth_offsets, weights, start, levels, flip, out);
-    image.dim(1).set_stride(1);
+    start_at_zero(weights, start, levels, flip, out);
     weights.dim(0).set_extent(2).dim(1).set_stride(2);
 
     const Var filter = stages_.filter, row = stages_.row, step = stages_.step;

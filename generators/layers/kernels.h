@@ -5,6 +5,7 @@
 #include <Halide.h>
 
 #include <cstdint>
+#include <utility>
 
 #include "generators/bit_layout.h"
 #include "generators/common.h"
@@ -54,6 +55,29 @@ inline Halide::Expr threshold_word(const Halide::Func& x, const Halide::Func& le
                 bits);
 }
 
+/// The two tables that stand in for a matrix of patches: tap k of a row's window is at
+/// row_offsets(row) + depth_offsets(k). Both axes of `image` have stride 1. Apart, the offsets need
+/// no 32-bit addition in the inner loop.
+struct Patches {
+  Patches(Halide::ImageParam elements, Halide::ImageParam rows, Halide::ImageParam depths)
+      : image(std::move(elements)), row_offsets(std::move(rows)), depth_offsets(std::move(depths)) {
+    start_at_zero(image, row_offsets, depth_offsets);
+    image.dim(1).set_stride(1);
+  }
+
+  [[nodiscard]] Halide::Expr tap(const Halide::Expr& step, const Halide::Expr& row,
+                                 const Halide::Expr& further = 0, int unit = 1) const {
+    using namespace Halide;
+    // An edge tile repeats the last row in place of those that are missing.
+    const Expr row_offset = row_offsets(min(likely(row), row_offsets.width() - 1));
+    const Expr depth_offset = depth_offsets(step) * unit + further;
+    return image(unsafe_promise_clamped(depth_offset, 0, image.width() - 1),
+                 unsafe_promise_clamped(row_offset, 0, image.height() - 1));
+  }
+
+  Halide::ImageParam image, row_offsets, depth_offsets;
+};
+
 /// A convolution as a matrix product, whose rows are the output's pixels.
 struct FilterStages {
   Halide::Var filter{"filter"}, row{"row"}, step{"step"}, group{"group"};
@@ -95,6 +119,21 @@ inline void sum_floats(FilterStages& s, const Halide::Func& products, const Hali
   s.sums(filter, row) = strict_float(s.sums(filter, row) + product(s.depth));
   s.sums(filter, row) =
       select(once == 0, strict_float(cast<float>(s.totals(filter, row))), s.sums(filter, row));
+}
+
+/// A float convolution. `weights` is (filter of the panel, step, panel). If it is `depthwise`, each
+/// filter reads its own channel.
+inline void sum_products(FilterStages& s, const Patches& patches, Halide::ImageParam weights,
+                         bool depthwise) {
+  using namespace Halide;
+  constexpr int panel = filter_panel_bytes / sizeof(float);
+  start_at_zero(weights);
+  weights.dim(0).set_extent(panel).dim(1).set_stride(panel);
+  Func products{"products"};
+  products(s.filter, s.row, s.step) =
+      strict_float(patches.tap(s.step, s.row, depthwise ? Expr(s.filter) : 0) *
+                   weights(s.filter % panel, s.step, s.filter / panel));
+  sum_floats(s, products, patches.depth_offsets.width());
 }
 
 /// Sums of uint8 taps(byte, row, step) times int8 weights(half, filter, step), modulo 2^16. The

@@ -1,4 +1,4 @@
-// The output step on floats, and on the counts of a binary convolution.
+// The output step on floats, and at the end of each kind of convolution.
 
 #include <Halide.h>
 
@@ -6,6 +6,7 @@
 
 #include "generators/binary_conv/kernels.h"
 #include "generators/common.h"
+#include "generators/layers/kernels.h"
 #include "generators/output_step/formula.h"
 #include "schedules/output_step/cpu.h"
 
@@ -26,25 +27,36 @@ class Finish : public Generator<Source> {
   GeneratorInput<uint32_t> wanted{"wanted"};
   GeneratorInput<Buffer<float, 2>> constants{"constants"};
   GeneratorInput<Buffer<float, 2>> first{"first"}, second{"second"}, factor{"factor"};
-  GeneratorOutput<Buffer<float, 2>> out{"out"};
+  GeneratorInput<Buffer<float, 2>> levels{"levels"};  // (c, plane)
+  GeneratorInput<Buffer<uint32_t, 2>> flip{"flip"};   // (word, plane)
+
+  /// Outputs must be declared after all the inputs, which include those of the source.
+  void configure() {
+    out_ = this->template add_output<Buffer<float, 2>>("out");
+    // (word, row, plane), with any number of planes.
+    bits_ = this->template add_output<Buffer<uint32_t, 3>>("bits");
+  }
 
  protected:
   /// An edge tile repeats the last row in place of those that are missing.
-  Expr row_in_range() { return at_most(row, out.dim(1).max()); }
+  Expr row_in_range() { return at_most(row, out_->dim(1).max()); }
 
   Expr element(const ImageParam& array) {
     const Expr value = read(array, c, row_in_range());
     // This is Halide's masked load.
     return edge ? Internal::Call::make(value.type(), Internal::Call::if_then_else,
-                                       {c < out.width(), value}, Internal::Call::PureIntrinsic)
+                                       {c < out_->width(), value}, Internal::Call::PureIntrinsic)
                 : value;
   }
 
   void finish(const Expr& start) {
-    start_at_zero(constants, first, second, factor, out);
+    auto& out = *out_;
+    auto& bits = *bits_;
+    start_at_zero(constants, first, second, factor, levels, flip, out, bits);
     if (!edge) {
       out.dim(0).set_extent(out.width() / output_step_channels * output_step_channels);
     }
+    bits.dim(0).set_extent(edge ? 1 : out.width() / word_bits).dim(1).set_extent(out.height());
     values(c, row) = start;
     take_output_steps(
         values, wanted, [&](const Expr& index) { return read(constants, c, index); },
@@ -56,6 +68,17 @@ class Finish : public Generator<Source> {
           return element(step == Arithmetic::multiply ? factor : addend);
         });
     out(c, row) = values(c, row);
+    const Var word{"word"}, plane{"plane"};
+    const auto of_word = [&](const auto& element) {
+      return side_by_side(word_bits, [&](int i) { return element(word * word_bits + i); });
+    };
+    bits(word, row, plane) =
+        flip(word, plane) ^ bits_above(of_word([&](const Expr& i) { return values(i, row); }),
+                                       of_word([&](const Expr& i) { return levels(i, plane); }));
+  }
+
+  OutputTile schedule_tiles() {
+    return schedule_cpu(values, *out_, *bits_, edge, parameters, this->get_target());
   }
 
   Var c{"c"}, row{"row"};
@@ -66,6 +89,9 @@ class Finish : public Generator<Source> {
     return array(unsafe_promise_clamped(x, 0, array.dim(0).max()),
                  unsafe_promise_clamped(y, 0, array.dim(1).max()));
   }
+
+  GeneratorOutput<Buffer<float, 2>>* out_ = nullptr;
+  GeneratorOutput<Buffer<uint32_t, 3>>* bits_ = nullptr;
 };
 
 class FinishFloats : public Finish<FinishFloats> {
@@ -75,7 +101,7 @@ class FinishFloats : public Finish<FinishFloats> {
   void generate() {
     start_at_zero(x);
     finish(element(x));
-    schedule_cpu(values, {}, out, edge, parameters, get_target());
+    schedule_tiles();
   }
 };
 
@@ -98,7 +124,53 @@ class FinishCounts : public Finish<FinishCounts> {
     define_dots(s, tile_counts, counts.dim(2).extent(), depth, twice);
     correct_padding(s, tap_sums, tap_sums.dim(1).max(), tile_corners);
     finish(cast<float>(s.dots(c, row)));
-    schedule_cpu(values, s.dots, out, edge, parameters, get_target());
+    schedule_tiles().hold(s.dots);
+  }
+};
+
+/// A float convolution, whose inputs are those of float_conv.
+class FinishSums : public Finish<FinishSums> {
+ public:
+  GeneratorParam<bool> depthwise{"depthwise", false};
+
+  Input<Buffer<float, 2>> image{"image"};
+  Input<Buffer<int32_t, 1>> row_offsets{"row_offsets"}, depth_offsets{"depth_offsets"};
+  Input<Buffer<float, 3>> weights{"weights"};
+
+  void generate() {
+    FilterStages s;
+    sum_products(s, {image, row_offsets, depth_offsets}, weights, depthwise);
+    finish(s.sums(c, row));
+    schedule_tiles().hold(s);
+  }
+};
+
+/// A binary convolution that reads its patches where they lie, in padded images of whole words.
+class FinishMismatches : public Finish<FinishMismatches> {
+ public:
+  Input<Buffer<uint32_t, 2>> image{"image"};
+  Input<Buffer<int32_t, 1>> row_offsets{"row_offsets"};
+  /// Those of each plane of the input in turn. The result is the mean over the planes.
+  Input<Buffer<int32_t, 1>> depth_offsets{"depth_offsets"};
+  Input<Buffer<uint32_t, 3>> weights{"weights"};  // (filter of the panel, step, panel)
+  /// (c, border): the dot product where no bits differ, for each way to overlap the padding.
+  Input<Buffer<float, 2>> peaks{"peaks"};
+  Input<Buffer<int32_t, 1>> borders{"borders"};  // (row)
+
+  void generate() {
+    start_at_zero(weights, peaks, borders);
+    weights.dim(0).set_extent(panel_filters).dim(1).set_stride(panel_filters);
+    const Patches patches{image, row_offsets, depth_offsets};
+    const Expr steps = weights.height(), planes = select(depth_offsets.width() > steps, 2, 1);
+    const RDom r(0, steps, 0, planes, "depth");
+    const Expr step = unsafe_promise_clamped(r.y * steps + r.x, 0, depth_offsets.width() - 1);
+    Func mismatches{"mismatches"};
+    mismatches(c, row) += cast<int32_t>(
+        popcount(patches.tap(step, row) ^ weights(c % panel_filters, r.x, c / panel_filters)));
+    // Every term is an integer that a float holds, so a fused product changes nothing.
+    const Expr border = unsafe_promise_clamped(borders(row_in_range()), 0, peaks.height() - 1);
+    finish(peaks(c, border) + cast<float>(mismatches(c, row)) * select(planes == 1, -2.0F, -1.0F));
+    schedule_tiles().hold(mismatches);
   }
 };
 
@@ -107,3 +179,5 @@ class FinishCounts : public Finish<FinishCounts> {
 
 HALIDE_REGISTER_GENERATOR(sylvite::FinishFloats, finish_floats)
 HALIDE_REGISTER_GENERATOR(sylvite::FinishCounts, finish_counts)
+HALIDE_REGISTER_GENERATOR(sylvite::FinishSums, finish_sums)
+HALIDE_REGISTER_GENERATOR(sylvite::FinishMismatches, finish_mismatches)

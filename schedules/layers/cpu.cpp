@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "schedules/layers/register_tile.h"
+
 namespace sylvite {
 
 using namespace Halide;
@@ -39,9 +41,8 @@ void schedule_cpu(FilterStages& s, Func out, const FilterParameters& parameters,
   const int filters = (wanted + lanes - 1) / lanes * lanes;
   const int rows = parameters.tile_rows;
   tune_only_if(!thresholded || parameters.tile_filters == 16, "tile_filters has no effect");
-  const int registers =
-      target.arch == Target::ARM || target.natural_vector_size<float>() == 16 ? 32 : 16;
-  tune_only_if(filters / lanes * (rows + 1) < registers, "the tile exceeds the register file");
+  tune_only_if(filters / lanes * (rows + 1) < vector_registers(target),
+               "the tile exceeds the register file");
 
   const Var column = out.args()[0];
   const Var across{"across"}, down{"down"}, block{"block"}, task{"task"}, lane{"lane"};
@@ -69,26 +70,9 @@ void schedule_cpu(FilterStages& s, Func out, const FilterParameters& parameters,
   }
   tile(out, thresholded ? 1 : filters / lanes).unroll(column);
 
-  const auto hold_tile = [&](Func sums, const LoopLevel& level, MemoryType memory) {
-    sums.compute_at(level)
-        .store_in(memory)
-        .bound_extent(s.filter, filters)
-        .bound_extent(s.row, rows);
-    std::vector<Stage> stages{sums};
-    for (int i = 0; i < sums.num_update_definitions(); ++i) {
-      stages.push_back(sums.update(i).reorder(s.filter, s.row, sums.rvars(i)[0]));
-    }
-    for (Stage& stage : stages) {
-      stage.vectorize(s.filter, lanes, TailStrategy::RoundUp).unroll(s.filter).unroll(s.row);
-    }
-  };
-  hold_tile(s.sums, {out, down}, MemoryType::Register);
+  RegisterTile{filters, rows, lanes}.hold_sums(s, {out, down});
   if (parameters.unroll_depth > 1) {
     s.sums.update().unroll(s.depth.x, parameters.unroll_depth, TailStrategy::GuardWithIf);
-  }
-  if (s.totals.defined()) {
-    hold_tile(s.totals, {s.sums, s.sums.rvars(1)[0]}, MemoryType::Stack);
-    hold_tile(s.run_sums, {s.totals, s.totals.rvars()[0]}, MemoryType::Register);
   }
   if (s.pair_sums.defined()) {
     s.pair_sums.compute_at(s.sums, s.filter).store_in(MemoryType::Register).vectorize(s.filter);

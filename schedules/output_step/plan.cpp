@@ -1,89 +1,14 @@
 #include "schedules/output_step/plan.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "kernels/layers.h"
-#include "kernels/output_step.h"
-#include "schedules/binary_conv/plan/outputs.h"
-#include "schedules/plan/scratch.h"
-#include "schedules/plan/tiling.h"
+#include "schedules/output_step/plan/blocks.h"
 
 namespace sylvite::output_step {
-namespace {
 
 using runtime::Call;
-using runtime::ShapeClass;
-
-constexpr int64_t max_piece_elements = 8192, max_piece_channels = 1024;
-
-template <class T>
-View<T, 2> part_of(const View<T, 2>& matrix, Range rows, Range channels) {
-  return {matrix.data() + rows.first * matrix.stride(0) + channels.first,
-          {rows.count, channels.count},
-          matrix.strides()};
-}
-
-void encode(Call& call, const Arrays& arrays, const FloatRows& values, Range rows, Range channels) {
-  const Range words{channels.first / word_bits, packed_words(channels.count)};
-  for (int64_t index = 0; index < arrays.encodings; ++index) {
-    const auto [thresholds, out] = arrays.encoding(index);
-    call.run(kernels::threshold_bits, ShapeClass::general, values,
-             thresholds.levels.slice(0, channels.first, channels.count),
-             thresholds.flip.slice(0, words.first, words.count), part_of(out, rows, words));
-  }
-}
-
-/// Runs a kernel on a piece, after which `source` gives the rest of its inputs.
-template <class Kernel, class... Source>
-void run_kernel(Call& call, Kernel kernel, const Arrays& arrays, Range rows, Range channels,
-                const View<float, 2>& out, const Source&... source) {
-  const FloatRows constants = arrays.program.constants();
-  const auto operand = [&](const FloatRows& matrix) {
-    return matrix.data() == nullptr ? constants : part_of(matrix, rows, channels);
-  };
-  FloatRows factor = constants;
-  if (const FloatRows& all = arrays.factor; all.data() != nullptr) {
-    const bool is_gate = arrays.rows_per_factor > 1;
-    const Range columns = all.extent(1) == 1 ? Range{0, 1} : channels;
-    factor = {&all(rows.first / arrays.rows_per_factor, columns.first),
-              {rows.count, columns.count},
-              {is_gate ? 0 : all.stride(0), 1}};
-  }
-  call.run(kernel, ShapeClass::general, arrays.program.wanted(),
-           constants.slice(1, channels.first, round_up(channels.count, output_step_channels)),
-           operand(arrays.first), operand(arrays.second), factor, source..., out);
-}
-
-/// Finishes a block of at most max_piece_channels, which starts at a word. `run(rows, channels,
-/// out)` gets either whole tiles of channels or less than one.
-template <class Run>
-void finish_block(Call& call, const Arrays& arrays, Range block, Range channels, const Run& run) {
-  // Only what will be encoded has to stay in the cache.
-  const int64_t pitch = round_up(channels.count, output_step_channels);
-  const int64_t most =
-      arrays.encodings == 0 ? block.count : thresholds::output_step::piece_elements(call.isa()) / pitch;
-  const int64_t whole = channels.count / output_step_channels * output_step_channels;
-  Scratch<float, max_piece_elements> unstored(0);
-  for (Range rows{block.first, 0}; rows.first < block.end(); rows.first += rows.count) {
-    rows.count = std::min(most, block.end() - rows.first);
-    if (const int64_t shared = arrays.rows_per_factor; shared > 1) {
-      rows.count = std::min(rows.count, shared - rows.first % shared);
-    }
-    const View<float, 2> out =
-        arrays.out.data() != nullptr
-            ? part_of(arrays.out, rows, channels)
-            : View<float, 2>(unstored.data(), {rows.count, channels.count}, {pitch, 1});
-    for (const Range part : {Range{0, whole}, Range{whole, channels.count - whole}}) {
-      if (part.count > 0) {
-        run(rows, Range{channels.first + part.first, part.count},
-            out.slice(1, part.first, part.count));
-      }
-    }
-    encode(call, arrays, out, rows, channels);
-  }
-}
-
-}  // namespace
 
 std::optional<int> next_slot(std::span<const Step> earlier, Arithmetic arithmetic) {
   const auto* start = output_slots.begin() + (earlier.empty() ? 0 : earlier.back().slot + 1);
@@ -93,11 +18,13 @@ std::optional<int> next_slot(std::span<const Step> earlier, Arithmetic arithmeti
              : std::optional(static_cast<int>(found - output_slots.begin()));
 }
 
-Program::Program(std::span<const Step> steps, int64_t channels, int64_t pixels)
+Program::Program(std::span<const Step> steps, std::span<const Thresholds> planes, int64_t channels,
+                 int64_t pixels)
     : width_(channels * pixels),
       pitch_(round_up(width_, output_step_channels)),
       rows_(std::ranges::count_if(steps, [](const Step& step) { return !step.constants.empty(); })),
-      storage_(std::max<int64_t>(bytes(), 1)) {
+      planes_(std::ssize(planes)),
+      storage_(std::max<int64_t>(bytes(), pitch_ * int64_t{sizeof(float)})) {
   float* row = storage_.data<float>();
   for (const Step& step : steps) {
     wanted_ |= 1U << step.slot;
@@ -105,6 +32,13 @@ Program::Program(std::span<const Step> steps, int64_t channels, int64_t pixels)
       *row++ = step.constants[c % std::ssize(step.constants)];
     }
   }
+  for (const auto& [levels, flip] : planes) {
+    // Nothing is above infinity, so the spare bits are 0.
+    row = std::fill_n(std::copy_n(levels.data(), channels, row), pitch_ - channels,
+                      std::numeric_limits<float>::infinity());
+    flip_.insert(flip_.end(), flip.data(), flip.data() + flip.extent(0));
+  }
+  flip_.resize(std::max<size_t>(flip_.size(), pitch_ / word_bits));
 }
 
 void finish(const FloatRows& x, const Arrays& arrays, const Context& context) {
@@ -112,51 +46,38 @@ void finish(const FloatRows& x, const Arrays& arrays, const Context& context) {
   constexpr int64_t tile_elements = 1 << 15;
   const auto [rows, width] = x.extents();
   Call call(context, nanoseconds_per_element * static_cast<double>(rows * (width + 16)));
-  const bool is_unchanged = arrays.program.wanted() == 0 &&
-                            (arrays.out.data() == nullptr || arrays.out.data() == x.data());
   routes::output_step::generic.note();
   const int64_t columns = std::min(width, max_piece_channels);
-  Tiling<2>({rows, width}, {tile_elements / columns / (is_unchanged ? 4 : 1), columns})
+  Tiling<2>({rows, width}, {tile_elements / columns, columns})
       .for_each(call, [&](const Tiling<2>::Tile& tile, Call& inner) {
-        if (is_unchanged) {
-          return encode(inner, arrays, part_of(x, tile[0], tile[1]), tile[0], tile[1]);
-        }
-        finish_block(inner, arrays, tile[0], tile[1],
-                     [&](Range some, Range channels, const View<float, 2>& out) {
-                       run_kernel(inner,
-                                  channels.count < output_step_channels
-                                      ? kernels::finish_floats_edge
-                                      : kernels::finish_floats,
-                                  arrays, some, channels, out, part_of(x, some, channels));
-                     });
+        finish_block(inner, arrays, tile[0], tile[1], [&](const Piece& piece) {
+          piece.run_on_floats(inner, part_of(x, piece.rows, piece.channels));
+        });
       });
 }
 
-bool can_convolve(const FilterLayout& filters) {
-  // Groups must start at a word of the encodings.
-  const bool has_whole_words =
-      filters.sets == 1 || filters.set_filters % output_step_channels == 0;
-  return has_whole_words && !filters.counts_twice() && routes::output_step::from_counts.take();
+bool can_convolve(const layers::ConvPlan& conv) {
+  return conv.is_one_product() && conv.output()[2] % output_step_channels == 0 &&
+         conv.output()[0] * conv.output()[1] > 1 && routes::output_step::from_sums.take();
 }
 
-void convolve(const Convolution& layer, const Arrays& arrays, const Context& context) {
-  const auto finish_counts = [&](Call& call, const CountedBlock& block) {
-    finish_block(
-        call, arrays, block.pixels, block.filters,
-        [&](Range rows, Range channels, const View<float, 2>& out) {
-          const int64_t row = rows.first - block.pixels.first;
-          const int64_t column = channels.first - block.filters.first;
-          const int64_t width = round_up(channels.count, output_step_channels);
-          run_kernel(call,
-                     channels.count < width ? kernels::finish_counts_edge : kernels::finish_counts,
-                     arrays, rows, channels, out,
-                     block.counts.slice(1, row, rows.count).slice(2, column, width),
-                     static_cast<int32_t>(layer.filters.counted_bits()), block.has_both_planes,
-                     block.tap_sums.slice(1, column, width),
-                     block.corners.slice(0, row, rows.count));
-        });
+void finish_sums(Call& call, const layers::Product& product, const Arrays& arrays) {
+  constexpr int64_t panel = layers::FilterPanels::width;
+  const int64_t depth = product.depth_offsets.extent(0);
+  const auto run_block = [&](Range windows, Range filters, Call& inner) {
+    windows.first += product.first_window;
+    finish_block(inner, arrays, windows, filters, [&](const Piece& piece) {
+      const int64_t channel = product.is_depthwise ? filters.first : 0, size = product.size - channel;
+      piece.run(inner, product.is_depthwise ? kernels::finish_depthwise_sums : kernels::finish_sums,
+                FloatRows(product.image + channel, {size, size}, {1, 1}),
+                product.row_offsets.slice(0, piece.rows.first - product.first_window, piece.rows.count),
+                product.depth_offsets,
+                product.weights.slice(0, filters.first / panel, filters.count / panel));
+    });
   };
-  convolve_gathered(layer, std::cref(finish_counts), context);
+  for_each_block(call, product.row_offsets.extent(0),
+                 std::max(thresholds::layers::conv_block_rows(call.isa()), usual_tile_rows),
+                 arrays.program.width(), depth * int64_t{sizeof(float)}, run_block);
 }
 
 }  // namespace sylvite::output_step

@@ -59,6 +59,12 @@ ConvPlan::SubBatch ConvPlan::pad(const FloatImages& x, std::span<const CopiedAxi
   return {copy, windows, size + (is_depthwise_ ? filter_multiple : 0)};
 }
 
+Product ConvPlan::product_of(const SubBatch& in, int64_t first_window) const {
+  return {in.x,           in.size,          {row_offsets_.data(), {in.windows}},
+          depth_offsets_, panels_->view(0), is_depthwise_,
+          first_window};
+}
+
 /// The depthwise route counts all the channels as one group.
 void ConvPlan::run_group(runtime::Call& call, const SubBatch& in, int64_t groups, int64_t group,
                          const Range& rows, const View<float, 2>& out) const {
@@ -68,7 +74,7 @@ void ConvPlan::run_group(runtime::Call& call, const SubBatch& in, int64_t groups
   const auto run = [&](const View<const float, 3>& weights, int64_t first, int64_t count) {
     const int64_t channel = by_channel ? first : group * (image_[2] / groups);
     const ShapeClass by_width =
-        count <= narrow_tile ? ShapeClass::few_columns : ShapeClass::general;
+        count <= thresholds::layers::conv_few_filters(call.isa()) ? ShapeClass::few_columns : ShapeClass::general;
     call.run(by_channel ? kernels::float_conv_depthwise : kernels::float_conv,
              has_few_rows ? ShapeClass::few_rows : by_width,
              by_offsets(in.x + channel, in.size - channel),
@@ -187,16 +193,17 @@ double ConvPlan::nanoseconds(int64_t windows) const {
 }
 
 void ConvPlan::run_band(const FloatImages& x, int64_t top, const View<float, 4>& out,
-                        float* scratch, const Context& context) const {
+                        float* scratch, const Context& context, const ProductWriter& write) const {
   const int64_t count = out.extent(1) * out.extent(2);
   runtime::Call call(context, nanoseconds_on(context, nanoseconds(count)));
   const std::array rows = {CopiedAxis::Segment{0, top, x.extent(1)}};
-  run_floats(call, pad(x, rows, axes_[0].span(out.extent(1)), count, scratch),
-             {out.data(), {count, filters_}, {out.stride(2), 1}});
+  const SubBatch in = pad(x, rows, axes_[0].span(out.extent(1)), count, scratch);
+  write ? write(call, product_of(in, 0))
+        : run_floats(call, in, {out.data(), {count, filters_}, {out.stride(2), 1}});
 }
 
 void ConvPlan::run(const FloatImages& x, void* out, int64_t pitch, float* scratch,
-                   const Context& context) const {
+                   const Context& context, const ProductWriter& write) const {
   const int64_t batch = x.extent(0), out_size = output_[0] * output_[1] * pitch;
   // Sub-batches that need no scratch memory can run side by side.
   const bool are_independent = scratch_bytes() == 0;
@@ -209,6 +216,9 @@ void ConvPlan::run(const FloatImages& x, void* out, int64_t pitch, float* scratc
     const int64_t first = index * sub_batch_, images = std::min(sub_batch_, batch - first);
     const SubBatch in =
         pad(x.slice(0, first, images), copied_rows_, padded_[0], images * windows(), scratch);
+    if (write) {
+      return write(inner, product_of(in, first * windows()));
+    }
     if (!gives_bits()) {
       return run_floats(
           inner, in,

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -23,6 +24,19 @@ inline int64_t product(const Shape& shape) { return shape[0] * shape[1] * shape[
 /// The weights of a ConvPlan, which serve images of any size.
 std::shared_ptr<const FilterPanels> conv_panels(const View<const float, 4>& weights, int64_t groups,
                                                 bool has_thresholds);
+
+/// The arguments of float_conv for some windows and all the filters.
+struct Product {
+  const float* image;
+  int64_t size;  ///< The floats from `image` on that may be read.
+  View<const int32_t, 1> row_offsets, depth_offsets;
+  View<const float, 3> weights;
+  bool is_depthwise;
+  int64_t first_window;  ///< Among those of the call.
+};
+
+/// Computes and stores a Product, in place of the plan's own kernels.
+using ProductWriter = std::function<void(runtime::Call&, const Product&)>;
 
 /// The inside of a FloatConv. All arguments have been checked.
 class ConvPlan {
@@ -51,13 +65,18 @@ class ConvPlan {
   }
   [[nodiscard]] bool takes_bands() const { return !gives_bits() && !axes_[0].is_compact; }
 
+  /// Whether it can take a ProductWriter.
+  [[nodiscard]] bool is_one_product() const {
+    return !gives_bits() && (groups_ == 1 || is_depthwise_);
+  }
+
   /// The pixels of `x` are evenly spaced, and so are those of `out`, by `pitch` elements. Bits must
   /// be dense.
   void run(const FloatImages& x, void* out, int64_t pitch, float* scratch,
-           const Context& context) const;
+           const Context& context, const ProductWriter& write = {}) const;
   /// Some rows of one image. `x` has the rows that they read, and lacks the first `top` of those.
   void run_band(const FloatImages& x, int64_t top, const View<float, 4>& out, float* scratch,
-                const Context& context) const;
+                const Context& context, const ProductWriter& write = {}) const;
 
  private:
   /// Some padded images, or a band of one, which `size` floats from `x` cover.
@@ -77,6 +96,7 @@ class ConvPlan {
   /// The copy of each image has `height` rows, of which `rows` are not padding.
   [[nodiscard]] SubBatch pad(const FloatImages& x, std::span<const CopiedAxis::Segment> rows,
                              int64_t height, int64_t windows, float* copy) const;
+  [[nodiscard]] Product product_of(const SubBatch& in, int64_t first_window) const;
   void run_floats(runtime::Call& call, const SubBatch& in, const View<float, 2>& out) const;
   void run_group(runtime::Call& call, const SubBatch& in, int64_t groups, int64_t group,
                  const Range& rows, const View<float, 2>& out) const;

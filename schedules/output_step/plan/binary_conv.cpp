@@ -1,0 +1,188 @@
+// The output step at the end of a binary convolution. Where the CPU counts the bits of whole words,
+// one kernel does all from the padded images. Elsewhere it starts from the counts of gathered
+// patches.
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+
+#include "schedules/binary_conv/plan/outputs.h"
+#include "schedules/output_step/plan/blocks.h"
+
+namespace sylvite::output_step {
+namespace {
+
+using runtime::Call;
+
+constexpr int64_t max_block_windows = 252;
+/// Two planes of a chunk of images then lie within 32-bit offsets.
+constexpr int64_t max_padded_words = int64_t{1} << 28;
+
+int64_t padded_extent(const WindowAxis<int64_t>& axis) {
+  return std::max(axis.span(axis.positions), axis.before + axis.cells);
+}
+
+void run_from_counts(const Convolution& layer, const Arrays& arrays, const Context& context) {
+  const auto finish_counts = [&](Call& call, const CountedBlock& block) {
+    finish_block(call, arrays, block.pixels, block.filters, [&](const Piece& piece) {
+      const Range rows{piece.rows.first - block.pixels.first, piece.rows.count};
+      const Range columns{piece.channels.first - block.filters.first, piece.padded_width()};
+      piece.run(call, piece.is_edge() ? kernels::finish_counts_edge : kernels::finish_counts,
+                block.counts.slice(1, rows.first, rows.count).slice(2, columns.first, columns.count),
+                static_cast<int32_t>(layer.filters.counted_bits()), block.has_both_planes,
+                block.tap_sums.slice(1, columns.first, columns.count),
+                block.corners.slice(0, rows.first, rows.count));
+    });
+  };
+  convolve_gathered(layer, std::cref(finish_counts), context);
+}
+
+}  // namespace
+
+bool can_convolve(const FilterLayout& filters) {
+  // Groups must start at a word of the encodings.
+  const bool has_whole_words = filters.sets == 1 || filters.set_filters % output_step_channels == 0;
+  return has_whole_words && !filters.counts_twice() && routes::output_step::from_counts.take();
+}
+
+BinaryConv::Overlaps::Overlaps(const WindowAxis<int64_t>& axis, bool matter) {
+  for (int64_t position = 0; position < axis.positions; ++position) {
+    const Range taps = matter ? axis.taps_inside(position) : Range{0, axis.taps};
+    if (kinds.empty() || kinds.back().first != taps.first || kinds.back().count != taps.count) {
+      kinds.push_back(taps);
+    }
+    places.push_back(static_cast<int32_t>(kinds.size() - 1));
+  }
+}
+
+BinaryConv::BinaryConv(const FilterLayout& filters, const WindowAxes& axes)
+    : filters_(&filters),
+      axes_(axes),
+      down_(axes.y, !filters.tap_sums.empty()),
+      across_(axes.x, !filters.tap_sums.empty()),
+      words_(packed_words(filters.channels)),
+      padded_(padded_extent(axes.y), padded_extent(axes.x)) {
+  // A copy that is mostly padding would take more time than the windows that read it.
+  const bool is_compact = padded_.y <= 3 * axes.y.cells && padded_.x <= 3 * axes.x.cells &&
+                          padded_.y * padded_.x * words_ <= max_padded_words;
+  if (!is_compact || filters.sets > 1 || filters.channels % word_bits != 0 ||
+      filters.outputs % output_step_channels != 0) {
+    return;
+  }
+  for (int64_t y = 0; y < axes.y.taps; ++y) {
+    for (int64_t x = 0; x < axes.x.taps; ++x) {
+      for (int64_t word = 0; word < words_; ++word) {
+        const int64_t pixel = y * axes.y.dilation * padded_.x + x * axes.x.dilation;
+        depth_offsets_.push_back(static_cast<int32_t>(pixel * words_ + word));
+      }
+    }
+  }
+  find_peaks();
+}
+
+/// Padding of 0 is held as -1, so the weights that lie on it are added back.
+void BinaryConv::find_peaks() {
+  const FilterLayout& f = *filters_;
+  const auto sum = [&](int64_t y, int64_t x, int64_t filter) {
+    return f.tap_sums.empty() ? 0 : f.tap_sums[f.sum_offset(0, f.entry(y, x)) + filter];
+  };
+  peaks_ = AlignedBytes(std::ssize(down_.kinds) * std::ssize(across_.kinds) * f.outputs * int64_t{sizeof(float)});
+  float* peak = peaks_.data<float>();
+  for (const Range y : down_.kinds) {
+    for (const Range x : across_.kinds) {
+      for (int64_t o = 0; o < f.outputs; ++o) {
+        const int32_t inside = sum(y.end(), x.end(), o) - sum(y.end(), x.first, o) -
+                               sum(y.first, x.end(), o) + sum(y.first, x.first, o);
+        *peak++ = static_cast<float>(f.counted_bits() + sum(axes_.y.taps, axes_.x.taps, o) - inside);
+      }
+    }
+  }
+}
+
+int64_t BinaryConv::scratch_bytes_per_image() const {
+  return depth_offsets_.empty() ? 0 : (2 * padded_.y * padded_.x * words_ + 2 * std::ssize(depth_offsets_)) * word_bytes;
+}
+
+void BinaryConv::pad(const uint32_t* images, int64_t count, uint32_t* copy) const {
+  const int64_t row = axes_.x.cells * words_;
+  const uint32_t padding = filters_->has_padding() ? filters_->padding_pixel[0] : 0;
+  std::memset(copy, static_cast<uint8_t>(padding), count * padded_.y * padded_.x * words_ * word_bytes);
+  for (int64_t n = 0; n < count; ++n) {
+    for (int64_t y = 0; y < axes_.y.cells; ++y, images += row) {
+      const int64_t pixel = (n * padded_.y + axes_.y.before + y) * padded_.x + axes_.x.before;
+      std::copy_n(images, row, copy + pixel * words_);
+    }
+  }
+}
+
+void BinaryConv::run_in_place(const Convolution& layer, const Arrays& arrays, uint32_t* scratch,
+                              const Context& context) const {
+  const FilterLayout& f = *filters_;
+  const int64_t count = layer.x.extent(0), steps = std::ssize(depth_offsets_);
+  const int64_t plane = count * padded_.y * padded_.x * words_;
+  const uint32_t *image = layer.x.data(), *second = layer.second_plane;
+  const bool has_zeros =
+      second != nullptr && !std::equal(image, image + count * layer.x.stride(0), second);
+  const int32_t* depth_offsets = depth_offsets_.data();
+  if (has_zeros) {
+    pad(second, count, scratch + plane);
+    auto* both = reinterpret_cast<int32_t*>(scratch + 2 * plane);
+    std::ranges::transform(depth_offsets_, std::ranges::copy(depth_offsets_, both).out,
+                           [&](int32_t offset) { return offset + static_cast<int32_t>(plane); });
+    depth_offsets = both;
+  }
+  if (has_zeros || padded_ != Size2d(axes_.y.cells, axes_.x.cells)) {
+    pad(image, count, scratch);
+    image = scratch;
+  }
+  const int64_t size = has_zeros ? 2 * plane : plane;
+  const View<const uint32_t, 3> weights(f.weights.get(), {f.panels(), steps, panel_filters});
+  const FloatRows peaks(peaks_.data<float>(),
+                        {std::ssize(down_.kinds) * std::ssize(across_.kinds), f.outputs});
+
+  // At best 64 words of products in a nanosecond, and the output step takes as long as a few more.
+  Call call(context, layer.windows() * static_cast<double>(f.outputs * (steps + 6)) / 64);
+  const auto run_block = [&](Range windows, Range filters, Call& inner) {
+    Scratch<int32_t, max_block_windows> offsets(0), borders(0);
+    const int64_t width = axes_.x.positions;
+    for (int64_t done = 0, row = windows.first / width, x = windows.first % width;
+         done < windows.count; ++row, x = 0) {
+      const int64_t y = row % axes_.y.positions, length = std::min(width - x, windows.count - done);
+      const int64_t top = row / axes_.y.positions * padded_.y + y * axes_.y.stride;
+      const auto start = static_cast<int32_t>((top * padded_.x + x * axes_.x.stride) * words_);
+      const auto step = static_cast<int32_t>(width > 1 ? axes_.x.stride * words_ : 0);
+      const auto kind = down_.places[y] * static_cast<int32_t>(across_.kinds.size());
+      for (int32_t i = 0; i < length; ++i) {
+        offsets.data()[done + i] = start + i * step;
+        borders.data()[done + i] = kind + across_.places[x + i];
+      }
+      done += length;
+    }
+    finish_block(inner, arrays, windows, filters, [&](const Piece& piece) {
+      const View<const int32_t, 1> starts(offsets.data() + piece.rows.first - windows.first, {piece.rows.count});
+      // Zeros are rare, so the second plane is counted only in the pieces that have some.
+      const uint32_t *first = image + starts(0), *end = image + starts(piece.rows.count - 1) + depth_offsets_.back() + 1;
+      const int64_t planes = has_zeros && !std::equal(first, end, first + plane) ? 2 : 1;
+      piece.run(inner, kernels::finish_mismatches,
+                View<const uint32_t, 2>(image, {size, size}, {1, 1}), starts,
+                View<const int32_t, 1>(depth_offsets, {planes * steps}),
+                weights.slice(0, filters.first / panel_filters, filters.count / panel_filters),
+                peaks.slice(1, filters.first, filters.count),
+                View<const int32_t, 1>(borders.data() + piece.rows.first - windows.first, {piece.rows.count}));
+    });
+  };
+  for_each_block(call, layer.pixels(), max_block_windows, f.outputs, steps * word_bytes, run_block);
+}
+
+void BinaryConv::run(const Convolution& layer, const Arrays& arrays, uint32_t* scratch,
+                     const Context& context) const {
+  const Isa isa = context.isa();
+  if (!depth_offsets_.empty() && layer.pixels() >= thresholds::output_step::least_windows(isa) &&
+      std::ssize(depth_offsets_) <= thresholds::output_step::most_direct_words(isa) &&
+      routes::output_step::from_mismatches.take()) {
+    return run_in_place(layer, arrays, scratch, context);
+  }
+  run_from_counts(layer, arrays, context);
+}
+
+}  // namespace sylvite::output_step
