@@ -20,7 +20,7 @@ constexpr size_t longest_chain = 8;
 constexpr int64_t least_band_pixels = 192;
 
 /// The rest of the L2 cache is left to the weights, and to the rows that come and go.
-int64_t band_budget() { return runtime::caches().second / 4; }
+int64_t band_budget() { return std::min(runtime::caches().second / 4, most_band_bytes); }
 
 int64_t row_bytes(const Port& port) {
   return port.image.width * port.image.channels * element_bytes;

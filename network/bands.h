@@ -11,6 +11,9 @@
 
 namespace sylvite::network {
 
+/// The tests lower this, so that small images run in bands too.
+inline constinit int64_t most_band_bytes = INT64_MAX;
+
 /// Steps that run together. Each but the first reads the one before it, which nothing else reads.
 class Chain {
  public:
