@@ -12,7 +12,7 @@ namespace {
 struct Life {
   int root;  ///< The tensor whose memory it lies in.
   int64_t first_channel = 0;
-  bool is_read = false;
+  bool is_stored = false;  ///< It is read, or its kernel has to write it.
   size_t last_use = 0;  ///< Of a root: the last chain that reads or writes any part of it.
 };
 
@@ -21,7 +21,7 @@ std::vector<Life> lives_of(const Lowered& lowered, std::span<const Chain> chains
   std::vector<Life> lives(tensors.size());
   const auto use = [&](int tensor, size_t time) { lives[tensor].last_use = time; };
   const auto read = [&](int tensor, size_t time) {
-    lives[tensor].is_read = true;
+    lives[tensor].is_stored = true;
     use(tensor, time);
   };
   for (size_t time = 0; time < chains.size(); ++time) {
@@ -29,6 +29,7 @@ std::vector<Life> lives_of(const Lowered& lowered, std::span<const Chain> chains
       std::ranges::for_each(step.reads, [&](int tensor) { read(tensor, time); });
       std::ranges::for_each(step.encodes, [&](int tensor) { use(tensor, time); });
       use(step.output.tensor, time);
+      lives[step.output.tensor].is_stored = !step.is_one_pass;
     }
   }
   std::ranges::for_each(lowered.outputs, [&](int tensor) { read(tensor, chains.size()); });
@@ -39,7 +40,7 @@ std::vector<Life> lives_of(const Lowered& lowered, std::span<const Chain> chains
     if (tensors[index].whole >= 0) {
       const Life& whole = lives[tensors[index].whole];
       life = {whole.root, whole.first_channel + tensors[index].first_channel,
-              life.is_read || whole.is_read, life.last_use};
+              life.is_stored || whole.is_stored, life.last_use};
       lives[life.root].last_use = std::max(lives[life.root].last_use, life.last_use);
     }
   }
@@ -57,7 +58,7 @@ class Placer {
         is_alive_(tensors_.size()) {
     for (size_t time = 0; time < chains.size(); ++time) {
       const Step& last = chains[time].steps().back();
-      if (!last.is_one_pass || lives_[last.output.tensor].is_read) {
+      if (lives_[last.output.tensor].is_stored) {
         if (last.is_one_pass && !chains[time].has_bands()) {
           try_to_replace(last, time);
         }
@@ -74,9 +75,11 @@ class Placer {
 
   Placement finish() && {
     for (size_t index = 0; index < tensors_.size(); ++index) {
-      const auto& [root, first_channel, is_read, last_use] = lives_[index];
-      if (const int64_t start = result_.slots[root].offset; tensors_[index].whole >= 0 && start >= 0) {
-        result_.slots[index] = {start + first_channel * element_bytes, tensors_[root].width()};
+      // Another part may be stored when this one is not, and get its memory only later.
+      const auto& [root, first_channel, is_stored, last_use] = lives_[index];
+      if (tensors_[index].whole >= 0 && is_stored) {
+        result_.slots[index] = {result_.slots[root].offset + first_channel * element_bytes,
+                                tensors_[root].width()};
       }
     }
     return std::move(result_);
