@@ -233,9 +233,9 @@ Value NetworkBuilder::resize(Value x, const ResizeOptions& options) {
   if (options.size.has_value()) {
     check_sizes(checks, "size", *options.size);
   }
-  for (const float scale : {options.scale_y, options.scale_x}) {
+  for (const auto& [name, scale] : {std::pair{"scale_y", options.scale_y}, {"scale_x", options.scale_x}}) {
     if (!std::isfinite(scale) || scale <= 0) {
-      checks.fail(ErrorCode::bad_value, "a scale is ", scale, " but must be positive and finite");
+      checks.fail(ErrorCode::bad_value, name, " is ", scale, " but must be positive and finite");
     }
   }
   std::ignore = state_->layer(checks, x);

@@ -62,35 +62,55 @@ TEST_P(Networks, FusesAResidualThatIsComputedLater) {
   const Value out = b.prelu(b.add(shortcut, branch));
   EXPECT_EQ(b.check(out, context()), "");
   EXPECT_THAT(kernels_of(b.build(out)),
-              ElementsAre("input", "threshold", "average pool 2x2", "float conv 1x1",
-                          "binary conv 3x3 stride 2x2, scale, bias, add", "PReLU"));
+              ElementsAre("input", "average pool 2x2", "float conv 1x1", "threshold",
+                          "binary conv 3x3 stride 2x2, scale, bias, add, PReLU"));
 }
 
-void check_random_networks(uint64_t first_seed, uint64_t count, const Context& context,
-                           bool has_extremes = false) {
-  uint64_t checked = 0;
-  for (uint64_t seed = first_seed; seed < first_seed + count; ++seed) {
-    cases::Random random(seed);
-    constexpr std::array<int64_t, 4> channels = {1, 3, 8, 33};
-    MirrorBuilder b({random.between(1, 6), random.between(2, 6), channels[random() % 4]}, 2, seed);
-    if (has_extremes) {
-      b.use_extreme_constants();
-    }
-    const Value out = b.random_layers(random.between(1, 14));
-    if (b.made_nan()) {
-      continue;
-    }
-    ++checked;
-    ASSERT_EQ(b.check(out, context), "") << "seed " << seed << "\n" << to_string(b.build(out));
+TEST_P(Networks, ABlockWithAThreeValuedSignIsOneStep) {
+  MirrorBuilder b({5, 4, 64}, 3, 4);
+  const auto block = [&](Value x) {
+    const Value branch = b.conv(b.ternary_sign(b.offset(x)), 64, 3, true, {.padding = 1});
+    return b.offset(b.prelu(b.offset(b.add(b.affine(b.scale(branch)), x))));
+  };
+  const Value out = block(block(b.conv(b.input(), 64, 1, false)));
+  EXPECT_EQ(b.check(out, context()), "");
+  const std::string step = "binary conv 3x3, scale, scale, bias, add, bias, PReLU, bias";
+  EXPECT_THAT(kernels_of(b.build(out)),
+              ElementsAre("input", "float conv 1x1, threshold", step + ", threshold", step));
+}
+
+TEST_P(Networks, ConcatenationsTakeNoStep) {
+  MirrorBuilder b({4, 5, 3}, 2, 6);
+  Value all = b.conv(b.input(), 64, 1, false);
+  for (int layer = 0; layer < 2; ++layer) {
+    all = b.concat(all, b.conv(b.sign(b.affine(all)), 32, 3, true, {.padding = 1}));
   }
-  EXPECT_GT(checked, count / 2);
+  EXPECT_EQ(b.check(all, context()), "");
+  EXPECT_THAT(kernels_of(b.build(all)),
+              ElementsAre("input", "float conv 1x1, 2 thresholds", "binary conv 3x3, threshold",
+                          "binary conv 3x3"));
 }
 
-TEST_P(Networks, RandomGraphs) { check_random_networks(0, 25, context()); }
+TEST_P(Networks, APartThatIsOnlyEncodedIsNotStored) {
+  // The whole gets its memory at the second part, while the tensor between them lives.
+  MirrorBuilder b({4, 5, 32}, 2, 8);
+  const Value kept = b.conv(b.input(), 64, 1, false);
+  const Value first = b.conv(b.sign(kept), 32, 1, true);
+  const Value out = b.conv(b.sign(b.concat(first, b.pool(kept, true, {1}))), 8, 1, true);
+  EXPECT_EQ(b.check(out, context()), "");
+}
 
-TEST(LargeNetworks, ManyRandomGraphs) { check_random_networks(100, 1500, {}); }
-
-TEST(LargeNetworks, ExtremeConstantsChangeNoBit) { check_random_networks(2000, 3000, {}, true); }
+TEST(LargeNetworks, AStemRunsInBandsOfTheCachesSize) {
+  MirrorBuilder b({200, 184, 3}, 2, 10);
+  const Value stem = b.relu(b.affine(b.conv(b.input(), 32, 3, false, {.padding = 1})));
+  const Value pooled = b.pool(stem, false, {3, 2, 1, true});
+  b.add_output({b.add(b.conv(b.ternary_sign(pooled), 32, 1, true), pooled)});
+  const Network network = b.build();
+  for (const int threads : {1, 2, 3, 4}) {
+    EXPECT_EQ(b.check(network, b.batch(), Context::cpu(threads), threads), "") << threads;
+    EXPECT_EQ(b.check(network, {b.batch()[1]}, Context::cpu(threads)), "") << threads;
+  }
+}
 
 TEST(Network, FoldsThresholdsOverAnOverflow) {
   NetworkBuilder b({1});
@@ -227,7 +247,7 @@ TEST(Network, DescribesItsLayers) {
   EXPECT_THAT(info.weight_bytes,
               testing::AllOf(testing::Ge(64 * 9 * 8), testing::Le(3 * 64 * 9 * 8)));
   EXPECT_THAT(to_string(network),
-              testing::ContainsRegex(R"(conv\? +binary conv 3x3 +3x3x64 +331776 .*%)"));
+              testing::ContainsRegex(R"(conv\? +binary conv 3x3, ReLU +3x3x64 +331776 .*%)"));
 }
 
 TEST(NetworkErrors, TheBuilderRefusesALayerAndStaysUsable) {
@@ -284,6 +304,51 @@ TEST(NetworkErrors, RunRefusesArraysThatDoNotFit) {
   EXPECT_TRUE(refuses([&] { network.run(View<float, 2>(in.data(), {2, 4}, Memory::cuda), out); },
                       bad_layout, {"x is in CUDA memory"}));
   EXPECT_THAT(result, testing::Each(7));
+}
+
+TEST(NetworkErrors, RunNamesTheInputOrOutputThatDoesNotFit) {
+  NetworkBuilder b({2});
+  b.add_output(b.add(b.input(), b.add_input({1})));
+  b.add_output(b.top_k_indices(b.input(), 1), ImageLayout::nchw, {}, /*as_integers=*/true);
+  const Network network = b.build();
+  std::vector<float> in = {1, 2, 4, 3}, sums(4, 7);
+  std::vector<int64_t> indices(2, 7);
+  const View<float, 2> x(in.data(), {2, 2}), y = x.slice(1, 0, 1), sum(sums.data(), {2, 2});
+  const View<int64_t, 2> index(indices.data(), {2, 1}), aliased(reinterpret_cast<int64_t*>(sums.data()), {2, 1});
+  const auto run = [&](const std::vector<AnyConstView>& from, const std::vector<AnyView>& to) {
+    return [=] { network.run(from, to); };
+  };
+  using enum ErrorCode;
+  EXPECT_TRUE(refuses(run({x}, {sum, index}), bad_shape, {"inputs is 1 but must be 2"}));
+  EXPECT_TRUE(refuses(run({x, y}, {sum}), bad_shape, {"outputs is 1 but must be 2"}));
+  EXPECT_TRUE(refuses(run({x, x}, {sum, index}), bad_shape, {"inputs[1]", "[N, 1]"}));
+  EXPECT_TRUE(refuses(run({x, y.slice(0, 0, 1)}, {sum, index}), bad_shape, {"inputs[1] has 1 samples"}));
+  EXPECT_TRUE(refuses(run({x, y}, {sum, y}), bad_type, {"outputs[1]", "int64"}));
+  EXPECT_TRUE(refuses(run({x, y}, {sum, aliased}), overlap, {"outputs[0]", "outputs[1]"}));
+  EXPECT_TRUE(refuses(run({x, sum.slice(1, 0, 1)}, {sum, index}), overlap, {"inputs[1]", "outputs[0]"}));
+  EXPECT_TRUE(refuses([&] { std::ignore = network.output_shape(2); }, bad_value, {"output is 2"}));
+  EXPECT_TRUE(refuses([] { std::ignore = NetworkBuilder({2}).build(); }, bad_value, {"no output"}));
+  EXPECT_THAT(sums, testing::Each(7));
+  run({x, y}, {sum, index})();
+  EXPECT_THAT(sums, ElementsAre(2, 3, 8, 7));
+  EXPECT_THAT(indices, ElementsAre(1, 0));
+}
+
+TEST(NetworkErrors, AFreeSizeMustSuitEveryLayer) {
+  const std::vector<float> w(100, 1);
+  NetworkBuilder b({1, 4, 6}, ImageLayout::nchw, {.width = true});
+  const Value conv = b.name(b.conv(b.input(), {w.data(), {1, 3, 3, 1}}), "stem");
+  const Network network = b.build(b.space_to_depth(conv, 2));
+  const auto shape = [&](const Shape& x) { return [=] { std::ignore = network.run_shape(x); }; };
+  using enum ErrorCode;
+  EXPECT_TRUE(refuses(shape({1, 1, 6, 6}), bad_shape, {"[N, 1, 4, any]"}));
+  EXPECT_TRUE(refuses(shape({1, 1, 4, 2}), bad_shape, {"[1, 1, 4, 2]", "the layer stem"}));
+  EXPECT_TRUE(refuses(shape({1, 1, 4, 7}), bad_shape, {"[1, 1, 4, 7]", "multiples"}));
+  EXPECT_TRUE(refuses(shape({1, 1, 4, 0}), bad_shape, {"a sample of x", "at least 1"}));
+  EXPECT_TRUE(refuses(shape({1, 1, 4, 1 << 29}), too_large, {"a sample of x"}));
+  EXPECT_TRUE(refuses([] { NetworkBuilder({3, 4}, ImageLayout::nchw, {.height = true}); }, bad_shape, {"[3, 4]", "height"}));
+  EXPECT_EQ(network.run_shape({5, 1, 4, 10}), Shape({5, 4, 1, 4}));
+  EXPECT_EQ(network.output_shape(), Shape({4, 1, 2}));
 }
 
 TEST(ParallelFor, RunsEachTaskOnceOnOneThreadAndPassesOnAnException) {

@@ -3,33 +3,38 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <deque>
+#include <functional>
 #include <new>
 #include <utility>
 #include <vector>
 
+#include "network/bands.h"
 #include "runtime/thread_limits.h"
 #include "sylvite/sylvite.h"
-#include "tests/cases/network/case.h"
+#include "tests/cases/network/random_graphs.h"
 #include "tests/stress/array.h"
 
 namespace {
 
-std::atomic<int64_t> allocations{0}, live_blocks{0};
+std::atomic<int64_t> allocations{0}, requested_bytes{0}, live_blocks{0};
 /// The allocations with these numbers fail.
 std::atomic<int64_t> first_failure{INT64_MAX}, last_failure{INT64_MAX};
 
 template <class Allocate>
-void* counted(const Allocate& allocate) {
+void* counted(size_t bytes, const Allocate& allocate) {
   if (const int64_t number = allocations++; number >= first_failure && number <= last_failure) {
     errno = ENOMEM;
     return nullptr;
   }
   ++live_blocks;
+  requested_bytes += static_cast<int64_t>(bytes);
   return allocate();
 }
 
@@ -44,13 +49,13 @@ void __libc_free(void* block);
 
 // Every form of new, Halide's runtime and the start of a thread end in one of these.
 void* malloc(size_t bytes) noexcept {
-  return counted([=] { return __libc_malloc(bytes); });
+  return counted(bytes, [=] { return __libc_malloc(bytes); });
 }
 void* calloc(size_t count, size_t bytes) noexcept {
-  return counted([=] { return __libc_calloc(count, bytes); });
+  return counted(count * bytes, [=] { return __libc_calloc(count, bytes); });
 }
 void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
-  return counted([=] { return __libc_memalign(alignment, bytes); });
+  return counted(bytes, [=] { return __libc_memalign(alignment, bytes); });
 }
 int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
   *block = aligned_alloc(alignment, bytes);
@@ -67,13 +72,22 @@ namespace sylvite {
 namespace {
 
 /// The first call is the one that may allocate, which also shows that the counter works.
-void expect_one_allocating_call(const Network& network, const AnyConstView& x, int threads) {
-  const Shape shape = network.run_shape(x.extents());
-  std::vector<float> out(shape[0] * dense_strides(shape)[0]);
+void expect_one_allocating_call(const Network& network, const std::vector<Shape>& shapes,
+                                int threads, Type type = type_of<float>) {
+  std::deque<std::vector<int64_t>> zeros;
+  const auto array = [&](Type its_type, const Shape& shape) {
+    const Shape strides = dense_strides(shape);
+    return AnyView(zeros.emplace_back(shape[0] * strides[0]).data(), its_type, shape, strides);
+  };
+  std::vector<AnyConstView> inputs;
+  std::vector<AnyView> outputs;
+  std::ranges::transform(shapes, std::back_inserter(inputs), std::bind_front(array, type));
+  for (int index = 0; const Shape& shape : network.run_shapes(shapes)) {
+    outputs.push_back(array(network.output_type(index++), shape));
+  }
   const auto count = [&] {
     const int64_t before = allocations;
-    network.run(x, {out.data(), type_of<float>, shape, dense_strides(shape)},
-                Context::cpu(threads));
+    network.run(inputs, outputs, Context::cpu(threads));
     return allocations - before;
   };
   EXPECT_GT(count(), 0);
@@ -81,10 +95,41 @@ void expect_one_allocating_call(const Network& network, const AnyConstView& x, i
 }
 
 TEST(NetworkAllocation, NoneInAnyKindOfLayer) {
-  for (uint64_t seed = 0; seed < 100; ++seed) {
-    cases::MirrorBuilder b({5, 6, 3}, 2, seed);
-    expect_one_allocating_call(b.build(b.random_layers(12), ImageLayout::nchw), b.x(), 1);
+  const int64_t usual = std::exchange(network::most_band_bytes, 1024);
+  for (uint64_t seed = 0; seed < 300; ++seed) {
+    const auto b = cases::random_network(seed, cases::emphases[seed % cases::emphases.size()]);
+    expect_one_allocating_call(b->build(), b->input_shapes(b->batch()), 1);
   }
+  network::most_band_bytes = usual;
+}
+
+TEST(NetworkAllocation, SizesShareTheirWeightsAndFewPlansAreKept) {
+  const std::vector<float> floats(512 * 512, 0.5F);
+  const std::vector<uint32_t> bits(2048 * 9 * 16, 0x1234'5678);
+  NetworkBuilder b({512, 2, 2}, ImageLayout::nchw, {true, true});
+  const Value mixed = b.conv(b.input(), {floats.data(), {512, 1, 1, 512}});
+  const Network network = b.build(b.binary_conv(b.ternary_sign(mixed), {bits.data(), {2048, 3, 3, 16}},
+                                                {.stride = 2, .same = SamePadding::upper}));
+  const auto meet = [&](int64_t width) { std::ignore = network.run_shape({1, 512, 1, width}); };
+  const int64_t bytes = requested_bytes;
+  meet(1);
+  EXPECT_LT(requested_bytes - bytes, std::ssize(bits));  // A quarter of either layer's weights.
+
+  int64_t width = 2;
+  for (; width <= Network::max_cached_plans; ++width) {
+    meet(width);
+  }
+  const int64_t live = live_blocks;
+  for (; width < 4 * Network::max_cached_plans; ++width) {
+    meet(width);
+  }
+  EXPECT_LE(live_blocks, live + 2 * Network::max_cached_plans);
+  const int64_t before = allocations;
+  for (int age = Network::max_cached_plans; age > 0; --age) {
+    meet(width - age);
+  }
+  EXPECT_EQ(allocations, before);
+  expect_one_allocating_call(network, {{2, 512, 5, 3}}, 2);
 }
 
 TEST(NetworkAllocation, NoneForAnyBatchOrThreads) {
@@ -93,11 +138,9 @@ TEST(NetworkAllocation, NoneForAnyBatchOrThreads) {
   Value x = b.sign(b.binary_conv(b.input(), {bits.data(), {64, 3, 3, 1}}, {.padding = 1}));
   x = b.binary_conv(x, {bits.data(), {64, 3, 3, 2}}, {.padding = 1});
   x = b.softmax(b.avg_pool(x));
-  const std::vector<uint8_t> pixels(9 * 3 * 64 * 64, 3);
   for (const int threads : {1, 2}) {
     for (const int64_t batch : {1, 9}) {
-      expect_one_allocating_call(
-          b.build(x), View<const uint8_t, 4>(pixels.data(), {batch, 3, 64, 64}), threads);
+      expect_one_allocating_call(b.build(x), {{batch, 3, 64, 64}}, threads, type_of<uint8_t>);
     }
   }
 }
