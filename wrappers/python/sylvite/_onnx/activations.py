@@ -36,7 +36,32 @@ def _transpositions(order: Array) -> list[int] | None:
     return None
 
 
-def _arrange(x: Layer, order: Array, shape: Shape) -> Layer:
+def _blocks(x: Layer, order: Array, shape: Shape) -> Layer | None:
+    """The depth_to_space or space_to_depth that lists the elements of x in this order."""
+    if len(x.shape) != 3 or len(shape) != 3:
+        return None
+    wide, deep = sorted([x.shape, shape], key=lambda image: image[2])
+    block = wide[0] // deep[0], wide[1] // deep[1]
+    if block == (1, 1) or wide[:2] != (deep[0] * block[0], deep[1] * block[1]):
+        return None
+    for kind, pixel, axes in [
+        ("channels_first", (-1, *block), (0, 3, 1, 4, 2)),
+        ("channels_last", (*block, -1), (0, 2, 1, 3, 4)),
+    ]:
+        spread = Index.of(deep).reshape(*deep[:2], *pixel).transpose(axes).array().ravel()
+        if wide is shape and np.array_equal(order, spread):
+            return Layer("depth_to_space", (x,), (block, kind))
+        if deep is shape and np.array_equal(order[spread], np.arange(x.size)):
+            return Layer("space_to_depth", (x,), (block, kind))
+    return None
+
+
+def _arrange(x: Layer, index: Index, shape: Shape) -> Layer:
+    if index.origin is None and len(runs := index.runs()) == 2:
+        return layers.view(layers.transpose(x, runs[0][0]), shape)
+    order = index.array().ravel()
+    if y := _blocks(x, order, shape):
+        return y
     channels = order.reshape(-1, shape[-1]) - np.arange(0, x.size, shape[-1])[:, None]
     if (channels == channels[0]).all():  # A channel shuffle.
         return layers.gather(layers.view(x, shape), channels[0])
@@ -72,6 +97,17 @@ class Step:
     threshold: Array
     levels: tuple[Array, Array, Array]
 
+    @property
+    def tables(self) -> tuple[Array, ...]:
+        return self.threshold, *self.levels
+
+    def of(self, x: Layer) -> Step:
+        return Step(x, self.threshold, self.levels)
+
+    def as_floats(self) -> Step:
+        below, at, above = (level.astype(np.float32) for level in self.levels)
+        return Step(self.x, self.threshold, (below, at, above))
+
     @cached_property
     def layer(self) -> Layer:
         if self.levels[0].dtype != np.float32:
@@ -92,11 +128,15 @@ def _step_layers(x: Layer, threshold: Array, below: Array, at: Array, above: Arr
 
 @dataclass(eq=False)
 class Activation:
-    """One sample of the tensor is source.ravel()[index]. The batch is always the first axis."""
+    """One sample of the tensor is source.ravel()[index]. The samples lie along its first axis."""
 
     source: Layer | Step
     index: Index
-    input_type: type[np.generic] = np.float32  # Differs only before the input's Cast.
+    element_type: type[np.generic] = np.float32  # Pixels and indices are held as floats too.
+    # Whether the first axis of a sample is merged with the batch, as after x.view(-1, channels).
+    is_folded: bool = False
+    unexpanded: Activation | None = None  # What it is an Expand of.
+    partial_step: Step | None = None  # The same values, with NaN for levels that are not constant.
 
     @staticmethod
     def of(layer: Layer, shape: Shape) -> Activation:
@@ -115,7 +155,7 @@ class Activation:
     def dtype(self) -> np.dtype[np.generic]:
         if isinstance(self.source, Step):
             return self.source.levels[0].dtype
-        return np.dtype(self.input_type)
+        return np.dtype(self.element_type)
 
     @property
     def layer(self) -> Layer:
@@ -126,7 +166,7 @@ class Activation:
         return Activation(source, self.index)
 
     def indexed(self, index: Index) -> Activation:
-        return Activation(self.source, index, self.input_type)
+        return Activation(self.source, index, self.element_type)
 
     def reshaped(self, *shape: int) -> Activation:
         return self.indexed(self.index.reshape(*shape))
@@ -135,14 +175,19 @@ class Activation:
         return self.indexed(self.index.transpose(axes))
 
     @property
+    def stored(self) -> Layer:
+        """The layer that holds the values, or those that a step compares."""
+        return self.source.x if isinstance(self.source, Step) else self.source
+
+    @property
     def _channels(self) -> int:
-        return (self.source.x if isinstance(self.source, Step) else self.source).channels
+        return self.stored.channels
 
     def _row_shape(self) -> Shape | None:
         """The shape of one number for each stored channel, if the channels are an axis."""
         axes = zip(self.shape, self.index.strides, strict=True)
         shape = tuple(size if stride == 1 else 1 for size, stride in axes)
-        return shape if self.index.listed is None and math.prod(shape) == self._channels else None
+        return shape if self.index.origin is None and math.prod(shape) == self._channels else None
 
     def table(self, constant: Array) -> Array:
         """Lays out a constant that broadcasts to one sample, as the smallest table for it."""
@@ -176,13 +221,16 @@ class Activation:
         if self.index.is_in_order:
             return layers.view(self.layer, shape)
         if isinstance(self.source, Step):
-            y = moved(lambda x: Activation.of(x.arranged(shape), self.shape), np.copy, self)
-            return layers.view(y.layer, shape)
+            return layers.view(self.stored_as(shape).layer, shape)
         # Many slices of one tensor then share one copy.
         key = (self.index, shape)
         if key not in self.source.arrangements:
-            self.source.arrangements[key] = _arrange(self.source, self.index.array().ravel(), shape)
+            self.source.arrangements[key] = _arrange(self.source, self.index, shape)
         return self.source.arrangements[key]
+
+    def stored_as(self, shape: Shape) -> Activation:
+        """The same tensor, in order in a layer of that shape. A step stays a step."""
+        return moved(lambda x: Activation.of(x.arranged(shape), self.shape), np.asarray, self)
 
     def channels_last(self) -> Layer:
         """A layer whose channels are the last axis, and whose pixels are the others in order."""
@@ -227,7 +275,7 @@ def moved(
         return move(*inputs)
     y = move(*(x.holding(step.x) for x, step in steps))
     threshold, below, at, above = (
-        y.table(move_arrays(*(x.spread((step.threshold, *step.levels)[i]) for x, step in steps)))
+        y.table(move_arrays(*(x.spread(step.tables[i]) for x, step in steps)))
         for i in range(4)
     )
     return y.holding(Step(y.layer, threshold, (below, at, above)))

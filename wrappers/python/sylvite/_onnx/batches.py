@@ -28,7 +28,7 @@ def fold_trials(
     node: Node, trials: list[list[Array | None]], budget: Budget
 ) -> list[Array | ByBatch]:
     outputs = list(zip(*(fold(node, trial, budget) for trial in trials), strict=True))
-    if _hides_the_batch(node, trials, outputs[0]):
+    if hides_a_difference(node, trials, outputs[0]):
         raise ValueError("it computes with the batch size, in a way that cannot be followed")
     return [
         arrays[0] if np.array_equal(arrays[0], arrays[-1]) else ByBatch(list(arrays))
@@ -45,9 +45,10 @@ def _differences(first: Array | None, second: Array | None) -> Array:
     return np.asarray(first[common] != second[common])
 
 
-def _hides_the_batch(
+def hides_a_difference(
     node: Node, trials: list[list[Array | None]], results: tuple[Array, ...]
 ) -> bool:
+    """Whether the first and last trials give the node different values, and its results do not."""
     if node.op not in POINTWISE - {"Where"} and not node.op.startswith("Reduce"):
         return False  # It only moves or chooses values.
     # Exporters compare a shape with -1, and divide the number of elements by the batch size.

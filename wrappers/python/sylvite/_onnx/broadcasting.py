@@ -8,13 +8,11 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
 from . import layers
-from .activations import Activation, inverse, moved
+from .activations import Activation, inverse
 from .constants import Shape
 from .index import Index
 
@@ -23,7 +21,7 @@ Runs = list[list[int]]
 
 def combine(method: str, a: Activation, b: Activation) -> Activation:
     """Takes tensors of one rank. The larger keeps its layout, since more can then be fused."""
-    main = max(a, b, key=lambda x: (x.index.size, len(x.layer.shape)))
+    main = max(a, b, key=lambda x: (x.index.size, x.index.origin is None, len(x.layer.shape)))
     shape = np.broadcast_shapes(a.shape, b.shape)
     if a.shape == b.shape:
         operands = (_in_order_of(main, x).arranged(main.layer.shape) for x in (a, b))
@@ -37,24 +35,6 @@ def combine(method: str, a: Activation, b: Activation) -> Activation:
     )
     y = Activation.of(layers.combine(method, *operands), tuple(shape[axis] for axis in order))
     return y.transposed(inverse(order))
-
-
-def expand(x: Activation, shape: Shape) -> Activation:
-    """Repeats axes of one element."""
-    return repeat(x, [size // own for size, own in zip(shape, x.shape, strict=True)])
-
-
-def repeat(x: Activation, counts: Sequence[int]) -> Activation:
-    """As np.tile."""
-
-    def move(x: Activation) -> Activation:
-        for axis, count in enumerate(counts):
-            if count > 1:
-                channels = np.tile(np.arange(x.shape[axis]), count)
-                x = x.along(axis, partial(layers.gather, channels=channels))
-        return x
-
-    return moved(move, partial(np.tile, reps=counts), x) if max(counts) > 1 else x
 
 
 def _in_order_of(main: Activation, x: Activation) -> Activation:

@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import onnx
 from onnx.reference import ReferenceEvaluator
+from onnx.shape_inference import InferenceError, infer_node_outputs
 
 from .graph import POINTWISE, VIEWS, Node
 
@@ -24,7 +25,7 @@ FOLDABLE = POINTWISE | {
     *("CastLike", "Concat", "Constant", "ConstantOfShape", "DequantizeLinear", "Expand", "Flatten"),
     *("Gather", "Pad", "Range", "ReduceL1", "ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin"),
     *("ReduceProd", "ReduceSum", "Reshape", "Shape", "Size", "Slice", "Squeeze", "Tile"),
-    *("Split", "Transpose", "Unsqueeze"),
+    *("ReduceSumSquare", "Split", "Transpose", "Unsqueeze"),
 }
 # These versions only extend the earlier ones, where onnx ignores negative axes or has no reference.
 EXTENDED_IN = {"DequantizeLinear": 19} | dict.fromkeys(
@@ -39,11 +40,23 @@ EXTENDED_IN = {"DequantizeLinear": 19} | dict.fromkeys(
     11,
 )
 # Runtimes disagree on what other values than 0 and 1 mean.
-FLAGS = ("ceil_mode", "keepdims", "noop_with_empty_axes")
+FLAGS = ("ceil_mode", "keepdims", "largest", "noop_with_empty_axes", "select_last_index")
+
+
+class MisfitError(ValueError):
+    """A node's operands break its rules. With other sizes or another batch, they may not."""
+
+
+class LimitError(ValueError):
+    """The import as a whole would take too long, or too much memory."""
+
+
+class Placeholder(np.ndarray[Any, Any]):
+    """An array that takes no memory, for a tensor whose values are unknown."""
 
 
 REPEATS = {"ConstantOfShape", "Expand"}
-SUMS = {"ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum"}
+SUMS = {"ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare"}
 
 
 @dataclass
@@ -56,7 +69,7 @@ class Budget:
     def spend(self, elements: int) -> None:
         self.spent += elements
         if self.spent > (limit := FOLDING_ALLOWANCE + FOLDING_PER_BYTE * self.tensor_bytes):
-            raise ValueError(
+            raise LimitError(
                 f"computing the model's constants would touch more than {limit} elements, the "
                 f"limit for a model that stores {self.tensor_bytes} bytes of tensors"
             )
@@ -68,12 +81,11 @@ def _opset(node: Node) -> int:
 
 def check_size(shape: Shape) -> None:
     if math.prod(shape) > MAX_ELEMENTS:
-        raise ValueError(f"a tensor of shape {list(shape)} exceeds {MAX_ELEMENTS} elements")
+        raise MisfitError(f"a tensor of shape {list(shape)} exceeds {MAX_ELEMENTS} elements")
 
 
 def placeholder(shape: Shape, dtype: npt.DTypeLike) -> Array:
-    """An array that takes no memory, for a tensor whose values are unknown."""
-    return np.broadcast_to(np.zeros((), dtype), shape)
+    return np.broadcast_to(np.zeros((), dtype), shape).view(Placeholder)
 
 
 def compact(array: Array) -> Array:
@@ -108,10 +120,19 @@ def infer(node: Node, inputs: list[Array | None]) -> list[Array]:
         for name, a in arrays.items()
     }
     longest = max(64, len(proto.output))  # Of the inputs whose values can decide a shape.
-    short = {n: onnx.numpy_helper.from_array(a) for n, a in arrays.items() if a.size <= longest}
+    short = {
+        name: onnx.numpy_helper.from_array(array)
+        for name, array in arrays.items()
+        if array.size <= longest and not isinstance(array, Placeholder)
+    }
     opsets = [onnx.helper.make_opsetid("", _opset(node))]
     schema = onnx.defs.get_schema(node.op, _opset(node))
-    inferred = onnx.shape_inference.infer_node_outputs(schema, proto, types, short, None, opsets)
+    try:
+        inferred = infer_node_outputs(schema, proto, types, short, None, opsets)
+    except InferenceError as error:
+        raise MisfitError(error) from None
+    if node.op == "GroupNormalization":  # onnx has no rule for it.
+        inferred = {"y0": types["x0"]}
     outputs = []
     for name in proto.output:
         result = inferred.get(name, onnx.TypeProto()).tensor_type
@@ -122,7 +143,9 @@ def infer(node: Node, inputs: list[Array | None]) -> list[Array]:
         else:
             raise ValueError("the shape of its output is not defined")
         if min(shape, default=0) < 0:
-            raise ValueError(f"its output, of shape {list(shape)}, is empty")
+            raise MisfitError(f"its output, of shape {list(shape)}, is empty")
+        if node.op in VIEWS and math.prod(shape) != arrays["x0"].size:
+            raise MisfitError(f"the shape {list(arrays['x0'].shape)} does not fit {list(shape)}")
         outputs.append(placeholder(shape, onnx.helper.tensor_dtype_to_np_dtype(result.elem_type)))
     return outputs
 

@@ -2,16 +2,17 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .constants import Array
+from .constants import Array, Shape
 from .files import files_of
-from .layers import Plan
+from .layers import Layer
 from .outputs import check_outputs, write_whole
+from .plan import Input, Plan
 
 MARK = "// Generated from an ONNX model by sylvite's `compile` command."
 HEADER = """\
@@ -20,7 +21,8 @@ HEADER = """\
 
 #include <sylvite/network.h>
 
-/// Takes [N, {input}] and gives [N, {output}]. Each call prepares the weights: keep the result.
+/// Takes {inputs} and gives {outputs}.{free}
+/// Each call prepares the weights: keep the result.
 sylvite::Network make_{name}();
 """
 SOURCE = """\
@@ -64,12 +66,28 @@ _ELEMENTS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "int64": ("int64_t", str),
     "uint32": ("uint32_t", "{:#010x}".format),
 }
+_ENUMS = {
+    word: f"sylvite::{enum}::{word.lower()}"
+    for enum, words in {
+        "BlockOrder": "channels_first channels_last",
+        "Coordinates": "align_corners asymmetric half_pixel pytorch_half_pixel",
+        "Function": "erf exp gelu gelu_tanh hard_swish log sigmoid silu softplus sqrt tanh",
+        "ImageLayout": "NCHW NHWC",
+        "Nearest": "ceil floor round_prefer_ceil round_prefer_floor",
+        "PadMode": "constant edge reflect wrap",
+        "Reduction": "max mean min sum",
+        "SamePadding": "lower upper",
+        "Sampling": "linear nearest",
+    }.items()
+    for word in words.split()
+}
 
 
 class _Writer:
     def __init__(self) -> None:
         self.arrays: list[str] = []
         self.names: dict[int, str] = {}
+        self.values: dict[Layer, str] = {}
 
     def array(self, values: Array) -> str:
         element, spell = _ELEMENTS[values.dtype.name]
@@ -93,8 +111,10 @@ class _Writer:
                 return str(value).lower()
             case float():
                 return _float(value)
-            case "NCHW" | "NHWC":
-                return f"sylvite::ImageLayout::{value.lower()}"
+            case str():
+                return _ENUMS[value]
+            case Layer():
+                return self.values[value]
             case tuple():
                 return f"{{{', '.join(map(self.literal, value))}}}"
             case dict():
@@ -105,6 +125,38 @@ class _Writer:
     def option(self, value: Any) -> str:
         is_pair = isinstance(value, tuple) and len(value) == 2
         return ("sylvite::Size2d" if is_pair else "") + self.literal(value)
+
+    def arguments(self, *values: Any) -> str:
+        return ", ".join(map(self.literal, values))
+
+    def definition(self, layer: Layer, call: str) -> str:
+        self.values[layer] = f"x{len(self.values)}"
+        return f"const sylvite::Value {self.values[layer]} = builder.{call};"
+
+    def statements(self, plan: Plan) -> Iterator[str]:
+        def described(x: Input) -> str:
+            return self.arguments(x.sample, x.layout, {"height": x.free_height, "width": x.free_width})
+
+        first, *others = plan.inputs
+        yield f"sylvite::NetworkBuilder builder({described(first)});"
+        yield "[[maybe_unused]] " + self.definition(first.layer, "input()")
+        for x in others:
+            yield "[[maybe_unused]] " + self.definition(x.layer, f"add_input({described(x)})")
+        for layer in plan.layers:
+            options = [layer.options] if layer.options else []
+            arguments = self.arguments(*layer.inputs, *layer.arguments, *options)
+            yield self.definition(layer, f"{layer.method}({arguments})")
+            yield f"builder.name({self.values[layer]}, {_string(layer.name)});"
+        for y in plan.outputs:
+            yield (
+                f"builder.add_output({self.arguments(y.layer, y.layout)}, "
+                f"sylvite::Shape{self.literal(y.sample)}, {self.literal(y.as_integers)});"
+            )
+        yield "return builder.build();"
+
+
+def _batches(samples: Iterable[Shape]) -> str:
+    return ", ".join(f"[{', '.join(map(str, ['N', *sample]))}]" for sample in samples)
 
 
 def _check_path(path: Path, model: Path) -> None:
@@ -126,28 +178,15 @@ def write_cpp(plan: Plan, path: Path, model: Path) -> None:
     _check_path(path, model)
     name = re.sub(r"\W", "_", path.stem)
     writer = _Writer()
-    literal = writer.literal
-    values = {plan.input: "x0"}
-    sample, layout = literal(plan.input_shape), literal(plan.input_layout)
-    statements = [
-        f"sylvite::NetworkBuilder builder({sample}, {layout});",
-        "const sylvite::Value x0 = builder.input();",
-    ]
-    for layer in plan.layers:
-        value = values[layer] = f"x{len(values)}"
-        arguments = [values[source] for source in layer.inputs]
-        arguments += map(literal, [*layer.arguments, *([layer.options] if layer.options else [])])
-        statements += [
-            f"const sylvite::Value {value} = builder.{layer.method}({', '.join(arguments)});",
-            f"builder.name({value}, {_string(layer.name)});",
-        ]
-    statements.append(
-        f"return builder.build({values[plan.output]}, {literal(plan.output_layout)}, "
-        f"sylvite::Shape{literal(plan.output_shape)});"
-    )
-
-    body = "\n".join(f"  {statement}" for statement in statements)
+    body = "\n".join(f"  {statement}" for statement in writer.statements(plan))
     source = SOURCE.format(mark=MARK, name=name, arrays="\n".join(writer.arrays), statements=body)
-    sizes = [", ".join(map(str, shape)) for shape in (plan.input_shape, plan.output_shape)]
-    header = HEADER.format(mark=MARK, name=name, input=sizes[0], output=sizes[1])
+    samples = [x.sample for x in plan.inputs]
+    is_free = any(x.free_height or x.free_width for x in plan.inputs)
+    header = HEADER.format(
+        mark=MARK,
+        name=name,
+        inputs=_batches(samples),
+        outputs=_batches(plan.output_shapes(samples)),
+        free=" The sizes that the model leaves free follow each call." * is_free,
+    )
     write_whole({path: source.encode(), path.with_suffix(".h"): header.encode()})

@@ -79,12 +79,8 @@ def find_estimators(graph: Graph) -> tuple[dict[str, Estimator], set[str]]:
     Those on constants are not listed, since they can be folded as they are written.
     """
     makers = {name: node for node in graph.nodes for name in node.outputs}
-    variables = {graph.input}
-    for node in graph.nodes:
-        if variables.intersection(node.values_read):
-            variables.update(node.outputs)
-
-    sums, needed, feeds_linear = {}, {graph.input, graph.output}, set[str]()
+    inputs, variables = [x.name for x in graph.inputs], graph.variables()
+    sums, needed, feeds_linear = {}, {*inputs, *graph.outputs}, set[str]()
     for node in reversed(graph.nodes):
         if node.op in LINEAR or feeds_linear.intersection(node.outputs):
             feeds_linear.update(node.inputs)
@@ -93,7 +89,7 @@ def find_estimators(graph: Graph) -> tuple[dict[str, Estimator], set[str]]:
                 sums[node.output] = parts
             needed.update(parts[:1] if parts and node.output in sums else node.inputs)
 
-    places = {name: place for place, name in enumerate([graph.input, *makers])}
+    places = {name: place for place, name in enumerate([*inputs, *makers])}
     estimators = {}
     for name, (kept, term, cancels_itself) in sums.items():
         sources, formula = {term}, list[Node]()

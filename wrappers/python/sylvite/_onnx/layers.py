@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import graphlib
 import math
 from dataclasses import dataclass, field
 from functools import reduce
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from .constants import Array, Shape, check_size
-
-Pair = tuple[int, int]
-Padding = tuple[int, int, int, int]  # Top, left, bottom, right.
+from .constants import Array, Shape
+from .shapes import Padding, Pair, Window, shape_of
 
 INPUT_BOUND = 256.0  # That of pixels, which other inputs are assumed to keep to; see Layer.bound.
+LARGEST = float(np.finfo(np.float32).max)
 
 
 @dataclass(eq=False, repr=False)
@@ -25,20 +24,20 @@ class Layer:
 
     method: str
     inputs: tuple[Layer, ...]
-    shape: Shape
     arguments: tuple[Any, ...] = ()
     options: dict[str, Any] = field(default_factory=dict)
     name: str = ""
     integers: range | None = None  # If it is known to give no other values.
     signs: Signs | None = None  # If it is known to follow from bits.
+    same: str = ""  # The rule that its padding came from, if that depends on the image's size.
+    why_float: str = ""  # If it looks binary, but does not run on bits.
+    shape: Shape = field(init=False)
     # No value is larger in size, if no input is above INPUT_BOUND. It only guides estimators.py.
     bound: float = field(init=False)
     arrangements: dict[object, Layer] = field(init=False, default_factory=dict)  # Reordered copies.
 
     def __post_init__(self) -> None:
-        if min(self.shape) < 1:
-            raise ValueError("its output is empty")
-        check_size(self.shape)
+        self.shape = shape_of(self, attrgetter("shape"))
         self.bound = _bound(self)
 
     @property
@@ -48,6 +47,10 @@ class Layer:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def is_linear(self) -> bool:
+        return "conv" in self.method or "dense" in self.method
 
 
 @dataclass
@@ -96,8 +99,8 @@ def _bound(layer: Layer) -> float:
             x *= max(1, float(abs(arguments[0]).max()))
         case "clip":
             x = float(abs(np.clip([-x, x], *arguments)).max())
-        case "gather":
-            x = max(x, abs(arguments[1]))
+        case "gather" | "pad":
+            x = max(x, abs(arguments[-1]))
         case "log_softmax":
             x = 2 * x + math.log(layer.channels)
         case "conv" | "conv_transpose" | "dense":
@@ -105,47 +108,7 @@ def _bound(layer: Layer) -> float:
         case "binary_conv" | "binary_conv_transpose" | "binary_dense":
             taps = math.prod(arguments[0].shape[1:-1])
             x *= taps * layer.inputs[0].channels // layer.options.get("groups", 1)
-    return min(x, float(np.finfo(np.float32).max))
-
-
-@dataclass
-class Plan:
-    input: Layer
-    input_shape: Shape
-    input_layout: str
-    output: Layer
-    output_shape: Shape
-    output_layout: str
-
-    @property
-    def layers(self) -> list[Layer]:
-        """Those between the input and the output, each after its own inputs."""
-        needs, pending = {}, [self.output]
-        while pending:
-            if (layer := pending.pop()) not in needs:
-                needs[layer] = layer.inputs
-                pending += layer.inputs
-        order = graphlib.TopologicalSorter(needs).static_order()
-        return [layer for layer in order if layer is not self.input]
-
-
-@dataclass(frozen=True)
-class Window:
-    size: Pair = (1, 1)
-    stride: Pair = (1, 1)
-    dilation: Pair = (1, 1)
-    padding: Padding = (0, 0, 0, 0)
-    ceil_mode: bool = False
-
-    def positions(self, image: Shape) -> Pair:
-        counts = []
-        for axis, stride in enumerate(self.stride):
-            before, after = self.padding[axis::2]
-            span = image[axis] + before + after - self.dilation[axis] * (self.size[axis] - 1) - 1
-            count = span // stride + 1
-            overhangs = self.ceil_mode and span % stride and count * stride < image[axis] + before
-            counts.append(count + bool(overhangs))
-        return counts[0], counts[1]
+    return min(x, LARGEST)
 
 
 def finite(values: npt.ArrayLike) -> Array:
@@ -168,7 +131,7 @@ def affine(x: Layer, scale: npt.ArrayLike = 1, bias: npt.ArrayLike = 0) -> Layer
     is_new_scale = x.method == "affine" and not (x.name or x.signs or x.arguments[1].any())
     if is_new_scale and (scale == 1).all():
         x, scale = x.inputs[0], x.arguments[0]
-    return Layer("affine", (x,), x.shape, (scale, bias))
+    return Layer("affine", (x,), (scale, bias))
 
 
 def divide(x: Layer, divisor: npt.ArrayLike) -> Layer:
@@ -178,25 +141,25 @@ def divide(x: Layer, divisor: npt.ArrayLike) -> Layer:
     # Only a power of two has an exact reciprocal, and not even that if it is subnormal.
     if (abs(np.frexp(divisor)[0]) == 0.5).all() and np.isfinite(1 / divisor).all():
         return affine(x, 1 / divisor)
-    return Layer("divide", (x,), x.shape, (divisor,))
+    return Layer("divide", (x,), (divisor,))
 
 
 def clip(x: Layer, lowest: float, highest: float) -> Layer:
     if math.isnan(lowest) or math.isnan(highest):
         raise ValueError("a bound is NaN")
-    return Layer("clip", (x,), x.shape, (float(min(lowest, highest)), float(highest)))
+    return Layer("clip", (x,), (float(min(lowest, highest)), float(highest)))
 
 
 def prelu(x: Layer, slope: npt.ArrayLike) -> Layer:
-    return Layer("prelu", (x,), x.shape, (_per_channel(slope),))
+    return Layer("prelu", (x,), (_per_channel(slope),))
 
 
 def apply(x: Layer, function: str) -> Layer:
-    return Layer("apply", (x,), x.shape, (function,))
+    return Layer("apply", (x,), (function,))
 
 
 def power(x: Layer, exponent: float) -> Layer:
-    return x if exponent == 1 else Layer("power", (x,), x.shape, (finite(exponent).item(),))
+    return x if exponent == 1 else Layer("power", (x,), (finite(exponent).item(),))
 
 
 def sign(x: Layer, threshold: Array, at_threshold: int) -> Layer:
@@ -204,19 +167,19 @@ def sign(x: Layer, threshold: Array, at_threshold: int) -> Layer:
         raise ValueError("a threshold is NaN")
     levels = threshold.astype(np.float32).ravel()
     if at_threshold == 0:
-        return Layer("ternary_sign", (x,), x.shape, (levels,))
-    return Layer("sign", (x,), x.shape, (levels, at_threshold > 0))
+        return Layer("ternary_sign", (x,), (levels,))
+    return Layer("sign", (x,), (levels, at_threshold > 0))
 
 
 def constant(values: Array) -> Layer:
     """Takes a vector or an image."""
     image = finite(values).reshape((1, 1, *values.shape)[-3:])
-    return view(Layer("constant", (), image.shape, (image,)), values.shape)
+    return view(Layer("constant", (), (image,)), values.shape)
 
 
 def combine(method: str, a: Layer, b: Layer) -> Layer:
     """Element by element, where an extent of 1 is repeated."""
-    y = Layer(method, (a, b), np.broadcast_shapes(a.shape, b.shape))
+    y = Layer(method, (a, b))
     if method == "add" and (i := a.integers) and (j := b.integers):
         y.integers = range(i[0] + j[0], i[-1] + j[-1] + 1, math.gcd(i.step, j.step))
     return y
@@ -229,14 +192,14 @@ def add(a: Layer, b: Layer) -> Layer:
 def reduce_channels(x: Layer, reduction: str, groups: int = 1) -> Layer:
     if x.channels == groups:
         return x
-    return Layer("reduce", (x,), (*x.shape[:-1], groups), (reduction, groups))
+    return Layer("reduce", (x,), (reduction, groups))
 
 
 def reduce_pixels(x: Layer, reduction: str) -> Layer:
     if x.size == x.channels:
         return x
     if method := {"mean": "avg_pool", "max": "max_pool"}.get(reduction):
-        return Layer(method, (x,), (1, 1, x.channels))
+        return Layer(method, (x,))
     return reduce_channels(transpose(x, x.channels), reduction, x.channels)
 
 
@@ -258,8 +221,7 @@ def choose(plane: Layer, levels: Array) -> Layer:
 
 
 def concat(a: Layer, b: Layer) -> Layer:
-    shape = (*a.shape[:-1], a.channels + b.channels)
-    return Layer("concat", (a, view(b, (*a.shape[:-1], b.channels))), shape)
+    return Layer("concat", (a, view(b, (*a.shape[:-1], b.channels))))
 
 
 def gather(x: Layer, channels: Array, fill: float = 0) -> Layer:
@@ -269,7 +231,16 @@ def gather(x: Layer, channels: Array, fill: float = 0) -> Layer:
     if len(channels) == x.channels and (channels == np.arange(x.channels)).all():
         return x
     arguments = (channels.astype(np.int64), finite(fill).item())
-    return Layer("gather", (x,), (*x.shape[:-1], len(channels)), arguments)
+    return Layer("gather", (x,), arguments)
+
+
+def pad(x: Layer, padding: Padding, mode: str = "constant", value: float = 0) -> Layer:
+    """Negative padding cuts."""
+    return Layer("pad", (x,), (padding, mode, finite(value).item())) if any(padding) else x
+
+
+def tile(x: Layer, repeats: Pair) -> Layer:
+    return Layer("tile", (x,), (repeats,))
 
 
 def pool(method: str, x: Layer, window: Window, **options: bool) -> Layer:
@@ -283,7 +254,7 @@ def pool(method: str, x: Layer, window: Window, **options: bool) -> Layer:
         "padding": window.padding,
         "ceil_mode": window.ceil_mode,
     }
-    return Layer(method, (x,), (*window.positions(x.shape), x.channels), (), geometry | options)
+    return Layer(method, (x,), (), geometry | options, same=window.same)
 
 
 def is_view(x: Layer) -> bool:
@@ -297,15 +268,15 @@ def view(x: Layer, shape: Shape) -> Layer:
     if x.shape == shape:
         return x
     if len(shape) == 1:
-        return Layer("flatten", (x,), shape, ("NHWC",))
-    return Layer("reshape", (x,), shape, (shape,))
+        return Layer("flatten", (x,), ("NHWC",))
+    return Layer("reshape", (x,), (shape,))
 
 
 def transpose(x: Layer, columns: int) -> Layer:
     """Reads the elements as a matrix with that many columns, and lists them column by column."""
     if len(x.shape) == 1 or x.channels != columns:
         x = view(x, (1, x.size // columns, columns))
-    return Layer("flatten", (x,), (x.size,), ("NCHW",))
+    return Layer("flatten", (x,), ("NCHW",))
 
 
 _FUNCTIONS: dict[str, Any] = {

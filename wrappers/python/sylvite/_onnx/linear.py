@@ -3,26 +3,14 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from .constants import Array
-from .layers import (
-    Layer,
-    Padding,
-    Signs,
-    Window,
-    add,
-    affine,
-    concat,
-    finite,
-    gather,
-    is_view,
-    view,
-)
+from .layers import Layer, Signs, add, affine, concat, finite, gather, is_view, view
+from .shapes import Window
 
 MAX_DEPTH = 2**24  # The builder's limit on the weights of a filter.
 ROUNDING = 2**-24  # The relative error of one float32 operation.
@@ -33,21 +21,14 @@ MAX_LEVEL_RATIO = 64
 # With fewer channels in a group, a correction in float costs about what the whole layer would.
 MIN_CORRECTED_CHANNELS = 8
 RARE = 4  # One filter in so many.
+# Weights look binary if a filter has this many, and most are this near to one of two values.
+MIN_TELLING_DEPTH, NEARLY = 8, 2**-6
+NOT_TWO_VALUED = "its input is a sign, but a filter's weights have more than two values"
+NOT_SIGNS = "its weights are binary, but its input is not a sign"
 
 
 class _NotOnBitsError(Exception):
     """Says why a layer on signs must run in float."""
-
-
-class Padded(Layer):
-    """A convolution that only adds a border, which a following convolution can add itself."""
-
-
-def pad(x: Layer, padding: Padding, value: float) -> Layer:
-    ones = np.ones((x.channels, 1, 1, 1), np.float32)
-    options = {"padding": padding, "groups": x.channels, "pad_value": finite(value).item()}
-    shape = (*Window(padding=padding).positions(x.shape), x.channels)
-    return Padded("conv", (x,), shape, (ones,), options)
 
 
 def _as_signs(x: Layer, depth: int = 8) -> Signs | None:
@@ -108,14 +89,30 @@ def _magnitudes(weights: Array, tolerance: float) -> Array | None:
     return alphas - means if (squares <= (counts * ROUNDING * alphas) ** 2).all() else None
 
 
-def _centres(weights: Array) -> Array | None:
-    """Each filter's beta, if its weights are beta +- alpha. It broadcasts to them."""
+def _centres(weights: Array) -> Array:
+    """Each filter's beta, where its weights are beta +- alpha. It broadcasts to them."""
     axes = tuple(range(1, weights.ndim))
     low, high = (f(weights, axes, keepdims=True).astype(np.float64) for f in (np.min, np.max))
     centres: Array = (low + high) / 2
-    if _magnitudes(weights[:1] - centres[:1], MAGNITUDE_TOLERANCE) is None:
-        return None
-    return centres if _are_balanced(low, high) else None
+    if any(_magnitudes(weights[:n] - centres[:n], MAGNITUDE_TOLERANCE) is None for n in (1, None)):
+        raise _NotOnBitsError(_why_not_two_valued(weights))
+    if not _are_balanced(low, high):
+        raise _NotOnBitsError(f"one weight of a filter is over {MAX_LEVEL_RATIO} times the other")
+    return centres
+
+
+def _looks_binary(weights: Array) -> bool:
+    """Judges by a few filters."""
+    rows = weights[:4].reshape(min(len(weights), 4), -1)
+    low, high = np.quantile(rows, [0.1, 0.9], axis=1, keepdims=True)
+    is_near = np.minimum(abs(rows - low), abs(rows - high)) < NEARLY * (high - low)
+    return rows.shape[1] >= MIN_TELLING_DEPTH and bool(is_near.mean() >= 0.9)
+
+
+def _why_not_two_valued(weights: Array) -> str:
+    if _looks_binary(weights):
+        return "a filter's weights are nearly two values, but differ by more than rounding"
+    return NOT_TWO_VALUED
 
 
 def _filters_with_zeros(weights: Array) -> Array:
@@ -134,16 +131,17 @@ def _pack_bits(bits: Array) -> Array:
 def _layer(x: Layer, weights: Array, window: Window | None, groups: int, fill: float) -> Layer:
     kind = "binary_" if weights.dtype == np.uint32 else ""
     if window is None:
-        return Layer(f"{kind}dense", (x,), (len(weights),), (weights,))
+        return Layer(f"{kind}dense", (x,), (weights,))
     options = {
         "stride": window.stride,
         "padding": window.padding,
         "dilation": window.dilation,
         "groups": groups,
-        "pad_value": fill,
     }
-    shape = (*window.positions(x.shape), len(weights))
-    return Layer(f"{kind}conv", (x,), shape, (weights,), options)
+    if window.output_padding:
+        options["output_padding"] = window.output_padding
+        return Layer(f"{kind}conv_transpose", (x,), (weights,), options)
+    return Layer(f"{kind}conv", (x,), (weights,), options | {"pad_value": fill}, same=window.same)
 
 
 def _for_each_weight(values: Array, weights: Array, groups: int) -> Array:
@@ -166,14 +164,15 @@ def _on_bits(
     """
     scale, middle = _line(signs)
     spread = partial(_for_each_weight, weights=weights, groups=groups)
-    padded = window is not None and any(window.padding)
+    padded = window is not None and window.has_gaps
     # A channel that is the fill throughout suits any padding.
     matters = padded & ((scale != 0) | (middle != fill))
     fills = np.unique((fill - middle[matters]) / scale[matters])
     unit = abs(scale).max() or 1
     scaled = weights if (scale == unit).all() else weights * spread(scale / unit)
     alphas = _magnitudes(scaled, MAGNITUDE_TOLERANCE)
-    if alphas is None or fills.tolist() not in ([], [-1], [0], [1]):
+    possible = [0] if window and window.output_padding else [-1, 0, 1]
+    if alphas is None or len(fills) > 1 or not np.isin(fills, possible).all():
         return _corrected(signs, weights, bias, window, groups, fill, alphas is not None)
 
     offset = np.zeros(1)
@@ -195,7 +194,7 @@ def _sum_of_bits(
     among millions of latent weights, only those are summed again.
     """
     depth = math.prod(weights.shape[1:])
-    has_zeros = len(signs.levels) == 3 or (window and any(window.padding) and fill == 0)
+    has_zeros = len(signs.levels) == 3 or (window and window.has_gaps and fill == 0)
     first = _layer(signs.plane, _pack_bits(weights > 0), window, groups, fill)
     first.integers = range(-depth, depth + 1, 1 if has_zeros else 2)
     if not len(again := _filters_with_zeros(weights)):
@@ -235,13 +234,11 @@ def _corrected(
     spread = partial(_for_each_weight, weights=weights, groups=groups)
     unit = abs(scale).max() or 1
     betas = np.zeros(1) if is_symmetric else _centres(weights)
-    if betas is None:
-        raise _NotOnBitsError("a filter's weights have more than two values, or one is tiny")
     if not is_symmetric and (abs(scale) != unit).any():
         raise _NotOnBitsError("the channels of its input have different scales")
     scaled = (weights - betas) * spread(scale / unit)
     if (alphas := _magnitudes(scaled, MAGNITUDE_TOLERANCE)) is None:
-        raise _NotOnBitsError("a filter's weights have more than two values")
+        raise _NotOnBitsError(_why_not_two_valued(weights))
     if weights.shape[-1] < MIN_CORRECTED_CHANNELS:
         cause = "padding is no value of the sign" if is_symmetric else "weights are off centre"
         raise _NotOnBitsError(f"its {cause}, which takes {MIN_CORRECTED_CHANNELS} channels a group")
@@ -249,7 +246,7 @@ def _corrected(
     terms = {}  # The weights of each channel of the correction, by its place in a group's sums.
     if not is_symmetric:
         terms[0] = np.broadcast_to(betas[..., 0] * unit, weights.shape[:-1])
-    if window is None or not any(window.padding):
+    if window is None or not window.has_gaps:
         fill, bias = 0, bias + _filter_sums(weights * spread(middle))
     elif (middle != fill).any():
         terms[-1] = (weights * spread(middle - fill)).sum(-1)
@@ -272,20 +269,30 @@ def linear(
         raise ValueError(f"it sums {depth} terms for each output, but may sum at most {MAX_DEPTH}")
     weights = finite(weights)
     bias = np.zeros(1) if bias is None else bias
-    fill = 0.0
-    # Two borders are one, exactly, if they hold the same number.
-    if window and isinstance(x, Padded) and not (x.options["pad_value"] and any(window.padding)):
-        top, left, bottom, right = np.add(window.padding, x.options["padding"]).tolist()
-        window = replace(window, padding=(top, left, bottom, right))
-        x, fill = x.inputs[0], x.options["pad_value"]
+    fill, why_float = 0.0, ""
+    if window and x.method == "pad" and not window.output_padding:
+        border, mode, value = x.arguments
+        # Two borders are one, exactly, if they hold the same number.
+        if mode == "constant" and min(border) >= 0 and not (value and window.has_gaps):
+            top, left, bottom, right = np.add(window.padding, border).tolist()
+            window = replace(window, padding=(top, left, bottom, right), same="")
+            x, fill = x.inputs[0], value
 
     if signs := _as_signs(x):
-        with suppress(_NotOnBitsError):
+        try:
             return _on_bits(signs, weights, bias, window, groups, fill)
+        except _NotOnBitsError as error:
+            why_float = str(error)
+    elif _looks_binary(weights):
+        why_float = NOT_SIGNS
     # Scaling the sum instead of its terms only moves a rounding.
     if (alphas := _magnitudes(weights, 0)) is not None and not len(_filters_with_zeros(weights)):
-        return affine(_layer(x, _pack_bits(weights > 0), window, groups, fill), alphas, bias)
-    return affine(_layer(x, weights, window, groups, fill), 1, bias)
+        weights = _pack_bits(weights > 0)
+    else:
+        alphas = np.ones(1)
+    sums = _layer(x, weights, window, groups, fill)
+    sums.why_float = why_float
+    return affine(sums, alphas, bias)
 
 
 def mix_channels(x: Layer, weights: Array) -> Layer:

@@ -1,90 +1,113 @@
-"""Runs a graph on what is known of its tensors, which leaves the layers that compute its output."""
+"""Runs a graph on what is known of its tensors, which leaves the layers that compute its outputs."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
 
-from . import pointwise, spatial
+from . import movement, pointwise, reductions, resampling, spatial  # noqa: F401 They fill OPERATORS.
 from .activations import Activation
 from .batches import TRIAL_BATCHES, ByBatch, fold_trials, same_for_each_sample
-from .constants import FOLDABLE, Array, Budget, Shape, check_size, compact, fold, infer, placeholder
+from .constants import (
+    FOLDABLE,
+    Array,
+    Budget,
+    LimitError,
+    MisfitError,
+    Shape,
+    check_size,
+    compact,
+    fold,
+    infer,
+    placeholder,
+)
+from .ends import start_of
 from .estimators import Estimator, find_estimators
-from .files import MAX_BYTES, quoted
+from .files import MAX_BYTES
 from .graph import LINEAR, POINTWISE, VIEWS, Graph, Node
-from .index import Index
-from .layers import Layer, Plan
+from .layers import Layer
+from .messages import Refusal
 from .operators import OPERATORS, Call
 
-# The operators that mean the same on the input's integers as on floats.
-TAKE_INTEGERS = VIEWS | {"Cast", "CastLike", *pointwise.COMPARISONS}
-SUPPORTED = {*OPERATORS, *POINTWISE, "Split"}
+SUPPORTED = {*OPERATORS, *POINTWISE}
+MOVES = VIEWS | {"Concat", "Expand", "Gather", "Slice", "Split", "Tile"}
+# The operators that mean the same on integers and booleans as on the floats that hold them.
+TAKE_INTEGERS = MOVES | {"Cast", "CastLike", *pointwise.COMPARISONS, *pointwise.LOGIC}
+RESHAPES = VIEWS - {"Transpose"}
+TAKE_FOLDED = {*OPERATORS, *POINTWISE} - {
+    *("AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "DepthToSpace"),
+    *("GlobalAveragePool", "GlobalMaxPool", "GroupNormalization", "InstanceNormalization"),
+    *("MaxPool", "Resize", "SpaceToDepth", "Tile", "Upsample"),
+}
 # What NumPy and ONNX raise for operands that break an operator's rules.
 NODE_ERRORS = (
     *(ArithmeticError, LookupError, RuntimeError, TypeError, ValueError),
-    *(onnx.checker.ValidationError, onnx.defs.SchemaError, onnx.shape_inference.InferenceError),
+    *(onnx.checker.ValidationError, onnx.defs.SchemaError),
 )
 
-Value = Activation | Array | ByBatch
+
+@dataclass
+class Unknown:
+    """What a refused node gives, unless an Activation can stand in for it."""
+
+    arrays: list[Array] | None = None  # A placeholder for each trial, if its shape is known.
 
 
-def lower(graph: Graph) -> Plan:
-    check_size(graph.sample)
-    layout = _input_layout(graph)
-    start = _input(graph, layout)
-    with np.errstate(all="ignore"):
-        y = _Run(graph, start).output()
-        try:
-            if not isinstance(y, Activation):
-                raise ValueError("it does not depend on the input's values")
-            if y.dtype != np.float32:
-                raise ValueError(f"it is {y.dtype}, but only float is supported")
-            last, output_layout = _output(y)
-        except ValueError as error:
-            raise ValueError(f"cannot give the output {quoted(graph.output)}: {error}") from None
-    return Plan(start.layer, graph.sample, layout, last, y.shape, output_layout)
+Value = Activation | Array | ByBatch | Unknown
 
 
-class _Run:
-    """Evaluates the nodes in order, and forgets each tensor after its last use."""
+class Run:
+    """Evaluates the nodes in order, and forgets each tensor after its last use.
 
-    def __init__(self, graph: Graph, start: Activation) -> None:
+    It goes on after a refusal, to find the others. Those are true whatever a refused node gives.
+    """
+
+    def __init__(self, graph: Graph, layouts: Sequence[str] = ()) -> None:
         self.graph = graph
-        self.values: dict[str, Value] = {**graph.constants, graph.input: start}
+        self.starts = list(map(start_of, graph.inputs, layouts))
+        self.values: dict[str, Value] = dict(graph.constants)
+        self.values.update(zip((x.name for x in graph.inputs), self.starts, strict=True))
         self.batches = (graph.batch,) if graph.batch else TRIAL_BATCHES
         self.budget = Budget(graph.tensor_bytes)
         self.held_bytes = 0
+        self.refusals: list[Refusal] = []
+        self.variables = graph.variables()
         self.estimators, self.needed = find_estimators(graph)
         # The nodes that have not run, with their places, by the names of their outputs.
         self.waiting = {name: item for item in enumerate(graph.nodes) for name in item[1].outputs}
-        self.uses = Counter([graph.output, *(name for node in graph.nodes for name in node.inputs)])
+        self.uses = Counter([*graph.outputs, *(name for n in graph.nodes for name in n.inputs)])
         for estimator in self.estimators.values():
             self.uses.update([estimator.kept, estimator.source, *estimator.constants])
-        readers = (node for node in graph.nodes if node.op not in ("Shape", "Where"))
-        self.read_whole = {graph.output, *(name for node in readers for name in node.inputs)}
 
-    def output(self) -> Value:
-        for node in self.graph.nodes:
-            if self.needed.isdisjoint(node.outputs):
-                continue  # Only an estimator's term needs it.
-            estimator = self.estimators.get(node.output)
-            if estimator and self._may_drop_term(estimator):
-                self.values[node.output] = self.values[estimator.kept]
-                del self.waiting[node.output]
-            else:
-                self._compute(node.outputs)
-        return self.values[self.graph.output]
+    def outputs(self) -> list[Value]:
+        """They mean something only if there are no refusals."""
+        with np.errstate(all="ignore"):
+            for node in self.graph.nodes:
+                if self.needed.isdisjoint(node.outputs):
+                    continue  # Only an estimator's term needs it.
+                estimator = self.estimators.get(node.output)
+                if estimator and self._may_drop_term(estimator):
+                    self.values[node.output] = self.values[estimator.kept]
+                    del self.waiting[node.output]
+                else:
+                    self._compute(node.outputs)
+        return [self.values[name] for name in self.graph.outputs]
+
+    def observe(self, node: Node, inputs: list[Array | None], output: Array | None) -> None:
+        """Sees each node that has run, with its values in the first trial."""
 
     def _may_drop_term(self, estimator: Estimator) -> bool:
         self._compute(estimator.constants)
         kept, x, batch = self.values[estimator.kept], self.values[estimator.source], self.batches[0]
+        values = [self.values[name] for name in estimator.constants]
+        if any(isinstance(value, Unknown) for value in (kept, x, *values)):
+            return True  # The import has failed, and the term may be no cause of that.
         assert isinstance(kept, Activation) and isinstance(x, Activation)
-        constants = [
-            np.asarray(_trial(self.values[name], 0, batch)) for name in estimator.constants
-        ]
+        constants = [np.asarray(_trial(value, 0, batch)) for value in values]
         try:
             return estimator.is_kept(kept, x, batch, constants, self.budget)
         except NODE_ERRORS:
@@ -103,119 +126,148 @@ class _Run:
     def _run(self, node: Node) -> None:
         inputs = [self.values.get(name) if name else None for name in node.inputs]
         try:
-            for name, value in zip(node.outputs, self._evaluate(node, inputs), strict=True):
-                self.waiting.pop(name, None)
-                self.values[name] = value
-                self.held_bytes += _bytes(value)
-                if isinstance(value, Activation) and isinstance(value.source, Layer):
-                    self.held_bytes += _adopt(value.source, node.name)
-                if node.op == "Where" and name in self.read_whole and isinstance(value, Activation):
-                    pointwise.check_replaced(value)
-            if self.held_bytes > 2 * MAX_BYTES:
-                raise ValueError("the model's tensors would take more than 4 GiB at once")
+            outputs = self._evaluate(node, inputs)
+            if len(outputs) < len(node.outputs):
+                raise ValueError("only its first output is supported")
+        except LimitError as error:
+            raise node.refusal(error) from None
         except NODE_ERRORS as error:
-            raise node.refusal(f"{error}{_advice(self.graph, node, inputs)}") from None
+            can_stop = isinstance(next(iter(inputs), None), Activation) and not self.refusals
+            is_inside = can_stop and all(node.inputs[0] != x.name for x in self.graph.inputs)
+            stop = node.inputs[0] if is_inside and node.op not in OPERATORS else ""
+            self.refusals.append(Refusal(node, str(error), isinstance(error, MisfitError), stop))
+            outputs = self._stand_ins(node, inputs)
+
+        for name, value in zip(node.outputs, outputs, strict=False):
+            self.waiting.pop(name, None)
+            self.values[name] = value
+            self.held_bytes += _bytes(value)
+            if isinstance(value, Activation):
+                self.held_bytes += _adopt(value.stored, node.name)
+        if self.held_bytes > 2 * MAX_BYTES:
+            raise node.refusal("the model's tensors would take more than 4 GiB at once")
+        self.observe(node, self._trials(inputs)[0], _trial(outputs[0], 0, self.batches[0]))
         for name in filter(None, node.inputs):
             self.uses[name] -= 1
             if not self.uses[name]:
                 self.held_bytes -= _bytes(self.values.pop(name))
 
-    def _evaluate(self, node: Node, inputs: list[Value | None]) -> Sequence[Value]:
-        read = len(node.values_read)
-        activations = [value for value in inputs[:read] if isinstance(value, Activation)]
-        if node.op not in (SUPPORTED if activations else FOLDABLE):
-            raise ValueError(
-                f"the operator is not supported{'' if activations else ' on constants'}"
-            )
-        trials = [[_trial(value, *trial) for value in inputs] for trial in enumerate(self.batches)]
-        if not any(isinstance(value, Activation | ByBatch) for value in inputs):
-            return fold(node, trials[0], self.budget)
-        if not activations:
-            return fold_trials(node, trials, self.budget)
+    def _trials(self, inputs: list[Value | None]) -> list[list[Array | None]]:
+        return [[_trial(value, *trial) for value in inputs] for trial in enumerate(self.batches)]
 
-        outputs = zip(*(infer(node, trial) for trial in trials), strict=True)
-        samples = [self._sample([array.shape for array in output]) for output in outputs]
-        call = Call(node, [], samples[0], self.batches[0])
+    def _inferred(self, node: Node, inputs: list[Value | None]) -> list[list[Array]]:
+        """For each output, its placeholder in each trial."""
+        results = (infer(node, trial) for trial in self._trials(inputs))
+        return list(map(list, zip(*results, strict=True)))
+
+    def _stand_ins(self, node: Node, inputs: list[Value | None]) -> Sequence[Value]:
+        outputs: list[Value] = [Unknown()] * len(node.outputs)
+        if any(isinstance(value, Unknown) and not value.arrays for value in inputs):
+            return outputs
+        try:
+            for position, arrays in enumerate(self._inferred(node, inputs)):
+                outputs[position] = Unknown(arrays)
+                shapes = [array.shape for array in arrays]
+                is_plain = len(shapes[0]) > 1 and tuple(s[0] for s in shapes) == self.batches
+                if is_plain and node.output in self.variables and arrays[0].dtype == np.float32:
+                    sample = shapes[0][1:]
+                    layer = Layer("input", (), ((arrays[0][0].size,),))
+                    outputs[position] = Activation.of(layer, sample)
+        except NODE_ERRORS as error:
+            if isinstance(error, MisfitError):
+                self.refusals[-1].does_not_fit = True
+        return outputs
+
+    def _evaluate(self, node: Node, inputs: list[Value | None]) -> Sequence[Value]:
+        if node.output not in self.variables:
+            if node.op not in FOLDABLE:
+                where = " on constants" if node.op in SUPPORTED else ""
+                raise ValueError(f"the operator is not supported{where}")
+        elif node.op not in SUPPORTED:
+            raise ValueError("the operator is not supported")
+        read = len(node.values_read)
+        if any(isinstance(v, Unknown) and (i < read or not v.arrays) for i, v in enumerate(inputs)):
+            return self._stand_ins(node, inputs)
+        if all(isinstance(value, np.ndarray | None) for value in inputs):
+            return fold(node, self._trials(inputs)[0], self.budget)
+        if node.output not in self.variables:
+            return fold_trials(node, self._trials(inputs), self.budget)
+
+        outputs = self._inferred(node, inputs)
+        call = self._call(node, inputs, outputs)
+        results = pointwise.on_levels(call) or self._apply(call)
+        return [
+            replace(y, element_type=arrays[0].dtype.type, is_folded=call.is_folded)
+            for y, arrays in zip(
+                results if isinstance(results, list) else [results], outputs, strict=False
+            )
+        ]
+
+    def _call(self, node: Node, inputs: list[Value | None], outputs: list[list[Array]]) -> Call:
+        samples = [self._sample([array.shape for array in arrays]) for arrays in outputs]
+        is_folded = len(samples[0]) == outputs[0][0].ndim
+        call = Call(node, [], samples[0], self.batches[0], is_folded, samples[1:])
         for position, value in enumerate(inputs):
-            if position >= read:
-                value = trials[0][position]
+            if position >= len(node.values_read) or isinstance(value, Unknown):
+                value = _trial(value, 0, call.batch)
             elif isinstance(value, ByBatch):
-                value = value.arrays[0] if node.op in VIEWS else same_for_each_sample(call, value)
+                is_shape = node.op in {*VIEWS, "Expand", "Resize"} and value.arrays[0].dtype != "f"
+                value = value.arrays[0] if is_shape else same_for_each_sample(call, value)
             if node.op in {*LINEAR, "Gather"} and isinstance(value, np.ndarray):
                 self.budget.spend(value.size - compact(value).size)  # It is written out in full.
             call.inputs.append(value)
+        _check_folding(call)
+        return call
 
-        if result := pointwise.on_levels(call):
-            return [result]
-        if node.op not in {*OPERATORS, "Split"}:
+    def _apply(self, call: Call) -> Activation | list[Activation]:
+        if (op := call.node.op) not in OPERATORS:
             raise ValueError("the operator is supported only on constants and signs")
-        for x in activations:
-            if x.dtype != np.float32 and node.op not in TAKE_INTEGERS | pointwise.LOGIC:
+        for x in call.inputs:
+            if isinstance(x, Activation) and x.dtype != np.float32 and op not in TAKE_INTEGERS:
                 raise ValueError(f"it works on {x.dtype} values, but only float is supported")
-        return spatial.split(call, samples) if node.op == "Split" else [OPERATORS[node.op](call)]
+        return OPERATORS[op](call)
 
     def _sample(self, shapes: list[Shape]) -> Shape:
         """That of an output which has these shapes in the trials."""
-        sample = shapes[0][1:]
-        if not sample or shapes != [(batch, *sample) for batch in self.batches]:
+        first, *rest = shapes[0] or (0,)
+        rows = first // self.batches[0]
+        if shapes != [(batch * rows, *rest) for batch in self.batches]:
             raise ValueError(
                 f"it turns a batch of {self.batches[-1]} into the shape {list(shapes[-1])}, but "
-                "the batch must stay the first of two or more axes"
+                "the batch must stay the first axis"
             )
+        sample = tuple(rest) if rows == 1 and rest else (rows, *rest)
         check_size(sample)
         if min(sample) < 1:
-            raise ValueError(f"its output, of shape {list(sample)}, is empty")
+            raise MisfitError(f"its output, of shape {list(sample)}, is empty")
         return sample
 
 
-def _input_layout(graph: Graph) -> str:
-    """NCHW if the input meets a convolution or pool as it is. Either gives the same results."""
-    unmoved = {graph.input}
-    for node in graph.nodes:
-        if node.op not in {*VIEWS, "Shape"} and unmoved.intersection(node.inputs):
-            if node.op.endswith(("Conv", "Pool", "BatchNormalization")):
-                return "NCHW"
-            unmoved.update(node.outputs)
-    return "NHWC"
-
-
-def _input(graph: Graph, layout: str) -> Activation:
-    sample = graph.sample
-    if layout == "NHWC":
-        shape, index = sample, Index.of(sample)
-    else:
-        shape = (*sample[1:], sample[0])
-        index = Index.of(shape).transpose([-1, *range(len(shape) - 1)])
-    layer = Layer("input", (), (1, *shape) if len(shape) == 2 else shape, name="input")
-    return Activation(layer, index, graph.input_type)
-
-
-def _output(y: Activation) -> tuple[Layer, str]:
-    layer = y.layer
-    by_channels = Index.of((layer.size // layer.channels, layer.channels)).transpose((1, 0))
-    if y.index.reshape(*by_channels.shape) == by_channels:
-        return layer, "NCHW"
-    return (layer if y.index.is_in_order else y.arranged((layer.size,))), "NHWC"
+def _check_folding(call: Call) -> None:
+    """Only a reshape may merge the batch with another axis, or part them again."""
+    op, kinds = call.node.op, {x.is_folded for x in call.inputs if isinstance(x, Activation)}
+    if op in RESHAPES or (call.batch == 1 and op in POINTWISE):
+        return
+    leaves_one_number = kinds == {False} and call.shape == (1,)  # As ArgMax does.
+    if kinds != {call.is_folded} and not leaves_one_number:
+        raise ValueError("it changes axis 0, but samples must stay apart on it")
+    if True in kinds and op not in TAKE_FOLDED:
+        raise ValueError("the first axis of its input is not just the batch")
 
 
 def _trial(value: Value | None, trial: int, batch: int) -> Array | None:
     if isinstance(value, Activation):
-        return placeholder((batch, *value.shape), value.dtype)
-    return value.arrays[trial] if isinstance(value, ByBatch) else value
+        rows, *rest = value.shape if value.is_folded else (1, *value.shape)
+        return placeholder((batch * rows, *rest), value.dtype)
+    if isinstance(value, ByBatch | Unknown):
+        return value.arrays[trial] if value.arrays else None
+    return value
 
 
 def _bytes(value: Value) -> int:
-    if isinstance(value, ByBatch):
-        return sum(map(_bytes, value.arrays))
+    if isinstance(value, ByBatch | Unknown):
+        return sum(map(_bytes, value.arrays or ()))
     return value.index.nbytes if isinstance(value, Activation) else compact(value).nbytes
-
-
-def _advice(graph: Graph, node: Node, inputs: list[Value | None]) -> str:
-    if node.op in {*OPERATORS, "Split"} or not inputs or node.inputs[0] == graph.input:
-        return ""
-    if isinstance(inputs[0], Activation) and inputs[0].dtype == np.float32:
-        return f". To stop before it, name {quoted(node.inputs[0])} as the output"
-    return ""
 
 
 def _adopt(layer: Layer, name: str) -> int:

@@ -1,4 +1,4 @@
-"""The table of supported operators, which pointwise.py and spatial.py fill."""
+"""The table of supported operators, which the modules that define them fill."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from .activations import Activation
 from .constants import Array, Shape, compact
+from .files import printable
 from .graph import Node
 
 
@@ -21,12 +22,27 @@ class Call:
     inputs: list[Activation | Array | None]
     shape: Shape
     batch: int  # One that the graph was tried with.
+    is_folded: bool  # See Activation.is_folded.
+    more_shapes: list[Shape]  # Those of any further outputs.
 
     @property
     def x(self) -> Activation:
         if not isinstance(self.inputs[0], Activation):
             raise ValueError("its first input must depend on the network's input")
         return self.inputs[0]
+
+    @property
+    def rank(self) -> int:
+        """That of the first input, with its batch axis."""
+        return len(self.x.shape) + (not self.x.is_folded)
+
+    def word(self, attribute: str, *choices: str) -> str:
+        """The first choice is the default."""
+        word = printable(self.node.get(attribute, choices[0]))
+        if word not in choices:
+            listed = ", ".join(map(repr, choices))
+            raise ValueError(f"its {attribute} is {word!r}, but only these are supported: {listed}")
+        return word
 
     def optional(self, position: int, attribute: str = "") -> Array | None:
         """A constant input, which older opsets may have as an attribute."""
@@ -55,13 +71,15 @@ class Call:
 
     def axis(self, axis: int) -> int:
         """Turns an axis of the tensor into one of a sample."""
-        rank = len(self.x.shape) + 1
+        rank = self.rank
         if not -rank <= axis < rank or axis % rank == 0:
             raise ValueError(f"it works along axis {axis}, but samples must stay apart on axis 0")
-        return axis % rank - 1
+        return axis % rank - (not self.x.is_folded)
 
     def sample(self, constant: Array) -> Array:
         """A constant that broadcasts to the output, without its batch axis."""
+        if self.is_folded and constant.ndim == len(self.shape) and len(constant) > 1:
+            constant = constant.reshape(self.batch, -1, *constant.shape[1:])
         if constant.ndim <= len(self.shape):
             return constant
         samples = compact(constant)
@@ -70,8 +88,9 @@ class Call:
         return np.asarray(constant[0])
 
 
-Operator = TypeVar("Operator", bound=Callable[[Call], Activation])
-OPERATORS: dict[str, Callable[[Call], Activation]] = {}
+Meaning = Callable[[Call], Activation | list[Activation]]
+Operator = TypeVar("Operator", bound=Meaning)
+OPERATORS: dict[str, Meaning] = {}
 
 
 def operator(*names: str) -> Callable[[Operator], Operator]:

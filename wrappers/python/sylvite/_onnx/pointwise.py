@@ -9,16 +9,17 @@ from functools import partial, reduce
 import numpy as np
 import onnx
 
-from . import broadcasting, layers
+from . import broadcasting, functions, layers
 from .activations import Activation, Step
-from .constants import Array, compact, fold, quantize
+from .constants import Array, Shape, compact, fold, quantize
 from .graph import POINTWISE
+from .layers import LARGEST, Layer
 from .operators import Call, operator
+from .resampling import repeat
 
 ZERO = np.zeros((1, 1), np.float32)
 ONE = np.ones((), np.float32)
 LOGIC = {"And", "Not", "Or", "Where", "Xor"}
-NOT_A_STEP = "its inputs must be constants, or compare one tensor with one threshold"
 # The result where the first input is below the second, equal to it and above it.
 COMPARISONS = {
     "Equal": (False, True, False),
@@ -31,16 +32,6 @@ COMPARISONS = {
 
 def _activations(call: Call) -> list[Activation]:
     return [value for value in call.inputs if isinstance(value, Activation)]
-
-
-def _with_constant(call: Call) -> tuple[Activation, Array, bool]:
-    """The two inputs, and whether the constant comes first."""
-    if len(call.inputs) != 2 or len(found := _activations(call)) != 1:
-        raise ValueError("it must have two inputs, one of them a constant")
-    if found[0].shape != call.shape:
-        raise ValueError("only its constant can be broadcast")
-    swapped = found[0] is call.inputs[1]
-    return found[0], call.sample(call.constant(0 if swapped else 1)), swapped
 
 
 def on_levels(call: Call) -> Activation | None:
@@ -74,6 +65,14 @@ def on_levels(call: Call) -> Activation | None:
     return x.holding(Step(step.x, step.threshold, (below, at, above)))
 
 
+def _expanded(x: Activation, shape: Shape) -> Activation:
+    return repeat(x, [size // own for size, own in zip(shape, x.shape, strict=True)])
+
+
+def _as_floats(x: Activation) -> Activation:
+    return x.holding(x.source.as_floats() if isinstance(x.source, Step) else x.source)
+
+
 def _step(x: Activation, threshold: Array, levels: Array) -> Activation:
     x = x.holding(x.layer)
     below, at, above = levels.reshape(3, 1, 1)
@@ -82,8 +81,13 @@ def _step(x: Activation, threshold: Array, levels: Array) -> Activation:
 
 @operator(*COMPARISONS)
 def compare(call: Call) -> Activation:
-    x, threshold, swapped = _with_constant(call)
-    return _step(x, threshold, np.array(COMPARISONS[call.node.op][:: -1 if swapped else 1]))
+    a, b, results = call.operand(0), call.operand(1), np.array(COMPARISONS[call.node.op])
+    if not isinstance(a, Activation):
+        a, b, results = b, a, results[::-1]
+    assert isinstance(a, Activation)
+    if isinstance(b, Activation):  # The difference of two floats is 0 only if they are equal.
+        return _step(calculate("subtract", a, b), ZERO, results)
+    return _step(_expanded(a, call.shape), b, results)
 
 
 @operator("Sign")
@@ -93,7 +97,8 @@ def sign(call: Call) -> Activation:
 
 @operator("BipolarQuant")
 def bipolar_quant(call: Call) -> Activation:
-    x, _, _ = _with_constant(call)
+    if (x := call.x).shape != call.shape:
+        raise ValueError("only its scale can be broadcast")
     scale = x.table(call.sample(call.constant(1)).astype(np.float32))
     return x.holding(Step(x.layer, ZERO, (-scale, scale, scale)))
 
@@ -120,46 +125,81 @@ def round_to_bit(call: Call) -> Activation:
     return _step(call.x, ZERO + 0.5, np.array([0, 0, 1], np.float32))
 
 
-@operator(*LOGIC - {"Where"})
+@operator("And", "Or", "Xor")
 def logic(call: Call) -> Activation:
-    raise ValueError(NOT_A_STEP)
+    """On different comparisons: it counts those that hold."""
+    a, b = (
+        _as_floats(x) if isinstance(x, Activation) else compact(x).astype(np.float32)
+        for x in map(call.operand, (0, 1))
+    )
+    results = {"And": (False, False, True), "Or": (False, True, True), "Xor": (False, True, False)}
+    count = _expanded(calculate("add", a, b), call.shape)
+    return _step(count, ZERO + 1, np.array(results[call.node.op]))
+
+
+def _may_be_nan(x: Layer, compared: Layer) -> bool:
+    """Whether a function that is undefined for some values has led here since the last weights."""
+    seen, pending = {compared}, [x]
+    while pending:
+        if (x := pending.pop()) not in seen and not x.is_linear:
+            if functions.is_partial(x):
+                return True
+            seen.add(x)
+            pending += x.inputs
+    return False
+
+
+def _choose(call: Call, condition: Activation, step: Step) -> Activation:
+    """max(min(a, m), min(b, -m)), where m is the largest float if the condition holds, else -m."""
+    halves = []
+    for position, limit in (1, LARGEST), (2, -LARGEST):
+        x = call.operand(position)
+        if isinstance(x, Activation) and _may_be_nan(x.layer, step.x):
+            raise ValueError("it would have to skip the NaNs of a root, logarithm or quotient")
+        below, at, above = (np.where(v, ONE * limit, ONE * -limit) for v in step.levels)
+        mask = condition.holding(Step(step.x, step.threshold, (below, at, above)))
+        halves.append(calculate("minimum", mask, x))
+    return _expanded(calculate("maximum", *halves), call.shape)
 
 
 @operator("Where")
 def where(call: Call) -> Activation:
-    """x[x >= 0] = 1 keeps some of x. Those levels are NaN until another Where replaces them."""
-    condition = call.inputs[0]
-    if isinstance(condition, Activation) and isinstance(step := condition.source, Step):
-        kept = Step(step.x, step.threshold, (ZERO + np.nan, step.threshold, ZERO + np.nan))
-        inputs = [
-            x.holding(kept) if isinstance(x, Activation) and x.source is step.x else x
-            for x in call.inputs
-        ]
-        if result := on_levels(replace(call, inputs=inputs)):
-            return result
-    raise ValueError(NOT_A_STEP)
+    """x[x >= 0] = 1 keeps some of x, but another Where may replace the rest and leave a step."""
+    condition = call.operand(0)
+    if not isinstance(condition, Activation) or not isinstance(step := condition.source, Step):
+        raise ValueError("its condition must compare a tensor that depends on the input")
+    kept = Step(step.x, step.threshold, (ZERO + np.nan, step.threshold, ZERO + np.nan))
+    inputs = [
+        x.holding(kept if x.source is step.x else x.partial_step or x.source)
+        if isinstance(x, Activation)
+        else x
+        for x in call.inputs
+    ]
+    partial_step = (y := on_levels(replace(call, inputs=inputs))) and y.source
+    if y and isinstance(partial_step, Step):
+        if not any(np.isnan(level).any() for level in partial_step.levels):
+            return y
+        if (chosen := _choose(call, condition, step)).index == y.index:
+            return replace(chosen, partial_step=partial_step)
+    return _choose(call, condition, step)
 
 
-def check_replaced(y: Activation) -> None:
-    if isinstance(y.source, Step) and any(np.isnan(level).any() for level in y.source.levels):
-        raise ValueError(NOT_A_STEP)
-
-
-@operator("Cast")
+@operator("Cast", "CastLike")
 def cast(call: Call) -> Activation:
-    if call.node.get("to") != onnx.TensorProto.FLOAT:
-        raise ValueError("only casts to float are supported")
-    return call.x.holding(call.x.source)
+    to = call.node.get("to") or onnx.helper.np_dtype_to_tensor_dtype(call.constant(1).dtype)
+    if to == onnx.TensorProto.FLOAT:
+        return _as_floats(call.x)
+    if to != onnx.TensorProto.INT64 or call.x.dtype.kind not in "biu":
+        raise ValueError("only casts to float, and from integers to int64, are supported")
+    return _as_floats(call.x)
 
 
-@operator("CastLike")
-def cast_like(call: Call) -> Activation:
-    if call.constant(1).dtype != np.float32:
-        raise ValueError("only casts to float are supported")
-    if isinstance(step := call.x.source, Step):
-        below, at, above = (level.astype(np.float32) for level in step.levels)
-        return call.x.holding(Step(step.x, step.threshold, (below, at, above)))
-    return call.x.holding(step)
+@operator("Expand")
+def expand(call: Call) -> Activation:
+    x = call.operand(0)
+    if not isinstance(x, Activation):
+        raise ValueError("its shape must be a constant")
+    return replace(_expanded(x, call.shape), unexpanded=x)
 
 
 @operator("Dropout")
@@ -213,7 +253,7 @@ def calculate(method: str, a: Operand, b: Operand) -> Activation:
     values = compact(constant)
     other = Activation.constant(values.reshape((1,) * (len(x.shape) - values.ndim) + values.shape))
     y = broadcasting.combine(method, *((other, x) if x is b else (x, other)))
-    return broadcasting.expand(y, np.broadcast_shapes(y.shape, constant.shape))
+    return _expanded(y, np.broadcast_shapes(y.shape, constant.shape))
 
 
 def _calculate_or_fold(method: str, a: Operand, b: Operand) -> Operand:
@@ -225,9 +265,13 @@ def _calculate_or_fold(method: str, a: Operand, b: Operand) -> Operand:
 
 @operator(*ARITHMETIC)
 def arithmetic(call: Call) -> Activation:
-    operands = map(call.operand, range(len(call.inputs)))
+    operands = [call.operand(position) for position in range(len(call.inputs))]
+    for position, x in enumerate(call.inputs):  # Broadcasting needs no copies.
+        if isinstance(x, Activation) and x.unexpanded and x.shape == call.shape:
+            operands[position] = x.unexpanded
     y = reduce(partial(_calculate_or_fold, ARITHMETIC[call.node.op]), operands)
     assert isinstance(y, Activation)
+    y = _expanded(y.holding(functions.recognised(y.layer)), call.shape)
     return y.map(layers.divide, ONE * len(call.inputs)) if call.node.op == "Mean" else y
 
 
@@ -268,9 +312,17 @@ def clip(call: Call) -> Activation:
     return _clip(call.x, call.scalar(1, "min", -math.inf), call.scalar(2, "max", math.inf))
 
 
-@operator("Sigmoid", "Tanh")
+@operator(*functions.FORMULAS)
 def function(call: Call) -> Activation:
-    return call.x.holding(layers.apply(call.x.layer, call.node.op.lower()))
+    return call.x.holding(functions.FORMULAS[call.node.op](call.x.layer, call))
+
+
+@operator("Pow")
+def power(call: Call) -> Activation:
+    exponent = call.x.table(call.sample(call.constant(1)))
+    if exponent.size > 1 or call.x.shape != call.shape:
+        raise ValueError("its exponent must be one number")
+    return call.x.holding(layers.power(call.x.layer, exponent.item()))
 
 
 @operator("HardSigmoid")

@@ -1,32 +1,18 @@
-"""Operators that move or combine elements."""
+"""Convolutions, dense layers and pools."""
 
 from __future__ import annotations
 
-import itertools
-import math
-from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from . import layers, linear
-from .activations import Activation, Step, inverse, moved
-from .constants import Array, Shape, compact
+from .activations import Activation, Step
+from .constants import Array, MisfitError, Shape, compact
 from .index import Index
-from .layers import Layer, Pair, Window
+from .layers import Layer
 from .operators import Call, operator
-
-
-@operator("Flatten", "Reshape", "Squeeze", "Unsqueeze")
-def reshape(call: Call) -> Activation:
-    return call.x.reshaped(*call.shape)
-
-
-@operator("Transpose")
-def transpose(call: Call) -> Activation:
-    axes = call.node.get("perm", range(len(call.shape), -1, -1))
-    return call.x.transposed([call.axis(axis) for axis in axes[1:]])
+from .shapes import Padding, Pair, Window
 
 
 def _image(x: Activation) -> Layer:
@@ -43,47 +29,77 @@ def _channels_first(source: Layer | Step, image: Shape, call: Call) -> Activatio
     return Activation(source, index if len(call.shape) == 3 else index.reshape(image[2], -1))
 
 
-def _window(call: Call, image: Shape, size: list[int]) -> Window:
-    def pair(values: list[int], default: int) -> Pair:
-        y, x = [default, default, *values][-2:]
-        return y, x
+def _pair(values: list[int], default: int) -> Pair:
+    y, x = [default, default, *values][-2:]
+    return y, x
 
+
+def _halves(totals: list[int], is_upper: bool) -> Padding:
+    less, more = _pair([t // 2 for t in totals], 0), _pair([t - t // 2 for t in totals], 0)
+    return less + more if is_upper else more + less
+
+
+def _window(call: Call, image: Shape, size: list[int]) -> Window:
     node, rank = call.node, len(call.shape) - 1
-    kernel = pair(size, 1)
-    stride, dilation = pair(node.get("strides", []), 1), pair(node.get("dilations", []), 1)
+    kernel = _pair(size, 1)
+    stride, dilation = _pair(node.get("strides", []), 1), _pair(node.get("dilations", []), 1)
     pads = node.get("pads", [])
-    before, after = pair(pads[:rank], 0), pair(pads[rank:], 0)
-    mode = node.get("auto_pad", b"NOTSET")
-    if any(pads) and mode not in (b"NOTSET", b""):
+    padding = _pair(pads[:rank], 0) + _pair(pads[rank:], 0)
+    mode = call.word("auto_pad", "NOTSET", "SAME_LOWER", "SAME_UPPER", "VALID", "")
+    if any(pads) and mode not in ("NOTSET", ""):
         raise ValueError(f"it has both pads and the auto_pad {mode!r}")
-    if mode in (b"SAME_UPPER", b"SAME_LOWER"):
+    if min(kernel + stride + dilation) < 1 or min(padding) < 0:
+        raise ValueError("its kernel, strides and dilations must be positive, and no pad negative")
+    if same := mode[5:].lower() if mode.startswith("SAME_") else "":
         totals = [
             max(0, (extent - 1) // step * step + gap * (taps - 1) + 1 - extent)
             for extent, taps, step, gap in zip(image[:2], kernel, stride, dilation, strict=True)
         ]
-        less, more = pair([t // 2 for t in totals], 0), pair([t - t // 2 for t in totals], 0)
-        before, after = (less, more) if mode == b"SAME_UPPER" else (more, less)
-    elif mode not in (b"NOTSET", b"VALID", b""):
-        raise ValueError(f"auto_pad is {mode!r}, which ONNX does not define")
-    if min(kernel + stride + dilation) < 1 or min(before + after) < 0:
-        raise ValueError("its kernel, strides and dilations must be positive, and no pad negative")
-    return Window(kernel, stride, dilation, before + after, bool(node.get("ceil_mode", 0)))
+        padding = _halves(totals, same == "upper")
+    return Window(kernel, stride, dilation, padding, bool(node.get("ceil_mode", 0)), same)
 
 
-@operator("Conv")
-def conv(call: Call) -> Activation:
-    x, weights, bias = _image(call.x), call.constant(1), call.optional(2)
-    groups, size = call.node.get("group", 1), list(weights.shape[2:])
-    if weights.shape[1] * groups != x.channels or len(weights) % groups:
+def _transposed(call: Call, image: Shape, window: Window) -> Window:
+    extra = _pair(call.node.get("output_padding", []), 0)
+    if min(extra) < 0:
+        raise ValueError("its output_padding is negative")
+    window, sizes = replace(window, output_padding=extra), call.node.get("output_shape")
+    if sizes or window.same:  # The padding is what the whole result has beyond that size.
+        sizes = _pair(sizes, 1) if sizes else np.multiply(image[:2], window.stride)
+        whole = replace(window, padding=(0, 0, 0, 0)).positions(image)
+        if min(totals := np.subtract(whole, sizes).tolist()) < 0:
+            raise ValueError("it asks for more pixels than its kernel reaches")
+        window = replace(window, padding=_halves(totals, window.same == "upper"), same="")
+    return window
+
+
+def _filters(call: Call, channels: int, groups: int) -> Array:
+    """[O, C / groups, ...]. A transposed convolution has [C, O / groups, ...]."""
+    weights, is_transposed = call.constant(1), call.node.op == "ConvTranspose"
+    taken = len(weights) if is_transposed else weights.shape[1] * groups
+    if taken != channels or groups < 1 or len(weights) % groups:
         raise ValueError(
             f"weights of shape {list(weights.shape)} in {groups} groups do not fit "
-            f"{x.channels} channels"
+            f"{channels} channels"
         )
+    if not is_transposed:
+        return weights
+    turned = weights.reshape(groups, -1, *weights.shape[1:]).swapaxes(1, 2)
+    return turned.reshape(-1, *turned.shape[2:])
+
+
+@operator("Conv", "ConvTranspose")
+def conv(call: Call) -> Activation:
+    x, bias, groups = _image(call.x), call.optional(2), call.node.get("group", 1)
+    weights = _filters(call, x.channels, groups)
+    size = list(weights.shape[2:])
     if call.node.get("kernel_shape", size) != size:
         raise ValueError(f"kernel_shape does not match weights of shape {list(weights.shape)}")
     if bias is not None and bias.shape != weights.shape[:1]:
         raise ValueError(f"a bias of shape {list(bias.shape)} does not fit {len(weights)} filters")
     window = _window(call, x.shape, size)
+    if call.node.op == "ConvTranspose":
+        window = _transposed(call, x.shape, window)
     weights = weights.reshape(*weights.shape[:2], *window.size).transpose(0, 2, 3, 1)
     y = linear.linear(x, weights, bias, window, groups)
     return _channels_first(y, y.shape, call)
@@ -91,12 +107,21 @@ def conv(call: Call) -> Activation:
 
 @operator("MatMul", "Gemm")
 def dense(call: Call) -> Activation:
+    first, second = call.inputs[:2]
+    if isinstance(first, Activation) and isinstance(second, Activation):
+        raise ValueError("it multiplies two computed matrices, but one must be a constant")
+    if isinstance(second, Activation) and call.node.op == "MatMul" and len(second.shape) > 1:
+        swap = [*range(len(second.shape) - 2), len(second.shape) - 1, len(second.shape) - 2]
+        if not second.is_folded and (matrix := call.constant(0)).ndim == 2:  # W x is (x' W')'.
+            shape = tuple(call.shape[axis] for axis in swap)
+            turned = replace(call, inputs=[second.transposed(swap), matrix.T], shape=shape)
+            return dense(turned).transposed(swap)
     x, weights, bias = call.x, call.constant(1), call.optional(2)
-    if weights.ndim != 2 or call.node.get("transA", 0):
+    if weights.ndim != 2 or call.node.get("transA", 0) or (call.rank == 1 and call.batch > 1):
         raise ValueError("it must multiply each row of its first input by one constant matrix")
     weights = weights if call.node.get("transB", 0) else weights.T
     if weights.shape[1] != x.shape[-1]:
-        raise ValueError(f"its weights take {weights.shape[1]} values but it has {x.shape[-1]}")
+        raise MisfitError(f"its weights take {weights.shape[1]} values but it has {x.shape[-1]}")
     if x.index.size == x.shape[-1]:  # Reorder the weights, rather than each sample.
         layer = layers.view(x.layer, x.shape[-1:])
         if not x.index.is_in_order:
@@ -125,183 +150,13 @@ def pool(call: Call) -> Activation:
     else:
         counts_padding = bool(call.node.get("count_include_pad", 0))
         y = layers.pool("avg_pool", image, window, count_include_pad=counts_padding)
-    return _channels_first(Step(y, step.threshold, step.levels) if step else y, y.shape, call)
+    return _channels_first(step.of(y) if step else y, y.shape, call)
 
 
 def _rises_alike_in_each_pixel(step: Step, x: Activation) -> bool:
     below, at, above = step.levels
     return (
-        all(len(table) == 1 for table in (step.threshold, *step.levels))
+        all(len(table) == 1 for table in step.tables)
         and bool((below <= at).all() and (at <= above).all())
         and x.index.transpose([*range(1, len(x.shape)), 0]) == Index.of(step.x.shape)
     )
-
-
-def reduced(x: Activation, axes: Collection[int], reduction: str) -> Activation:
-    """Leaves an extent of 1 on each of the axes."""
-    shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
-    stored = [axis for axis in x.stored_axes() if x.shape[axis] > 1]
-    inner, kept = ([axis for axis in stored if (axis in axes) == side] for side in (True, False))
-    if not inner:
-        return x
-    if not kept:
-        y = layers.reduce_channels(layers.reduce_pixels(x.layer, reduction), reduction)
-        return Activation.of(y, shape)
-    ones = [axis for axis in range(len(shape)) if axis not in stored]
-    if stored[-1] in axes:
-        rows = x.transposed(kept + inner + ones).reshaped(math.prod(shape), -1)
-        y = layers.reduce_channels(rows.channels_last(), reduction)
-    else:
-        columns = x.transposed(inner + kept + ones).reshaped(-1, math.prod(shape))
-        y = layers.reduce_pixels(columns.channels_last(), reduction)
-    order = kept + inner + ones
-    return Activation.of(y, tuple(shape[axis] for axis in order)).transposed(inverse(order))
-
-
-REDUCTIONS = {"ReduceMax": "max", "ReduceMean": "mean", "ReduceMin": "min", "ReduceSum": "sum"}
-
-
-@operator(*REDUCTIONS, "ReduceL1", "ReduceL2", "ReduceSumSquare")
-def reduction(call: Call) -> Activation:
-    x, op, listed = call.x, call.node.op, call.optional(1, "axes")
-    if listed is None or not listed.size:
-        listed = np.arange(0 if call.node.get("noop_with_empty_axes", 0) else len(x.shape) + 1)
-    if op not in REDUCTIONS:
-        x = x.holding(layers.prelu(x.layer, -1) if op == "ReduceL1" else layers.power(x.layer, 2))
-    y = reduced(x, {call.axis(int(axis)) for axis in listed}, REDUCTIONS.get(op, "sum"))
-    y = y.holding(layers.apply(y.layer, "sqrt")) if op == "ReduceL2" else y
-    return y.reshaped(*call.shape)
-
-
-@operator("Softmax", "LogSoftmax")
-def softmax(call: Call) -> Activation:
-    x, is_old = call.x, call.node.opset < 13
-    axis = call.axis(call.node.get("axis", 1 if is_old else -1))
-    if is_old:  # These treat all the axes from `axis` on as one.
-        x = x.reshaped(*x.shape[:axis], -1)
-    method = "softmax" if call.node.op == "Softmax" else "log_softmax"
-    y = x.along(axis, lambda layer: Layer(method, (layer,), layer.shape))
-    return y.reshaped(*call.shape)
-
-
-def _select(x: Activation, axis: int, sources: Array, fill: float = 0) -> Activation:
-    """Gathers along an axis. A source out of range gives `fill`."""
-    if len(sources) == x.shape[axis] and (sources == np.arange(len(sources))).all():
-        return x
-    sources = np.where((sources >= 0) & (sources < x.shape[axis]), sources, -1)
-    is_filled = (sources < 0).reshape(-1, *[1] * (len(x.shape) - 1 - axis))
-    return moved(
-        lambda x: x.along(axis, partial(layers.gather, channels=sources, fill=fill)),
-        lambda sample: np.where(
-            is_filled, np.float32(fill), sample[(*[slice(None)] * axis, sources)]
-        ),
-        x,
-    )
-
-
-def _join(*parts: Layer) -> Layer:
-    """In halves, so that nothing is copied many times."""
-    half = len(parts) // 2
-    return layers.concat(_join(*parts[:half]), _join(*parts[half:])) if half else parts[0]
-
-
-@operator("Concat")
-def concat(call: Call) -> Activation:
-    first = next(x for x in call.inputs if isinstance(x, Activation))
-    axis = replace(call, inputs=[first]).axis(call.node.get("axis"))
-    parts = []
-    for position, x in enumerate(call.inputs):
-        if isinstance(x, Activation):
-            parts.append(x)
-        elif (constant := call.sample(call.constant(position))).size:
-            if (compact(constant) != constant.flat[0]).any():
-                raise ValueError("a constant that it joins must hold one number throughout")
-            nowhere = np.full(constant.shape[axis], -1)
-            parts.append(_select(first, axis, nowhere, float(constant.flat[0])))
-    return moved(
-        lambda x, *others: x.along(axis, _join, *others),
-        lambda *samples: np.concatenate(samples, axis),
-        *parts,
-    )
-
-
-def split(call: Call, shapes: list[Shape]) -> list[Activation]:
-    """The one operator with several outputs. It takes the shape of a sample of each."""
-    axis = call.axis(call.node.get("axis", 0))
-    ends = list(itertools.accumulate(shape[axis] for shape in shapes))
-    if ends[-1] != call.x.shape[axis]:
-        raise ValueError(f"its parts do not fit an axis of {call.x.shape[axis]}")
-    return [_select(call.x, axis, np.arange(*part)) for part in itertools.pairwise([0, *ends])]
-
-
-@operator("Gather")
-def gather(call: Call) -> Activation:
-    axis, indices = call.axis(call.node.get("axis", 0)), call.constant(1).ravel()
-    extent = call.x.shape[axis]
-    if (outside := indices[(indices < -extent) | (indices >= extent)]).size:
-        raise ValueError(f"its index {outside[0]} is outside an axis of {extent}")
-    y = _select(call.x, axis, indices % extent)
-    return y.reshaped(*call.shape)
-
-
-def _in_image(
-    x: Activation, axes: list[int], make: Callable[[Layer, Shape], Layer]
-) -> Activation | None:
-    """Calls make(image, the tensor's axes that are its H and W), if `axes` are among those."""
-    if len(x.shape) == 2:  # An image of one row.
-        y = _in_image(x.reshaped(*x.shape, 1), axes, make)
-        return y and y.reshaped(*y.shape[:2])
-    for order in itertools.permutations(range(3)) if len(x.shape) == 3 else ():
-        if order[2] not in axes and x.index.transpose(order) == Index.of(x.layer.shape):
-            image = make(x.layer, order[:2])
-            return Activation.of(image, image.shape).transposed(inverse(order))
-    return None
-
-
-@operator("Pad")
-def pad(call: Call) -> Activation:
-    x, value = call.x, call.scalar(2, "value", 0)
-    if (mode := call.node.get("mode", b"constant")) != b"constant":
-        raise ValueError(f"its mode is {mode.decode()!r}, but only 'constant' is supported")
-    listed = call.optional(3)
-    pads = np.zeros((2, len(x.shape) + 1), np.int64)
-    pads[:, slice(None) if listed is None else listed] = call.constant(1, "pads").reshape(2, -1)
-    if pads.min() < 0:
-        raise ValueError("negative pads are not supported")
-    before, after = ([*row[1:], 0] for row in pads.tolist())  # 0 for an axis that _in_image adds.
-    axes = [axis for axis in range(len(x.shape)) if before[axis] or after[axis]]
-
-    def border(image: Layer, yx: Shape) -> Layer:
-        return linear.pad(image, (before[yx[0]], before[yx[1]], after[yx[0]], after[yx[1]]), value)
-
-    if axes and (y := _in_image(x, axes, border)):
-        return y
-    for axis in axes:
-        x = _select(x, axis, np.arange(call.shape[axis]) - before[axis], value)
-    return x
-
-
-def _subsample(x: Activation, axis: int, stride: int) -> Activation | None:
-    def every_nth(image: Layer, yx: Shape) -> Layer:
-        strides = (stride, 1) if yx[0] == axis else (1, stride)
-        return layers.pool("max_pool", image, Window(stride=strides))
-
-    return _in_image(x, [axis], every_nth)
-
-
-@operator("Slice")
-def slice_(call: Call) -> Activation:
-    x, starts, ends = call.x, call.constant(1, "starts"), call.constant(2, "ends")
-    axes, steps = call.optional(3, "axes"), call.optional(4)
-    axes = np.arange(len(starts)) if axes is None else axes
-    steps = np.ones_like(starts) if steps is None else steps
-    for listed, start, end, step in np.stack([axes, starts, ends, steps], 1).tolist():
-        if listed % (len(x.shape) + 1) == 0 and (start, step) == (0, 1) and end >= 2**31 - 1:
-            continue  # The whole batch.
-        axis = call.axis(listed)
-        # Going backwards, Python would take nothing from a start before the first element.
-        kept = range(x.shape[axis])[max(start, -x.shape[axis]) : end : step]
-        if kept != range(x.shape[axis]):
-            is_regular = step > 0 and kept == range(0, x.shape[axis], step)
-            x = (is_regular and _subsample(x, axis, step)) or _select(x, axis, np.array(kept))
-    return x
