@@ -125,6 +125,9 @@ Shape Graph::shape_of(const Checks& checks, const Layer& layer) const {
 
 Shape Graph::shape_of(const Checks& checks, const Output& output) const {
   const Shape& x = layers[output.layer].shape;
+  if (output.pattern.has_value() && output.pattern->size() == 0 && Image(x).elements() == 1) {
+    return {};  // One number for each sample.
+  }
   if (output.pattern.has_value()) {
     return fit(checks, "sample", *output.pattern, max_rank - 1, x, Image(x));
   }
