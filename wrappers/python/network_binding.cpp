@@ -105,9 +105,9 @@ std::string tabulate(const Network& network) {
   return table;
 }
 
-nb::object from_onnx(nb::handle path_or_bytes, nb::handle output) {
+nb::object from_onnx(nb::handle path_or_bytes, nb::handle output, nb::handle shapes) {
   return nb::module_::import_("sylvite._onnx")
-      .attr("load_network")(path_or_bytes, "output"_a = output);
+      .attr("load_network")(path_or_bytes, "output"_a = output, "input_shapes"_a = shapes);
 }
 
 /// Names may hold any bytes.
@@ -142,7 +142,9 @@ constexpr const char* info_doc = R"(One step of a Network, which may do the work
 
 constexpr const char* from_onnx_doc = R"(Imports an ONNX model, which needs the package onnx.
 
-`output` names a tensor to stop at, such as the scores before a Softmax.)";
+`output` names a tensor to stop at, such as the scores before a Softmax, or lists several.
+Heights, widths and lengths that the model leaves free follow each call. `input_shapes`
+fixes them instead: the shape of one sample for each input, in order or by name.)";
 
 const Bindings bindings([](nb::module_& module) {
   define_class<LayerInfo>(module, "LayerInfo", info_doc)
@@ -163,10 +165,14 @@ const Bindings bindings([](nb::module_& module) {
                                     ", out: " + destination + " | collections.abc.Sequence[" +
                                     destination + " | None] | None = None) -> typing.Any";
   define_class<Network>(module, "Network", network_doc)
-      .def_static("from_onnx", from_onnx, "path_or_bytes"_a.none(), nb::kw_only(),
-                  "output"_a.none() = nb::none(), from_onnx_doc,
-                  nb::sig("def from_onnx(path_or_bytes: str | os.PathLike[str] | bytes, *, "
-                          "output: str | None = None) -> Network"))
+      .def_static(
+          "from_onnx", from_onnx, "path_or_bytes"_a.none(), nb::kw_only(),
+          "output"_a.none() = nb::none(), "input_shapes"_a.none() = nb::none(), from_onnx_doc,
+          nb::sig("def from_onnx(path_or_bytes: str | os.PathLike[str] | bytes, *, "
+                  "output: str | collections.abc.Sequence[str] | None = None, "
+                  "input_shapes: collections.abc.Sequence[collections.abc.Sequence[int]] | "
+                  "collections.abc.Mapping[str, collections.abc.Sequence[int]] | None = None) "
+                  "-> Network"))
       .def_prop_ro(
           "input_shape", [](const Network& self) { return to_tuple(self.input_shape()); },
           "That of one sample of the first input.")

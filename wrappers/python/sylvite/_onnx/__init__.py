@@ -69,7 +69,9 @@ def build_network(plan: Plan) -> Network:
         free = {"free_height": x.free_height, "free_width": x.free_width}
         if not values:
             builder = NetworkBuilder(x.sample, x.layout, **free)
-        values[x.layer] = builder.add_input(x.sample, x.layout, **free) if values else builder.input()
+        values[x.layer] = (
+            builder.add_input(x.sample, x.layout, **free) if values else builder.input()
+        )
     for layer in plan.layers:
         arguments = map(given, (*layer.inputs, *layer.arguments))
         options = {name: given(value) for name, value in layer.options.items()}

@@ -275,7 +275,6 @@ def moved(
         return move(*inputs)
     y = move(*(x.holding(step.x) for x, step in steps))
     threshold, below, at, above = (
-        y.table(move_arrays(*(x.spread(step.tables[i]) for x, step in steps)))
-        for i in range(4)
+        y.table(move_arrays(*(x.spread(step.tables[i]) for x, step in steps))) for i in range(4)
     )
     return y.holding(Step(y.layer, threshold, (below, at, above)))

@@ -135,7 +135,9 @@ class _Writer:
 
     def statements(self, plan: Plan) -> Iterator[str]:
         def described(x: Input) -> str:
-            return self.arguments(x.sample, x.layout, {"height": x.free_height, "width": x.free_width})
+            return self.arguments(
+                x.sample, x.layout, {"height": x.free_height, "width": x.free_width}
+            )
 
         first, *others = plan.inputs
         yield f"sylvite::NetworkBuilder builder({described(first)});"

@@ -33,7 +33,9 @@ def start_of(x: Input, layout: str) -> Activation:
     index = Index.of(x.sample)
     if layout == "NCHW":
         index = Index.of((*x.sample[1:], x.sample[0])).transpose([-1, *range(len(x.sample) - 1)])
-    return Activation(Layer("input", (), (stored_shape(x.sample, layout),), name="input"), index, x.type)
+    return Activation(
+        Layer("input", (), (stored_shape(x.sample, layout),), name="input"), index, x.type
+    )
 
 
 def end_of(y: object) -> Output:
@@ -57,7 +59,9 @@ def end_of(y: object) -> Output:
             layer = layers.view(layer, (*y.shape[1:], y.shape[0]))
         return Output(layer, sample, "NCHW", as_integers)
     if y.index.is_in_order:
-        return Output(layers.view(layer, y.shape) if is_image else layer, sample, "NHWC", as_integers)
+        return Output(
+            layers.view(layer, y.shape) if is_image else layer, sample, "NHWC", as_integers
+        )
     if is_image and y.index.origin is not None:  # As after a shuffle of channels or pixels.
         image = y.transposed((1, 2, 0))
         return Output(image.arranged(image.shape), sample, "NCHW", as_integers)

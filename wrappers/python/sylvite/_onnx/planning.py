@@ -31,7 +31,9 @@ def _plan(run: Run, layouts: Sequence[str]) -> Plan:
                 outputs.append(end_of(y))
         except ValueError as error:
             raise ValueError(f"cannot give the output {quoted(name)}: {error}") from None
-    inputs = (Input(x.stored, x.shape, layout) for x, layout in zip(run.starts, layouts, strict=True))
+    inputs = (
+        Input(x.stored, x.shape, layout) for x, layout in zip(run.starts, layouts, strict=True)
+    )
     return Plan(list(inputs), outputs)
 
 

@@ -175,7 +175,10 @@ def _sampling(call: Call, scales: Array | None) -> dict[str, str]:
     options = {"sampling": call.word("mode", "nearest", "linear")}
     if call.node.opset >= 11:
         coordinates = call.word("coordinate_transformation_mode", *COORDINATES)
-        return options | {"coordinates": coordinates, "nearest": call.word("nearest_mode", *ROUNDINGS)}
+        return options | {
+            "coordinates": coordinates,
+            "nearest": call.word("nearest_mode", *ROUNDINGS),
+        }
     if options["sampling"] == "nearest" and scales is not None and scales.min() < 1:
         raise ValueError("before opset 11, ONNX does not say which pixels a smaller image keeps")
     return options | {"coordinates": "asymmetric", "nearest": "floor"}

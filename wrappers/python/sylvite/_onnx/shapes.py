@@ -68,7 +68,11 @@ def _positions(image: Shape, size: Pair, options: dict[str, Any]) -> Pair:
 
 
 def _shape(layer: Layer, shapes: Callable[[Layer], Shape]) -> Shape:
-    method, arguments, options = layer.method.removeprefix("binary_"), layer.arguments, layer.options
+    method, arguments, options = (
+        layer.method.removeprefix("binary_"),
+        layer.arguments,
+        layer.options,
+    )
     x, other, *_ = *map(shapes, layer.inputs), (), ()
     match method:
         case "input":

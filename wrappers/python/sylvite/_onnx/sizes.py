@@ -143,7 +143,9 @@ def _depends(*layers: Layer) -> str:
     """A layer that only reorders has the name of a later node, so the rarer kinds tell more."""
     named = [layer for layer in layers if layer.name]
     layer = min(named, key=lambda x: x.method not in ("gather", "pad", "resize"), default=None)
-    return f"what node '{layer.name}' does depends on them" if layer else "an output depends on them"
+    return (
+        f"what node '{layer.name}' does depends on them" if layer else "an output depends on them"
+    )
 
 
 def _hides_a_size(node: Node, first: Any, second: Any) -> bool:
@@ -153,11 +155,19 @@ def _hides_a_size(node: Node, first: Any, second: Any) -> bool:
         return hides_a_difference(node, [inputs, other_inputs], (output, other_output))
     ends, others, axes = (
         values[position] if position < len(values) else node.get(name)
-        for values, position, name in [(inputs, 2, "ends"), (other_inputs, 2, "ends"), (inputs, 3, "axes")]
+        for values, position, name in [
+            (inputs, 2, "ends"),
+            (other_inputs, 2, "ends"),
+            (inputs, 3, "axes"),
+        ]
     )
     return any(
-        end == other and inputs[0].shape[axis] <= end < OPEN_END and inputs[0].shape[axis] != other_inputs[0].shape[axis]
-        for axis, end, other in zip(range(len(ends)) if axes is None else axes, ends, others, strict=True)
+        end == other
+        and inputs[0].shape[axis] <= end < OPEN_END
+        and inputs[0].shape[axis] != other_inputs[0].shape[axis]
+        for axis, end, other in zip(
+            range(len(ends)) if axes is None else axes, ends, others, strict=True
+        )
     )
 
 
@@ -191,12 +201,16 @@ def _follow(layer: Layer, shapes: dict[Layer, list[Shape]], earlier: list[Layer]
         options = {name: value for name, value in layer.options.items() if name != "size"}
         likes = (x for x in earlier if len(x.shape) == 3 and [s[:2] for s in shapes[x]] == sizes)
         if layer.method == "resize" and is_multiple:
-            layer.options = dict(zip(["scale_y", "scale_x"], ratios[0].tolist(), strict=True)) | options
+            layer.options = (
+                dict(zip(["scale_y", "scale_x"], ratios[0].tolist(), strict=True)) | options
+            )
         elif not (like := next(likes, None)):
             return False
         elif layer.method == "resize":
             layer.options = {"like": like, **options}
-        elif all(n in (1, m) for a, b in zip(given, own, strict=True) for n, m in zip(a, b, strict=True)):
+        elif all(
+            n in (1, m) for a, b in zip(given, own, strict=True) for n, m in zip(a, b, strict=True)
+        ):
             layer.method, layer.arguments = "expand", (like,)
         else:
             return False
