@@ -18,21 +18,21 @@ OutputTile schedule_cpu(Func values, Func out, Func bits, bool is_edge,
       .split(c, across, c, output_step_channels / lanes,
              is_edge ? TailStrategy::GuardWithIf : TailStrategy::RoundUp)
       .split(row, down, row, rows, TailStrategy::GuardWithIf)
-      .reorder(lane, c, row, across, down)
+      .reorder(lane, c, row, down, across)
       .vectorize(lane)
       .unroll(c)
       .unroll(row)
       .never_partition(across);
   bits.split(row, down, row, rows, TailStrategy::GuardWithIf)
-      .reorder(row, plane, across, down)
+      .reorder(row, plane, down, across)
       .unroll(row)
       .never_partition(plane, across);
   for (Func output : {out, bits}) {
     is_edge ? output.never_partition(down) : output.always_partition(down);
   }
-  bits.compute_with(out, across);
+  bits.compute_with(out, down);
 
-  const OutputTile tile{{output_step_channels, rows, lanes}, {out, across}};
+  const OutputTile tile{{output_step_channels, rows, lanes}, {out, down}};
   tile.hold(values);
   return tile;
 }
