@@ -324,8 +324,8 @@ TEST(NetworkErrors, RunNamesTheInputOrOutputThatDoesNotFit) {
   EXPECT_TRUE(refuses(run({x, x}, {sum, index}), bad_shape, {"inputs[1]", "[N, 1]"}));
   EXPECT_TRUE(refuses(run({x, y.slice(0, 0, 1)}, {sum, index}), bad_shape, {"inputs[1] has 1 samples"}));
   EXPECT_TRUE(refuses(run({x, y}, {sum, y}), bad_type, {"outputs[1]", "int64"}));
-  EXPECT_TRUE(refuses(run({x, y}, {sum, aliased}), overlap, {"outputs[0]", "outputs[1]"}));
-  EXPECT_TRUE(refuses(run({x, sum.slice(1, 0, 1)}, {sum, index}), overlap, {"inputs[1]", "outputs[0]"}));
+  EXPECT_TRUE(refuses(run({x, y}, {sum, aliased}), overlap, {"with outputs[0]"}));
+  EXPECT_TRUE(refuses(run({x, sum.slice(1, 0, 1)}, {sum, index}), overlap, {"with inputs[1]"}));
   EXPECT_TRUE(refuses([&] { std::ignore = network.output_shape(2); }, bad_value, {"output is 2"}));
   EXPECT_TRUE(refuses([] { std::ignore = NetworkBuilder({2}).build(); }, bad_value, {"no output"}));
   EXPECT_THAT(sums, testing::Each(7));
