@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <stdexcept>
@@ -62,7 +63,10 @@ class LoadedKernel {
   }
 
   static int record(void** argv) {
-    const auto* out = static_cast<const halide_buffer_t*>(argv[recording.arguments.size() - 1]);
+    const auto first_output = std::ranges::find(
+        recording.arguments, halide_argument_kind_output_buffer, &halide_filter_argument_t::kind);
+    const auto* out =
+        static_cast<const halide_buffer_t*>(argv[first_output - recording.arguments.begin()]);
     if (out->number_of_elements() > recording.outputs) {
       recording.outputs = out->number_of_elements();
       recording.values.clear();

@@ -25,6 +25,7 @@ SHAPES = {
     "quaternion": ["1x6x6x2x2,k=3,s=2,p=1,op=weight_grad"],
     "arithmetic": ["1x3x4x6,op=sum,groups=2", "1x3x4x6,op=multiply,gate=1"],
     "resample": ["1x3x4x2x5x6,linear=1"],
+    "output_step": ["1x3x4x32,filters=32,k=3,s=2,groups=1,planes=2"],
     "layers": ["1x6x6x4,filters=8,k=3,s=1,p=1,groups=2,pool=2"],
 }
 
