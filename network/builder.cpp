@@ -8,6 +8,7 @@
 #include "network/builder_state.h"
 #include "network/channel_layers.h"
 #include "network/float_mode.h"
+#include "network/layer_parts.h"
 #include "network/state.h"
 #include "sylvite/network.h"
 #include "sylvite/pack_bits.h"
@@ -16,6 +17,7 @@
 namespace sylvite {
 namespace {
 
+using network::check_all_finite;
 using network::Image;
 using network::Kind;
 using network::Layer;
@@ -30,18 +32,9 @@ void check_layout(const Checks& checks, ImageLayout layout) {
   }
 }
 
-void check_finite(const Checks& checks, const char* name, PerChannel values) {
-  const auto found =
-      std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
-  if (found != values.end()) {
-    checks.fail(ErrorCode::bad_value, name, " holds ", *found, " at index ", found - values.begin(),
-                " but must be finite");
-  }
-}
-
 Layer with_constants(const Checks& checks, Kind kind, Value x, const Shape& shape, const char* name,
                      PerChannel values) {
-  check_finite(checks, name, values);
+  check_all_finite(checks, name, values);
   network::check_per_channel(checks, name, values.size(), shape);
   return {kind, x.index, -1, {values.begin(), values.end()}};
 }
@@ -112,7 +105,7 @@ Layer convolution(const Checks& checks, Value x, const Shape& shape,
     copy.bits = elements_of(filters);
   } else {
     copy.values = elements_of(filters);
-    check_finite(checks, "weights", copy.values);
+    check_all_finite(checks, "weights", copy.values);
   }
   return {.kind = is_binary ? Kind::binary_conv : Kind::conv,
           .input = x.index,
@@ -301,7 +294,7 @@ Value NetworkBuilder::concat(Value a, Value b) {
 
 Value NetworkBuilder::gather(Value x, std::span<const int64_t> channels, float fill) {
   const Checks checks("gather");
-  check_finite(checks, "fill", std::array{fill});
+  check_all_finite(checks, "fill", std::array{fill});
   return state_->append(checks, network::gathering({channels.begin(), channels.end()}, fill), x);
 }
 

@@ -48,6 +48,7 @@ INCLUDE_RULES = [
         r"network/.*",
         [
             PUBLIC,
+            LAYOUTS,
             r"network/.*",
             r"wrappers/.*checks\.h",
             PLANS,

@@ -47,6 +47,153 @@ def test_every_layer_with_its_options():
     torch.testing.assert_close(b.build(b.log_softmax(scores)).run(t(PIXELS)), y.log_softmax(1))
 
 
+REALS = RANDOM.uniform(0.1, 3, (2, 4, 6, 8)).astype(np.float32)
+TAPS = signs(4, 3, 3, 2)  # For PyTorch's conv_transpose2d, in two groups.
+FILTERS = TAPS.reshape(2, 2, 3, 3, 2).transpose(0, 2, 3, 4, 1).reshape(6, 3, 2, 2)
+SPREAD = {"stride": (2, 3), "padding": 1, "dilation": (2, 1), "groups": 2, "output_padding": (1, 0)}
+
+# The builder's method on a value, and the same on a tensor, where f is torch.nn.functional.
+LAYERS = {
+    **{
+        name: (lambda b, x, name=name: b.apply(x, name), lambda f, x, name=name: getattr(x, name)())
+        for name in ("sigmoid", "tanh", "erf", "exp", "log", "sqrt")
+    },
+    "silu": (lambda b, x: b.apply(x, "silu"), lambda f, x: f.silu(x)),
+    "gelu": (lambda b, x: b.apply(x, "gelu"), lambda f, x: f.gelu(x)),
+    "gelu_tanh": (lambda b, x: b.apply(x, "gelu_tanh"), lambda f, x: f.gelu(x, approximate="tanh")),
+    "hard_swish": (lambda b, x: b.apply(x, "hard_swish"), lambda f, x: f.hardswish(x)),
+    "softplus": (lambda b, x: b.apply(x, "softplus"), lambda f, x: f.softplus(x)),
+    "power": (lambda b, x: b.power(x, 1.7), lambda f, x: x**1.7),
+    "ternary_sign": (
+        lambda b, x: b.ternary_sign(b.clip(x, 1, 2), [0, 1, 1.5, 2]),
+        lambda f, x: (x.clamp(1, 2) - x.new([0, 1, 1.5, 2])[:, None, None]).sign(),
+    ),
+    "subtract": (
+        lambda b, x: b.subtract(b.reduce(x, "mean"), x),
+        lambda f, x: x.mean(1, True) - x,
+    ),
+    "multiply": (
+        lambda b, x: b.multiply(b.avg_pool(x), b.reduce(x, "sum")),
+        lambda f, x: x.mean((2, 3), True) * x.sum(1, True),
+    ),
+    "divide": (lambda b, x: b.divide(x, b.reduce(x, "max")), lambda f, x: x / x.amax(1, True)),
+    "bounds": (
+        lambda b, x: b.minimum(b.maximum(x, b.avg_pool(x)), b.constant(np.full((1, 8, 1), 2))),
+        lambda f, x: x.maximum(x.mean((2, 3), True)).clamp(max=2),
+    ),
+    "reduce_groups": (
+        lambda b, x: b.reduce(x, "min", groups=2),
+        lambda f, x: x.unflatten(1, (2, 2)).amin(2),
+    ),
+    "top_k": (lambda b, x: b.top_k(x, 3, largest=False), lambda f, x: x.topk(3, 1, False)[0]),
+    "top_k_indices": (lambda b, x: b.top_k_indices(x, 2), lambda f, x: x.topk(2, 1)[1].float()),
+    "layer_norm": (
+        lambda b, x: b.layer_norm(x, 0.1),
+        lambda f, x: f.layer_norm(x.transpose(1, 3), [4], eps=0.1).transpose(1, 3),
+    ),
+    "rms_norm": (
+        lambda b, x: b.rms_norm(x),
+        lambda f, x: f.rms_norm(x.transpose(1, 3), [4], eps=1e-6).transpose(1, 3),
+    ),
+    "group_norm": (lambda b, x: b.group_norm(x, 2), lambda f, x: f.group_norm(x, 2)),
+    "l2_normalize": (lambda b, x: b.l2_normalize(x), lambda f, x: f.normalize(x)),
+    "nearest": (
+        lambda b, x: b.resize(x, scale_y=1.5, scale_x=2, coordinates="asymmetric", nearest="floor"),
+        lambda f, x: f.interpolate(x, scale_factor=(1.5, 2)),
+    ),
+    "linear": (
+        lambda b, x: b.resize(x, size=(5, 19), sampling="linear"),
+        lambda f, x: f.interpolate(x, (5, 19), mode="bilinear"),
+    ),
+    "align_corners": (
+        lambda b, x: b.resize(x, size=11, sampling="linear", coordinates="align_corners"),
+        lambda f, x: f.interpolate(x, 11, mode="bilinear", align_corners=True),
+    ),
+    **{
+        ours: (
+            lambda b, x, mode=ours: b.pad(x, (1, 2, 3, 0), mode),
+            lambda f, x, mode=theirs: f.pad(x, (2, 0, 1, 3), mode),
+        )
+        for ours, theirs in (("reflect", "reflect"), ("edge", "replicate"), ("wrap", "circular"))
+    },
+    "constant": (
+        lambda b, x: b.pad(x, (1, -2, 0, 1), value=7),
+        lambda f, x: f.pad(x, (-2, 1, 1, 0), value=7),
+    ),
+    "tile": (lambda b, x: b.tile(x, (2, 3)), lambda f, x: x.tile(2, 3)),
+    "expand": (
+        lambda b, x: b.expand(b.max_pool(x), x),
+        lambda f, x: x.amax((2, 3), True).expand_as(x),
+    ),
+    "depth_to_space": (
+        lambda b, x: b.depth_to_space(b.concat(x, b.power(x, 2)), 2, "channels_first"),
+        lambda f, x: f.pixel_shuffle(x.repeat(1, 2, 1, 1) ** x.new([[[1]]] * 4 + [[[2]]] * 4), 2),
+    ),
+    "space_to_depth": (
+        lambda b, x: b.space_to_depth(x, 2, "channels_first"),
+        lambda f, x: f.pixel_unshuffle(x, 2),
+    ),
+    "conv_transpose": (
+        lambda b, x: b.conv_transpose(x, FILTERS, **SPREAD),
+        lambda f, x: f.conv_transpose2d(x, x.new(TAPS), **SPREAD),
+    ),
+    "binary_conv_transpose": (
+        lambda b, x: b.binary_conv_transpose(b.sign(x, 1.5), sylvite.pack_bits(FILTERS), **SPREAD),
+        lambda f, x: f.conv_transpose2d((x - 1.5).sign(), x.new(TAPS), **SPREAD),
+    ),
+}
+
+
+@pytest.mark.parametrize(("ours", "theirs"), LAYERS.values(), ids=LAYERS)
+def test_each_further_layer(ours, theirs):
+    torch = pytest.importorskip("torch")
+    b = sylvite.NetworkBuilder(REALS.shape[1:])
+    x = torch.from_numpy(REALS)
+    torch.testing.assert_close(b.build(ours(b, b.input())).run(x), theirs(torch.nn.functional, x))
+
+
+def two_inputs_and_outputs():
+    b = sylvite.NetworkBuilder((4, 2, 2), free_height=True, free_width=True)
+    gated = b.multiply(b.input(), b.add_input((1, 1, 4), "NHWC"))
+    b.add_output(b.name(b.max_pool(gated, 2), "halving"), "NHWC")
+    b.add_output(b.top_k_indices(gated, 1), sample=(-2, -3), as_integers=True)
+    return b.build()
+
+
+@every_layout
+def test_several_inputs_and_outputs_of_free_sizes(lay_out):
+    network = two_inputs_and_outputs()
+    assert network.input_shapes == ((4, 2, 2), (1, 1, 4))
+    assert network.output_shapes == ((1, 1, 4), (2, 2))
+    gate = np.int8([[[[1, 2, 3, 1]]], [[[2, 1, -1, 2]]]])
+    for height, width in (6, 8), (2, 4), (6, 8):
+        x = REALS[:, :, :height, :width]
+        gated = x.transpose(0, 2, 3, 1) * gate
+        pooled = gated.reshape(2, height // 2, 2, width // 2, 2, 4).max((2, 4))
+        out = lay_out(np.zeros_like(pooled))
+        given, indices = network.run(lay_out(x), gate, out=(out, None))
+        assert given is out
+        assert_same(out.astype(np.float32), pooled)
+        assert_same(indices, gated.argmax(3))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda run, x, g: run(x), ValueError, "number of inputs is 1 but must be 2"),
+        (lambda run, x, g: run(x, g[:1]), ValueError, r"inputs\[1\] has 1 samples"),
+        (lambda run, x, g: run(x, "g"), TypeError, r"more\[0\]"),
+        (lambda run, x, g: run(x[:, 1:], g), ValueError, r"\[N, 4, any, any\]"),
+        (lambda run, x, g: run(x[..., :1], g), ValueError, "does not suit the layer halving"),
+        (lambda run, x, g: run(x, g, out=x), TypeError, "tuple or list of 2 arrays"),
+        (lambda run, x, g: run(x, g, out=[None, x[:, 0].copy()]), TypeError, r"out\[1\].*int64"),
+    ],
+)
+def test_refusals_of_several_inputs_and_outputs(call, error, message):
+    with pytest.raises(error, match=message):
+        call(two_inputs_and_outputs().run, REALS, signs(2, 1, 1, 4))
+
+
 @every_layout
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int8])
 def test_arrays_of_any_layout(lay_out, dtype):
