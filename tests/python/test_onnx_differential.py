@@ -101,7 +101,7 @@ def step(g, x, shape):
 
 def cancellation(g, x, shape):
     """Such a graph has no linear layer, before which the step of an estimator is kept by design."""
-    g.sums = [sum_ for sum_ in g.sums if sum_ not in (dense, conv)]
+    g.sums = [sum_ for sum_ in g.sums if sum_ not in (dense, conv, transposed)]
     kept = g.pick(x, step(g, x, shape))
     term = g.pick(x, g.operand(shape), g.Mul(x, g.values()), g.Add(g.Abs(x), g.values()))
     return g.pick(
@@ -152,13 +152,44 @@ def selection(g, x, shape):
             return g.Concat(x, g.pick(step, activation)(g, x, shape), axis=axis)
         case "split":
             first = g.with_lists("Split", x, 13, {"split": [1, extent - 1]}, axis=axis)
-            g.nodes[-1].output.append(f"{first}_rest")
-            return g.pick(*g.nodes[-1].output)
+            return g.pick(*g.with_outputs(first, 2))
     keeps = int(g.pick(True, len(shape) <= 3))
     return g.with_lists("ReduceMax", x, 18, {"axes": g.axes(len(shape))}, keepdims=keeps)
 
 
-EXACT = [arithmetic, arithmetic, activation, step, step, cancellation, view, view, selection]
+def broadcasting(g, x, shape):
+    op = g.pick("ReduceMax", "ReduceMin")
+    other = g.with_lists(op, g.pick(x, g.Neg(x)), 18, {"axes": g.axes(len(shape))})
+    pair = [g.pick(x, step(g, x, shape)), other][:: g.pick(1, -1)]
+    return g.pick(
+        getattr(g, g.pick("Add", "Sub", "Mul", "Div", "Max", "Min"))(*pair),
+        g.Where(g.Less(*pair), *pair[:: g.pick(1, -1)]),
+        g.Expand(other, g.Shape(x)),
+    )
+
+
+def ranking(g, x, shape):
+    (axis,) = g.axes(len(shape), 1)
+    places = g.pick(g.ArgMax, g.ArgMin)(x, axis=axis)
+    best = g.TopK(x, [2], axis=axis) if g.opset >= 10 else g.TopK(x, k=2, axis=axis)
+    return g.Cast(g.pick(places, *g.with_outputs(best, 2)), to=onnx.TensorProto.FLOAT)
+
+
+def resampling(g, x, shape):
+    counts = [1, *g.random.integers(1, 3, len(shape) - 1).tolist()]
+    pads = (g.random.integers(0, 3, (2, len(shape))) * (np.arange(len(shape)) > 0)).ravel().tolist()
+    scales = np.float32([1, 1, *(g.pick(1, 2, 3, 1.5) for _ in shape[2:])])
+    return g.pick(
+        g.Tile(x, counts),
+        g.with_lists("Pad", x, 11, {"pads": pads}, mode=g.pick("edge", "reflect")),
+        g.Resize(x, np.float32([]), scales) if g.opset >= 11 else g.Upsample(x, scales),
+        g.DepthToSpace(x, blocksize=2, **{"mode": g.pick("DCR", "CRD")} if g.opset >= 11 else {}),
+        g.SpaceToDepth(x, blocksize=2),
+    )
+
+
+ON_CONSTANTS = [arithmetic, arithmetic, activation, step, step, cancellation, view, view, selection]
+EXACT = [*ON_CONSTANTS, broadcasting, broadcasting, ranking, resampling, resampling]
 
 
 def weights(g, *shape):
@@ -189,16 +220,24 @@ def conv(g, shape):
     return lambda x, f: g.Conv(x, f(w), f(bias), group=groups, pads=pads)
 
 
+def transposed(g, shape):
+    if len(shape) not in (3, 4):
+        return dense(g, shape)
+    size, strides = g.random.integers(1, 4, (2, len(shape) - 2)).tolist()
+    w, bias = weights(g, 2, shape[1], *size).swapaxes(0, 1), g.values(2)
+    return lambda x, f: g.ConvTranspose(x, f(w), f(bias), strides=strides)
+
+
 def reduction(g, shape):
     op, since = g.pick(("ReduceSum", 13), ("ReduceMean", 18))
     axes = g.axes(len(shape))
     return lambda x, f: g.with_lists(op, x, since, {"axes": axes})
 
 
-def grow(g, y, value, count):
+def grow(g, y, value, kinds):
     """Adds nodes that ONNX Runtime takes, and that give neither infinities nor only one value."""
-    for _ in range(count):
-        z = g.pick(*EXACT)(g, y, value.shape)
+    for _ in range(6):
+        z = g.pick(*kinds)(g, y, value.shape)
         try:
             result = g.reference(z)
         except Exception:  # It has no common class.
@@ -225,8 +264,8 @@ def agrees(g, y, expected, tolerance=0):
 
 def check_graph(seed):
     g = RandomGraph(seed)
-    g.sums = [dense, conv, conv, reduction]
-    y, value = grow(g, g.Identity(g.x), g.input, 6)
+    g.sums = [dense, conv, conv, transposed, reduction]
+    y, value = grow(g, g.Identity(g.x), g.input, EXACT)
     if not agrees(g, y, value):
         return False
     make = g.pick(*g.sums)(g, value.shape)
@@ -246,7 +285,7 @@ def check_constants(seed):
     """The same nodes on a constant, which reaches the output through a product with 1."""
     g = RandomGraph(seed)
     g.sums = []
-    y, value = grow(g, g.Identity(g.input), g.input, 6)
+    y, value = grow(g, g.Identity(g.input), g.input, ON_CONSTANTS)
     g.sample, g.input = (1,), np.ones((4, 1), np.float32)
     return agrees(g, g.MatMul(g.x, g.Reshape(y, [1, -1])), np.tile(value.ravel(), (4, 1)))
 

@@ -6,14 +6,10 @@ import numpy as np
 import pytest
 
 import sylvite
-from onnx_support import Graph, binary_layers, onnx, run_onnxruntime
+from onnx_support import Graph, binary_layers, cases, onnx, run_onnxruntime
 from support import assert_same
 
 FLOAT = onnx.TensorProto.FLOAT
-
-
-def cases(table):
-    return pytest.mark.parametrize("case", table.values(), ids=table)
 
 
 def ones_like(g, x):
@@ -25,7 +21,7 @@ def zeros_like(g, x):
 
 
 def straight_through(g, x):
-    smooth = g.Mul(g.Clip(x, -1, 1), g.Abs(x))  # Not an operation that sylvite has.
+    smooth = g.Mul(g.Clip(x, -1, 1), g.Abs(x))
     return g.Add(g.Sub(g.binarize(x), smooth), g.Identity(smooth))
 
 
@@ -294,9 +290,7 @@ def shuffle(g, x):
 
 
 def split(g, x, *sizes, parts=2, **attributes):
-    first = g.Split(x, *sizes, axis=1, **attributes)
-    g.nodes[-1].output.extend(f"{first}_{part}" for part in range(1, parts))
-    return list(g.nodes[-1].output)
+    return g.with_outputs(g.Split(x, *sizes, axis=1, **attributes), parts)
 
 
 # The channels of the result, and how many binary layers follow from it.

@@ -4,9 +4,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from test_onnx_graphs import FLOAT, cases, ones_like, split
+from test_onnx_graphs import FLOAT, ones_like, split
 
-from onnx_support import Graph, binary_layers, onnx, run_onnxruntime
+from onnx_support import Graph, binary_layers, cases, onnx, run_onnxruntime
 from support import assert_same
 from sylvite import _onnx
 

@@ -73,7 +73,7 @@ def build_network(plan: Plan) -> Network:
             builder.add_input(x.sample, x.layout, **free) if values else builder.input()
         )
     for layer in plan.layers:
-        arguments = map(given, (*layer.inputs, *layer.arguments))
+        arguments = map(given, (*layer.inputs, *layer.needed_arguments))
         options = {name: given(value) for name, value in layer.options.items()}
         try:
             value = getattr(builder, layer.method)(*arguments, **options)

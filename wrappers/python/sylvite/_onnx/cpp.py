@@ -105,6 +105,8 @@ class _Writer:
 
     def literal(self, value: Any) -> str:
         match value:
+            case None:
+                return "{}"
             case np.ndarray():
                 return self.array(value)
             case bool():
@@ -146,7 +148,7 @@ class _Writer:
             yield "[[maybe_unused]] " + self.definition(x.layer, f"add_input({described(x)})")
         for layer in plan.layers:
             options = [layer.options] if layer.options else []
-            arguments = self.arguments(*layer.inputs, *layer.arguments, *options)
+            arguments = self.arguments(*layer.inputs, *layer.needed_arguments, *options)
             yield self.definition(layer, f"{layer.method}({arguments})")
             yield f"builder.name({self.values[layer]}, {_string(layer.name)});"
         for y in plan.outputs:

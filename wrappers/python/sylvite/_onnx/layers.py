@@ -52,6 +52,14 @@ class Layer:
     def is_linear(self) -> bool:
         return "conv" in self.method or "dense" in self.method
 
+    @property
+    def needed_arguments(self) -> tuple[Any, ...]:
+        """With None for a scale of 1 or a bias of 0, which would cost the builder a step."""
+        if self.method != "affine":
+            return self.arguments
+        scale, bias = self.arguments
+        return scale if (scale != 1).any() else None, bias if bias.any() else None
+
 
 @dataclass
 class Signs:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from .constants import Array
-from .layers import Layer, Signs, add, affine, concat, finite, gather, is_view, view
+from .layers import Layer, Signs, add, affine, combine, concat, finite, gather, is_view, view
 from .shapes import Window
 
 MAX_DEPTH = 2**24  # The builder's limit on the weights of a filter.
@@ -261,6 +261,16 @@ def _corrected(
     return add(affine(total, alphas * unit / count, bias), correction)
 
 
+def _signs_and_factor(x: Layer, window: Window | None) -> tuple[Layer, Layer] | None:
+    """If x is signs times a computed factor that all the terms of a sum share."""
+    if x.method == "multiply":
+        for signs, factor in x.inputs, x.inputs[::-1]:
+            is_shared = factor.size == 1 or (factor.channels == 1 and window == Window())
+            if is_shared and signs.shape == x.shape and _as_signs(signs):
+                return signs, factor
+    return None
+
+
 def linear(
     x: Layer, weights: Array, bias: Array | None, window: Window | None = None, groups: int = 1
 ) -> Layer:
@@ -278,6 +288,10 @@ def linear(
             window = replace(window, padding=(top, left, bottom, right), same="")
             x, fill = x.inputs[0], value
 
+    if not fill and (parts := _signs_and_factor(x, window)):
+        # Scaling the sum instead of its terms only moves a rounding.
+        sums = linear(parts[0], weights, None, window, groups)
+        return affine(combine("multiply", sums, parts[1]), 1, bias)
     if signs := _as_signs(x):
         try:
             return _on_bits(signs, weights, bias, window, groups, fill)
@@ -285,7 +299,7 @@ def linear(
             why_float = str(error)
     elif _looks_binary(weights):
         why_float = NOT_SIGNS
-    # Scaling the sum instead of its terms only moves a rounding.
+    # As above, this only moves a rounding.
     if (alphas := _magnitudes(weights, 0)) is not None and not len(_filters_with_zeros(weights)):
         weights = _pack_bits(weights > 0)
     else:
