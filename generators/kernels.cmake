@@ -350,10 +350,6 @@ endforeach()
 
 sylvite_operator(output_step NEEDS layers binary_conv)
 sylvite_routes(generic from_counts from_mismatches from_sums)
-# The floats that stay in the first cache between the steps and their encoding.
-sylvite_threshold(piece_elements 8192 1024 8192)
-# The weights that stay in the first cache while the windows of a block pass over them.
-sylvite_threshold(block_weight_bytes 20480 4096 262144)
 # Fewer windows would leave the tiles of a convolution too empty.
 sylvite_threshold(least_windows 7 1 64)
 # The most words in a filter that is counted in place. That needs a vector popcount of whole words.
@@ -363,7 +359,9 @@ foreach(source floats counts)
   sylvite_kernel(finish_${source}_edge GENERATOR finish_${source} PARAMS edge=true)
 endforeach()
 sylvite_kernel(finish_sums GENERATOR finish_sums)
+sylvite_kernel(finish_sums_narrow GENERATOR finish_sums PARAMS channels=16)
 sylvite_kernel(finish_depthwise_sums GENERATOR finish_sums PARAMS depthwise=true)
+sylvite_kernel(finish_depthwise_sums_narrow GENERATOR finish_sums PARAMS depthwise=true channels=16)
 sylvite_kernel(finish_mismatches GENERATOR finish_mismatches POPCOUNT)
 
 sylvite_operator(network

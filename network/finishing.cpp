@@ -38,8 +38,7 @@ std::vector<std::string> names_of(const Operation& operation) {
                                 "clip", "add",   "add",    "multiply", "multiply"};
   std::vector<std::string> found;
   bool follows_lower_bound = false;
-  for (const auto& [slot, constants] : operation.steps) {
-    const Arithmetic step = output_slots[slot];
+  for (const auto& [step, constants] : operation.steps) {
     if (std::exchange(follows_lower_bound, step == Arithmetic::at_least) &&
         step == Arithmetic::at_most) {
       found.pop_back();

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <vector>
@@ -13,62 +13,35 @@
 
 namespace sylvite::network {
 
-/// The steps that a layer with constants comes to on some channels, without their slots.
-inline std::vector<std::pair<Arithmetic, std::vector<float>>> steps_of(const Layer& layer,
-                                                                       Range channels) {
+/// The operation writes the channels of a layer with constants from `first` on.
+inline void fuse_constants(Operation& operation, const Layer& layer, int64_t first) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
-  std::vector<std::pair<Arithmetic, std::vector<float>>> steps;
-  if (layer.kind != Kind::clip) {
+  const std::vector<float>& values = layer.values;
+  if (layer.kind == Kind::clip) {
+    if (values[0] > -infinity) {
+      operation.steps.push_back({Arithmetic::at_least, {values[0]}});
+    }
+    if (values[1] < infinity) {
+      operation.steps.push_back({Arithmetic::at_most, {values[1]}});
+    }
+  } else if (layer.kind != Kind::scale || std::ranges::count(values, 1) < std::ssize(values)) {
     // In the order of Kind.
     constexpr std::array kinds = {Arithmetic::scale, Arithmetic::divide, Arithmetic::offset,
                                   Arithmetic::prelu};
-    channels = layer.values.size() == 1 ? Range{0, 1} : channels;
-    const auto first = layer.values.begin() + channels.first;
-    if (layer.kind == Kind::scale && std::ranges::count(layer.values, 1) == std::ssize(layer.values)) {
-      return steps;
-    }
-    return {{kinds[static_cast<size_t>(layer.kind)], {first, first + channels.count}}};
-  }
-  if (layer.values[0] > -infinity) {
-    steps.push_back({Arithmetic::at_least, {layer.values[0]}});
-  }
-  if (layer.values[1] < infinity) {
-    steps.push_back({Arithmetic::at_most, {layer.values[1]}});
-  }
-  return steps;
-}
-
-inline bool can_fuse(const Operation& operation, const Layer& layer) {
-  return std::ranges::all_of(steps_of(layer, {}), [&](const auto& step) {
-    return output_step::next_slot(operation.steps, step.first).has_value();
-  });
-}
-
-/// Returns whether there was a slot for it.
-inline bool fuse_step(Operation& operation, Arithmetic step, std::vector<float> constants = {}) {
-  const std::optional<int> slot = output_step::next_slot(operation.steps, step);
-  if (slot.has_value()) {
-    operation.steps.push_back({*slot, std::move(constants)});
-  }
-  return slot.has_value();
-}
-
-/// The operation writes the layer's channels from `first` on, and can_fuse it.
-inline void fuse_constants(Operation& operation, const Layer& layer, int64_t first) {
-  for (auto& [step, constants] : steps_of(layer, {first, operation.out.channels})) {
-    fuse_step(operation, step, std::move(constants));
+    const Range own = values.size() == 1 ? Range{0, 1} : Range{first, operation.out.channels};
+    operation.steps.push_back({kinds.at(static_cast<size_t>(layer.kind)),
+                               {values.begin() + own.first, values.begin() + own.end()}});
   }
 }
 
 /// These two return whether they could.
 inline bool fuse_addend(Operation& operation, int tensor) {
-  if (fuse_step(operation, Arithmetic::add_first)) {
-    operation.first_addend = tensor;
-  } else if (fuse_step(operation, Arithmetic::add_second)) {
-    operation.second_addend = tensor;
-  } else {
+  if (operation.second_addend >= 0) {
     return false;
   }
+  const bool is_first = operation.first_addend < 0;
+  operation.steps.push_back({is_first ? Arithmetic::add_first : Arithmetic::add_second});
+  (is_first ? operation.first_addend : operation.second_addend) = tensor;
   return true;
 }
 
@@ -77,9 +50,10 @@ inline bool fuse_factor(Operation& operation, int tensor, const Image& image) {
   const Arithmetic step = image.channels == operation.out.channels ? Arithmetic::multiply
                                                                    : Arithmetic::multiply_by_pixel;
   const bool fits = image.pixels() == 1 || image.pixels() == operation.out.pixels();
-  if (!fits || operation.factor >= 0 || !fuse_step(operation, step)) {
+  if (!fits || operation.factor >= 0) {
     return false;
   }
+  operation.steps.push_back({step});
   operation.factor = tensor;
   operation.factor_image = image;
   return true;

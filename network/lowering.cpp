@@ -220,9 +220,7 @@ class Lowering {
   /// Each part of a concatenation takes the constants of its own channels.
   Place lower_constants(const Layer& layer) {
     Place place = floats(layer.input);
-    const auto has_room = [&](const Part& part) { return can_fuse(operation(part), layer); };
-    if (!place.is_exclusive || !has_output_steps(place) ||
-        !std::ranges::all_of(parts_[place.tensor], has_room)) {
+    if (!place.is_exclusive || !has_output_steps(place)) {
       place = copy(place);
     }
     for (const Part& part : parts_[place.tensor]) {

@@ -24,7 +24,7 @@ inline Halide::Expr rounded_step(Arithmetic step, const Halide::Expr& x,
     case Arithmetic::divide:
       return strict_float(x / operand);
     case Arithmetic::prelu:
-      return strict_float(select(x > 0, x, x * operand));
+      return strict_float(x * select(x > 0, 1.0F, operand));
     case Arithmetic::at_least:
       return strict_float(select(x < operand, operand, x));
     case Arithmetic::at_most:
@@ -34,25 +34,20 @@ inline Halide::Expr rounded_step(Arithmetic step, const Halide::Expr& x,
   }
 }
 
-/// Applies to `values` each slot whose bit is set in `wanted`. `constants(i)` is the operand of the
-/// i-th of those that take one, and `computed(step)` that of any other.
-inline void take_output_steps(Halide::Func& values, const Halide::Expr& wanted,
-                              const std::function<Halide::Expr(Halide::Expr)>& constants,
-                              const std::function<Halide::Expr(Arithmetic)>& computed) {
+/// Takes `values` through `steps`, a list of Arithmetic. The i-th has `operand(its kind, i)`.
+inline void take_output_steps(Halide::Func& values, const Halide::ImageParam& steps,
+                              const std::function<Halide::Expr(Arithmetic, Halide::Expr)>& operand) {
   using namespace Halide;
   const std::vector<Var> at = values.args();
-  uint32_t slot = 1, with_constants = 0;
-  for (const Arithmetic step : output_slots) {
-    const Expr operand = takes_constants(step)
-                             ? constants(cast<int32_t>(popcount(wanted & Expr(with_constants))))
-                             : computed(step);
-    // Unlike a select, this skips the work, and its operand need not exist.
-    RDom once(0, 1, "once");
-    once.where((wanted & Expr(slot)) != 0);
-    values(at) = select(once == 0, rounded_step(step, values(at), operand), values(at));
-    with_constants |= takes_constants(step) ? slot : 0;
-    slot <<= 1;
+  // A schedule unrolls the kinds into branches, so the operands of other kinds need not exist.
+  RDom r(0, arithmetic_kinds, 0, steps.width(), "step");
+  r.where(steps(r.y) == cast<uint8_t>(r.x));
+  Expr next = values(at);
+  for (int kind = 0; kind < arithmetic_kinds; ++kind) {
+    const auto step = static_cast<Arithmetic>(kind);
+    next = select(r.x == kind, rounded_step(step, values(at), operand(step, r.y)), next);
   }
+  values(at) = next;
 }
 
 }  // namespace sylvite

@@ -15,17 +15,19 @@ namespace {
 
 using namespace Halide;
 
-/// An operand that no wanted slot reads may have any shape. `out` may be one of the inputs.
+/// An operand that no step reads may have any shape. `out` may be one of the inputs.
 template <class Source>
 // NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): Halide constructs the sources.
 class Finish : public Generator<Source> {
  public:
-  /// Takes fewer than output_step_channels channels, and otherwise a multiple of that.
+  /// The channels of a tile. A narrow one is all there are.
+  GeneratorParam<int> channels{"channels", output_step_channels};
+  /// Takes fewer channels than a tile has, and otherwise a multiple of that.
   GeneratorParam<bool> edge{"edge", false};
   OutputStepParameters parameters;
 
-  GeneratorInput<uint32_t> wanted{"wanted"};
-  GeneratorInput<Buffer<float, 2>> constants{"constants"};
+  GeneratorInput<Buffer<uint8_t, 1>> steps{"steps"};
+  GeneratorInput<Buffer<float, 2>> constants{"constants"};  // (c, step)
   GeneratorInput<Buffer<float, 2>> first{"first"}, second{"second"}, factor{"factor"};
   GeneratorInput<Buffer<float, 2>> levels{"levels"};  // (c, plane)
   GeneratorInput<Buffer<uint32_t, 2>> flip{"flip"};   // (word, plane)
@@ -52,25 +54,29 @@ class Finish : public Generator<Source> {
   void finish(const Expr& start) {
     auto& out = *out_;
     auto& bits = *bits_;
-    start_at_zero(constants, first, second, factor, levels, flip, out, bits);
+    start_at_zero(steps, constants, first, second, factor, levels, flip, out, bits);
+    const int tile = channels;
+    const bool is_narrow = tile < word_bits;
     if (!edge) {
-      out.dim(0).set_extent(out.width() / output_step_channels * output_step_channels);
+      out.dim(0).set_extent(is_narrow ? Expr(tile) : out.width() / tile * tile);
     }
-    bits.dim(0).set_extent(edge ? 1 : out.width() / word_bits).dim(1).set_extent(out.height());
+    bits.dim(0).set_extent(edge || is_narrow ? 1 : out.width() / word_bits);
+    bits.dim(1).set_extent(out.height());
     values(c, row) = start;
-    take_output_steps(
-        values, wanted, [&](const Expr& index) { return read(constants, c, index); },
-        [&](Arithmetic step) {
-          if (step == Arithmetic::multiply_by_pixel) {
-            return read(factor, 0, row_in_range());
-          }
-          const ImageParam addend = step == Arithmetic::add_first ? first : second;
-          return element(step == Arithmetic::multiply ? factor : addend);
-        });
+    take_output_steps(values, steps, [&](Arithmetic step, const Expr& index) {
+      if (takes_constants(step)) {
+        return read(constants, c, index);
+      }
+      if (step == Arithmetic::multiply_by_pixel) {
+        return read(factor, 0, row_in_range());
+      }
+      const ImageParam addend = step == Arithmetic::add_first ? first : second;
+      return element(step == Arithmetic::multiply ? factor : addend);
+    });
     out(c, row) = values(c, row);
     const Var word{"word"}, plane{"plane"};
     const auto of_word = [&](const auto& element) {
-      return side_by_side(word_bits, [&](int i) { return element(word * word_bits + i); });
+      return side_by_side(tile, [&](int i) { return element(word * tile + i); });
     };
     bits(word, row, plane) =
         flip(word, plane) ^ bits_above(of_word([&](const Expr& i) { return values(i, row); }),
@@ -78,7 +84,10 @@ class Finish : public Generator<Source> {
   }
 
   OutputTile schedule_tiles() {
-    return schedule_cpu(values, *out_, *bits_, edge, parameters, this->get_target());
+    const OutputTile tile =
+        schedule_cpu(values, *out_, *bits_, channels, edge, parameters, this->get_target());
+    prefetch_rows(this->get_pipeline(), {first, second}, *out_, parameters);
+    return tile;
   }
 
   Var c{"c"}, row{"row"};
@@ -142,6 +151,7 @@ class FinishSums : public Finish<FinishSums> {
     sum_products(s, {image, row_offsets, depth_offsets}, weights, depthwise);
     finish(s.sums(c, row));
     schedule_tiles().hold(s);
+    prefetch_weights(get_pipeline(), weights, parameters);
   }
 };
 
@@ -161,9 +171,9 @@ class FinishMismatches : public Finish<FinishMismatches> {
     start_at_zero(weights, peaks, borders);
     weights.dim(0).set_extent(panel_filters).dim(1).set_stride(panel_filters);
     const Patches patches{image, row_offsets, depth_offsets};
-    const Expr steps = weights.height(), planes = select(depth_offsets.width() > steps, 2, 1);
-    const RDom r(0, steps, 0, planes, "depth");
-    const Expr step = unsafe_promise_clamped(r.y * steps + r.x, 0, depth_offsets.width() - 1);
+    const Expr words = weights.height(), planes = select(depth_offsets.width() > words, 2, 1);
+    const RDom r(0, words, 0, planes, "depth");
+    const Expr step = unsafe_promise_clamped(r.y * words + r.x, 0, depth_offsets.width() - 1);
     Func mismatches{"mismatches"};
     mismatches(c, row) += cast<int32_t>(
         popcount(patches.tap(step, row) ^ weights(c % panel_filters, r.x, c / panel_filters)));
@@ -171,6 +181,7 @@ class FinishMismatches : public Finish<FinishMismatches> {
     const Expr border = unsafe_promise_clamped(borders(row_in_range()), 0, peaks.height() - 1);
     finish(peaks(c, border) + cast<float>(mismatches(c, row)) * select(planes == 1, -2.0F, -1.0F));
     schedule_tiles().hold(mismatches);
+    prefetch_weights(get_pipeline(), weights, parameters);
   }
 };
 

@@ -1,40 +1,64 @@
 #include "schedules/output_step/cpu.h"
 
 #include "generators/output_step/layout.h"
+#include "schedules/passes/prefetch_ahead.h"
 
 namespace sylvite {
 
 using namespace Halide;
 
-OutputTile schedule_cpu(Func values, Func out, Func bits, bool is_edge,
+OutputTile schedule_cpu(Func values, Func out, Func bits, int channels, bool is_edge,
                         const OutputStepParameters& parameters, const Target& target) {
   const int lanes = target.natural_vector_size<float>(), rows = parameters.tile_rows;
-  tune_only_if(output_step_channels / lanes * rows <= vector_registers(target) * 3 / 4,
+  tune_only_if(channels / lanes * rows <= vector_registers(target) * 3 / 4,
                "the tile exceeds the register file");
   const Var c = out.args()[0], row = out.args()[1], down{"down"}, lane{"lane"};
   const Var across = bits.args()[0], plane = bits.args()[2];  // A tile is one word wide.
-  // Tiles go across before they go down, which is the order of memory.
+  const Var inner = parameters.across_first ? across : down;
+  const Var outer = parameters.across_first ? down : across;
   out.split(c, c, lane, lanes, is_edge ? TailStrategy::GuardWithIf : TailStrategy::RoundUp)
-      .split(c, across, c, output_step_channels / lanes,
+      .split(c, across, c, channels / lanes,
              is_edge ? TailStrategy::GuardWithIf : TailStrategy::RoundUp)
       .split(row, down, row, rows, TailStrategy::GuardWithIf)
-      .reorder(lane, c, row, down, across)
+      .reorder(lane, c, row, inner, outer)
       .vectorize(lane)
       .unroll(c)
       .unroll(row)
       .never_partition(across);
   bits.split(row, down, row, rows, TailStrategy::GuardWithIf)
-      .reorder(row, plane, down, across)
+      .reorder(row, plane, inner, outer)
       .unroll(row)
       .never_partition(plane, across);
   for (Func output : {out, bits}) {
     is_edge ? output.never_partition(down) : output.always_partition(down);
   }
-  bits.compute_with(out, down);
+  bits.compute_with(out, inner);
 
-  const OutputTile tile{{output_step_channels, rows, lanes}, {out, down}};
+  const OutputTile tile{{channels, rows, lanes}, {out, inner}};
   tile.hold(values);
+  values.update().unroll(values.rvars()[0]).never_partition_all();
   return tile;
+}
+
+void prefetch_rows(const Pipeline& pipeline, const std::vector<ImageParam>& addends, const Func& out,
+                   const OutputStepParameters& parameters) {
+  const int rows = parameters.prefetch_tiles.value() * parameters.tile_rows;
+  std::vector<OutputImageParam> arrays(addends.begin(), addends.end());
+  if (parameters.prefetch_out) arrays.push_back(out.output_buffer());
+  for (size_t index = 0; rows > 0 && index < arrays.size(); ++index) {
+    const Expr row_bytes = cast<int64_t>(arrays[index].dim(1).stride()) * Expr(int{sizeof(float)});
+    PrefetchAhead::add_to(pipeline, arrays[index], rows * row_bytes, "down");
+  }
+}
+
+void prefetch_weights(const Pipeline& pipeline, const ImageParam& weights,
+                      const OutputStepParameters& parameters) {
+  if (parameters.prefetch_weights) {
+    // A panel has a cache line for each step.
+    const int panels = output_step_channels * weights.type().bytes() / line_bytes;
+    const Expr panel_bytes = cast<int64_t>(weights.dim(2).stride()) * weights.type().bytes();
+    PrefetchAhead::add_to(pipeline, weights, panels * panel_bytes, "down", CacheLevel::l2);
+  }
 }
 
 }  // namespace sylvite

@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -17,12 +16,9 @@
 namespace sylvite::output_step {
 
 struct Step {
-  int slot;
+  Arithmetic arithmetic;
   std::vector<float> constants = {};  ///< One for all channels, or one for each.
 };
-
-/// The first slot after `earlier` steps that does this, if there is one.
-std::optional<int> next_slot(std::span<const Step> earlier, Arithmetic arithmetic);
 
 /// Steps, and the thresholds of each plane of bits, laid out for the kernels.
 class Program {
@@ -31,7 +27,7 @@ class Program {
   Program(std::span<const Step> steps, std::span<const Thresholds> planes, int64_t channels,
           int64_t pixels = 1);
 
-  [[nodiscard]] uint32_t wanted() const { return wanted_; }
+  [[nodiscard]] View<const uint8_t, 1> steps() const { return steps_; }
   [[nodiscard]] int64_t width() const { return width_; }
   [[nodiscard]] int64_t planes() const { return planes_; }
   [[nodiscard]] FloatRows constants() const { return {storage_.data<float>(), {rows_, pitch_}}; }
@@ -44,9 +40,9 @@ class Program {
   [[nodiscard]] int64_t bytes() const { return (rows_ + planes_) * pitch_ * int64_t{sizeof(float)}; }
 
  private:
-  uint32_t wanted_ = 0;
   int64_t width_, pitch_, rows_, planes_;
   AlignedBytes storage_;
+  std::vector<uint8_t> steps_;
   std::vector<uint32_t> flip_;
 };
 

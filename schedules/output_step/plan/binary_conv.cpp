@@ -24,7 +24,7 @@ int64_t padded_extent(const WindowAxis<int64_t>& axis) {
 
 void run_from_counts(const Convolution& layer, const Arrays& arrays, const Context& context) {
   const auto finish_counts = [&](Call& call, const CountedBlock& block) {
-    finish_block(call, arrays, block.pixels, block.filters, [&](const Piece& piece) {
+    finish_block(arrays, block.pixels, block.filters, [&](const Piece& piece) {
       const Range rows{piece.rows.first - block.pixels.first, piece.rows.count};
       const Range columns{piece.channels.first - block.filters.first, piece.padded_width()};
       piece.run(call, piece.is_edge() ? kernels::finish_counts_edge : kernels::finish_counts,
@@ -158,7 +158,7 @@ void BinaryConv::run_in_place(const Convolution& layer, const Arrays& arrays, ui
       }
       done += length;
     }
-    finish_block(inner, arrays, windows, filters, [&](const Piece& piece) {
+    finish_block(arrays, windows, filters, [&](const Piece& piece) {
       const View<const int32_t, 1> starts(offsets.data() + piece.rows.first - windows.first, {piece.rows.count});
       // Zeros are rare, so the second plane is counted only in the pieces that have some.
       const uint32_t *first = image + starts(0), *end = image + starts(piece.rows.count - 1) + depth_offsets_.back() + 1;
@@ -171,7 +171,7 @@ void BinaryConv::run_in_place(const Convolution& layer, const Arrays& arrays, ui
                 View<const int32_t, 1>(borders.data() + piece.rows.first - windows.first, {piece.rows.count}));
     });
   };
-  for_each_block(call, layer.pixels(), max_block_windows, f.outputs, steps * word_bytes, run_block);
+  for_each_block(call, layer.pixels(), max_block_windows, f.outputs, run_block);
 }
 
 void BinaryConv::run(const Convolution& layer, const Arrays& arrays, uint32_t* scratch,
