@@ -228,7 +228,7 @@ void prepare_float_conv(const Source& source, Step& step) {
     return finish_afterwards(source, step);
   }
   step.is_one_pass = true;
-  step.run = [run, finishing = std::make_shared<const Finishing>(source, step)](const Frame& f) {
+  step.run = [run, finishing = std::make_shared<const Finishing>(source, step, /*may_join_pixels=*/false)](const Frame& f) {
     const output_step::Arrays arrays = finishing->arrays(f);
     run(f, [&arrays](runtime::Call& call, const layers::Product& product) {
       output_step::finish_sums(call, product, arrays);

@@ -24,7 +24,7 @@ inline Halide::Expr rounded_step(Arithmetic step, const Halide::Expr& x,
     case Arithmetic::divide:
       return strict_float(x / operand);
     case Arithmetic::prelu:
-      return strict_float(x * select(x > 0, 1.0F, operand));
+      return strict_float(select(x <= 0, x * operand, x));
     case Arithmetic::at_least:
       return strict_float(select(x < operand, operand, x));
     case Arithmetic::at_most:

@@ -2,6 +2,7 @@
 
 #include <Halide.h>
 
+#include <array>
 #include <cstdint>
 
 #include "generators/binary_conv/kernels.h"
@@ -28,7 +29,10 @@ class Finish : public Generator<Source> {
 
   GeneratorInput<Buffer<uint8_t, 1>> steps{"steps"};
   GeneratorInput<Buffer<float, 2>> constants{"constants"};  // (c, step)
+  /// (c, row * pitch). With strides in place of `pitches`, LLVM would work out the addresses of all
+  /// three for each tile, even if no step reads them.
   GeneratorInput<Buffer<float, 2>> first{"first"}, second{"second"}, factor{"factor"};
+  GeneratorInput<Buffer<int32_t, 1>> pitches{"pitches"};
   GeneratorInput<Buffer<float, 2>> levels{"levels"};  // (c, plane)
   GeneratorInput<Buffer<uint32_t, 2>> flip{"flip"};   // (word, plane)
 
@@ -43,8 +47,8 @@ class Finish : public Generator<Source> {
   /// An edge tile repeats the last row in place of those that are missing.
   Expr row_in_range() { return at_most(row, out_->dim(1).max()); }
 
-  Expr element(const ImageParam& array) {
-    const Expr value = read(array, c, row_in_range());
+  Expr element(const ImageParam& array, const Expr& y) {
+    const Expr value = read(array, c, y);
     // This is Halide's masked load.
     return edge ? Internal::Call::make(value.type(), Internal::Call::if_then_else,
                                        {c < out_->width(), value}, Internal::Call::PureIntrinsic)
@@ -54,7 +58,8 @@ class Finish : public Generator<Source> {
   void finish(const Expr& start) {
     auto& out = *out_;
     auto& bits = *bits_;
-    start_at_zero(steps, constants, first, second, factor, levels, flip, out, bits);
+    start_at_zero(steps, constants, first, second, factor, pitches, levels, flip, out, bits);
+    pitches.dim(0).set_extent(3);
     const int tile = channels;
     const bool is_narrow = tile < word_bits;
     if (!edge) {
@@ -67,11 +72,11 @@ class Finish : public Generator<Source> {
       if (takes_constants(step)) {
         return read(constants, c, index);
       }
-      if (step == Arithmetic::multiply_by_pixel) {
-        return read(factor, 0, row_in_range());
-      }
-      const ImageParam addend = step == Arithmetic::add_first ? first : second;
-      return element(step == Arithmetic::multiply ? factor : addend);
+      const int which = step == Arithmetic::add_first ? 0 : step == Arithmetic::add_second ? 1 : 2;
+      ImageParam array = std::array<ImageParam, 3>{first, second, factor}.at(which);
+      array.dim(1).set_stride(1);
+      const Expr offset = row_in_range() * pitches(which);
+      return step == Arithmetic::multiply_by_pixel ? read(array, 0, offset) : element(array, offset);
     });
     out(c, row) = values(c, row);
     const Var word{"word"}, plane{"plane"};
@@ -84,10 +89,7 @@ class Finish : public Generator<Source> {
   }
 
   OutputTile schedule_tiles() {
-    const OutputTile tile =
-        schedule_cpu(values, *out_, *bits_, channels, edge, parameters, this->get_target());
-    prefetch_rows(this->get_pipeline(), {first, second}, *out_, parameters);
-    return tile;
+    return schedule_cpu(values, *out_, *bits_, channels, edge, parameters, this->get_target());
   }
 
   Var c{"c"}, row{"row"};
@@ -109,7 +111,7 @@ class FinishFloats : public Finish<FinishFloats> {
 
   void generate() {
     start_at_zero(x);
-    finish(element(x));
+    finish(element(x, row_in_range()));
     schedule_tiles();
   }
 };
@@ -151,7 +153,6 @@ class FinishSums : public Finish<FinishSums> {
     sum_products(s, {image, row_offsets, depth_offsets}, weights, depthwise);
     finish(s.sums(c, row));
     schedule_tiles().hold(s);
-    prefetch_weights(get_pipeline(), weights, parameters);
   }
 };
 
@@ -163,12 +164,13 @@ class FinishMismatches : public Finish<FinishMismatches> {
   /// Those of each plane of the input in turn. The result is the mean over the planes.
   Input<Buffer<int32_t, 1>> depth_offsets{"depth_offsets"};
   Input<Buffer<uint32_t, 3>> weights{"weights"};  // (filter of the panel, step, panel)
-  /// (c, border): the dot product where no bits differ, for each way to overlap the padding.
+  /// (c, borders(row)): the dot product where no bits differ, for each way to overlap the padding.
   Input<Buffer<float, 2>> peaks{"peaks"};
   Input<Buffer<int32_t, 1>> borders{"borders"};  // (row)
 
   void generate() {
     start_at_zero(weights, peaks, borders);
+    peaks.dim(1).set_stride(1);
     weights.dim(0).set_extent(panel_filters).dim(1).set_stride(panel_filters);
     const Patches patches{image, row_offsets, depth_offsets};
     const Expr words = weights.height(), planes = select(depth_offsets.width() > words, 2, 1);
@@ -181,7 +183,6 @@ class FinishMismatches : public Finish<FinishMismatches> {
     const Expr border = unsafe_promise_clamped(borders(row_in_range()), 0, peaks.height() - 1);
     finish(peaks(c, border) + cast<float>(mismatches(c, row)) * select(planes == 1, -2.0F, -1.0F));
     schedule_tiles().hold(mismatches);
-    prefetch_weights(get_pipeline(), weights, parameters);
   }
 };
 

@@ -1,7 +1,6 @@
 #include "schedules/output_step/cpu.h"
 
 #include "generators/output_step/layout.h"
-#include "schedules/passes/prefetch_ahead.h"
 
 namespace sylvite {
 
@@ -38,27 +37,6 @@ OutputTile schedule_cpu(Func values, Func out, Func bits, int channels, bool is_
   tile.hold(values);
   values.update().unroll(values.rvars()[0]).never_partition_all();
   return tile;
-}
-
-void prefetch_rows(const Pipeline& pipeline, const std::vector<ImageParam>& addends, const Func& out,
-                   const OutputStepParameters& parameters) {
-  const int rows = parameters.prefetch_tiles.value() * parameters.tile_rows;
-  std::vector<OutputImageParam> arrays(addends.begin(), addends.end());
-  if (parameters.prefetch_out) arrays.push_back(out.output_buffer());
-  for (size_t index = 0; rows > 0 && index < arrays.size(); ++index) {
-    const Expr row_bytes = cast<int64_t>(arrays[index].dim(1).stride()) * Expr(int{sizeof(float)});
-    PrefetchAhead::add_to(pipeline, arrays[index], rows * row_bytes, "down");
-  }
-}
-
-void prefetch_weights(const Pipeline& pipeline, const ImageParam& weights,
-                      const OutputStepParameters& parameters) {
-  if (parameters.prefetch_weights) {
-    // A panel has a cache line for each step.
-    const int panels = output_step_channels * weights.type().bytes() / line_bytes;
-    const Expr panel_bytes = cast<int64_t>(weights.dim(2).stride()) * weights.type().bytes();
-    PrefetchAhead::add_to(pipeline, weights, panels * panel_bytes, "down", CacheLevel::l2);
-  }
 }
 
 }  // namespace sylvite

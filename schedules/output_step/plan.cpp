@@ -64,7 +64,7 @@ void finish_sums(Call& call, const layers::Product& product, const Arrays& array
       const auto dense = piece.is_edge() ? kernels::finish_sums_narrow : kernels::finish_sums;
       const auto depthwise = piece.is_edge() ? kernels::finish_depthwise_sums_narrow : kernels::finish_depthwise_sums;
       piece.run(inner, product.is_depthwise ? depthwise : dense,
-                FloatRows(product.image + channel, {size, size}, {1, 1}),
+                layers::by_offsets(product.image + channel, size),
                 product.row_offsets.slice(0, piece.rows.first - product.first_window, piece.rows.count),
                 product.depth_offsets,
                 product.weights.slice(0, first / panel, count / panel));
@@ -72,7 +72,7 @@ void finish_sums(Call& call, const layers::Product& product, const Arrays& array
   };
   for_each_block(call, product.row_offsets.extent(0),
                  std::max(thresholds::layers::conv_block_rows(call.isa()), usual_tile_rows),
-                 arrays.program.width(), run_block);
+                 arrays.program.width(), product.depth_offsets.extent(0) * int64_t{sizeof(float)}, run_block);
 }
 
 }  // namespace sylvite::output_step

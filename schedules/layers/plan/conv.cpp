@@ -24,12 +24,6 @@ constexpr int64_t least_block_rows = 24;
 /// From here on, sharing one sub-batch among threads is worth the wait at its end.
 constexpr double long_sub_batch_nanoseconds = 25'000;
 
-/// The kernels index an image by two offsets, each of which may reach over all of it.
-template <class T>
-View<const T, 2> by_offsets(const T* image, int64_t size) {
-  return {image, {size, size}, {1, 1}};
-}
-
 }  // namespace
 
 ConvPlan::SubBatch ConvPlan::pad(const FloatImages& x, std::span<const CopiedAxis::Segment> rows,

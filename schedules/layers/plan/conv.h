@@ -21,6 +21,12 @@ namespace sylvite::layers {
 
 inline int64_t product(const Shape& shape) { return shape[0] * shape[1] * shape[2]; }
 
+/// Kernels index such an array by two offsets, each of which may reach over all of it.
+template <class T>
+View<const T, 2> by_offsets(const T* array, int64_t size) {
+  return {array, {size, size}, {1, 1}};
+}
+
 /// The weights of a ConvPlan, which serve images of any size.
 std::shared_ptr<const FilterPanels> conv_panels(const View<const float, 4>& weights, int64_t groups,
                                                 bool has_thresholds);

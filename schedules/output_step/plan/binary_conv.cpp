@@ -137,8 +137,7 @@ void BinaryConv::run_in_place(const Convolution& layer, const Arrays& arrays, ui
   }
   const int64_t size = has_zeros ? 2 * plane : plane;
   const View<const uint32_t, 3> weights(f.weights.get(), {f.panels(), steps, panel_filters});
-  const FloatRows peaks(peaks_.data<float>(),
-                        {std::ssize(down_.kinds) * std::ssize(across_.kinds), f.outputs});
+  const int64_t peaks = std::ssize(down_.kinds) * std::ssize(across_.kinds) * f.outputs;
 
   // At best 64 words of products in a nanosecond, and the output step takes as long as a few more.
   Call call(context, layer.windows() * static_cast<double>(f.outputs * (steps + 6)) / 64);
@@ -154,7 +153,7 @@ void BinaryConv::run_in_place(const Convolution& layer, const Arrays& arrays, ui
       const auto kind = down_.places[y] * static_cast<int32_t>(across_.kinds.size());
       for (int32_t i = 0; i < length; ++i) {
         offsets.data()[done + i] = start + i * step;
-        borders.data()[done + i] = kind + across_.places[x + i];
+        borders.data()[done + i] = (kind + across_.places[x + i]) * static_cast<int32_t>(f.outputs);
       }
       done += length;
     }
@@ -164,14 +163,14 @@ void BinaryConv::run_in_place(const Convolution& layer, const Arrays& arrays, ui
       const uint32_t *first = image + starts(0), *end = image + starts(piece.rows.count - 1) + depth_offsets_.back() + 1;
       const int64_t planes = has_zeros && !std::equal(first, end, first + plane) ? 2 : 1;
       piece.run(inner, kernels::finish_mismatches,
-                View<const uint32_t, 2>(image, {size, size}, {1, 1}), starts,
+                layers::by_offsets(image, size), starts,
                 View<const int32_t, 1>(depth_offsets, {planes * steps}),
                 weights.slice(0, filters.first / panel_filters, filters.count / panel_filters),
-                peaks.slice(1, filters.first, filters.count),
+                layers::by_offsets(peaks_.data<float>() + filters.first, peaks - filters.first),
                 View<const int32_t, 1>(borders.data() + piece.rows.first - windows.first, {piece.rows.count}));
     });
   };
-  for_each_block(call, layer.pixels(), max_block_windows, f.outputs, run_block);
+  for_each_block(call, layer.pixels(), max_block_windows, f.outputs, steps * word_bytes, run_block);
 }
 
 void BinaryConv::run(const Convolution& layer, const Arrays& arrays, uint32_t* scratch,

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <utility>
 
 #include "kernels/output_step.h"
+#include "runtime/machine.h"
 #include "schedules/output_step/plan.h"
 #include "schedules/plan/scratch.h"
 #include "schedules/plan/tiling.h"
@@ -42,19 +44,23 @@ struct Piece {
     const Program& program = arrays.program;
     const Range padded{channels.first, padded_width()}, planes{0, program.planes()};
     const FloatRows constants = program.constants().slice(1, padded.first, padded.count);
-    const auto operand = [&](const FloatRows& matrix) {
-      return matrix.data() == nullptr ? constants : part_of(matrix, rows, channels);
+    const auto operand = [&](const FloatRows& matrix, int64_t row, int64_t channel) {
+      if (matrix.data() == nullptr) {
+        return layers::by_offsets(constants.data(), 1);
+      }
+      const int64_t last = std::min(rows.count, matrix.extent(0) - row) - 1;
+      return layers::by_offsets(&matrix(row, channel), last * matrix.stride(0) + std::min(channels.count, matrix.extent(1)));
     };
-    FloatRows factor = constants;
-    if (const FloatRows& all = arrays.factor; all.data() != nullptr) {
-      const bool is_gate = arrays.rows_per_factor > 1;
-      const Range columns = all.extent(1) == 1 ? Range{0, 1} : channels;
-      factor = {&all(rows.first / arrays.rows_per_factor, columns.first),
-                {rows.count, columns.count},
-                {is_gate ? 0 : all.stride(0), 1}};
-    }
-    call.run(kernel, runtime::ShapeClass::general, program.steps(), constants, operand(arrays.first),
-             operand(arrays.second), factor, part_of(program.levels(), planes, padded),
+    const FloatRows& factor = arrays.factor;
+    const bool is_gate = arrays.rows_per_factor > 1;
+    const std::array pitches = {static_cast<int32_t>(arrays.first.stride(0)),
+                                static_cast<int32_t>(arrays.second.stride(0)),
+                                static_cast<int32_t>(is_gate ? 0 : factor.stride(0))};
+    call.run(kernel, runtime::ShapeClass::general, program.steps(), constants,
+             operand(arrays.first, rows.first, channels.first),
+             operand(arrays.second, rows.first, channels.first),
+             operand(factor, rows.first / arrays.rows_per_factor, factor.extent(1) == 1 ? 0 : channels.first),
+             View<const int32_t, 1>(pitches), part_of(program.levels(), planes, padded),
              part_of(program.flip(), planes, {padded.first / word_bits, padded.count / word_bits}),
              source..., out, bits);
   }
@@ -124,13 +130,15 @@ void finish_block(const Arrays& arrays, Range block, Range channels, const Run& 
   }
 }
 
-/// Calls `body(windows, filters, call)` on blocks of a convolution, each with at most `most_windows`.
+/// Calls `body(windows, filters, call)` on blocks of a convolution, each with at most `most_windows`,
+/// and with weights that stay in the second cache.
 template <class Body>
 void for_each_block(runtime::Call& call, int64_t windows, int64_t most_windows, int64_t filters,
-                    const Body& body) {
+                    int64_t filter_bytes, const Body& body) {
+  const int64_t fitting = runtime::caches().second / 4 / filter_bytes / word_bits * word_bits;
   Tiling<2> blocks({windows, filters});
   blocks.cut_evenly(0, most_windows / usual_tile_rows * usual_tile_rows, usual_tile_rows);
-  blocks.cut_evenly(1, max_piece_channels, word_bits);
+  blocks.cut_evenly(1, std::clamp<int64_t>(fitting, word_bits, max_piece_channels), word_bits);
   // Each thread needs a few blocks, or an equal number. Short of windows, they share the filters.
   const int64_t threads = call.threads();
   const auto is_uneven = [&] { return blocks.count() < 4 * threads && blocks.count() % threads != 0; };
