@@ -311,8 +311,8 @@ foreach(kernel pick_pixels blend_columns blend_rows)
   sylvite_kernel(resample_${kernel} GENERATOR ${kernel})
 endforeach()
 
-sylvite_operator(layers)
-sylvite_routes(generic conv_depthwise conv_tail conv_bits_8 conv_bits_24 conv_pixels conv_pixels_16
+sylvite_operator(layers NEEDS reorder)
+sylvite_routes(generic conv_depthwise conv_planar conv_tail conv_bits_8 conv_bits_24 conv_pixels conv_pixels_16
                pool_flat_rows pool_side_by_side)
 # Up to this many filters, a convolution takes the tiles of its class few_columns.
 sylvite_threshold(conv_few_filters 8 0 16)
@@ -331,6 +331,7 @@ sylvite_threshold(softmax_block_elements 4096 256 65536)
 sylvite_kernel(float_conv GENERATOR float_conv PARAMS out.type=float32
                CLASSES general few_rows few_columns)
 sylvite_kernel(float_conv_depthwise GENERATOR float_conv PARAMS out.type=float32 depthwise=true)
+sylvite_kernel(float_conv_planar GENERATOR float_conv_planar)
 sylvite_kernel(float_conv_bits_8 GENERATOR float_conv PARAMS bits=8 out.type=uint8)
 sylvite_kernel(float_conv_bits_16 GENERATOR float_conv PARAMS bits=16 out.type=uint16)
 sylvite_kernel(float_conv_bits_24 GENERATOR float_conv PARAMS bits=24 out.type=uint32)

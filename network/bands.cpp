@@ -57,21 +57,29 @@ std::vector<Chain> Chain::of(std::span<const Step> steps, std::span<const int> k
     while (length < std::min(steps.size(), longest_chain) && feeds(steps[length - 1], steps[length])) {
       ++length;
     }
+    // A step that needs many rows at a time can push those before it out of the cache.
     Chain chain(steps.first(length));
-    if (const Step& last = steps[length - 1];
-        length > 1 || (takes_bands(last) && has_large_temporary(last))) {
-      int64_t rows = 1;
-      const auto can_grow = [&] {
-        const bool is_short = chain.cut(rows) < least_band_pixels;
-        return is_short || (rows + 1) * (chain.share_bytes_ / rows + row_bytes(last.output)) <= band_budget();
-      };
-      while (can_grow() && rows < last.output.image.height) {
-        ++rows;
-      }
+    while (length > 2 && chain.share_bytes_ > runtime::caches().second) {
+      chain = Chain(steps.first(--length));
     }
     chains.push_back(std::move(chain));
   }
   return chains;
+}
+
+Chain::Chain(std::span<const Step> steps) : steps_(steps) {
+  const Step& last = steps.back();
+  if (steps.size() == 1 && !(takes_bands(last) && has_large_temporary(last))) {
+    return;
+  }
+  int64_t rows = 1;
+  const auto can_grow = [&] {
+    const bool is_short = cut(rows) < least_band_pixels;
+    return is_short || (rows + 1) * (share_bytes_ / rows + row_bytes(last.output)) <= band_budget();
+  };
+  while (can_grow() && rows < last.output.image.height) {
+    ++rows;
+  }
 }
 
 int64_t Chain::cut(int64_t band_rows) {

@@ -31,7 +31,7 @@ class Chain {
            double* seconds) const;
 
  private:
-  explicit Chain(std::span<const Step> steps) : steps_(steps) {}
+  explicit Chain(std::span<const Step> steps);
 
   /// Lays out one thread's scratch memory, and returns the fewest pixels that a step gets at a time.
   int64_t cut(int64_t band_rows);

@@ -61,6 +61,38 @@ class FloatConv : public Generator<FloatConv> {
   FilterStages stages_;
 };
 
+/// The same sums, with the tile's axes exchanged. Tap k of window i is at depth_offsets(k) + i.
+class PlanarConv : public Generator<PlanarConv> {
+ public:
+  FilterParameters parameters;
+
+  Input<Buffer<float, 2>> planes{"planes"};
+  Input<Buffer<int32_t, 1>> depth_offsets{"depth_offsets"};
+  Input<Buffer<float, 3>> weights{"weights"};  // (filter of the panel, step, panel)
+  Output<Buffer<float, 2>> out{"out"};         // (window, filter)
+
+  void generate() {
+    constexpr int panel = filter_panel_bytes / sizeof(float);
+    start_at_zero(planes, depth_offsets, weights, out);
+    planes.dim(1).set_stride(1);
+    weights.dim(0).set_extent(panel).dim(1).set_stride(panel);
+    out.dim(0).set_extent(out.width() / planar_windows * planar_windows);
+    const Var window = stages_.filter, filter = stages_.row, step = stages_.step;
+    const Expr offset = unsafe_promise_clamped(depth_offsets(step), 0, planes.height() - 1);
+    const Expr index = unsafe_promise_clamped(filter / panel, 0, weights.dim(2).max());
+    Func products{"products"};
+    products(window, filter, step) =
+        strict_float(planes(window, offset) * weights(filter % panel, step, index));
+    sum_floats(stages_, products, depth_offsets.width());
+    out(window, filter) = stages_.sums(window, filter);
+  }
+
+  void schedule() { schedule_cpu(stages_, out, parameters, get_target()); }
+
+ private:
+  FilterStages stages_;
+};
+
 /// The first layer on pairs of pixels. Row offsets count bytes, and depth offsets pairs.
 class PixelConv : public Generator<PixelConv> {
  public:
@@ -346,6 +378,7 @@ class SoftmaxFinish : public Generator<SoftmaxFinish> {
 }  // namespace sylvite
 
 HALIDE_REGISTER_GENERATOR(sylvite::FloatConv, float_conv)
+HALIDE_REGISTER_GENERATOR(sylvite::PlanarConv, float_conv_planar)
 HALIDE_REGISTER_GENERATOR(sylvite::PixelConv, pixel_conv)
 HALIDE_REGISTER_GENERATOR(sylvite::Survey, survey)
 HALIDE_REGISTER_GENERATOR(sylvite::PairPixels, pair_pixels)

@@ -18,6 +18,10 @@ inline constexpr int filter_panel_bytes = 64;
 /// Filters and thresholds are padded to a multiple of this, which every tile divides.
 inline constexpr int filter_multiple = 32;
 
+/// A convolution of planes takes a multiple of this many windows, and usually this many filters at
+/// a time.
+inline constexpr int planar_windows = 64, planar_filters = 4;
+
 /// Pixels are multiplied two at a time. Each pair is stored twice, as 32 bits, because x86
 /// broadcasts those in the load unit and 16 only with a shuffle.
 inline constexpr int pixel_pair_bytes = 4;

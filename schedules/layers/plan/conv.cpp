@@ -30,7 +30,7 @@ ConvPlan::SubBatch ConvPlan::pad(const FloatImages& x, std::span<const CopiedAxi
                                  int64_t height, int64_t windows, float* copy) const {
   const int64_t channels = image_[2], size = x.extent(0) * height * padded_[1] * channels;
   if (copy_floats_ == 0) {
-    return {x.data(), windows, size};
+    return {x.data(), windows, size, x.extent(0), height};
   }
   const View<float, 4> to(copy, {x.extent(0), height, padded_[1], channels});
   float* filled = copy;
@@ -50,7 +50,7 @@ ConvPlan::SubBatch ConvPlan::pad(const FloatImages& x, std::span<const CopiedAxi
     }
   }
   std::fill(filled, copy + size + filter_multiple, pad_value_);
-  return {copy, windows, size + (is_depthwise_ ? filter_multiple : 0)};
+  return {copy, windows, size + (is_depthwise_ ? filter_multiple : 0), x.extent(0), height};
 }
 
 Product ConvPlan::product_of(const SubBatch& in, int64_t first_window) const {
@@ -89,7 +89,13 @@ void ConvPlan::run_group(runtime::Call& call, const SubBatch& in, int64_t groups
   run(panels_->view(group), 0, filters);
 }
 
-void ConvPlan::run_floats(runtime::Call& call, const SubBatch& in, const View<float, 2>& out) const {
+void ConvPlan::run_floats(runtime::Call& call, const SubBatch& in, const View<float, 2>& out, float* planes) const {
+  if (planar_floats_ > 0) {
+    const PlanarConv by_planes = planar(in.images, in.height, in.windows / in.images / output_[1]);
+    if (by_planes.beats(thresholds::layers::conv_few_filters(call.isa())) && routes::layers::conv_planar.take()) {
+      return by_planes.run(call, in.x, *panels_, out.data(), out.stride(0), planes);
+    }
+  }
   const int64_t groups = is_depthwise_ && routes::layers::conv_depthwise.take() ? 1 : groups_;
   if (groups == groups_) {
     routes::layers::generic.note();
@@ -193,7 +199,7 @@ void ConvPlan::run_band(const FloatImages& x, int64_t top, const View<float, 4>&
   const std::array rows = {CopiedAxis::Segment{0, top, x.extent(1)}};
   const SubBatch in = pad(x, rows, axes_[0].span(out.extent(1)), count, scratch);
   write ? write(call, product_of(in, 0))
-        : run_floats(call, in, {out.data(), {count, filters_}, {out.stride(2), 1}});
+        : run_floats(call, in, {out.data(), {count, filters_}, {out.stride(2), 1}}, scratch + band_copy_floats(out.extent(1)));
 }
 
 void ConvPlan::run(const FloatImages& x, void* out, int64_t pitch, float* scratch,
@@ -216,7 +222,7 @@ void ConvPlan::run(const FloatImages& x, void* out, int64_t pitch, float* scratc
     if (!gives_bits()) {
       return run_floats(
           inner, in,
-          {static_cast<float*>(out) + first * out_size, {in.windows, filters_}, {pitch, 1}});
+          {static_cast<float*>(out) + first * out_size, {in.windows, filters_}, {pitch, 1}}, scratch + copy_floats_);
     }
     uint32_t* words = static_cast<uint32_t*>(out) + first * out_size;
     run_bits(inner, in, pairs, pool_cells() > 1 ? planes : words);

@@ -14,6 +14,7 @@
 #include "runtime/call.h"
 #include "schedules/layers/plan/copied_axis.h"
 #include "schedules/layers/plan/filters.h"
+#include "schedules/layers/plan/planar.h"
 #include "sylvite/layers.h"
 #include "sylvite/pack_bits.h"
 
@@ -59,13 +60,10 @@ class ConvPlan {
   [[nodiscard]] bool gives_bits() const { return !levels_.empty(); }
   [[nodiscard]] bool has_pixel_kernel() const { return for_pixels_.has_value(); }
   [[nodiscard]] int64_t scratch_bytes() const {
-    return 4 * (copy_floats_ + pair_words_ + plane_words_);
+    return 4 * (copy_floats_ + planar_floats_ + pair_words_ + plane_words_);
   }
   /// The same for run_band, on this many rows of the output.
-  [[nodiscard]] int64_t band_scratch_bytes(int64_t rows) const {
-    const int64_t floats = axes_[0].span(rows) * padded_[1] * padded_[2] + filter_multiple;
-    return copy_floats_ > 0 ? 4 * floats : 0;
-  }
+  [[nodiscard]] int64_t band_scratch_bytes(int64_t rows) const;
   [[nodiscard]] int64_t weight_bytes() const {
     return panels_->bytes() + (for_pixels_.has_value() ? for_pixels_->weights.bytes() : 0);
   }
@@ -89,11 +87,16 @@ class ConvPlan {
   struct SubBatch {
     const float* x;
     int64_t windows, size;
+    int64_t images, height;
   };
 
   [[nodiscard]] int64_t pool_cells() const { return pool_.y * pool_.x; }
   /// On one image.
   [[nodiscard]] int64_t windows() const { return output_[0] * output_[1] * pool_cells(); }
+
+  /// For padded images of this height, which give `rows` rows.
+  [[nodiscard]] PlanarConv planar(int64_t images, int64_t height, int64_t rows) const;
+  [[nodiscard]] int64_t band_copy_floats(int64_t rows) const;
 
   void list_offsets(const CopiedAxis& down, const CopiedAxis& across, int64_t channels);
   void take_thresholds(const Thresholds& thresholds, const View<const float, 4>& weights);
@@ -103,7 +106,7 @@ class ConvPlan {
   [[nodiscard]] SubBatch pad(const FloatImages& x, std::span<const CopiedAxis::Segment> rows,
                              int64_t height, int64_t windows, float* copy) const;
   [[nodiscard]] Product product_of(const SubBatch& in, int64_t first_window) const;
-  void run_floats(runtime::Call& call, const SubBatch& in, const View<float, 2>& out) const;
+  void run_floats(runtime::Call& call, const SubBatch& in, const View<float, 2>& out, float* planes) const;
   void run_group(runtime::Call& call, const SubBatch& in, int64_t groups, int64_t group,
                  const Range& rows, const View<float, 2>& out) const;
   void run_bits(runtime::Call& call, const SubBatch& in, uint32_t* pairs, uint32_t* out) const;
@@ -124,9 +127,9 @@ class ConvPlan {
   std::shared_ptr<const FilterPanels> panels_;
   bool has_large_weights_;  ///< They exceed the L2 cache.
   int64_t sub_batch_;
-  /// The parts of the scratch memory, in their order: the padded images, the same as pairs of
+  /// The parts of the scratch memory, in their order: the padded images, the same as planes or as pairs of
   /// bytes, and the bits before the pool. Each is 0 if it is not needed.
-  int64_t copy_floats_ = 0, pair_words_ = 0, plane_words_ = 0;
+  int64_t copy_floats_ = 0, planar_floats_ = 0, pair_words_ = 0, plane_words_ = 0;
   std::vector<CopiedAxis::Segment> copied_rows_, copied_columns_;
   /// Where each window starts, and where its taps lie from there. Windows are ordered by their cell
   /// of the pool, so that the pool combines whole planes of bits.

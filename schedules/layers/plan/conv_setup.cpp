@@ -48,10 +48,33 @@ ConvPlan::ConvPlan(const Shape& image, const View<const float, 4>& weights,
   if (is_depthwise_ || has_gaps || options.padding != Padding(0)) {
     copy_floats_ = round_up(sub_batch_ * product(padded_) + filter_multiple, filter_multiple);
   }
+  if (!thresholds.has_value() && !is_depthwise_ && !axes_[0].is_compact && !axes_[1].is_compact) {
+    const PlanarConv whole = planar(sub_batch_, padded_[0], output_[0]);
+    planar_floats_ = whole.beats(FilterPanels::width) ? whole.scratch_floats() : 0;
+  }
   list_offsets(axes_[0], axes_[1], weights.extent(3));
   if (thresholds.has_value()) {
     take_thresholds(*thresholds, weights);
   }
+}
+
+PlanarConv ConvPlan::planar(int64_t images, int64_t height, int64_t rows) const {
+  const auto& [y, x] = axes_;
+  return {{images, height, padded_[1], padded_[2]},
+          {images, rows, output_[1], filters_},
+          {{y.taps, x.taps}, {y.stride, x.stride}, {y.dilation, x.dilation}},
+          groups_};
+}
+
+int64_t ConvPlan::band_copy_floats(int64_t rows) const {
+  const int64_t floats = axes_[0].span(rows) * padded_[1] * padded_[2] + filter_multiple;
+  return copy_floats_ > 0 ? round_up(floats, filter_multiple) : 0;
+}
+
+int64_t ConvPlan::band_scratch_bytes(int64_t rows) const {
+  const int64_t planes =
+      planar_floats_ > 0 ? planar(1, axes_[0].span(rows), rows).scratch_floats() : 0;
+  return 4 * (band_copy_floats(rows) + planes);
 }
 
 void ConvPlan::list_offsets(const CopiedAxis& down, const CopiedAxis& across, int64_t channels) {
