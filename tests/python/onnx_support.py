@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import sylvite
+from sylvite import _onnx
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -80,6 +81,12 @@ class Graph:
     def load(self, y, **options):
         return sylvite.Network.from_onnx(self.model(y).SerializeToString(), **options)
 
+    def plan(self, y):
+        return _onnx.load_plan(self.model(y).SerializeToString())
+
+    def methods(self, y):
+        return [layer.method for layer in self.plan(y).layers]
+
     def inputs(self):
         batch = self.batch if isinstance(self.batch, int) else 5
         return self.random.integers(-3, 4, (batch, *self.sample)).astype(self.dtype)
@@ -112,7 +119,9 @@ def run_onnxruntime(model, *inputs):
 def assert_close(actual, expected, tolerance=0):
     """Of arrays, or of tuples of them."""
     assert isinstance(actual, tuple) == isinstance(expected, tuple)
-    pairs = zip(actual, expected, strict=True) if isinstance(actual, tuple) else [(actual, expected)]
+    pairs = (
+        zip(actual, expected, strict=True) if isinstance(actual, tuple) else [(actual, expected)]
+    )
     for ours, theirs in pairs:
         assert np.ptp(theirs) > 0
         np.testing.assert_allclose(ours, theirs, tolerance, tolerance, strict=True)

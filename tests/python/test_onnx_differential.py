@@ -79,6 +79,7 @@ def activation(g, x, shape):
         lambda: g.Relu(x),
         lambda: g.Abs(x),
         lambda: g.Neg(x),
+        lambda: g.Round(x),
         lambda: g.LeakyRelu(x, alpha=low),
         lambda: g.PRelu(x, g.operand(shape)),
         lambda: g.Clip(x, min=low, max=high) if g.opset < 11 else g.Clip(x, low, high),

@@ -18,16 +18,15 @@ REFUSED = {
         g.Relu(g.x), equation="nchw->nc"
     ),
     "(my.Conv)": lambda g: g.Conv(g.x, g.signs(1, 2, 1, 1), domain="my"),
-    "only on constants and signs": lambda g: g.Tanh(g.x),
-    "not supported on constants": lambda g: g.RandomNormal(shape=[1]),
-    "one of them a constant": lambda g: g.Mul(g.x, g.x),
-    "divisor must be a constant": lambda g: g.Div(1, g.x),
+    "only on constants and signs": lambda g: g.Sin(g.x),
+    "not supported on constants": lambda g: g.GlobalMaxPool(np.ones((1, 1, 2))),
+    "is not supported": lambda g: g.RandomNormal(shape=[1]),
     "divides by zero": lambda g: g.Div(g.x, 0),
-    "only constants can be broadcast": lambda g: g.Add(g.x, g.GlobalMaxPool(g.x)),
-    "compare one tensor with one threshold": lambda g: g.Where(g.Greater(g.x, 0), g.x, 1),
-    "clipped to [0, 1]": lambda g: g.Round(g.x),
+    "no result for inputs of shape [2, 2, 4, 4] and [3]": lambda g: g.Add(g.x, g.numbers(3)),
+    "skip the NaNs": lambda g: g.Where(g.Greater(g.x, 0), g.Sqrt(g.x), 1),
     "only casts to float": lambda g: g.Cast(g.x, to=onnx.TensorProto.INT32),
-    "input 1 must be a constant": lambda g: g.MatMul(g.x, g.x),
+    "two computed matrices": lambda g: g.MatMul(g.x, g.x),
+    "input 1 must be a constant": lambda g: g.Pow(g.x, g.x),
     "do not fit 2 channels": lambda g: g.Conv(g.x, g.signs(1, 3, 1, 1)),
     "does not fit 1 filters": lambda g: g.Conv(g.x, g.signs(1, 2, 1, 1), g.signs(2)),
     "infinite or NaN": lambda g: g.Conv(g.x, g.signs(1, 2, 1, 1) * np.nan),
@@ -36,8 +35,8 @@ REFUSED = {
     "both pads and": lambda g: g.MaxPool(g.x, kernel_shape=[2, 2], pads=[1] * 4, auto_pad="VALID"),
     "must be 0 or 1": lambda g: g.MaxPool(g.x, kernel_shape=[2, 2], ceil_mode=2),
     "kernel_shape": lambda g: g.MaxPool(g.x),
-    "'reflect'": lambda g: g.Pad(g.x, [0, 0, 1, 1] * 2, mode="reflect"),
-    "batch must stay the first": lambda g: g.Reshape(g.x, [-1, 16]),
+    "reflects 4 cells": lambda g: g.Pad(g.x, [0, 0, 4, 4] * 2, mode="reflect"),
+    "batch must stay the first": lambda g: g.Reshape(g.x, [2, -1]),
     "samples must stay apart": lambda g: g.Softmax(g.x, axis=0),
     "index 2 is outside": lambda g: g.Gather(g.x, [0, 2], axis=1),
     "it has 8 bits": lambda g: g.Quant(g.x, 1, 0, 8, domain="onnx.brevitas"),
@@ -52,14 +51,14 @@ def test_a_refusal_names_the_node_and_the_reason(reason, make):
     y = make(g)
     g.nodes[-1].name = "culprit"
     with pytest.raises(ValueError, match=f"(?s)node 'culprit'.*{re.escape(reason)}"):
-        g.load(g.Add(y, g.x))
+        g.load([y, g.x])
 
 
 @pytest.mark.parametrize(
     ("graph", "reason"),
     [
-        (Graph("height", 4), r"\[N, height, 4\] but must"),
-        (Graph(1, 2, 3, 4), "one to three axes"),
+        (Graph("channels"), "only the height and width"),
+        (Graph(1, 2, 3, 4), "one to three more"),
         (Graph(10**6, 10**6), "exceeds"),
         (Graph(4, dtype=np.float64), "DOUBLE but must be FLOAT"),
         (Graph(4, dtype=np.int8), "works on int8"),
@@ -75,13 +74,7 @@ def test_inputs_and_opsets(graph, reason):
 def test_no_advice_to_stop_at_the_input():
     g = Graph(4)
     with pytest.raises(ValueError, match=r"only on constants and signs$"):
-        g.load(g.Tanh(g.x))
-
-
-def test_a_joined_constant_must_be_uniform():
-    g = Graph(4, batch=1)
-    with pytest.raises(ValueError, match="one number throughout"):
-        g.load(g.Concat(g.x, np.float32([[1, 2]]), axis=1))
+        g.load(g.Sin(g.x))
 
 
 def test_a_split_has_as_many_outputs_as_it_says():
@@ -107,12 +100,6 @@ def test_outputs():
         g.load(g.Greater(y, 0))
     with pytest.raises(ValueError, match="depends on no input"):
         g.load(g.Relu(1))
-
-    model = g.model(y)
-    model.graph.output.add(name=g.x)
-    with pytest.raises(ValueError, match="outputs 't0', 'x': name one"):
-        Network.from_onnx(model.SerializeToString())
-    assert Network.from_onnx(model.SerializeToString(), output=y).output_shape == (4,)
 
 
 def test_broken_wiring():

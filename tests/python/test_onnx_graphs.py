@@ -100,7 +100,7 @@ def test_quant_on_weights_and_at_one_bit(signed, narrow, sums_zero_point):
 def test_signs_set_in_place_may_leave_the_zeros():
     g = Graph(16)
     x = g.Where(g.Less(g.x, 0), -1, g.Where(g.Greater(g.x, 0), 1, g.x))
-    g.check(g.MatMul(x, g.signs(16, 4)), binary=2)
+    g.check(g.MatMul(x, g.signs(16, 4)), binary=1)
 
 
 @pytest.mark.parametrize("between", ["nothing", "pool", "pad"])
@@ -111,16 +111,17 @@ def test_a_bare_sign_keeps_its_zero(between):
         x = g.MaxPool(x, kernel_shape=[2, 2])
     if between == "pad":
         x = g.Pad(x, [0, 0, 1, 1] * 2, -1.0)
-    g.check(g.Conv(x, g.signs(4, 6, 3, 3)), binary=4)
+    g.check(g.Conv(x, g.signs(4, 6, 3, 3)), binary=2)
 
 
 @pytest.mark.parametrize(
-    ("depth", "bias", "binary"), [(9, 0, 2), (8, 0, 3), (8, 0.5, 2), (9, 9, 3), (9, 11, 2)]
+    ("depth", "bias", "has_zeros"), [(9, 0, 0), (8, 0, 1), (8, 0.5, 0), (9, 9, 1), (9, 11, 0)]
 )
-def test_a_bare_sign_is_one_bit_only_if_no_sum_gives_zero(depth, bias, binary):
+def test_a_bare_sign_is_one_bit_only_if_no_sum_gives_zero(depth, bias, has_zeros):
     g = Graph(depth)
     sums = g.Add(g.MatMul(g.binarize(g.x), g.signs(depth, 7)), [0.5] * 6 + [float(bias)])
-    g.check(g.MatMul(g.Sign(sums), g.signs(7, 3)), binary=binary)
+    g.check(y := g.MatMul(g.Sign(sums), g.signs(7, 3)), binary=2)
+    assert g.methods(y).count("ternary_sign") == has_zeros
 
 
 def test_a_division_is_not_a_multiplication():
@@ -262,6 +263,7 @@ ON_IMAGES = {
     "subsample": lambda g, x: g.Slice(x, [0, 0], [99, 99], [2, 3], [2, 3]),
     "reverse_channels": lambda g, x: g.Slice(x, [-1], [-99], [1], [-1]),
     "reverse_from_before": lambda g, x: g.Slice(x, [-99], [-99], [1], [-1]),
+    "roll_by_nothing": lambda g, x: g.Concat(x, g.Slice(x, [0], [0], [2]), axis=2),
     "sum_of_nothing": lambda g, x: g.ReduceSum(x, noop_with_empty_axes=1),
     "dequantized": lambda g, x: g.Mul(
         x, g.DequantizeLinear(g.Cast([3], to=onnx.TensorProto.INT8), 0.5)
@@ -371,8 +373,50 @@ def test_weights_of_zero_take_a_second_plane(bare):
     g = Graph(6, 5, 5)
     weights = g.random.integers(-1, 2, (4, 6, 3, 3)) * g.numbers(4, 1, 1, 1)
     x = g.Sign(g.x) if bare else g.binarize(g.x)
-    g.check(g.Conv(x, weights, g.numbers(4), pads=[1] * 4), binary=4 if bare else 2)
+    g.check(g.Conv(x, weights, g.numbers(4), pads=[1] * 4), binary=2)
     g.check(g.Conv(g.x, weights), binary=0)
+
+
+def test_only_the_few_filters_with_a_weight_of_zero_are_summed_twice():
+    g = Graph(6, 5, 5)
+    weights = g.signs(16, 6, 3, 3)
+    weights[[3, 9], 2, 1, 0] = 0
+    network = g.check(g.Conv(g.Sign(g.x), weights, pads=[1] * 4), binary=2)
+    assert sum(layer.multiply_adds for layer in network.layers()) == 25 * (16 + 2) * 54
+
+
+@pytest.mark.parametrize("sign", ["Sign", "binarize"])
+@pytest.mark.parametrize(
+    "options", [{}, {"pads": [1, 0, 2, 1], "strides": [2, 1]}, {"group": 2, "pads": [1] * 4}]
+)
+@pytest.mark.parametrize(("weight_centre", "input_centre"), [(1, 0), (0, 0.25), (1, 0.25)])
+def test_values_of_beta_plus_or_minus_alpha_run_on_bits(weight_centre, input_centre, options, sign):
+    g = Graph(16, 5, 6)
+    shape = 6, 16 // options.get("group", 1), 3, 3
+    weights = g.signs(*shape) * g.scales(6, 1, 1, 1) + weight_centre * g.numbers(6, 1, 1, 1)
+    x = g.Add(g.Mul(getattr(g, sign)(g.x), 0.5), input_centre)
+    g.check(y := g.Conv(x, weights, g.numbers(6), **options))
+    floats = [layer for layer in g.plan(y).layers if layer.method == "conv"]
+    assert all(layer.arguments[0].shape[-1] <= 2 for layer in floats)
+    assert "binary_conv" in g.methods(y)
+
+
+@pytest.mark.parametrize(("axes", "size", "binary"), [([1, 2, 3], 3, 1), ([1], 1, 1), ([1], 3, 0)])
+def test_a_factor_that_a_whole_sum_shares_moves_past_it(axes, size, binary):
+    g = Graph(8, 4, 4)
+    x = g.Mul(g.Sign(g.x), g.ReduceMean(g.Abs(g.x), axes=axes))
+    y = g.Conv(x, g.signs(4, 8, size, size), g.numbers(4), pads=[size // 2] * 4)
+    g.check(y, binary=binary)
+
+
+def test_weights_that_the_graph_rotates_sorts_or_mixes():
+    for opset in 12, 17:
+        g = Graph(16, opset=opset)
+        latent = g.constant(g.random.normal(size=(16, 4)))
+        rotated = g.MatMul(g.Sin(latent), g.Reshape(g.Softmax(g.numbers(4, 2, 2)), [4, 4]))
+        best, _ = g.with_outputs(g.TopK(rotated, [8], axis=0), 2)
+        weights = g.binarize(g.Sub(rotated, g.ReduceMin(best, axes=[0])))
+        g.check(g.MatMul(g.binarize(g.x), weights), binary=1)
 
 
 def test_weights_that_are_not_quite_binary_stay_float():
@@ -385,7 +429,7 @@ def test_weights_that_are_not_quite_binary_stay_float():
 def test_output_names_a_tensor_to_stop_at():
     g = Graph(8)
     scores = g.MatMul(g.binarize(g.x), g.signs(8, 3))
-    x, network = g.inputs(), g.load(g.Erf(scores), output=scores)
+    x, network = g.inputs(), g.load(g.Sin(scores), output=scores)
     assert_same(network.run(x), run_onnxruntime(g.model(scores).SerializeToString(), x))
     assert binary_layers(network) == 1
 

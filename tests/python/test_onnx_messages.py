@@ -19,12 +19,12 @@ def refusal(g, y):
 def test_a_refusal_lists_every_node_at_fault_and_no_other():
     g = Graph(2, 4, 4)
     x = g.Conv(g.Hardmax(g.Relu(g.x)), g.numbers(3, 2, 1, 1))
-    x = g.Resize(g.Sigmoid(x), "", np.float32([1, 1, 2, 2]), mode="cubic")
+    x = g.Resize(g.Sigmoid(x), "", np.float32([1, 1, 1.5, 2]), mode="cubic")
     x = g.MaxPool(g.Hardmax(x), kernel_shape=[2, 2], dilations=[2, 2])
     first, hardmax, resize, pool, advice = refusal(g, g.Reshape(x, g.Shape(x)))
     assert first == "cannot run 4 nodes:"
     assert hardmax == "  nodes 't1', 't5' (Hardmax): the operator is not supported"
-    assert resize.startswith("  node 't4' (Resize): its mode is 'cubic', but only")
+    assert resize.startswith("  node 't4' (Resize): cubic resizing must enlarge by whole")
     assert pool == "  node 't6' (MaxPool): dilated pooling is not supported"
     assert advice == "  To stop before the first, name 't0' as the output"
 
@@ -54,7 +54,10 @@ def two_values(g, low, high):
 OFF_BITS = {
     "is not a sign": lambda g, x: (g.Tanh(x), two_values(g, -1, 1)),
     "more than two values": lambda g, x: (g.Sign(x), g.numbers(8, 8, 3, 3)),
-    "nearly two values": lambda g, x: (g.Sign(x), two_values(g, -1, 1) + g.numbers(8, 8, 3, 3) / 1e3),
+    "nearly two values": lambda g, x: (
+        g.Sign(x),
+        two_values(g, -1, 1) + g.numbers(8, 8, 3, 3) / 1e3,
+    ),
     "not evenly spaced": lambda g, x: (g.Exp(g.Sign(x)), two_values(g, -1, 1)),
     "over 64 times as large": lambda g, x: (g.Where(g.Less(x, 0), 1, 99), two_values(g, -1, 1)),
     "over 64 times the other": lambda g, x: (g.Sign(x), two_values(g, 1, 99)),

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from onnx_support import Graph, cases, onnx
-from sylvite import _onnx
 
 SAMPLE = 8, 4, 6
 
@@ -18,10 +17,6 @@ def image(opset=17, batch="N"):
     return g, g.Conv(g.x, g.numbers(8, 8, 1, 1))
 
 
-def methods(g, y):
-    return [layer.method for layer in _onnx.load_plan(g.model(y).SerializeToString()).layers]
-
-
 AXES = [list(axes) for count in (1, 2, 3) for axes in itertools.combinations((1, 2, 3), count)]
 
 
@@ -30,17 +25,44 @@ def test_broadcasting_gives_the_same_bits(op):
     g, x = image()
     positive = g.Add(g.Abs(x), 1)
     parts = [positive, *(g.ReduceMax(positive, axes=axes) for axes in AXES)]
-    g.check([getattr(g, op)(a, b) for a, b in itertools.permutations(parts, 2) if op != "Max"]
-            or [g.Max(g.Neg(a), g.Sub(g.Mul(b, -2), -9)) for a, b in itertools.permutations(parts, 2)])
+    pairs = itertools.permutations(parts, 2)
+    g.check([getattr(g, op)(a, g.Sub(g.Mul(b, 2), 8.125)) for a, b in pairs])
 
 
-@pytest.mark.parametrize("op", ["ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL1", "ReduceL2", "ReduceSumSquare"])
+@pytest.mark.parametrize(
+    "op",
+    [
+        "ReduceSum",
+        "ReduceMean",
+        "ReduceMax",
+        "ReduceMin",
+        "ReduceL1",
+        "ReduceL2",
+        "ReduceSumSquare",
+    ],
+)
 def test_reductions_over_any_axes(op):
     g, x = image(18)
     g.check([getattr(g, op)(x, axes, keepdims=k) for axes in AXES for k in (0, 1)], tolerance=1e-6)
 
 
-@pytest.mark.parametrize("op", ["Celu", "Elu", "Erf", "Exp", "Gelu", "HardSwish", "Mish", "Selu", "Sigmoid", "Softplus", "Softsign", "Tanh"])
+@pytest.mark.parametrize(
+    "op",
+    [
+        "Celu",
+        "Elu",
+        "Erf",
+        "Exp",
+        "Gelu",
+        "HardSwish",
+        "Mish",
+        "Selu",
+        "Sigmoid",
+        "Softplus",
+        "Softsign",
+        "Tanh",
+    ],
+)
 def test_functions(op):
     g, x = image(20)
     g.check(getattr(g, op)(x), tolerance=2e-6)
@@ -69,7 +91,7 @@ def spelled_gelu_tanh(g, x):
 def test_a_function_that_is_spelled_out_is_one_layer(case):
     g, x = image(11)
     g.check(y := case(g, x), tolerance=2e-6)
-    assert methods(g, y) == ["conv", "apply"]
+    assert g.methods(y) == ["conv", "apply"]
 
 
 def channels_last(g, x):
@@ -99,7 +121,9 @@ def spelled_group_norm(g, x):
         "instance": lambda g, x: g.InstanceNormalization(x, *g.numbers(2, 8)),
         "l1": lambda g, x: g.LpNormalization(g.Relu(x), axis=2, p=1),
         "l2": lambda g, x: g.LpNormalization(g.Relu(x), axis=1),
-        "spelled_l2": lambda g, x: g.Div(x, g.Expand(g.Clip(g.ReduceL2(x, [1]), 1e-12), g.Shape(x))),
+        "spelled_l2": lambda g, x: g.Div(
+            x, g.Expand(g.Clip(g.ReduceL2(x, [1]), 1e-12), g.Shape(x))
+        ),
     }
 )
 def test_normalisations(case):
@@ -120,8 +144,12 @@ def test_rankings_break_ties_as_onnx_does(axis):
     g.check(outputs)
 
 
-@pytest.mark.parametrize("coordinates", ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"])
-@pytest.mark.parametrize("rule", ["linear", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"])
+@pytest.mark.parametrize(
+    "coordinates", ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
+)
+@pytest.mark.parametrize(
+    "rule", ["linear", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+)
 def test_resize(rule, coordinates):
     g, x = image()
     options = {"mode": rule} if rule == "linear" else {"nearest_mode": rule}
@@ -189,9 +217,11 @@ def test_copies_of_signs_stay_on_bits(case, bare):
 def test_transposed_convolution(case, binary):
     g, x = image()
     weights = g.signs(8, 3, 3, 2) / 2 if binary else g.numbers(8, 3, 3, 2)
-    y = g.ConvTranspose(g.binarize(x) if binary else x, weights, g.numbers(3 * case.get("group", 1)), **case)
+    y = g.ConvTranspose(
+        g.binarize(x) if binary else x, weights, g.numbers(3 * case.get("group", 1)), **case
+    )
     g.check(y)
-    assert ("binary_conv_transpose" in methods(g, y)) == binary
+    assert ("binary_conv_transpose" in g.methods(y)) == binary
 
 
 def test_operators_on_sequences():

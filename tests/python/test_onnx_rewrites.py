@@ -58,8 +58,7 @@ def test_a_cancelling_term_that_broadcasts_is_not_dropped():
     g = Graph(3)
     for a in (g.MatMul(g.x, np.ones((3, 1))), g.Sign(g.MatMul(g.x, np.ones((3, 1))))):
         b = g.MatMul(g.x, np.ones((3, 4)))
-        with pytest.raises(ValueError, match="only constants can be broadcast"):
-            g.load(g.ReduceSum(g.Add(g.Sub(a, b), b), [1]))
+        g.check(g.ReduceSum(g.Add(g.Sub(a, b), b), [1]))
 
 
 @cases(
@@ -100,6 +99,12 @@ def test_magnitudes_that_an_estimator_left_apart_still_run_on_bits():
     g.check(y, binary=1, tolerance=1e-5)
 
 
+def test_rounding_is_exact_at_every_size():
+    sizes = [0, 1e-45, 0.49999997, 0.5, 1.5, 2.5, 2**22 + 0.5, 2**23 - 0.5, 2**23 + 1, 3e38]
+    g = Graph(len(sizes))
+    check(g, g.Round(g.x), [sizes, np.negative(sizes)])
+
+
 def test_alpha_scales_the_product_and_not_the_weights():
     g = Graph(1)
     check(g, g.Gemm(g.x, np.float32([[2**-100, 3 * 2**-100]]), alpha=2.0**-100), [[2.0**120]])
@@ -114,9 +119,9 @@ def test_gemm_of_rank_three(bias):
 
 
 def test_a_sum_too_long_for_the_builder_is_refused_with_its_node():
-    g = Graph(2**13, 2**12)
-    with pytest.raises(ValueError, match=r"\(ReduceSum\): it sums 33554432 terms"):
-        _onnx.load_plan(g.model(g.ReduceSum(g.x, [1, 2])).SerializeToString())
+    g = Graph(2**25)
+    with pytest.raises(ValueError, match=r"\(MatMul\): it sums 33554432 terms"):
+        _onnx.load_plan(g.model(g.MatMul(g.x, g.Expand(1, [2**25, 1]))).SerializeToString())
 
 
 @cases(
@@ -152,7 +157,7 @@ def test_wide_nodes_take_linear_work(make):
     g = Graph(2, 3000, batch=1)
     y = make(g, 3000)
     plan = _onnx.load_plan(g.model(y).SerializeToString())
-    assert sum(layer.size for layer in plan.layers) < 30 * max(3000, plan.output.size)
+    assert sum(layer.size for layer in plan.layers) < 30 * max(3000, plan.outputs[0].layer.size)
     g.check(y)
 
 
@@ -192,6 +197,13 @@ def test_folding_stops_at_its_limit(case):
         constant = g.Neg(constant)
     with pytest.raises(ValueError, match=r"would touch more than 671\d{5} elements"):
         g.load(g.Add(g.x, g.ReduceMax(constant)))
+
+
+def test_a_product_of_constants_counts_its_multiplications():
+    g = Graph(1)
+    square = g.Expand(1, [2**11, 2**11])
+    with pytest.raises(ValueError, match="would touch more than"):
+        g.load(g.Add(g.x, g.ReduceMax(g.MatMul(square, square))))
 
 
 def test_repeated_weights_count_as_folding():

@@ -32,6 +32,14 @@ def mixed_as_tokens(g, x):
     return g.Add(x, g.Reshape(g.Transpose(mixed, perm=[0, 2, 1]), g.Shape(x)))
 
 
+def spelled_unshuffle(g, x):
+    x = g.Resize(x, "", np.float32([1, 1, 2, 2]), mode="linear")
+    rows, columns = (g.Div(g.Gather(g.Shape(x), [axis]), [2]) for axis in (2, 3))
+    blocks = g.Reshape(x, g.Concat([-1, 4], rows, [2], columns, [2], axis=0))
+    moved = g.Transpose(blocks, perm=[0, 1, 3, 5, 2, 4])
+    return g.Reshape(moved, g.Concat([-1, 16], rows, columns, axis=0))
+
+
 def boxes(g, x):
     return g.Reshape(g.Transpose(x, perm=[0, 2, 3, 1]), [0, -1, 2])
 
@@ -51,9 +59,17 @@ FOLLOWING = {
     "resize_back": lambda g, x: g.Add(x, resized_like(g, halved(g, x), x)),
     "transposed": lambda g, x: g.ConvTranspose(x, g.numbers(4, 2, 3, 3), strides=[2, 2]),
     "shuffle": lambda g, x: g.DepthToSpace(x, blocksize=2, mode="CRD"),
+    "unshuffle": lambda g, x: g.Concat(*[spelled_unshuffle(g, x)] * 2, axis=1),
+    "cubic": lambda g, x: g.Resize(x, "", np.float32([1, 1, 3, 2]), mode="cubic"),
+    "stack": lambda g, x: g.ReduceSum(
+        g.Concat(g.Unsqueeze(x, [0]), g.Unsqueeze(g.Relu(x), [0]), axis=0), [0], keepdims=0
+    ),
     "reflect": lambda g, x: g.Pad(x, [0, 0, 1, 2] * 2, mode="reflect"),
     "crop": lambda g, x: g.Slice(x, [1, 0], [-1, 2**62], [2, 3], [1, 2]),
     "labels": lambda g, x: g.ArgMax(x, axis=1, keepdims=0),
+    "anchors": lambda g, x: g.Reshape(
+        g.Transpose(g.Reshape(x, [0, 2, 2, -1]), perm=[0, 1, 3, 2]), [0, -1, 2]
+    ),
     "tokens": mixed_as_tokens,
     "boxes": lambda g, x: g.Concat(boxes(g, x), boxes(g, halved(g, x)), axis=1),
 }
@@ -86,6 +102,7 @@ def height(g):
     {
         "limit": lambda g: g.Slice(g.x, [0], [1000], [2]),
         "minimum": lambda g: g.Slice(g.x, [0], g.Min(height(g), [1000]), [2]),
+        "last": lambda g: g.Slice(g.x, [-1000], [2**62], [2]),
         "value": lambda g: g.Mul(g.x, g.Cast(height(g), to=onnx.TensorProto.FLOAT)),
         "half": lambda g: g.Slice(g.x, [0], g.Div(height(g), [2]), [2]),
         "dense": lambda g: g.MatMul(g.Flatten(g.x), g.numbers(3 * 8 * 12, 2)),
@@ -101,7 +118,12 @@ def test_sizes_that_cannot_be_followed_can_be_fixed(case):
 
 @pytest.mark.parametrize(
     ("shapes", "error"),
-    [((3, 8, 8), TypeError), ([(4, 8, 8)], ValueError), ([(3, 0, 8)], ValueError), ({"z": (3, 8, 8)}, ValueError)],
+    [
+        ((3, 8, 8), TypeError),
+        ([(4, 8, 8)], ValueError),
+        ([(3, 0, 8)], ValueError),
+        ({"z": (3, 8, 8)}, ValueError),
+    ],
 )
 def test_input_shapes_must_fit(shapes, error):
     g = Graph(3, "H", "W")
@@ -113,17 +135,25 @@ def test_several_inputs_with_their_own_sizes():
     g = Graph(4, "H", "W")
     coarse, style = g.add_input(4, "h", "w"), g.add_input(4)
     total = g.Add(g.x, resized_like(g, coarse, g.x))
-    y = [g.Mul(total, g.Unsqueeze(style, [2, 3])), g.ArgMax(style, axis=1), total]
+    y = [g.Mul(total, g.Unsqueeze(style, [2, 3])), g.ArgMax(total, axis=1), total]
     network = g.load(y)
     for size, other in zip(SIZES, SIZES[::-1], strict=True):
         check(g, y, (4, *size), (4, *other), (4,), network=network)
+
+
+def test_inputs_whose_sizes_must_match():
+    g = Graph(4, "H", "W")
+    y = g.Add(halved(g, g.x), g.add_input(4, "h", "w"))
+    check(g, y, (4, 13, 8), (4, 6, 4), network=(network := g.load(y)))
+    with pytest.raises(ValueError, match="does not suit the layer t1"):
+        network.run(*np.ones((2, 1, 4, 8, 8), np.float32))
 
 
 def test_an_input_that_no_output_needs():
     g = Graph(4)
     unused = g.add_input(3)
     first, second = g.Relu(g.x), g.Neg(unused)
-    check(g, first, (4,), (3,))
+    assert g.load(first).input_shapes == ((4,),)
     assert g.load([first, second], output=second).input_shapes == ((3,),)
 
 
@@ -132,9 +162,13 @@ def test_an_input_that_no_output_needs():
     {
         "flatten": lambda g, n: g.MatMul(g.Reshape(g.x, [n, -1]), g.numbers(36, 2)),
         "gate": lambda g, n: g.Mul(g.x, g.Reshape(g.GlobalMaxPool(g.x), [n, 4, 1, 1])),
-        "expand": lambda g, n: g.Add(g.Reshape(g.x, [n, 4, 9]), g.Expand(g.numbers(4, 1), [n, 4, 9])),
+        "expand": lambda g, n: g.Add(
+            g.Reshape(g.x, [n, 4, 9]), g.Expand(g.numbers(4, 1), [n, 4, 9])
+        ),
         "resize": lambda g, n: g.Resize(g.Reshape(g.x, [n, 4, 3, 3]), "", "", [n, 4, 6, 6]),
-        "rows": lambda g, n: g.Reshape(g.MatMul(g.Reshape(g.x, [n * 4, 9]), g.numbers(9, 2)), [n, 8]),
+        "rows": lambda g, n: g.Reshape(
+            g.MatMul(g.Reshape(g.x, [n * 4, 9]), g.numbers(9, 2)), [n, 8]
+        ),
         "token": lambda g, n: g.Concat(np.tile(g.numbers(1, 1, 3, 3), (n, 1, 1, 1)), g.x, axis=1),
     }
 )

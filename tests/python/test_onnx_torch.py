@@ -95,7 +95,7 @@ def test_residual_network(options, tmp_path):
     with torch.no_grad():
         errors = (network.run(x) - model(x)).abs().amax(1)
     assert (errors > 1e-4).sum() <= 1  # Rounding may flip a sign in a rare image.
-    assert binary_layers(network) == 4, str(network)  # The three-valued sign takes two.
+    assert binary_layers(network) == 3, str(network)
 
 
 def test_batch_norms_folded_into_binary_weights(tmp_path):

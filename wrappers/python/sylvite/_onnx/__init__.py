@@ -1,6 +1,7 @@
 """Turns an ONNX model into calls of NetworkBuilder.
 
     files, graph        read the model, and keep the nodes that the outputs need
+    stacks              removes an axis that is put before the batch only to be reduced
     lowering            runs them on constants, and on what activations knows of other tensors
     constants, batches  fold the nodes on constants, some of which depend on the batch size
     estimators          finds the terms that are in the graph only for training, and may be dropped
@@ -45,8 +46,9 @@ def load_plan(model: Model, output: Names = None, input_shapes: Samples = None) 
     from .messages import float_warnings
     from .planning import lower
     from .sizes import lower_for_free_sizes
+    from .stacks import without_stacks
 
-    graph = read_graph(model, output, input_shapes)
+    graph = without_stacks(read_graph(model, output, input_shapes))
     layouts = [input_layout(graph, x) for x in graph.inputs]
     is_fixed = all(all(x.sample) for x in graph.inputs)
     plan = lower(graph, layouts)[0] if is_fixed else lower_for_free_sizes(graph, layouts)

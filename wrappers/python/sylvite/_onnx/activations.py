@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from . import layers
 from .constants import Array, Shape, compact
 from .index import Index
 from .layers import Layer
+
+MAX_ANCHORS = 16
 
 
 def _transpositions(order: Array) -> list[int] | None:
@@ -56,11 +58,24 @@ def _blocks(x: Layer, order: Array, shape: Shape) -> Layer | None:
     return None
 
 
+def _anchors(x: Layer, order: Array, shape: Shape) -> Layer | None:
+    """If the order lists all pixels for one run of channels after another, as YOLO's heads do."""
+    width = int(np.argmax(np.diff(order[: x.channels]) != 1)) + 1 if x.channels > 2 else 1
+    count = x.channels // width
+    if width == 1 or count > MAX_ANCHORS or x.channels % width:
+        return None
+    runs = Index.of((x.size // x.channels, count, width)).transpose((1, 0, 2))
+    if not np.array_equal(order, runs.array().ravel()):
+        return None
+    parts = (layers.gather(x, channels) for channels in np.arange(x.channels).reshape(count, -1))
+    return layers.view(reduce(layers.concat, (layers.view(p, (p.size,)) for p in parts)), shape)
+
+
 def _arrange(x: Layer, index: Index, shape: Shape) -> Layer:
     if index.origin is None and len(runs := index.runs()) == 2:
         return layers.view(layers.transpose(x, runs[0][0]), shape)
     order = index.array().ravel()
-    if y := _blocks(x, order, shape):
+    if y := _blocks(x, order, shape) or _anchors(x, order, shape):
         return y
     channels = order.reshape(-1, shape[-1]) - np.arange(0, x.size, shape[-1])[:, None]
     if (channels == channels[0]).all():  # A channel shuffle.
@@ -224,9 +239,9 @@ class Activation:
             return layers.view(self.stored_as(shape).layer, shape)
         # Many slices of one tensor then share one copy.
         key = (self.index, shape)
-        if key not in self.source.arrangements:
-            self.source.arrangements[key] = _arrange(self.source, self.index, shape)
-        return self.source.arrangements[key]
+        if key not in self.source.derived:
+            self.source.derived[key] = _arrange(self.source, self.index, shape)
+        return self.source.derived[key]
 
     def stored_as(self, shape: Shape) -> Activation:
         """The same tensor, in order in a layer of that shape. A step stays a step."""
@@ -238,7 +253,9 @@ class Activation:
         pixels = self.index.size // channels
         if x.channels == channels:
             return self.arranged(x.shape)
-        return self.arranged((channels,) if pixels == 1 else (1, pixels, channels))
+        if pixels == 1:
+            return self.arranged((channels,))
+        return self.arranged(self.shape if len(self.shape) == 3 else (1, pixels, channels))
 
     def stored_axes(self) -> list[int]:
         """The axes from the outermost in memory to the innermost, and then those of one element."""

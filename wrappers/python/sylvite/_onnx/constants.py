@@ -1,6 +1,7 @@
 """Evaluates nodes on constants, with ONNX's reference implementation."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,13 +20,15 @@ MAX_ELEMENTS = 2**27  # Of a folded constant, and of one sample of any other ten
 # Folding may read and write this many elements, and so many more for each byte of stored tensors.
 FOLDING_ALLOWANCE = 2**26
 FOLDING_PER_BYTE = 32
+MULTIPLY_ADDS_PER_ELEMENT = 64  # What a product of matrices counts for.
 
-# Each of these is deterministic, and takes time in proportion to its inputs and output.
+# Each of these is deterministic, and but for MatMul takes about as long as its operands are large.
 FOLDABLE = POINTWISE | {
     *("CastLike", "Concat", "Constant", "ConstantOfShape", "DequantizeLinear", "Expand", "Flatten"),
     *("Gather", "Pad", "Range", "ReduceL1", "ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin"),
     *("ReduceProd", "ReduceSum", "Reshape", "Shape", "Size", "Slice", "Squeeze", "Tile"),
     *("ReduceSumSquare", "Split", "Transpose", "Unsqueeze"),
+    *("MatMul", "Softmax", "TopK"),
 }
 # These versions only extend the earlier ones, where onnx ignores negative axes or has no reference.
 EXTENDED_IN = {"DequantizeLinear": 19} | dict.fromkeys(
@@ -56,7 +59,7 @@ class Placeholder(np.ndarray[Any, Any]):
 
 
 REPEATS = {"ConstantOfShape", "Expand"}
-SUMS = {"ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare"}
+SUMS = {"MatMul", "ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare"}
 
 
 @dataclass
@@ -111,6 +114,8 @@ def infer(node: Node, inputs: list[Array | None]) -> list[Array]:
     for flag in FLAGS:
         if node.get(flag, 0) not in (0, 1):
             raise ValueError(f"{flag} is {node.get(flag)} but must be 0 or 1")
+    if not node.get("sorted", 1):
+        raise ValueError("it is not sorted, and each runtime has its own order for that")
     if (parts := node.get("num_outputs", len(proto.output))) != len(proto.output):
         raise ValueError(f"num_outputs is {parts} but it has {len(proto.output)} outputs")
     types = {
@@ -130,7 +135,9 @@ def infer(node: Node, inputs: list[Array | None]) -> list[Array]:
     try:
         inferred = infer_node_outputs(schema, proto, types, short, None, opsets)
     except InferenceError as error:
-        raise MisfitError(error) from None
+        reason = re.sub(r"^\[\w+\] ", "", str(error))
+        shapes = " and ".join(str(list(array.shape)) for array in arrays.values())
+        raise MisfitError(f"ONNX has no result for inputs of shape {shapes}: {reason}") from None
     if node.op == "GroupNormalization":  # onnx has no rule for it.
         inferred = {"y0": types["x0"]}
     outputs = []
@@ -178,6 +185,9 @@ def fold(node: Node, inputs: list[Array | None], budget: Budget | None = None) -
     if budget:
         taken = sum(array.size for array in read if array is not None and node.op != "Slice")
         budget.spend(max(taken, sum(map(math.prod, shapes))))
+        if node.op == "MatMul":
+            depth = np.asarray(inputs[0]).shape[-1]
+            budget.spend(outputs[0].size * depth // MULTIPLY_ADDS_PER_ELEMENT)
 
     results = _compute(node, inputs, shapes[0])
     if (found := [result.shape for result in results]) != shapes:
@@ -197,6 +207,14 @@ def _repeated(node: Node, inputs: list[Array | None]) -> Array:
     )
 
 
+def _softmax(node: Node, x: Array) -> Array:
+    """The reference forgets that old opsets treat all the axes from `axis` on as one."""
+    axis = node.get("axis", 1 if node.opset < 13 else -1)
+    axes = tuple(range(x.ndim)[axis:]) if node.opset < 13 else axis
+    powers = np.exp(x - x.max(axes, keepdims=True))
+    return np.asarray(powers / powers.sum(axes, keepdims=True))
+
+
 def _compute(node: Node, inputs: list[Array | None], shape: Shape) -> list[Array]:
     proto, arrays = _standard_node(node, inputs)
     if node.op in VIEWS - {"Transpose"}:  # The reference takes their axes one at a time.
@@ -206,8 +224,11 @@ def _compute(node: Node, inputs: list[Array | None], shape: Shape) -> list[Array
     if node.op == "Quant":
         x, scale, zero_point, bits = (array.astype(np.float32) for array in arrays.values())
         return [np.asarray((quantize(node, x / scale + zero_point, bits) - zero_point) * scale)]
+    if node.op == "Softmax":
+        return [_softmax(node, arrays["x0"].astype(np.float64))]
     if node.op in SUMS and arrays["x0"].dtype.kind == "f":  # A long sum of floats would drift.
-        arrays["x0"] = arrays["x0"].astype(np.float64)
+        floats = (name for name, array in arrays.items() if array.dtype.kind == "f")
+        arrays |= {name: arrays[name].astype(np.float64) for name in floats}
     graph = onnx.GraphProto(
         node=[proto], output=[onnx.ValueInfoProto(name=n) for n in proto.output]
     )

@@ -35,6 +35,19 @@ def _gelu(x: Layer, call: Call) -> Layer:
     return apply(x, "gelu" if call.word("approximate", "none", "tanh") == "none" else "gelu_tanh")
 
 
+def rounded(x: Layer) -> Layer:
+    """To the nearest integer, and halves to the even one. This gives ONNX's bits.
+
+    Floats from 2^23 on are integers, so adding that much rounds, and larger values need no change.
+    The other steps are exact.
+    """
+    edge = 2.0**23
+    up, down = (
+        affine(affine(clip(x, *sorted([0, side])), 1, side), 1, -side) for side in (edge, -edge)
+    )
+    return add(x, add(add(up, down), affine(clip(x, -edge, edge), -1)))
+
+
 FORMULAS: dict[str, Callable[[Layer, Call], Layer]] = {
     **dict.fromkeys(
         ["Erf", "Exp", "Log", "Sigmoid", "Softplus", "Sqrt", "Tanh"],

@@ -5,7 +5,7 @@ from __future__ import annotations
 import graphlib
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -31,6 +31,7 @@ POINTWISE = {
     *("Floor", "Greater", "GreaterOrEqual", "HardSigmoid", "LeakyRelu", "Less", "LessOrEqual"),
     *("Log", "Max", "Mean", "Min", "Mod", "Mul", "Neg", "Not", "Or", "Pow", "Quant", "Reciprocal"),
     *("Relu", "Round", "Sigmoid", "Sign", "Sqrt", "Sub", "Sum", "Tanh", "Where", "Xor"),
+    *("Atan", "Cos", "Sin", "Softsign", "Tan"),
 }
 
 
@@ -105,6 +106,20 @@ class Graph:
             if names.intersection(node.values_read):
                 names.update(node.outputs)
         return names
+
+    def literals(self) -> dict[str, npt.NDArray[Any]]:
+        """The constants that the file spells out."""
+        values = dict(self.constants)
+        for node in self.nodes:
+            if node.op == "Constant" and isinstance(value := node.get("value"), onnx.TensorProto):
+                values[node.output] = onnx.numpy_helper.to_array(value)
+            elif node.op == "Constant" and isinstance(value := node.get("value_ints"), list):
+                values[node.output] = np.array(value)
+        return values
+
+    def pruned(self) -> Graph:
+        given = {*self.constants, *(x.name for x in self.inputs)}
+        return replace(self, nodes=_needed(self.nodes, self.outputs, given))
 
 
 def read_graph(model: Model, output: Names = None, input_shapes: Samples = None) -> Graph:

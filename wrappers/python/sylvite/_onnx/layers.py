@@ -34,7 +34,8 @@ class Layer:
     shape: Shape = field(init=False)
     # No value is larger in size, if no input is above INPUT_BOUND. It only guides estimators.py.
     bound: float = field(init=False)
-    arrangements: dict[object, Layer] = field(init=False, default_factory=dict)  # Reordered copies.
+    # Its reordered copies and its concatenations, so that each is made once.
+    derived: dict[object, Layer] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         self.shape = shape_of(self, attrgetter("shape"))
@@ -229,7 +230,9 @@ def choose(plane: Layer, levels: Array) -> Layer:
 
 
 def concat(a: Layer, b: Layer) -> Layer:
-    return Layer("concat", (a, view(b, (*a.shape[:-1], b.channels))))
+    if b not in a.derived:
+        a.derived[b] = Layer("concat", (a, view(b, (*a.shape[:-1], b.channels))))
+    return a.derived[b]
 
 
 def gather(x: Layer, channels: Array, fill: float = 0) -> Layer:
@@ -248,6 +251,9 @@ def pad(x: Layer, padding: Padding, mode: str = "constant", value: float = 0) ->
 
 
 def tile(x: Layer, repeats: Pair) -> Layer:
+    if x.method == "tile":  # With free sizes, an Expand must be one layer.
+        (rows, columns), x = x.arguments[0], x.inputs[0]
+        repeats = rows * repeats[0], columns * repeats[1]
     return Layer("tile", (x,), (repeats,))
 
 

@@ -57,6 +57,10 @@ class Unknown:
     arrays: list[Array] | None = None  # A placeholder for each trial, if its shape is known.
 
 
+class Empty(ByBatch):
+    """A slice without elements, which torch.roll(x, 0) joins to x."""
+
+
 Value = Activation | Array | ByBatch | Unknown
 
 
@@ -194,6 +198,8 @@ class Run:
             return fold_trials(node, self._trials(inputs), self.budget)
 
         outputs = self._inferred(node, inputs)
+        if node.op == "Slice" and not outputs[0][0].size and self._is_only_joined(node.output):
+            return [Empty(outputs[0])]
         call = self._call(node, inputs, outputs)
         results = pointwise.on_levels(call) or self._apply(call)
         return [
@@ -203,12 +209,16 @@ class Run:
             )
         ]
 
+    def _is_only_joined(self, name: str) -> bool:
+        users = {node.op for node in self.graph.nodes if name in node.inputs}
+        return users == {"Concat"} and name not in self.graph.outputs
+
     def _call(self, node: Node, inputs: list[Value | None], outputs: list[list[Array]]) -> Call:
         samples = [self._sample([array.shape for array in arrays]) for arrays in outputs]
         is_folded = len(samples[0]) == outputs[0][0].ndim
         call = Call(node, [], samples[0], self.batches[0], is_folded, samples[1:])
         for position, value in enumerate(inputs):
-            if position >= len(node.values_read) or isinstance(value, Unknown):
+            if position >= len(node.values_read) or isinstance(value, Unknown | Empty):
                 value = _trial(value, 0, call.batch)
             elif isinstance(value, ByBatch):
                 is_shape = node.op in {*VIEWS, "Expand", "Resize"} and value.arrays[0].dtype != "f"

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import onnx
 
-from .constants import Array, MisfitError
+from .constants import MisfitError
 from .ends import end_of
 from .files import quoted
 from .graph import Graph
@@ -39,17 +38,15 @@ def _plan(run: Run, layouts: Sequence[str]) -> Plan:
 
 def _baked_batches(graph: Graph) -> list[int]:
     """The first extents of the constant shapes, where an exporter leaves the batch that it saw."""
-    constants: dict[str, Array] = dict(graph.constants)
-    for node in graph.nodes:
-        if node.op == "Constant" and isinstance(value := node.get("value"), onnx.TensorProto):
-            constants[node.output] = onnx.numpy_helper.to_array(value)
-    variables = graph.variables()
+    constants, variables = graph.literals(), graph.variables()
     shapes = (
         constants.get(node.inputs[-1])
         for node in graph.nodes
         if node.op in ("Expand", "Reshape", "Resize") and node.output in variables
     )
-    firsts = (s.flat[0] for s in shapes if s is not None and s.size and s.dtype == np.int64)
+    firsts = [s.flat[0] for s in shapes if s is not None and s.size and s.dtype == np.int64]
+    joined = (n for node in graph.nodes if node.op == "Concat" for n in node.inputs)
+    firsts += [len(constants[n]) for n in joined if n in constants and constants[n].ndim > 1]
     return list(dict.fromkeys([*(int(n) for n in firsts if n > 0), 1]))[:MAX_BAKED_BATCHES]
 
 

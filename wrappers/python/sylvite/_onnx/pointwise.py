@@ -118,10 +118,10 @@ def one_bit_quant(call: Call) -> Activation:
 
 
 @operator("Round")
-def round_to_bit(call: Call) -> Activation:
+def round_(call: Call) -> Activation:
     layer = call.x.layer
     if layer.method != "clip" or layer.arguments[0] < 0 or layer.arguments[1] > 1:
-        raise ValueError("only values that were clipped to [0, 1] can be rounded")
+        return call.x.holding(functions.rounded(layer))
     return _step(call.x, ZERO + 0.5, np.array([0, 0, 1], np.float32))
 
 
@@ -333,7 +333,10 @@ def hard_sigmoid(call: Call) -> Activation:
 
 @operator("PRelu")
 def prelu(call: Call) -> Activation:
-    return call.x.map(layers.prelu, call.sample(call.constant(1)))
+    slope, shape = call.constant(1), (1, *call.shape)
+    if np.broadcast_shapes(slope.shape, shape) != shape:
+        raise ValueError(f"a slope of shape {list(slope.shape)} does not fit one sample")
+    return call.x.map(layers.prelu, call.sample(slope))
 
 
 @operator("LeakyRelu", "Abs")

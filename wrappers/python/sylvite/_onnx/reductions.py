@@ -84,8 +84,6 @@ def arg_max(call: Call) -> Activation:
 @operator("TopK")
 def top_k(call: Call) -> list[Activation]:
     axis, largest = call.axis(call.node.get("axis", -1)), bool(call.node.get("largest", 1))
-    if not call.node.get("sorted", 1):
-        raise ValueError("it is not sorted, and each runtime has its own order for that")
     k = int(call.constant(1, "k").item())
     return [_ranked(call.x, axis, method, k, largest) for method in ("top_k", "top_k_indices")]
 

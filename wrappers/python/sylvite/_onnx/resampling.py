@@ -13,11 +13,13 @@ from .activations import Activation, Step, inverse, moved
 from .constants import Array, MisfitError, Shape
 from .index import Index
 from .layers import Layer
+from .linear import linear
 from .operators import Call, operator
 from .shapes import Window
 
 COORDINATES = "half_pixel", "align_corners", "asymmetric", "pytorch_half_pixel"
 ROUNDINGS = "round_prefer_floor", "ceil", "floor", "round_prefer_ceil"
+MAX_CUBIC_FACTOR = 16
 
 
 def select(x: Activation, axis: int, sources: Array, fill: float = 0) -> Activation:
@@ -162,7 +164,12 @@ def blocks(call: Call) -> Activation:
     order = "channels_last" if call.word("mode", "DCR", "CRD") == "DCR" else "channels_first"
     x = call.x.transposed((1, 2, 0))
     step = x.stored_as(x.shape).source
-    keeps_step = isinstance(step, Step) and all(table.size == 1 for table in step.tables)
+    keeps_step = isinstance(step, Step) and all(level.size == 1 for level in step.levels)
+    if isinstance(step, Step) and keeps_step and step.threshold.size > 1:
+        if keeps_step := bool(len(step.threshold) == 1 and np.isfinite(step.threshold).all()):
+            # The difference of two floats is 0 only if they are equal.
+            shifted = layers.affine(step.x, 1, -step.threshold)
+            step = Step(shifted, np.zeros((1, 1), np.float32), step.levels)
     image = step.x if isinstance(step, Step) and keeps_step else x.arranged(x.shape)
     y = Layer(method, (image,), ((call.node.get("blocksize"),) * 2, order))
     if y.size != image.size:
@@ -172,7 +179,7 @@ def blocks(call: Call) -> Activation:
 
 
 def _sampling(call: Call, scales: Array | None) -> dict[str, str]:
-    options = {"sampling": call.word("mode", "nearest", "linear")}
+    options = {"sampling": call.word("mode", "nearest", "linear", "cubic")}
     if call.node.opset >= 11:
         coordinates = call.word("coordinate_transformation_mode", *COORDINATES)
         return options | {
@@ -182,6 +189,22 @@ def _sampling(call: Call, scales: Array | None) -> dict[str, str]:
     if options["sampling"] == "nearest" and scales is not None and scales.min() < 1:
         raise ValueError("before opset 11, ONNX does not say which pixels a smaller image keeps")
     return options | {"coordinates": "asymmetric", "nearest": "floor"}
+
+
+def _cubic(image: Layer, factors: Array, a: float) -> Layer:
+    """At whole factors, this is a transposed convolution of the image with its edges repeated."""
+    if (factors % 1).any() or factors.max() > MAX_CUBIC_FACTOR:
+        raise ValueError(f"cubic resizing must enlarge by whole factors up to {MAX_CUBIC_FACTOR}")
+    y, x = map(int, factors)
+    distances = (abs((np.arange(5 * n) + 0.5) / n - 2.5).clip(0, 2) for n in (y, x))
+    rows, columns = (
+        np.where(d < 1, ((a + 2) * d - a - 3) * d * d + 1, a * (d - 1) * (d - 2) ** 2)
+        for d in distances
+    )
+    taps = np.outer(rows, columns)
+    weights = np.broadcast_to(taps[..., None], (image.channels, *taps.shape, 1))
+    window = Window((5 * y, 5 * x), (y, x), padding=(4 * y, 4 * x) * 2, output_padding=(0, 0))
+    return linear(layers.pad(image, (2, 2, 2, 2), "edge"), weights, None, window, image.channels)
 
 
 @operator("Resize", "Upsample")
@@ -197,13 +220,22 @@ def resize(call: Call) -> Activation:
         axes = [call.axis(int(axis)) for axis in np.flatnonzero(scales != 1)]
     else:
         axes = [axis for axis, size in enumerate(x.shape) if size != call.shape[axis]]
+        if not axes and len(x.shape) in (2, 3):  # Free sizes may be equal by chance.
+            axes = list(range(1, len(x.shape)))
     options = _sampling(call, scales)
 
     def resized(image: Layer, yx: Shape) -> Layer:
+        size = tuple((*call.shape, 1)[axis] for axis in yx)
+        factors = (
+            np.divide(size, image.shape[:2]) if scales is None else np.append(scales[1:], 1)[[*yx]]
+        )
+        if options["sampling"] == "cubic":
+            if not options["coordinates"].endswith("half_pixel"):
+                raise ValueError("cubic resizing must have half_pixel coordinates")
+            return _cubic(image, factors, call.node.get("cubic_coeff_a", -0.75))
         if scales is None:
-            size = tuple((*call.shape, 1)[axis] for axis in yx)
             return Layer("resize", (image,), (), {"size": size, **options})
-        y, x = ((*scales[1:].tolist(), 1.0)[axis] for axis in yx)
+        y, x = factors.tolist()
         return Layer("resize", (image,), (), {"scale_y": y, "scale_x": x, **options})
 
     if not axes:

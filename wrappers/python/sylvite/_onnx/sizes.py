@@ -6,6 +6,7 @@ that gives others, or none, is excused only if the network refuses that size too
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -31,6 +32,7 @@ USUAL_SIZE = 224, 224  # The network is described for this, if it fits.
 LENGTH_FACTOR = 33  # Sequences are longer than images are wide, and are shrunk by more.
 # Trials of different sizes would show it if these nodes gave one result by chance.
 PLAIN_ARITHMETIC = {"Add", "Mod", "Mul", "Sub"}
+LIMITS = {"Clip", "Max", "Min"}
 
 
 class SizesError(ValueError):
@@ -113,8 +115,11 @@ def _trial_samples(graph: Graph, layouts: Sequence[str]) -> Iterator[list[Shape]
     count = len(graph.inputs)
     for size in TRIAL_SIZES:
         yield _samples(graph, layouts, [size] * count)
-    if sum(not all(x.sample) for x in graph.inputs) > 1:  # Their sizes may be independent.
+    if sum(not all(x.sample) for x in graph.inputs) > 1:  # Independent, or the levels of a pyramid.
         yield _samples(graph, layouts, [(352 + 64 * i, 416 + 128 * i) for i in range(count)])
+        for (height, width), step in itertools.product(TRIAL_SIZES[:2], (1, -1)):
+            pyramid = [(height >> min(i, 5), width >> min(i, 5)) for i in range(count)]
+            yield _samples(graph, layouts, pyramid[::step])
 
 
 def _fixed_parts(layer: Layer, places: dict[Layer, int]) -> list[Any]:
@@ -149,26 +154,27 @@ def _depends(*layers: Layer) -> str:
 
 
 def _hides_a_size(node: Node, first: Any, second: Any) -> bool:
-    """As min(height, 1000) does, and x[:, :, :1000]."""
+    """As min(height, 1000) does, and x[:, :, :1000], although no trial reaches that limit."""
     (inputs, output), (other_inputs, other_output) = first, second
+    if node.op in LIMITS:
+        pairs = [pair for pair in zip(inputs, other_inputs, strict=True) if pair[0] is not None]
+        fixed = [a for a, b in pairs if np.array_equal(a, b)]
+        return len(fixed) < len(pairs) and any(((a > 1) & (a < OPEN_END)).any() for a in fixed)
     if node.op != "Slice":
         return hides_a_difference(node, [inputs, other_inputs], (output, other_output))
-    ends, others, axes = (
-        values[position] if position < len(values) else node.get(name)
-        for values, position, name in [
-            (inputs, 2, "ends"),
-            (other_inputs, 2, "ends"),
-            (inputs, 3, "axes"),
-        ]
-    )
-    return any(
-        end == other
-        and inputs[0].shape[axis] <= end < OPEN_END
-        and inputs[0].shape[axis] != other_inputs[0].shape[axis]
-        for axis, end, other in zip(
-            range(len(ends)) if axes is None else axes, ends, others, strict=True
-        )
-    )
+
+    def listed(values: list[Any], position: int, name: str) -> Any:
+        return values[position] if position < len(values) else node.get(name)
+
+    axes = listed(inputs, 3, "axes")
+    for place in (1, "starts"), (2, "ends"):
+        own, others = listed(inputs, *place), listed(other_inputs, *place)
+        for i, axis in enumerate(range(len(own)) if axes is None else axes):
+            extent, other_extent = inputs[0].shape[axis], other_inputs[0].shape[axis]
+            is_beyond = extent <= abs(int(own[i])) < OPEN_END
+            if is_beyond and own[i] == others[i] and extent != other_extent:
+                return True
+    return False
 
 
 def _pattern(shapes: Sequence[Shape], likes: Sequence[Shape]) -> Shape | None:
