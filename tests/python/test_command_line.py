@@ -23,6 +23,7 @@ LIBRARY = ROOT / "build/default/libsylvite.a"
 PROGRAM = """
 #include <iostream>
 #include "my-model.h"
+#include "pixels.h"
 
 int main() {
   const sylvite::Network network = make_my_model();
@@ -30,6 +31,16 @@ int main() {
   for (float& value : x) std::cin >> value;
   network.run(sylvite::View<const float, 4>(x, {1, 3, 8, 8}), sylvite::View<float, 2>(y, {1, 5}));
   for (float value : y) std::cout << std::hexfloat << value << ' ';
+
+  float gains[3] = {x[0], x[1], x[2]}, image[2 * 8 * 8];
+  int64_t labels[8 * 8];
+  const sylvite::AnyConstView inputs[] = {sylvite::View<const float, 4>(x, {1, 3, 8, 8}),
+                                          sylvite::View<const float, 2>(gains, {1, 3})};
+  const sylvite::AnyView outputs[] = {sylvite::View<float, 4>(image, {1, 2, 8, 8}),
+                                      sylvite::View<int64_t, 3>(labels, {1, 8, 8})};
+  make_pixels().run(inputs, outputs);
+  for (float value : image) std::cout << value << ' ';
+  for (int64_t label : labels) std::cout << static_cast<float>(label) << ' ';
   for (const sylvite::LayerInfo& layer : network.layers()) std::cout << '\\n' << layer.name;
 }
 """
@@ -289,6 +300,25 @@ def every_kind_of_layer(g):
     return g.LogSoftmax(g.Gemm(g.Softmax(g.Mul(x, 0.1)), g.numbers(9, 5)))
 
 
+def every_layer_on_free_sizes(g):
+    gains = g.Unsqueeze(g.add_input(3), [2, 3])
+    x = g.Conv(g.Mul(g.x, gains), g.numbers(8, 3, 3, 3), auto_pad="SAME_LOWER", strides=[2, 2])
+    x = g.InstanceNormalization(g.SpaceToDepth(x, blocksize=2), *g.numbers(2, 32))
+    x = g.AveragePool(g.Tanh(x), kernel_shape=[2, 2], auto_pad="SAME_UPPER")
+    x = g.ConvTranspose(g.Sign(x), g.signs(32, 8, 3, 3), strides=[2, 2], output_padding=[1, 0])
+    x = g.ConvTranspose(g.DepthToSpace(x, blocksize=2, mode="CRD"), g.numbers(2, 4, 2, 2))
+    x = g.Tile(g.Pad(g.LpNormalization(x, axis=1), [0, 0, 1, 2] * 2, mode="reflect"), [1, 1, 2, 1])
+    x = g.Resize(g.Pow(x, 3), "", np.float32([1, 1, 1.5, 2]), nearest_mode="ceil")
+    sizes = g.Concat(g.Slice(g.Shape(x), [0], [2]), g.Slice(g.Shape(g.x), [2], [4]), axis=0)
+    x = g.Resize(x, "", "", sizes, mode="linear")
+    x = g.Concat(x, g.Expand(g.ReduceMin(x, axes=[2, 3]), g.Shape(x)), axis=1)
+    tokens = g.Transpose(g.Reshape(x, [0, 8, -1]), perm=[0, 2, 1])
+    tokens = g.Transpose(g.LayerNormalization(tokens, g.numbers(8)), perm=[0, 2, 1])
+    x = g.Max(g.Reshape(tokens, g.Shape(x)), g.Div(x, g.Exp(x)), g.numbers(8, 1, 1))
+    x = g.Min(g.Sub(x, g.ReduceMean(x, axes=[1])), g.Sigmoid(x))
+    return [g.with_outputs(g.TopK(x, [2], axis=1), 2)[0], g.ArgMax(x, axis=1, keepdims=0)]
+
+
 @pytest.mark.skipif(not LIBRARY.exists(), reason="the C++ library has not been built")
 def test_compiled_source_gives_the_same_results_and_keeps_names_as_text(tmp_path):
     g = Graph(3, 8, 8)
@@ -297,6 +327,10 @@ def test_compiled_source_gives_the_same_results_and_keeps_names_as_text(tmp_path
         node.name = f'"); */ ??/ %s {{0}} \u00e9{number}\n#error\0\\'
     (tmp_path / "model.onnx").write_bytes(g.model(y).SerializeToString())
     command("compile", tmp_path / "model.onnx", "-o", tmp_path / "my-model.cpp")
+    free = Graph(3, "H", "W")
+    ends = every_layer_on_free_sizes(free)
+    (tmp_path / "model.onnx").write_bytes(free.model(ends).SerializeToString())
+    command("compile", tmp_path / "model.onnx", "-o", tmp_path / "pixels.cpp")
     (tmp_path / "main.cpp").write_text(PROGRAM)
     flags = [
         "-std=c++20",
@@ -306,13 +340,14 @@ def test_compiled_source_gives_the_same_results_and_keeps_names_as_text(tmp_path
         "-Werror",
         f"-I{ROOT}/wrappers/include",
     ]
-    sources = ["main.cpp", "my-model.cpp", LIBRARY, "-pthread", "-ldl"]
+    sources = ["main.cpp", "my-model.cpp", "pixels.cpp", LIBRARY, "-pthread", "-ldl"]
     subprocess.run(["c++", *flags, *sources], cwd=tmp_path, check=True)
 
     x, network = g.inputs()[:1], g.load(y)
     text = " ".join(map(str, x.ravel()))
     printed = subprocess.check_output(tmp_path / "a.out", input=text, encoding="utf-8")
     scores, *names = printed.split("\n")
-    assert [float.fromhex(score) for score in scores.split()] == network.run(x)[0].tolist()
+    expected = network.run(x), *free.load(ends).run(x, x[:, 0, 0, :3])
+    assert list(map(float.fromhex, scores.split())) == np.concatenate(expected, None).tolist()
     assert names == [layer.name for layer in network.layers()]
     assert any(name.startswith('"); */ ??/ %s {0} \u00e9') for name in names)

@@ -74,6 +74,15 @@ def test_a_layer_that_looks_binary_says_why_it_runs_in_float(reason, make):
     assert f"node '{layer}'" in text and reason in text
 
 
+def test_an_estimator_that_may_not_cancel_is_named():
+    g = Graph(16)
+    term = g.Mul(g.x, 1e9)
+    signs = g.Add(g.Sub(g.Sign(g.x), term), term)
+    model = g.model(g.MatMul(signs, g.signs(16, 4))).SerializeToString()
+    (text,) = warnings_of(lambda: Network.from_onnx(model))
+    assert f"node '{signs}': the term of its straight-through estimator" in text
+
+
 def test_the_usual_first_and_last_layers_draw_no_warning():
     g = Graph(16)
     y = g.MatMul(g.Sign(g.MatMul(g.x, g.signs(16, 16))), g.numbers(16, 4))

@@ -79,6 +79,17 @@ def test_a_term_that_rounds_is_not_dropped(case):
         check(g, g.MatMul(y, np.diag([1, -1, 1, -1])), [[0.3, 0.7, 1.6, -2.4]])
 
 
+def test_estimators_are_dropped_throughout_a_deep_network():
+    g = Graph(64)
+    x = g.x
+    for _ in range(12):
+        x = g.MatMul(g.Where(g.Less(x, 0), g.Neg(x), x), g.signs(64, 64) / 8)
+        x = g.Div(x, g.Max(g.ReduceMax(x, axes=[1]), 1))
+        signs = g.Add(x, g.Sub(g.Sign(x), x))
+        x = g.Mul(g.MatMul(signs, g.signs(64, 64) / 8), g.ReduceMean(g.Abs(x), axes=[1]))
+    assert binary_layers(g.load(x)) == 12
+
+
 def test_an_estimator_with_no_layer_after_it_keeps_even_huge_inputs():
     g = Graph(3)
     check(g, g.Add(g.Sub(g.Sign(g.x), g.x), g.x), [[1e9, -0.3, 2**24 + 2]])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from onnx_support import binary_layers
+from onnx_support import assert_close, binary_layers
 from sylvite import Network
 
 torch = pytest.importorskip("torch")
@@ -96,6 +96,55 @@ def test_residual_network(options, tmp_path):
         errors = (network.run(x) - model(x)).abs().amax(1)
     assert (errors > 1e-4).sum() <= 1  # Rounding may flip a sign in a rare image.
     assert binary_layers(network) == 3, str(network)
+
+
+class DensePredictor(nn.Module):
+    """With two inputs and three outputs."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Conv2d(3, 16, 3, padding=1, padding_mode="reflect")
+        self.down = BinaryConv(torch.sign, 16, 16, stride=2)
+        self.gate, self.style = nn.Conv2d(16, 16, 1), nn.Linear(5, 16)
+        self.up = nn.ConvTranspose2d(16, 8, 3, 2)
+        self.group_norm, self.layer_norm = nn.GroupNorm(2, 8), nn.LayerNorm(2)
+
+    def forward(self, image, style):
+        x = functional.silu(self.stem(image))
+        size = functional.avg_pool2d(x.abs().mean(1, keepdim=True), 3, 2, 1)
+        x = self.down(x) * size * self.gate(x.mean((2, 3), keepdim=True)).sigmoid()
+        style = functional.normalize(self.style(style))
+        x = functional.hardswish(self.group_norm(self.up(x + style[:, :, None, None])))
+        x = functional.pixel_shuffle(functional.gelu(x), 2)
+        x = functional.interpolate(x, image.shape[2:], mode="bilinear")
+        normalised = self.layer_norm(x.permute(0, 2, 3, 1))
+        return x.repeat(1, 2, 1, 1), normalised.flatten(1, 2).mean(1), style.topk(3)[1]
+
+
+FREE = {0: "batch", 2: "height", 3: "width"}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"dynamo": False, "opset_version": 11},
+        {"dynamo": False, "dynamic_axes": {"image": FREE, "style": {0: "batch"}}},
+        {"dynamo": True, "dynamic_shapes": (FREE, {0: "batch"})},
+    ],
+    ids=["old_opset", "torchscript", "dynamo"],
+)
+def test_dense_prediction(options, tmp_path):
+    torch.manual_seed(0)
+    model, path = DensePredictor().eval(), tmp_path / "model.onnx"
+    example = torch.randn(2, 3, 10, 12), torch.randn(2, 5)
+    torch.onnx.export(model, example, path, input_names=["image", "style"], **options)
+    network = Network.from_onnx(path)
+    assert binary_layers(network) == 1
+    for size in [(10, 12), (9, 15)][: 1 if "opset_version" in options else 2]:
+        inputs = torch.randn(3, 3, *size).numpy(), torch.randn(3, 5).numpy()
+        with torch.no_grad():
+            expected = tuple(y.numpy() for y in model(*map(torch.from_numpy, inputs)))
+        assert_close(network.run(*inputs), expected, 1e-4)
 
 
 def test_batch_norms_folded_into_binary_weights(tmp_path):

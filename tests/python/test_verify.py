@@ -86,6 +86,25 @@ def test_a_flip_does_not_hide_a_fault_after_it(plant):
     assert verify(serialized(g, y), [ONES]).difference.node.output == [faulty]
 
 
+@pytest.mark.parametrize("batch", ["N", 2])
+def test_a_weight_within_rounding_of_its_threshold_is_a_flip(batch):
+    g = Graph(SUMS, batch=batch)
+    latent = g.constant(g.random.uniform(1, 2, (4096, SUMS)))
+    means = g.ReduceMean(latent, axes=[0])
+    ones = np.ones((2, SUMS), np.float32)
+    ours = g.load(y := g.Mul(g.x, means)).run(ones)[0]
+    theirs = run_onnxruntime(serialized(g, y), ones)[0]
+    signs = g.Where(g.GreaterOrEqual(means, np.maximum(ours, theirs)), 1, -1)
+    report = verify(serialized(g, g.Mul(g.x, signs)), [ones[:1]])
+    assert (report.difference, report.flips) == (None, (ours != theirs).sum())
+    assert report.first_flip.value.index == (0, np.flatnonzero(ours != theirs)[0])
+
+
+def test_a_batch_axis_that_is_squeezed_away_is_no_difference():
+    g = Graph(4, 1, 1)
+    assert not verify(serialized(g, g.MatMul(g.Squeeze(g.x), g.numbers(4, 3)))).parted
+
+
 def test_a_wrong_threshold_is_no_flip(plant):
     g = Graph(40)
     comparison = g.Greater(g.MatMul(g.x, g.numbers(40, 200)), threshold := g.constant(0))

@@ -19,7 +19,7 @@ from .activations import Activation, Step
 from .constants import Array, Budget, compact, fold
 from .graph import LINEAR, POINTWISE, Graph, Node
 
-# The share of a level that may be lost where the term is at its bound, far above its usual size.
+# The share of a level that may be lost where the term is at its reach, far above its usual size.
 TOLERANCE = 2**-14
 # A surrogate gradient is smooth between a few kinks, so this many points a side find its size.
 PROBES = 128
@@ -27,6 +27,7 @@ LARGEST_PROBE = 2.0**127
 # Up to here the term must be finite. Beyond, a square overflows, and ONNX has no result to keep.
 LARGEST_FINITE_PROBE = 2.0**48
 MAX_FORMULA = 100  # Nodes in a term. Bi-Real Net's has about 30.
+TERM_TOO_LARGE = "the term of its straight-through estimator may be too large to cancel"
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,8 @@ class Estimator:
         shapes = [shape, (batch, *x.shape), *(constant.shape for constant in constants)]
         if np.broadcast_shapes(*shapes) != shape or not x.dtype == kept.dtype == np.float32:
             return False
-        # The bound assumes inputs of an ordinary size, so rely on it only where that gains bits.
-        reach = np.clip(x.layer.bound, 1, LARGEST_PROBE) if self.feeds_linear else LARGEST_PROBE
+        # The reach assumes inputs of an ordinary size, so rely on it only where that gains bits.
+        reach = np.clip(x.layer.reach, 1, LARGEST_PROBE) if self.feeds_linear else LARGEST_PROBE
         points = np.geomspace(2.0**-16, reach, PROBES, dtype=np.float32)
         probes = np.concatenate([-points, np.zeros(1, np.float32), points])
         term = probes = probes.reshape(-1, *[1] * len(shape))

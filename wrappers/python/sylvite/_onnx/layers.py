@@ -14,7 +14,7 @@ import numpy.typing as npt
 from .constants import Array, Shape
 from .shapes import Padding, Pair, Window, shape_of
 
-INPUT_BOUND = 256.0  # That of pixels, which other inputs are assumed to keep to; see Layer.bound.
+INPUT_REACH = 256.0  # That of pixels, which other inputs are assumed to keep to; see Layer.reach.
 LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -32,14 +32,14 @@ class Layer:
     same: str = ""  # The rule that its padding came from, if that depends on the image's size.
     why_float: str = ""  # If it looks binary, but does not run on bits.
     shape: Shape = field(init=False)
-    # No value is larger in size, if no input is above INPUT_BOUND. It only guides estimators.py.
-    bound: float = field(init=False)
+    # How large its values get, if no input is above INPUT_REACH. It only guides estimators.py.
+    reach: float = field(init=False)
     # Its reordered copies and its concatenations, so that each is made once.
     derived: dict[object, Layer] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         self.shape = shape_of(self, attrgetter("shape"))
-        self.bound = _bound(self)
+        self.reach = _reach(self)
 
     @property
     def channels(self) -> int:
@@ -73,17 +73,37 @@ class Signs:
     levels: Array
 
 
-def _bound(layer: Layer) -> float:
+def _typical(values: Array) -> float:
+    return math.sqrt(np.square(values, dtype=np.float64).mean())
+
+
+def _gain(layer: Layer) -> float:
+    """Of a typical filter, on unrelated inputs or on equal ones, whichever is greater.
+
+    The worst case, in which every input has its weight's sign, would pass 2^24 within a few layers
+    of any network.
+    """
+    rows = layer.arguments[0].reshape(layer.channels, -1)
+    if rows.dtype != np.uint32:
+        length = math.sqrt(np.einsum("ij,ij->", rows, rows, dtype=np.float64) / len(rows))
+        return max(length, _typical(rows.sum(1, np.float64)))
+    taps = math.prod(layer.arguments[0].shape[1:-1])
+    depth = taps * layer.inputs[0].channels // layer.options.get("groups", 1)
+    ones = np.count_nonzero(np.unpackbits(rows.view(np.uint8), 1), 1)
+    return max(math.sqrt(depth), _typical(2 * ones - depth))
+
+
+def _reach(layer: Layer) -> float:
     method, arguments = layer.method, layer.arguments
-    x = max((source.bound for source in layer.inputs), default=INPUT_BOUND)
+    x = max((source.reach for source in layer.inputs), default=INPUT_REACH)
     x = max(x, abs(layer.options.get("pad_value", 0)))
     match method:
         case "sign" | "ternary_sign" | "softmax" | "l2_normalize":
             return 1
         case "add" | "subtract":
-            x += min(source.bound for source in layer.inputs)
+            x += min(source.reach for source in layer.inputs)
         case "multiply":
-            x *= min(source.bound for source in layer.inputs)
+            x *= min(source.reach for source in layer.inputs)
         case "constant":
             x = float(abs(arguments[0]).max())
         case "reduce" if arguments[0] == "sum":
@@ -94,6 +114,8 @@ def _bound(layer: Layer) -> float:
             x += 1
         case "power" if 0 <= arguments[0] <= 4:
             x **= arguments[0]
+        case "power" if -4 <= arguments[0] < 0 and x > 2**-32:
+            x = max(1, x ** arguments[0])
         case "apply" | "power":
             x = math.inf
         case "layer_norm" | "rms_norm" | "group_norm":
@@ -101,9 +123,12 @@ def _bound(layer: Layer) -> float:
         case "top_k_indices":
             x = layer.inputs[0].channels
         case "affine":
-            x = x * float(abs(arguments[0]).max()) + float(abs(arguments[1]).max())
-        case "divide":
-            x = x / float(abs(arguments[0]).min()) if arguments else math.inf
+            x = x * _typical(arguments[0]) + _typical(arguments[1])
+        case "divide" if arguments:
+            x /= float(abs(arguments[0]).min())
+        case "divide":  # A computed divisor, such as a norm, is taken to stay clear of 0.
+            dividend, divisor = (source.reach for source in layer.inputs)
+            x = dividend / min(1, divisor) if divisor else math.inf
         case "prelu":
             x *= max(1, float(abs(arguments[0]).max()))
         case "clip":
@@ -112,11 +137,8 @@ def _bound(layer: Layer) -> float:
             x = max(x, abs(arguments[-1]))
         case "log_softmax":
             x = 2 * x + math.log(layer.channels)
-        case "conv" | "conv_transpose" | "dense":
-            x *= float(abs(arguments[0]).reshape(layer.channels, -1).sum(1, np.float64).max())
-        case "binary_conv" | "binary_conv_transpose" | "binary_dense":
-            taps = math.prod(arguments[0].shape[1:-1])
-            x *= taps * layer.inputs[0].channels // layer.options.get("groups", 1)
+        case _ if layer.is_linear:
+            x *= _gain(layer)
     return min(x, LARGEST)
 
 

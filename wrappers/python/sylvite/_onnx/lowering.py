@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from . import movement, pointwise, reductions, resampling, spatial  # noqa: F401 They fill OPERATORS.
-from .activations import Activation
+from .activations import Activation, Step
 from .batches import TRIAL_BATCHES, ByBatch, fold_trials, same_for_each_sample
 from .constants import (
     FOLDABLE,
@@ -26,7 +26,7 @@ from .constants import (
     placeholder,
 )
 from .ends import start_of
-from .estimators import Estimator, find_estimators
+from .estimators import TERM_TOO_LARGE, Estimator, find_estimators
 from .files import MAX_BYTES
 from .graph import LINEAR, POINTWISE, VIEWS, Graph, Node
 from .layers import Layer
@@ -97,8 +97,11 @@ class Run:
                 if estimator and self._may_drop_term(estimator):
                     self.values[node.output] = self.values[estimator.kept]
                     del self.waiting[node.output]
-                else:
-                    self._compute(node.outputs)
+                    continue
+                is_sign = estimator and estimator.feeds_linear and _is_step(self.values[estimator.kept])
+                self._compute(node.outputs)
+                if is_sign and isinstance(y := self.values[node.output], Activation):
+                    y.stored.why_float = TERM_TOO_LARGE
         return [self.values[name] for name in self.graph.outputs]
 
     def observe(self, node: Node, inputs: list[Array | None], output: Array | None) -> None:
@@ -253,6 +256,13 @@ class Run:
         return sample
 
 
+def constants_of(graph: Graph, names: Sequence[str]) -> dict[str, Array] | None:
+    """Folds tensors that depend on no input. None if a node is refused."""
+    run = Run(replace(graph, inputs=[], outputs=list(names)).pruned())
+    values = run.outputs()
+    return None if run.refusals else dict(zip(names, map(np.asarray, values), strict=True))
+
+
 def _check_folding(call: Call) -> None:
     """Only a reshape may merge the batch with another axis, or part them again."""
     op, kinds = call.node.op, {x.is_folded for x in call.inputs if isinstance(x, Activation)}
@@ -263,6 +273,10 @@ def _check_folding(call: Call) -> None:
         raise ValueError("it changes axis 0, but samples must stay apart on it")
     if True in kinds and op not in TAKE_FOLDED:
         raise ValueError("the first axis of its input is not just the batch")
+
+
+def _is_step(value: Value) -> bool:
+    return isinstance(value, Activation) and isinstance(value.source, Step)
 
 
 def _trial(value: Value | None, trial: int, batch: int) -> Array | None:

@@ -151,7 +151,7 @@ def _may_be_nan(x: Layer, compared: Layer) -> bool:
 
 def _choose(call: Call, condition: Activation, step: Step) -> Activation:
     """max(min(a, m), min(b, -m)), where m is the largest float if the condition holds, else -m."""
-    halves = []
+    halves, reach = [], 0.0
     for position, limit in (1, LARGEST), (2, -LARGEST):
         x = call.operand(position)
         if isinstance(x, Activation) and _may_be_nan(x.layer, step.x):
@@ -159,7 +159,10 @@ def _choose(call: Call, condition: Activation, step: Step) -> Activation:
         below, at, above = (np.where(v, ONE * limit, ONE * -limit) for v in step.levels)
         mask = condition.holding(Step(step.x, step.threshold, (below, at, above)))
         halves.append(calculate("minimum", mask, x))
-    return _expanded(calculate("maximum", *halves), call.shape)
+        reach = max(reach, x.layer.reach if isinstance(x, Activation) else abs(compact(x)).max())
+    y = calculate("maximum", *halves)
+    y.layer.reach = float(min(reach, LARGEST))
+    return _expanded(y, call.shape)
 
 
 @operator("Where")

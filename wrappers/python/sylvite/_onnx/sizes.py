@@ -19,7 +19,7 @@ from .constants import Array, MisfitError, Shape
 from .files import quoted
 from .graph import POINTWISE, Graph, Node, spelled
 from .layers import Layer
-from .lowering import Run
+from .lowering import Run, constants_of
 from .movement import OPEN_END
 from .plan import Plan
 from .planning import lower
@@ -88,12 +88,9 @@ def _with_constants_folded(graph: Graph) -> Graph:
     rest = [node for node in graph.nodes if node.output in varying]
     read = (*graph.outputs, *(name for node in rest for name in node.inputs))
     names = [name for name in dict.fromkeys(read) if name and name not in varying]
-    constant = [node for node in graph.nodes if node.output not in varying]
-    run = Run(replace(graph, inputs=[], nodes=constant, outputs=names))
-    values: list[Any] = run.outputs()
-    if run.refusals:
-        return graph  # They are then listed with the others.
-    return replace(graph, constants=dict(zip(names, values, strict=True)), nodes=rest)
+    if (values := constants_of(graph, names)) is None:
+        return graph  # The refusals are then listed with the others.
+    return replace(graph, constants=values, nodes=rest)
 
 
 def _spatial(sample: Shape, layout: str) -> Shape:

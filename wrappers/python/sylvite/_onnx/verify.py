@@ -27,6 +27,7 @@ from .constants import Array, Shape
 from .estimators import find_estimators
 from .files import ModelFile, printable, quoted
 from .graph import read_graph
+from .lowering import constants_of
 
 if TYPE_CHECKING:
     from sylvite import Network
@@ -50,7 +51,7 @@ THRESHOLDS: dict[str, Callable[..., float]] = {
 
 @dataclass(frozen=True)
 class Element:
-    """One element of a tensor, in both runtimes. Its index starts with the sample."""
+    """One element of a tensor, in both runtimes. Its index starts with any sample."""
 
     tensor: str
     index: tuple[int, ...]
@@ -138,6 +139,15 @@ class Wiring:
         constants = {tensor.name for tensor in graph.initializer}
         self.inputs = {value.name: value for value in graph.input if value.name not in constants}
         self.makers = {name: node for node in graph.node for name in node.output if name}
+        self.varying = set(self.inputs)  # The tensors that depend on an input, or on its shape.
+        for name in self.upstream(self.makers):
+            if name in self.makers and not self.varying.isdisjoint(self.makers[name].input):
+                self.varying.add(name)
+
+    def is_folded(self, name: str) -> bool:
+        """Whether nodes compute it from constants alone, as they do binarized weights."""
+        maker = self.makers.get(name)
+        return bool(maker and maker.op_type != "Constant" and name not in self.varying)
 
     def upstream(self, names: Iterable[str]) -> list[str]:
         """These tensors and all that they need, each after its own inputs."""
@@ -190,13 +200,19 @@ class Reference:
         types = tuple((name, value.dtype) for name, value in given.items())
         shapes = (self.wiring.inputs[name].type.tensor_type.shape.dim for name in x)
         batch = max(1, *(dimensions[0].dim_value for dimensions in shapes))
-        feed = {name: value.repeat(batch, 0) for name, value in given.items()}
+        folded = {name + 2 * self.mark for name in ours if self.wiring.is_folded(name)}
+        feed = {n: v[0, ...] if n in folded else v.repeat(batch, 0) for n, v in given.items()}
         try:
             values = self._session(names, frozenset(followers), types).run(names, feed)
         except Exception as error:  # Its errors have no narrower base.
             reason = " ".join(str(error).split())
             raise ValueError(f"ONNX Runtime cannot run the model: {reason}") from None
-        return {n: v[:1] if v.ndim else v for n, v in zip(names, values, strict=True)}
+        return {n: self._first_sample(n, v, batch) for n, v in zip(names, values, strict=True)}
+
+    def _first_sample(self, name: str, value: Array, batch: int) -> Array:
+        """A constant is given a batch axis, and so is a tensor that has squeezed its own away."""
+        is_batch = value.shape[:1] == (batch,) and name.removesuffix(self.mark) in self.wiring.varying
+        return value[:1] if is_batch else value[None]
 
     def _start(
         self, names: Names, followers: frozenset[str], types: tuple[tuple[str, np.dtype[Any]], ...]
@@ -237,9 +253,17 @@ class Reference:
 class Stops:
     """sylvite, stopped at tensors inside the model. Each new set of them costs an import."""
 
-    def __init__(self, model: Model, wiring: Wiring, shapes: Mapping[str, Shape]) -> None:
-        self.model, self.wiring, self.shapes = model, wiring, shapes
+    def __init__(self, model: Model, wiring: Wiring, shapes: Mapping[str, Shape], outputs: Names) -> None:
+        self.model, self.wiring, self.shapes, self.outputs = model, wiring, shapes, outputs
         self._network = lru_cache(maxsize=64)(self._load)
+        self.folded = lru_cache(maxsize=1)(self._fold)
+
+    def _fold(self, names: Names) -> Tensors:
+        """Each with a batch axis."""
+        graph = read_graph(self.model, [*names, *self.outputs])
+        values = constants_of(graph, graph.outputs[: len(names)]) or {}
+        pairs = zip(names, graph.outputs, strict=False)
+        return {name: values[own][None] for name, own in pairs if own in values}
 
     def _load(self, names: Names) -> Network | None:
         shapes = [self.shapes[name] for name in self.wiring.inputs_of(names)]
@@ -283,6 +307,10 @@ class Inquiry:
         self.followers = set(self.jumps)
         read = (name for jump in self.jumps for name in self._sources(jump))
         self.ours = self.stops.run(tuple(dict.fromkeys(read)), self.x)
+        of_weights = (jump for jump in self.jumps if jump not in self.places)
+        read = (name for jump in of_weights for name in self.makers[jump].input)
+        if names := tuple(filter(self.reference.wiring.is_folded, dict.fromkeys(read))):
+            self.ours |= self.stops.folded(names)
         self.stopped: dict[str, Array | None] = {}
 
     def add_to(self, report: Report) -> None:
@@ -351,7 +379,7 @@ class Inquiry:
         return inputs, after
 
     def _element(self, name: str, at: tuple[int, ...], ours: Array, theirs: Array) -> Element:
-        index = self.sample, *map(int, at[1:])
+        index = (self.sample,) * (not self.reference.wiring.is_folded(name)) + tuple(map(int, at[1:]))
         return Element(name, index, ours[at].item(), theirs[at].item())
 
     def _difference(self, name: str, ours: Array) -> Difference:
@@ -375,7 +403,8 @@ class Inquiry:
                 continue
             name = next(source for source in node.input if source in self.ours)
             others = [theirs[source] for source in node.input if source != name]
-            ours, own, *others = np.broadcast_arrays(self.ours[name], theirs[name], *others)
+            samples = (value[0] for value in (self.ours[name], theirs[name], *others))
+            ours, own, *others = (value[None] for value in np.broadcast_arrays(*samples))
             counted[name] = flipped | counted.get(name, False)
             if not report.first_flip:
                 at = tuple(np.argwhere(flipped)[0])
@@ -416,8 +445,14 @@ def _jumps(model: Model, wiring: Wiring, outputs: Names, shapes: Sequence[Shape]
     """Without the comparisons in a straight-through estimator, whose term cancels."""
     estimators, _ = find_estimators(read_graph(model, outputs, shapes))
     terms = {node.output for estimator in estimators.values() for node in estimator.formula}
-    names = (name for name in wiring.computed(outputs) if name not in terms)
-    return [name for name in names if wiring.makers[name].op_type in THRESHOLDS]
+    computed = set(wiring.computed(outputs)) - terms
+    return [
+        name
+        for name in wiring.upstream(outputs)
+        if name in wiring.makers
+        and wiring.makers[name].op_type in THRESHOLDS
+        and (name in computed or any(map(wiring.is_folded, wiring.makers[name].input)) and wiring.is_folded(name))
+    ]
 
 
 def verify(
@@ -441,7 +476,7 @@ def verify(
     x = {v.name: _as_declared(array, v) for v, array in zip(declared, inputs, strict=True)}
     shapes = {name: array.shape[1:] for name, array in x.items()}
 
-    reference, stops = Reference(file, wiring), Stops(model, wiring, shapes)
+    reference, stops = Reference(file, wiring), Stops(model, wiring, shapes, outputs)
     report, jumps = Report(len(inputs[0])), None
     for sample in range(report.samples):
         its_x, ours = ({n: v[sample : sample + 1] for n, v in side.items()} for side in (x, y))
