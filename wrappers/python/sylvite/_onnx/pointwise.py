@@ -118,10 +118,10 @@ def one_bit_quant(call: Call) -> Activation:
 
 
 @operator("Round")
-def round_to_bit(call: Call) -> Activation:
+def round_(call: Call) -> Activation:
     layer = call.x.layer
     if layer.method != "clip" or layer.arguments[0] < 0 or layer.arguments[1] > 1:
-        raise ValueError("only values that were clipped to [0, 1] can be rounded")
+        return call.x.holding(functions.rounded(layer))
     return _step(call.x, ZERO + 0.5, np.array([0, 0, 1], np.float32))
 
 
@@ -151,7 +151,7 @@ def _may_be_nan(x: Layer, compared: Layer) -> bool:
 
 def _choose(call: Call, condition: Activation, step: Step) -> Activation:
     """max(min(a, m), min(b, -m)), where m is the largest float if the condition holds, else -m."""
-    halves = []
+    halves, reach = [], 0.0
     for position, limit in (1, LARGEST), (2, -LARGEST):
         x = call.operand(position)
         if isinstance(x, Activation) and _may_be_nan(x.layer, step.x):
@@ -159,7 +159,10 @@ def _choose(call: Call, condition: Activation, step: Step) -> Activation:
         below, at, above = (np.where(v, ONE * limit, ONE * -limit) for v in step.levels)
         mask = condition.holding(Step(step.x, step.threshold, (below, at, above)))
         halves.append(calculate("minimum", mask, x))
-    return _expanded(calculate("maximum", *halves), call.shape)
+        reach = max(reach, x.layer.reach if isinstance(x, Activation) else abs(compact(x)).max())
+    y = calculate("maximum", *halves)
+    y.layer.reach = float(min(reach, LARGEST))
+    return _expanded(y, call.shape)
 
 
 @operator("Where")
@@ -333,7 +336,10 @@ def hard_sigmoid(call: Call) -> Activation:
 
 @operator("PRelu")
 def prelu(call: Call) -> Activation:
-    return call.x.map(layers.prelu, call.sample(call.constant(1)))
+    slope, shape = call.constant(1), (1, *call.shape)
+    if np.broadcast_shapes(slope.shape, shape) != shape:
+        raise ValueError(f"a slope of shape {list(slope.shape)} does not fit one sample")
+    return call.x.map(layers.prelu, call.sample(slope))
 
 
 @operator("LeakyRelu", "Abs")
