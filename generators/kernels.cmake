@@ -303,6 +303,11 @@ foreach(name add maximum minimum)
   sylvite_kernel(reduce_short_${name} GENERATOR reduce PARAMS combination=${name})
   sylvite_kernel(reduce_long_${name} GENERATOR reduce PARAMS combination=${name} is_long=true)
 endforeach()
+sylvite_kernel(index_of_best_short GENERATOR index_of_best)
+sylvite_kernel(index_of_best_long GENERATOR index_of_best PARAMS is_long=true)
+sylvite_kernel(sum_terms GENERATOR sum_terms PARAMS is_long=true)
+sylvite_kernel(pool_terms GENERATOR pool_terms)
+sylvite_kernel(pool_terms_long GENERATOR pool_terms PARAMS accumulator=float64)
 
 sylvite_operator(resample)
 # About how many elements of the result a thread takes at a time.

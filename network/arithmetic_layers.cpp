@@ -155,7 +155,11 @@ Value NetworkBuilder::reduce(Value x, Reduction reduction, int64_t groups) {
     arithmetic::reduce(reduction, network::rows_of(o.a), network::rows_of(o.out), o.context);
   };
   const char* text = names.at(static_cast<size_t>(reduction));
-  return state_->append(checks, network::by_pixel(text, channels, run), x);
+  network::Rule rule = network::by_pixel(text, channels, run);
+  if (groups == 1 && reduction <= Reduction::mean) {
+    rule.channel_sum = reduction;
+  }
+  return state_->append(checks, std::move(rule), x);
 }
 
 Value NetworkBuilder::top_k(Value x, int64_t k, bool largest) {

@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <optional>
 #include <utility>
 
+#include "generators/arithmetic/layout.h"
+#include "network/bypasses.h"
 #include "network/channel_layers.h"
 #include "network/fusion.h"
 #include "wrappers/layers/checks.h"
@@ -156,6 +159,13 @@ class Lowering {
            maker(place).out == place.image;
   }
 
+  /// Whether it is the result of a pass that has only an output step.
+  bool is_pass(const Place& place) {
+    const Operation& pass = maker(place);
+    return pass.action == Action::pointwise && pass.output == place.tensor &&
+           pass.out.channels == place.image.channels;
+  }
+
   Place apply_rule(const Rule& rule, const Place& a, const Place& b,
                    const std::array<Shape, 3>& shapes) {
     const Place place = emit(Action::rule, a, Image(shapes[2]));
@@ -231,20 +241,57 @@ class Lowering {
     return place;
   }
 
+  /// A sum reads the input of the passes before it, if it can take their steps itself.
+  Place with_terms(const Place& sum, Place x) {
+    std::vector<output_step::Step> steps;
+    while (x.image.channels >= fewest_term_channels && is_pass(x) && !maker(x).steps.empty()) {
+      steps.insert(steps.begin(), maker(x).steps.begin(), maker(x).steps.end());
+      const auto terms = terms_of(steps, x.image.channels);
+      if (!terms.has_value()) {
+        break;
+      }
+      maker(sum).action = Action::sum_terms;
+      maker(sum).input = x.tensor = maker(x).input;
+      maker(sum).terms = *terms;
+    }
+    return sum;
+  }
+
+  /// Applies a rule that picks_pixels to the words of each plane.
+  Place move_bits(const Rule& rule, const Place& bits, const std::array<Shape, 3>& shapes) {
+    const auto move = [&](int plane) {
+      const Place place = apply_rule(rule, {plane, bits.image}, {}, shapes);
+      tensor(place).is_bits = true;
+      return place;
+    };
+    Place place = move(bits.tensor);
+    place.second_plane = bits.second_plane < 0 ? -1 : move(bits.second_plane).tensor;
+    return place;
+  }
+
   Place lower_rule(const Layer& layer) {
     const auto shape = [&](int index) { return index < 0 ? Shape() : layers_[index].shape; };
+    const std::array shapes = {shape(layer.input), shape(std::max(layer.other, layer.like)),
+                               layer.shape};
+    const Rule& rule = *layer.rule;
+    if (rule.picks_pixels && tensor(places_[layer.input]).is_bits) {
+      return move_bits(rule, places_[layer.input], shapes);
+    }
     const Place a = floats(layer.input);
-    return apply_rule(*layer.rule, a, floats(layer.other),
-                      {shape(layer.input), shape(std::max(layer.other, layer.like)), layer.shape});
+    const Place place = apply_rule(rule, a, floats(layer.other), shapes);
+    return rule.channel_sum.has_value() ? with_terms(place, a) : place;
   }
 
   /// A sum or a product joins the output step of one of its inputs, or has one of its own.
   Place lower_pair(const Layer& layer) {
     const Image out(layer.shape);
     const auto fuse = [&](const Place& place, const Place& other) {
+      // With a factor, the output step goes pixel by pixel, where the rule would fill its vectors.
+      const bool is_wide =
+          out.channels >= shortest_float_row || maker(place).action == Action::binary_conv;
       return layer.kind == Kind::add
                  ? other.image == out && fuse_addend(maker(place), other.tensor)
-                 : fuse_factor(maker(place), other.tensor, other.image);
+                 : is_wide && fuse_factor(maker(place), other.tensor, other.image);
     };
     Place a = floats(layer.input), b = floats(layer.other);
     // A binary convolution gains most, as it can write over the other input.
@@ -312,25 +359,70 @@ class Lowering {
     return bits;
   }
 
-  /// The operations that write the floats write their bits too, if each has whole words of them.
-  Place encode(Place place, const Planes& planes) {
+  /// Whether each of its operations has an output step, and whole words of its bits.
+  bool can_encode(const Place& place) {
     const auto starts_a_word = [](const Part& part) { return part.first % word_bits == 0; };
-    if (!has_output_steps(place) || !std::ranges::all_of(parts_[place.tensor], starts_a_word)) {
-      place = copy(place);
+    return has_output_steps(place) && std::ranges::all_of(parts_[place.tensor], starts_a_word);
+  }
+
+  /// If an operation only repeats pixels, the same bits come sooner by repeating those of its input.
+  std::optional<Place> repeated_bits(const Part& part, Planes planes) {
+    const Operation& from = operation(part);
+    if (from.rule == nullptr || !from.rule->picks_pixels || !from.steps.empty() ||
+        from.out.pixels() < from.in.pixels()) {
+      return std::nullopt;
     }
+    for (Comparisons& plane : planes) {
+      plane = channels_of(part, plane);
+    }
+    const Place bits = encode({from.input, from.in}, planes, /*may_repeat=*/false);
+    const Operation picking = operation(part);  // New operations move the old ones.
+    return move_bits(*picking.rule, bits, picking.rule_shapes);
+  }
+
+  Comparisons channels_of(const Part& part, const Comparisons& all) {
+    return {all.begin() + part.first, all.begin() + part.first + operation(part).out.channels};
+  }
+
+  /// The operations that write the floats write their bits too.
+  Place encode(Place place, const Planes& planes, bool may_repeat = true) {
+    place = can_encode(place) ? place : copy(place);
     const std::vector<Part> parts = parts_[place.tensor];
+    std::vector<std::optional<Place>> repeated(parts.size());
+    for (size_t index = 0; may_repeat && index < parts.size(); ++index) {
+      repeated[index] = repeated_bits(parts[index], planes);
+    }
     Place bits{-1, place.image};
     for (const Comparisons& plane : planes) {
       const bool is_second = bits.tensor >= 0;
       const int added = add_tensor({place.image, /*is_bits=*/true}, parts);
       (is_second ? bits.second_plane : bits.tensor) = added;
-      for (const Part& part : parts) {
-        const auto first = plane.begin() + part.first;
-        operation(part).encodings.push_back(
-            {added, part.first, {first, first + operation(part).out.channels}, is_second});
+      for (size_t index = 0; Part& part : parts_[added]) {
+        if (const std::optional<Place>& own = repeated[index++]) {
+          const int inside = is_second ? own->second_plane : own->tensor;
+          result_.tensors[inside].whole = added;
+          result_.tensors[inside].first_channel = part.first / word_bits;
+          part.operation = parts_[inside][0].operation;
+        } else {
+          operation(part).encodings.push_back({added, part.first, channels_of(part, plane), is_second});
+        }
       }
     }
     return bits;
+  }
+
+  /// A convolution writes the bits in place of a pass after it, which then may have no reader.
+  Place encode_early(const Place& place, const Planes& planes) {
+    if (is_pass(place)) {
+      const Place before{maker(place).input, place.image};
+      const Layer* layer = maker(before).layer;
+      if (layer != nullptr && layer->is_conv() && can_encode(before)) {
+        if (const auto earlier = planes_before(maker(place).steps, planes)) {
+          return encode(before, *earlier);
+        }
+      }
+    }
+    return encode(place, planes);
   }
 
   Place lower_sign(const FoldedSign& sign) {
@@ -339,7 +431,7 @@ class Lowering {
       tensor(place).is_bits = true;
       maker(place).thresholds = sign.planes[0];
     } else {
-      place = encode(place, sign.planes);
+      place = encode_early(place, sign.planes);
     }
     for (const int absorbed : sign.absorbed) {
       named(place, layers_[absorbed]);
@@ -377,8 +469,10 @@ class Lowering {
     }
     const Place x = floats(layer.input);
     const Place place = emit(Action::float_pool, x, Image(layer.shape), &layer);
-    maker(place).window = layers::pool_window(Checks("pool"), x.image.shape(), layer.pool);
-    return place;
+    const Window window = layers::pool_window(Checks("pool"), x.image.shape(), layer.pool);
+    maker(place).window = window;
+    const bool is_global = window.size == x.image.size() && window.padding == Padding(0);
+    return layer.kind == Kind::avg_pool && is_global ? with_terms(place, x) : place;
   }
 
   Place lower_layer(size_t index) {

@@ -19,7 +19,7 @@ struct Tensor {
   bool is_bits = false;
   /// A part of a concatenation has no memory of its own. It lies in this later tensor.
   int whole = -1;
-  int64_t first_channel = 0;
+  int64_t first_channel = 0;  ///< In the whole's floats or words.
 
   /// The floats or words of a pixel.
   [[nodiscard]] int64_t width() const {
@@ -36,6 +36,7 @@ enum class Action : uint8_t {
   float_pool,
   bit_pool,
   rule,
+  sum_terms,  ///< A sum over the channels or a global average pool, with `terms`.
 };
 
 /// Comparisons of an operation's result, whose bits go to some of a tensor's channels.
@@ -60,6 +61,7 @@ struct Operation {
   Window window = {.size = 1};  ///< Of a convolution or a pool.
   /// For a dense layer on an image of bits: whether its weights are in channels-first order.
   bool reads_channels_first = false;
+  std::vector<float> terms = {};  ///< The steps before a sum, as arithmetic::sum_terms takes them.
 
   // The output step.
   std::vector<output_step::Step> steps = {};

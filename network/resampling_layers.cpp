@@ -245,7 +245,8 @@ Value NetworkBuilder::resize(Value x, const ResizeOptions& options) {
                                const Shape& b) { return resized_shape(caller, options, a, b); },
             .prepare = [options](const Shape& a, const Shape& /*b*/,
                                  const Shape& out) { return prepare_resize(options, a, out); },
-            .only_measures_b = true};
+            .only_measures_b = true,
+            .picks_pixels = options.sampling == Sampling::nearest};
   return state_->append(checks, std::move(rule), x,
                         options.size.has_value() ? std::nullopt : options.like);
 }
@@ -277,7 +278,9 @@ Value NetworkBuilder::pad(Value x, Padding padding, PadMode mode, float value) {
   };
   const bool only_cuts = std::max({padding.top, padding.left, padding.bottom, padding.right}) <= 0;
   const char* text = only_cuts ? "crop" : names.at(static_cast<size_t>(mode));
-  return state_->append(checks, Rule{text, padded, prepare}, x);
+  Rule rule{text, padded, prepare};
+  rule.picks_pixels = only_cuts || mode != PadMode::constant;
+  return state_->append(checks, std::move(rule), x);
 }
 
 Value NetworkBuilder::tile(Value x, Size2d repeats) {
@@ -287,7 +290,8 @@ Value NetworkBuilder::tile(Value x, Size2d repeats) {
     check_image(caller, "x", a);
     return checked_result(caller, {a[0] * repeats.y, a[1] * repeats.x, a[2]});
   };
-  return state_->append(checks, Rule{"tile", tiled, prepare_repeats}, x);
+  Rule rule{.text = "tile", .shape = tiled, .prepare = prepare_repeats, .picks_pixels = true};
+  return state_->append(checks, std::move(rule), x);
 }
 
 Value NetworkBuilder::expand(Value x, Value like) {
@@ -302,7 +306,7 @@ Value NetworkBuilder::expand(Value x, Value like) {
     return checked_result(caller, {b[0], b[1], a[2]});
   };
   Rule rule{
-      .text = "expand", .shape = expanded, .prepare = prepare_repeats, .only_measures_b = true};
+      .text = "expand", .shape = expanded, .prepare = prepare_repeats, .only_measures_b = true, .picks_pixels = true};
   return state_->append(checks, std::move(rule), x, like);
 }
 

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "sylvite/context.h"
 #include "sylvite/layers.h"
+#include "sylvite/network.h"
 #include "wrappers/checks.h"
 
 namespace sylvite::network {
@@ -41,6 +43,11 @@ struct Rule {
   /// Whether each pixel of the result depends only on that pixel of its one input. Run may then get
   /// only some of the rows.
   bool is_by_pixel = false;
+  /// Whether each pixel of the result is a copy of one of the input. Run then takes any channels,
+  /// which may be words of bits.
+  bool picks_pixels = false;
+  /// Only if it is the sum or the mean of all of each pixel's channels.
+  std::optional<Reduction> channel_sum = {};
 };
 
 }  // namespace sylvite::network

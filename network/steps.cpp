@@ -8,6 +8,7 @@
 
 #include "network/finishing.h"
 #include "network/operands.h"
+#include "schedules/arithmetic/plan.h"
 #include "schedules/layers/plan.h"
 #include "sylvite/binary_conv.h"
 #include "sylvite/layers.h"
@@ -86,6 +87,27 @@ void prepare_rule(const Source& source, Step& step) {
   finish_afterwards(source, step);
 }
 
+void prepare_sum_terms(const Source& source, Step& step) {
+  const Operation& operation = source.operation;
+  const auto reduction = operation.rule != nullptr ? operation.rule->channel_sum : std::nullopt;
+  step.info.kernel = (reduction.has_value() ? operation.rule->text : "average pool") + " of terms";
+  step.info.weight_bytes = bytes_of(operation.terms);
+  if (reduction.has_value()) {
+    allow_bands(operation, step);
+  }
+  step.run = [reduction, constants = operation.terms](const Frame& f) {
+    const auto [count, height, width, channels] = f.input.extents;
+    const FloatRows x = f.input.rows<const float>(), terms(constants.data(), {3, channels});
+    if (reduction.has_value()) {
+      return arithmetic::sum_terms(*reduction, x, terms, f.output.rows<float>(), f.context);
+    }
+    const int64_t pixels = height * width;
+    arithmetic::pool_terms({x.data(), {count, pixels, channels}, {pixels * x.stride(0), x.stride(0), 1}},
+                           terms, f.output.rows<float>(), f.context);
+  };
+  finish_afterwards(source, step);
+}
+
 /// A low estimate, from what a thread does in a nanosecond at best.
 double nanoseconds_of(const Step& step, Action action) {
   constexpr double elements = 8, bit_products = 2048, other_products = 64;
@@ -136,7 +158,7 @@ Step prepare(const Source& source) {
   // In the order of Action.
   constexpr std::array preparations = {prepare_load,      prepare_float_conv, prepare_binary_conv,
                                        prepare_pointwise, prepare_unpack,     prepare_float_pool,
-                                       prepare_bit_pool,  prepare_rule};
+                                       prepare_bit_pool,  prepare_rule, prepare_sum_terms};
   preparations[static_cast<size_t>(operation.action)](source, step);
   if (!operation.thresholds.empty()) {
     append(step.info.kernel, "threshold");

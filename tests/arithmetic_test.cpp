@@ -4,6 +4,7 @@
 
 #include "tests/cases/arithmetic/case.h"
 #include "tests/reference/arithmetic.h"
+#include "tests/reference/layers.h"
 #include "tests/support/support.h"
 
 namespace sylvite::test {
@@ -122,6 +123,53 @@ TEST_P(Arithmetic, ReducesRunsOfAnyLength) {
                                            .in = all_placements[random() % 4],
                                            .out = all_placements[random() % 3]})));
       }
+    }
+  }
+}
+
+TEST_P(Arithmetic, SumsTakeTheStepsBeforeThem) {
+  cases::Random random(3);
+  for (const auto& [pixels, channels] : {std::pair{1, 32}, {9, 33}, {256, 70}, {257, 32}, {600, 75}}) {
+    const Placement placement = all_placements[random() % 4];
+    cases::GuardedArray x(type_of<float>, {2, pixels, channels}, placement);
+    cases::GuardedArray terms(type_of<float>, {3, channels}, placement);
+    cases::GuardedArray by_pixel(type_of<float>, {pixels, 1}, placement);
+    cases::GuardedArray by_channel(type_of<float>, {2, channels}, placement);
+    x.fill<float>([&] { return random.between_floats(-8, 8); });
+    terms.fill<float>([&] { return random.between_floats(-2, 2); });
+    const auto in = x.view<const float, 3>();
+    const FloatRows constants = terms.view<const float, 2>();
+    arithmetic::pool_terms(in, constants, by_channel.view<float, 2>(), context());
+    arithmetic::sum_terms(Reduction::mean, {&in(1, 0, 0), {pixels, channels}, {in.stride(1), 1}},
+                          constants, by_pixel.view<float, 2>(), context());
+
+    reference::Sample image(1, pixels, channels);
+    for (int64_t n = 0; n < 2; ++n) {
+      for (int64_t i = 0; i < std::ssize(image.values); ++i) {
+        const int64_t c = i % channels;
+        const float value = in(n, i / channels, c) * constants(0, c) + constants(1, c);
+        image.values[i] = value > 0 ? value : value * constants(2, c);
+      }
+      EXPECT_THAT(reference::float_pool(image, {}, {pixels}, true, false, false).values,
+                  testing::ElementsAreArray(&by_channel.at<float>({n, 0}), channels));
+    }
+    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+      const double mean = reference::reduced("mean", &image.at(0, pixel, 0), channels);
+      ASSERT_LE(reference::last_places(by_pixel.at<float>({pixel, 0}), mean), cases::allowed_error("mean"));
+    }
+    EXPECT_TRUE(by_pixel.gaps_untouched() && by_channel.gaps_untouched());
+  }
+}
+
+TEST_P(Arithmetic, FindsTheBestOfAnyRun) {
+  cases::Random random(4);
+  for (const int64_t length : {1, 2, 3, 4, 7, 8, 9, 23}) {
+    for (const int64_t width : {1, 11}) {
+      EXPECT_TRUE(passes(ArithmeticCase({.name = width > 1 ? "top_k_indices" : "top_k",
+                                         .shape = {1, 1, width, length},
+                                         .largest = random() % 2 == 0,
+                                         .in = all_placements[random() % 4],
+                                         .out = all_placements[random() % 3]})));
     }
   }
 }

@@ -100,6 +100,41 @@ TEST_P(Networks, APartThatIsOnlyEncodedIsNotStored) {
   EXPECT_EQ(b.check(out, context()), "");
 }
 
+TEST_P(Networks, SumsAndSignsDoWithoutASharedBatchNorm) {
+  // The pool sums the second in double.
+  for (const int64_t height : {2, 130}) {
+    MirrorBuilder b({height, 2, 1}, 2, 12);
+    const Value x = b.conv(b.input(), 32, 1, false), normal = b.affine(x);
+    const Value scale = b.apply(b.prelu(normal), [](NetworkBuilder& own, Value y) {
+      return own.reduce(y, Reduction::mean);
+    });
+    const Value scaled = b.multiply(b.conv(b.ternary_sign(normal), 32, 1, true), scale);
+    b.add_output({b.add(scaled, x)});
+    b.add_output({b.pool(normal, true, {})});
+    const Network network = b.build();
+    EXPECT_EQ(b.check(network, b.batch(), context()), "");
+    EXPECT_THAT(kernels_of(network),
+                ElementsAre("input", "float conv 1x1, threshold", "channel mean of terms",
+                            "binary conv 1x1, multiply, add", "average pool of terms"));
+  }
+}
+
+TEST_P(Networks, PixelsAreRepeatedAsBits) {
+  MirrorBuilder b({4, 6, 3}, 2, 14);
+  const Value skip = b.conv(b.input(), 32, 1, false);
+  const Value wide = b.apply(b.conv(skip, 40, 1, false, {.stride = 2}), [](NetworkBuilder& own, Value y) {
+    return own.resize(y, {.scale_y = 2, .scale_x = 2});
+  });
+  const Value padded = b.apply(b.sign(b.affine(b.concat(skip, wide))), [](NetworkBuilder& own, Value y) {
+    return own.pad(y, 1, PadMode::reflect);
+  });
+  const Value out = b.conv(padded, 8, 3, true);
+  EXPECT_EQ(b.check(out, context()), "");
+  EXPECT_THAT(kernels_of(b.build(out)),
+              ElementsAre("input", "float conv 1x1, threshold", "float conv 1x1 stride 2x2, threshold",
+                          "nearest resize", "pad by reflection", "binary conv 3x3"));
+}
+
 TEST(LargeNetworks, AStemRunsInBandsOfTheCachesSize) {
   MirrorBuilder b({200, 184, 3}, 2, 10);
   const Value stem = b.relu(b.affine(b.conv(b.input(), 32, 3, false, {.padding = 1})));

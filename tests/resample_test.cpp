@@ -23,6 +23,12 @@ TEST_P(Resample, MatchesPlainLoops) {
   }
 }
 
+TEST_P(Resample, CopiesRepeatedRowsOfNarrowPixels) {
+  for (const cases::Placement placement : cases::all_placements) {
+    EXPECT_TRUE(passes(ResampleCase({{2, 3, 5, 2}, {7, 64}, false, false, placement})));
+  }
+}
+
 TEST_P(Resample, LargeImagesAreCutIntoBandsAndTiles) {
   for (const bool blends : {false, true}) {
     EXPECT_TRUE(passes(ResampleCase({{2, 20, 30, 19}, {50, 70}, blends}), 3));

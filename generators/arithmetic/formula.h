@@ -11,6 +11,7 @@
 
 #include "generators/arithmetic/elementary.h"
 #include "generators/arithmetic/layout.h"
+#include "generators/output_step/formula.h"
 
 namespace sylvite::arithmetic {
 
@@ -127,26 +128,65 @@ inline Expr power(const Expr& x, const Expr& exponent, const Expr& of_minus_one)
                 positive);
 }
 
-/// The reduction of x(i, run, row) over i. A sum is taken in double, divided, and rounded once.
+/// `x`, of channel `c`, after a scale, a bias and a PReLU, whose constants are terms(c, step).
+inline Expr as_term(Expr x, const Halide::Func& terms, const Expr& c) {
+  int row = 0;
+  for (const Arithmetic step : {Arithmetic::scale, Arithmetic::offset, Arithmetic::prelu}) {
+    x = rounded_step(step, x, terms(c, row++));
+  }
+  return x;
+}
+
+struct Reducer {
+  Binary start;  ///< What an element and its index count as.
+  Binary combine;
+  std::function<Expr(const Expr&)> finish;
+  bool may_repeat = true;  ///< Whether an element may count twice.
+};
+
+/// A sum is taken in double, divided, and rounded once.
+inline Reducer summing(const Expr& divisor) {
+  return {[](auto x, auto /*index*/) { return strict_float(Halide::cast<double>(x)); },
+          [](auto a, auto b) { return strict_float(a + b); },
+          [=](auto sum) { return strict_float(Halide::cast<float>(sum / divisor)); }, false};
+}
+
+inline Reducer choosing(const std::string& combination) {
+  return {[](auto x, auto /*index*/) { return x; },
+          [=](auto a, auto b) { return strict_float(combinations.at(combination)(a, b)); },
+          [](auto x) { return x; }};
+}
+
+/// The first index of the greatest, or with a `flip` of -1 the least. A NaN is above any number,
+/// and both zeros are equal. A rank is the order of the value, and below that the index, reversed.
+inline Reducer ranking(const Expr& flip) {
+  using namespace Halide;
+  constexpr int last = (1 << ranked_index_bits) - 1;
+  const auto rank = [=](const Expr& x, const Expr& index) {
+    const Expr size = bits_of(magnitude(x));
+    const Expr order = select(is_not_a_number(x), INT32_MAX, bits_of(x) < 0, -size, size);
+    return (cast<int64_t>(order ^ flip) << ranked_index_bits) | cast<int64_t>(last - index);
+  };
+  return {rank, [](auto a, auto b) { return max(a, b); },
+          [=](auto best) { return cast<float>(last - cast<int32_t>(best & last)); }};
+}
+
+/// The reduction of x(i, run, row) over i.
 struct ReductionStages {
   Halide::Var part{"part"}, run{"run"}, row{"row"};
   Halide::Func partial{"partial"};  ///< (part, run, row), or (run, row) for short runs.
   Halide::Func result{"reduced"};   ///< (run, row)
 };
 
-inline ReductionStages reduction(const Halide::Func& x, const Expr& length, const std::string& name,
-                                 const Expr& divisor, bool is_long) {
+inline ReductionStages reduction(const Halide::Func& x, const Expr& length, const Reducer& reducer,
+                                 bool is_long) {
   using namespace Halide;
   constexpr int parts = reduction_parts;
-  const bool is_sum = name == "add";
   ReductionStages s;
   const auto& [part, run, row, partial, result] = s;
-  const auto combine = [&](const Expr& a, const Expr& b) {
-    return strict_float(combinations.at(name)(a, b));
-  };
+  const Binary& combine = reducer.combine;
   const auto term = [&](const Expr& i) {
-    const Expr value = x(unsafe_promise_clamped(i, 0, length - 1), s.run, s.row);
-    return is_sum ? strict_float(cast<double>(value)) : value;
+    return reducer.start(x(unsafe_promise_clamped(i, 0, length - 1), s.run, s.row), i);
   };
 
   Expr whole;
@@ -155,7 +195,7 @@ inline ReductionStages reduction(const Halide::Func& x, const Expr& length, cons
     const Expr steps = (length - 1) / parts, last = length - parts + part;
     const RDom step(0, steps, "step");
     partial(part, run, row) =
-        is_sum ? select(last >= steps * parts, term(last), Expr(0.0)) : term(last);
+        reducer.may_repeat ? term(last) : select(last >= steps * parts, term(last), Expr(0.0));
     partial(part, run, row) = combine(partial(part, run, row), term(step * parts + part));
     const auto pair = [&](int first) {
       return combine(s.partial(first, s.run, s.row), s.partial(first + 4, s.run, s.row));
@@ -167,7 +207,19 @@ inline ReductionStages reduction(const Halide::Func& x, const Expr& length, cons
     partial(run, row) = combine(partial(run, row), term(next));
     whole = partial(run, row);
   }
-  result(run, row) = is_sum ? strict_float(cast<float>(whole / divisor)) : whole;
+  result(run, row) = reducer.finish(whole);
+  return s;
+}
+
+/// The mean of x(run, i, row) over i. It is summed in order and divided in `type`, as a pool's is.
+inline ReductionStages mean_in_order(const Halide::Func& x, const Expr& length, Halide::Type type) {
+  using namespace Halide;
+  ReductionStages s;
+  const auto& [part, run, row, partial, result] = s;
+  const RDom next(0, length, "next");
+  partial(run, row) = cast(type, 0);
+  partial(run, row) = strict_float(partial(run, row) + cast(type, x(run, next, row)));
+  result(run, row) = strict_float(cast<float>(partial(run, row) / cast(type, length)));
   return s;
 }
 

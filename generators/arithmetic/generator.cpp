@@ -73,33 +73,79 @@ class CopyFloats : public Generator<CopyFloats> {
   void schedule() { schedule_copy_cpu(out, in.dim(0).stride(), in.dim(1).stride()); }
 };
 
-class Reduce : public Generator<Reduce> {
+template <class Kind>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): Halide constructs the kinds.
+class Runs : public Generator<Kind> {
  public:
-  GeneratorParam<std::string> combination{"combination", "add"};
   /// Whether the runs have at least reduction_parts elements.
   GeneratorParam<bool> is_long{"is_long", false};
 
-  Input<Buffer<float, 3>> in{"in"};
+  GeneratorInput<Buffer<float, 3>> in{"in"};
+
+ protected:
+  void reduce(const Func& elements, const Reducer& reducer, GeneratorOutput<Buffer<float, 2>>& out) {
+    ReductionStages stages = reduction(elements, in.width(), reducer, is_long);
+    out = stages.result;
+    start_at_zero(in, out);
+    out.dim(0).set_stride(Expr());
+    if (is_long) {
+      schedule_long_runs_cpu(stages, this->get_target());
+    } else {
+      schedule_short_runs_cpu(stages, in.width(), in.dim(1).stride());
+    }
+  }
+};
+
+class Reduce : public Runs<Reduce> {
+ public:
+  GeneratorParam<std::string> combination{"combination", "add"};
+
   Input<double> divisor{"divisor"};
   Output<Buffer<float, 2>> out{"out"};
 
   void generate() {
-    stages_ = reduction(in, in.width(), combination, divisor, is_long);
-    out = stages_.result;
+    reduce(in, combination.value() == "add" ? summing(divisor) : choosing(combination), out);
+  }
+};
+
+class IndexOfBest : public Runs<IndexOfBest> {
+ public:
+  Input<int32_t> flip{"flip"};
+  Output<Buffer<float, 2>> out{"out"};
+
+  void generate() { reduce(in, ranking(flip), out); }
+};
+
+Func terms_of(const Func& in, GeneratorInput<Buffer<float, 2>>& terms) {
+  start_at_zero(terms);
+  Func elements{"elements"};
+  elements(c, x, y) = as_term(in(c, x, y), terms, c);
+  return elements;
+}
+
+class SumTerms : public Runs<SumTerms> {
+ public:
+  Input<Buffer<float, 2>> terms{"terms"};
+  Input<double> divisor{"divisor"};
+  Output<Buffer<float, 2>> out{"out"};
+
+  void generate() { reduce(terms_of(in, terms), summing(divisor), out); }
+};
+
+class PoolTerms : public Generator<PoolTerms> {
+ public:
+  GeneratorParam<Type> accumulator{"accumulator", Float(32)};
+
+  Input<Buffer<float, 3>> in{"in"};
+  Input<Buffer<float, 2>> terms{"terms"};
+  Output<Buffer<float, 2>> out{"out"};
+
+  void generate() {
+    ReductionStages stages = mean_in_order(terms_of(in, terms), in.height(), accumulator);
+    out = stages.result;
     start_at_zero(in, out);
-    out.dim(0).set_stride(Expr());
+    schedule_runs_side_by_side_cpu(stages, fewest_term_channels);
   }
-
-  void schedule() {
-    if (is_long) {
-      schedule_long_runs_cpu(stages_);
-    } else {
-      schedule_short_runs_cpu(stages_, in.width(), in.dim(1).stride());
-    }
-  }
-
- private:
-  ReductionStages stages_;
 };
 
 }  // namespace
@@ -110,3 +156,6 @@ HALIDE_REGISTER_GENERATOR(sylvite::arithmetic::Apply, apply)
 HALIDE_REGISTER_GENERATOR(sylvite::arithmetic::ApplyPower, apply_power)
 HALIDE_REGISTER_GENERATOR(sylvite::arithmetic::CopyFloats, copy_floats)
 HALIDE_REGISTER_GENERATOR(sylvite::arithmetic::Reduce, reduce)
+HALIDE_REGISTER_GENERATOR(sylvite::arithmetic::IndexOfBest, index_of_best)
+HALIDE_REGISTER_GENERATOR(sylvite::arithmetic::SumTerms, sum_terms)
+HALIDE_REGISTER_GENERATOR(sylvite::arithmetic::PoolTerms, pool_terms)

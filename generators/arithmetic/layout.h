@@ -10,4 +10,10 @@ inline constexpr int shortest_float_row = 16;
 /// A run of at least this many elements is reduced in as many interleaved parts, on every target.
 inline constexpr int reduction_parts = 8;
 
+/// The sums that first take each element through some steps need this many channels.
+inline constexpr int fewest_term_channels = 32;
+
+/// Floats hold every index of this many bits.
+inline constexpr int ranked_index_bits = 24;
+
 }  // namespace sylvite

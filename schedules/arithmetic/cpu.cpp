@@ -40,10 +40,20 @@ void schedule_copy_cpu(Func out, const Expr& stride, const Expr& row_stride) {
   out.specialize_fail("a row is empty");
 }
 
-void schedule_long_runs_cpu(ReductionStages& s) {
+void schedule_long_runs_cpu(ReductionStages& s, const Target& target) {
+  // Several runs hide each other's latency, and share the vectors in which their parts are joined.
+  const int runs = target.natural_vector_size<double>();
   s.result.never_partition_all();
-  s.partial.compute_at(s.result, s.run).vectorize(s.part);
-  s.partial.update().reorder(s.part, s.partial.rvars()[0]).vectorize(s.part);
+  s.result.specialize(s.result.output_buffer().width() >= runs)
+      .vectorize(s.run, runs, TailStrategy::ShiftInwards);
+  s.partial.compute_at(s.result, s.run).vectorize(s.part).unroll(s.run);
+  s.partial.update().reorder(s.part, s.run, s.partial.rvars()[0]).vectorize(s.part).unroll(s.run);
+}
+
+void schedule_runs_side_by_side_cpu(ReductionStages& s, int lanes) {
+  s.result.vectorize(s.run, lanes, TailStrategy::ShiftInwards).never_partition_all();
+  s.partial.compute_at(s.result, s.run).vectorize(s.run);
+  s.partial.update().reorder(s.run, s.partial.rvars()[0]).vectorize(s.run);
 }
 
 void schedule_short_runs_cpu(ReductionStages& s, const Expr& length, const Expr& run_stride) {

@@ -15,7 +15,10 @@ void schedule_combination_cpu(Halide::Func out, const Expr& a_stride, const Expr
 /// The strides are the input's, along a row and from one to the next.
 void schedule_copy_cpu(Halide::Func out, const Expr& stride, const Expr& row_stride);
 
-void schedule_long_runs_cpu(ReductionStages& s);
+void schedule_long_runs_cpu(ReductionStages& s, const Halide::Target& target);
+
+/// There are at least as many runs as `lanes`.
+void schedule_runs_side_by_side_cpu(ReductionStages& s, int lanes);
 
 void schedule_short_runs_cpu(ReductionStages& s, const Expr& length, const Expr& run_stride);
 

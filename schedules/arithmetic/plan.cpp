@@ -5,8 +5,10 @@
 #include <limits>
 
 #include "generators/arithmetic/layout.h"
+#include "generators/layers/layout.h"
 #include "kernels/arithmetic.h"
 #include "schedules/arithmetic/plan/elements.h"
+#include "schedules/arithmetic/plan/runs.h"
 
 namespace sylvite::arithmetic {
 namespace {
@@ -23,6 +25,10 @@ void run_function(Kernel kernel, double time, const FloatImages& x, const View<f
   for_each_part(std::array{x}, out, time, context, [&](Call& call, const Elements<1>& part) {
     call.run(kernel, general, part.inputs[0], scalars..., part.out);
   });
+}
+
+double divisor_of(Reduction reduction, int64_t length) {
+  return static_cast<double>(reduction == Reduction::mean ? length : 1);
 }
 
 }  // namespace
@@ -77,35 +83,35 @@ void reduce(Reduction reduction, const FloatRows& x, const View<float, 2>& out,
                                            reduce_short_minimum};
   static constexpr std::array for_long = {reduce_long_add, reduce_long_add, reduce_long_maximum,
                                           reduce_long_minimum};
+  const int64_t length = x.extent(1) / out.extent(1);
+  const auto kernel =
+      (length < reduction_parts ? for_short : for_long).at(static_cast<size_t>(reduction));
+  reduce_runs(kernel, x, out, context, divisor_of(reduction, length));
+}
+
+void sum_terms(Reduction reduction, const FloatRows& x, const FloatRows& terms,
+               const View<float, 2>& out, const Context& context) {
+  reduce_runs(kernels::sum_terms, x, out, context, terms, divisor_of(reduction, x.extent(1)));
+}
+
+void pool_terms(const View<const float, 3>& x, const FloatRows& terms, const View<float, 2>& out,
+                const Context& context) {
   if (is_empty(out)) {
     return;
   }
-  const auto [rows, runs] = out.extents();
-  const int64_t length = x.extent(1) / runs;
-  const auto kernel =
-      (length < reduction_parts ? for_short : for_long).at(static_cast<size_t>(reduction));
-  const auto divisor = static_cast<double>(reduction == Reduction::mean ? length : 1);
-
-  // The kernels want many runs in a row, so evenly spaced ones all go into one.
-  View<const float, 3> terms(x.data(), {rows, runs, length}, {x.stride(0), length, 1});
-  View<float, 2> results = out;
-  if (runs == 1) {
-    terms = {x.data(), {1, rows, length}, {0, x.stride(0), 1}};
-    results = {out.data(), {1, rows}, {0, out.stride(0)}};
-  } else if (x.stride(0) == x.extent(1) && out.stride(0) == runs) {
-    terms = {x.data(), {1, rows * runs, length}};
-    results = {out.data(), {1, rows * runs}};
-  }
-
-  Call call(context, step_time * static_cast<double>(rows * x.extent(1)));
-  const int64_t room = thresholds::arithmetic::tile_elements(call.isa()) / length;
-  Tiling<2>(results.extents(), {room / results.extent(1), room})
+  const auto [images, pixels, channels] = x.extents();
+  const auto kernel = pixels > longest_float_sum ? kernels::pool_terms_long : kernels::pool_terms;
+  Call call(context, step_time * static_cast<double>(images * pixels * channels));
+  const int64_t room = thresholds::arithmetic::tile_elements(call.isa()) / pixels;
+  Tiling<2>({images, channels / fewest_term_channels}, {room / channels, room / fewest_term_channels})
       .for_each(call, [&](const auto& tile, Call& inner) {
-        const auto part = [&](const auto& array) {
-          return array.slice(0, tile[0].first, tile[0].count)
-              .slice(1, tile[1].first, tile[1].count);
-        };
-        inner.run(kernel, general, part(terms), divisor, part(results));
+        // The last tile also takes the channels that are left over.
+        const int64_t first = tile[1].first * fewest_term_channels, left = x.extent(2) - first;
+        const int64_t whole = tile[1].count * fewest_term_channels;
+        const int64_t count = left < whole + fewest_term_channels ? left : whole;
+        inner.run(kernel, general, x.slice(0, tile[0].first, tile[0].count).slice(2, first, count),
+                  terms.slice(1, first, count),
+                  out.slice(0, tile[0].first, tile[0].count).slice(1, first, count));
       });
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "generators/arithmetic/layout.h"
 #include "sylvite/context.h"
 #include "sylvite/network.h"
 #include "sylvite/view.h"
@@ -26,8 +27,17 @@ void power(const FloatImages& x, float exponent, const View<float, 4>& out, cons
 void reduce(Reduction reduction, const FloatRows& x, const View<float, 2>& out,
             const Context& context);
 
-/// Floats hold every index below this.
-inline constexpr int64_t max_ranked_columns = int64_t{1} << 24;
+// These two first take each element through a scale, a bias and a PReLU, whose constants are the
+// three rows of `terms`. There are at least fewest_term_channels columns.
+
+/// As reduce, for a sum or a mean of whole rows.
+void sum_terms(Reduction reduction, const FloatRows& x, const FloatRows& terms,
+               const View<float, 2>& out, const Context& context);
+/// The global average pool of `x`, which is [N, pixels, C].
+void pool_terms(const View<const float, 3>& x, const FloatRows& terms, const View<float, 2>& out,
+                const Context& context);
+
+inline constexpr int64_t max_ranked_columns = int64_t{1} << ranked_index_bits;
 
 struct Ranking {
   bool largest = true;

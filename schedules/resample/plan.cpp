@@ -61,11 +61,29 @@ View<float, 4> as_wide_pixels(const View<float, 4>& image) {
 }  // namespace
 
 void Picking::run(const FloatImages& x, const View<float, 4>& out, const Context& context) const {
-  for_each_tile(x, out, max_layer_elements, context,
-                [&](const Tile& tile, const auto& images, const auto& results, Call& call) {
-                  call.run(kernels::resample_pick_pixels, general, images, entries(rows, tile[1]),
-                           entries(columns, tile[2]), fill, results);
-                });
+  const auto run_tile = [&](const Tile& tile, const FloatImages& images,
+                            const View<float, 4>& results, Call& call) {
+    // A long row of narrow pixels is quicker to copy than to pick again.
+    constexpr int64_t long_row = 64, wide_pixel = 16;
+    const int64_t width = tile[2].count, channels = tile[3].count;
+    const bool copies = width >= long_row && channels < wide_pixel && out.stride(2) == channels;
+    const auto repeats = [&](int64_t y) { return copies && rows[y] == rows[y - 1]; };
+    for (Range ys{tile[1].first, 1}; ys.first < tile[1].end(); ys = {ys.end(), 1}) {
+      const int64_t y = ys.first - tile[1].first;
+      if (y > 0 && repeats(ys.first)) {
+        for (int64_t n = 0; n < tile[0].count; ++n) {
+          std::copy_n(&results(n, y - 1, 0, 0), width * channels, &results(n, y, 0, 0));
+        }
+        continue;
+      }
+      while (ys.end() < tile[1].end() && !repeats(ys.end())) {
+        ++ys.count;
+      }
+      call.run(kernels::resample_pick_pixels, general, images, entries(rows, ys),
+               entries(columns, tile[2]), fill, results.slice(1, y, ys.count));
+    }
+  };
+  for_each_tile(x, out, max_layer_elements, context, run_tile);
 }
 
 Interpolation::Interpolation(Blends rows, Blends columns)

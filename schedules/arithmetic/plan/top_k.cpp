@@ -1,4 +1,4 @@
-// Selection has no formula that Halide could vectorise, so it is plain C++.
+// Selecting several has no formula that Halide could vectorise, so it is plain C++.
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -7,6 +7,7 @@
 #include "kernels/arithmetic.h"
 #include "runtime/call.h"
 #include "schedules/arithmetic/plan.h"
+#include "schedules/arithmetic/plan/runs.h"
 #include "schedules/plan/tiling.h"
 
 namespace sylvite::arithmetic {
@@ -28,21 +29,10 @@ class Ranks {
     return int64_t{order ^ flip_} * max_ranked_columns + (max_ranked_columns - 1 - index);
   }
 
-  static int64_t index_in(int64_t rank) { return ~rank & (max_ranked_columns - 1); }
-
  private:
   const float* row_;
   int32_t flip_;
 };
-
-/// With no branch to mispredict.
-int64_t index_of_best(const Ranks& ranks, int64_t count) {
-  int64_t best = ranks.of(0);
-  for (int64_t index = 1; index < count; ++index) {
-    best = std::max(best, ranks.of(index));
-  }
-  return Ranks::index_in(best);
-}
 
 /// `kept` is a heap of indices with the worst on top, which most elements need only be compared to.
 void list_best(const Ranks& ranks, int64_t count, std::span<float> kept) {
@@ -69,16 +59,22 @@ void top_k(const FloatRows& x, Ranking ranking, const View<float, 2>& out, const
   if (rows == 0) {
     return;
   }
-  runtime::Call call(context, nanoseconds_per_element * static_cast<double>(rows * count));
+  const bool takes_one = out.extent(1) == 1;
+  if (takes_one) {
+    reduce_runs(count < reduction_parts ? kernels::index_of_best_short : kernels::index_of_best_long,
+                x, out, context, ranking.largest ? 0 : -1);
+    if (ranking.gives_indices) {
+      return;
+    }
+  }
+  runtime::Call call(context,
+                     nanoseconds_per_element * static_cast<double>(rows * (takes_one ? 1 : count)));
   const int64_t room = thresholds::arithmetic::tile_elements(call.isa()) / count;
   Tiling<1>({rows}, {room}).for_each(call, [&](const auto& tile, runtime::Call& /*inner*/) {
     for (int64_t row = tile[0].first; row < tile[0].end(); ++row) {
-      const Ranks ranks(&x(row, 0), ranking.largest);
       const std::span<float> best(&out(row, 0), out.extent(1));
-      if (best.size() == 1) {
-        best[0] = static_cast<float>(index_of_best(ranks, count));
-      } else {
-        list_best(ranks, count, best);
+      if (!takes_one) {
+        list_best(Ranks(&x(row, 0), ranking.largest), count, best);
       }
       if (!ranking.gives_indices) {
         for (float& index : best) {

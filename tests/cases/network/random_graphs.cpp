@@ -40,10 +40,10 @@ class Grower {
         {&Grower::reshape, {2, 2, 1, 1, 0}},
         {&Grower::constants, {5, 3, 12, 3, 3}},
         {&Grower::pair, {2, 0, 5, 2, 1}},
-        {&Grower::product, {1, 0, 3, 1, 1}},
+        {&Grower::product, {1, 1, 3, 1, 1}},
         {&Grower::residual, {1, 2, 3, 1, 2}},
         {&Grower::concat, {2, 0, 1, 9, 1}},
-        {&Grower::other, {3, 0, 1, 2, 2}},
+        {&Grower::other, {3, 2, 1, 2, 2}},
     }};
     const Value x = one_in(10) ? values_[random_() % values_.size()] : values_.back();
     const Turn* turn = turns.data();
@@ -187,6 +187,9 @@ class Grower {
   Value product(Value x) {
     Value factor = partner(x, [&](Value y) { return b_.shape(y) == b_.shape(x); });
     const uint64_t kind = random_() % 5;
+    while (one_in(2)) {
+      factor = keep(constants(factor));
+    }
     if (kind < 3 && is_image(x)) {
       factor = keep(b_.pool(factor, true, {}));
     }
@@ -255,7 +258,9 @@ class Grower {
 
   static Value move_pixels(NetworkBuilder& b, Value x, int64_t channels, Random random) {
     const auto order = among(random, {BlockOrder::channels_first, BlockOrder::channels_last});
-    switch (random() % 5) {
+    switch (random() % 6) {
+      case 5:
+        return b.pad(x, {0, 1, 0, 1}, PadMode::edge);
       case 0:
         return b.resize(x, {.scale_y = 2,
                             .scale_x = 1.5F,
