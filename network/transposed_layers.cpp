@@ -12,6 +12,7 @@
 #include <numeric>
 #include <span>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "network/builder_state.h"
@@ -92,26 +93,35 @@ void check_weights(const Checks& checks, const View<const T, 4>& weights, int64_
   }
 }
 
+/// The filters of some phases that have one window, and so can be one convolution.
 template <class T>
-Value convolve_phase(NetworkBuilder& b, Value x, const View<const T, 4>& weights, const Phase& down,
-                     const Phase& across, const ConvOptions& options) {
-  std::vector<T> own;
-  for (int64_t filter = 0; filter < weights.extent(0); ++filter) {
-    for (const int64_t row : down.taps) {
-      for (const int64_t column : across.taps) {
-        const T* tap = &weights(filter, row, column, 0);
-        own.insert(own.end(), tap, tap + weights.extent(3));
+struct PhaseFilters {
+  void add(const View<const T, 4>& weights, const Phase& down, const Phase& across) {
+    for (int64_t filter = 0; filter < weights.extent(0); ++filter) {
+      for (const int64_t row : down.taps) {
+        for (const int64_t column : across.taps) {
+          const T* tap = &weights(filter, row, column, 0);
+          values.insert(values.end(), tap, tap + weights.extent(3));
+        }
       }
     }
   }
-  const View<const T, 4> filters(own.data(), {weights.extent(0), std::ssize(down.taps),
-                                              std::ssize(across.taps), weights.extent(3)});
-  if constexpr (std::is_same_v<T, uint32_t>) {
-    return b.binary_conv(x, filters, options);
-  } else {
-    return b.conv(x, filters, options);
+
+  Value convolve(NetworkBuilder& b, Value x, int64_t width, ConvOptions options) const {
+    const View<const T, 4> filters(
+        values.data(), {std::ssize(values) / (size.y * size.x * width), size.y, size.x, width});
+    options.padding = padding;
+    if constexpr (std::is_same_v<T, uint32_t>) {
+      return b.binary_conv(x, filters, options);
+    } else {
+      return b.conv(x, filters, options);
+    }
   }
-}
+
+  Size2d size;
+  Padding padding;
+  std::vector<T> values = {};
+};
 
 /// In pairs, so that no channel is listed more than a few times.
 Value concatenated(NetworkBuilder& b, std::vector<Value> parts) {
@@ -144,23 +154,32 @@ Value convolve_transposed(NetworkBuilder& b, const Checks& checks, Value x,
   layers::check_size(checks, "the result", result, 3);
   layers::check_size(checks, "a block of the result", {stride.y, stride.x, filters}, 3);
 
-  std::vector<Value> parts;
-  // For each channel of a block, that of the parts. A phase with no tap is zeros.
+  std::vector<PhaseFilters<T>> convolutions;
+  // For each channel of a block, that of the convolutions. A phase with no tap is zeros.
   std::vector<int64_t> channels(stride.y * stride.x * filters, -1);
+  int64_t taken = 0;
   for (const Phase& row : down.phases) {
     for (const Phase& column : across.phases) {
       const auto own =
           std::span(channels).subspan((row.index * stride.x + column.index) * filters, filters);
-      std::iota(own.begin(), own.end(), std::ssize(parts) * filters);
-      parts.push_back(
-          convolve_phase(b, x, weights, row, column,
-                         {.padding = {row.before, column.before, row.after, column.after},
-                          .dilation = {down.dilation, across.dilation},
-                          .groups = groups}));
+      std::iota(own.begin(), own.end(), std::exchange(taken, taken + filters));
+      const Size2d size{std::ssize(row.taps), std::ssize(column.taps)};
+      const Padding sides{row.before, column.before, row.after, column.after};
+      if (convolutions.empty() || groups > 1 || convolutions.back().size != size ||
+          convolutions.back().padding != sides) {
+        convolutions.push_back({size, sides});
+      }
+      convolutions.back().add(weights, row, column);
     }
   }
+  std::vector<Value> parts;
+  parts.reserve(convolutions.size());
+  for (const PhaseFilters<T>& each : convolutions) {
+    parts.push_back(each.convolve(b, x, weights.extent(3),
+                                  {.dilation = {down.dilation, across.dilation}, .groups = groups}));
+  }
   const Value deep = concatenated(b, parts);
-  const bool is_whole = std::ssize(parts) == stride.y * stride.x;
+  const bool is_whole = taken == std::ssize(channels);
   return b.pad(b.depth_to_space(is_whole ? deep : b.gather(deep, channels), stride),
                {-down.cut_before, -across.cut_before, -down.cut_after, -across.cut_after});
 }
