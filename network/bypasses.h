@@ -20,7 +20,7 @@ inline std::optional<std::vector<float>> terms_of(std::span<const output_step::S
   // Only a bias of -0 leaves both zeros as they are.
   for (const auto& [arithmetic, neutral] :
        {std::pair{Arithmetic::scale, 1.0F}, {Arithmetic::offset, -0.0F}, {Arithmetic::prelu, 1.0F}}) {
-    const bool is_taken = !steps.empty() && output_slots[steps[0].slot] == arithmetic;
+    const bool is_taken = !steps.empty() && steps[0].arithmetic == arithmetic;
     for (int64_t c = 0; c < channels; ++c) {
       rows.push_back(is_taken ? steps[0].constants[c % steps[0].constants.size()] : neutral);
     }
@@ -36,7 +36,7 @@ inline std::optional<Planes> planes_before(std::span<const output_step::Step> st
   constexpr std::array kinds = {Kind::offset, Kind::scale, Kind::divide,
                                 Kind::prelu,  Kind::clip,  Kind::clip};
   for (size_t index = steps.size(); index-- > 0;) {
-    const Arithmetic step = output_slots[steps[index].slot];
+    const Arithmetic step = steps[index].arithmetic;
     if (!takes_constants(step)) {
       return std::nullopt;
     }

@@ -1,4 +1,3 @@
-#include <optional>
 #include <utility>
 
 #include "runtime/thread_limits.h"
@@ -22,7 +21,7 @@ class OutputStep : public OnEveryPath {
     const double usual = std::exchange(runtime::min_nanoseconds_per_thread, 1);
     EXPECT_TRUE(passes(OutputStepCase(spec), threads))
         << "source " << static_cast<int>(spec.source) << ", " << to_string(spec.x) << " to "
-        << spec.filters << ", slots " << spec.slots << ", " << spec.planes << " planes, result "
+        << spec.filters << ", " << spec.steps.size() << " steps" << ", " << spec.planes << " planes, result "
         << static_cast<int>(spec.result) << ", placement " << static_cast<int>(spec.placement);
     runtime::min_nanoseconds_per_thread = usual;
   }
@@ -32,18 +31,23 @@ class OutputStep : public OnEveryPath {
 INSTANTIATE_TEST_SUITE_P(, OutputStep, testing::ValuesIn(paths()),
                          testing::PrintToStringParamName());
 
-TEST_P(OutputStep, TakesEachSlotAloneAndAllTogether) {
-  for (size_t slot = 0; slot <= output_slots.size(); ++slot) {
-    const uint32_t slots = slot < output_slots.size() ? 1U << slot : UINT32_MAX;
+TEST_P(OutputStep, TakesEachStepAloneAndAllTogether) {
+  std::vector lists = {cases::all_steps(Arithmetic::multiply),
+                       cases::all_steps(Arithmetic::multiply_by_pixel)};
+  for (int kind = 0; kind < arithmetic_kinds; ++kind) {
+    lists.push_back({static_cast<Arithmetic>(kind)});
+  }
+  for (const std::vector<Arithmetic>& steps : lists) {
     for (OutputStepSpec spec : std::initializer_list<OutputStepSpec>{
              {.x = {1, 1, 9, 37}},
-             {StepSource::float_conv, {1, 1, 9, 2}},
-             {.source = StepSource::float_conv, .x = {1, 1, 9, 32}, .options = {.groups = 32}},
+             {StepSource::float_conv, {1, 1, 9, 2}, 48},
+             {StepSource::float_conv, {1, 1, 9, 48}, 48, 1, {.groups = 48}},
              {StepSource::binary_conv, {1, 1, 9, 5}, 37},
              {StepSource::binary_conv_in_place, {1, 1, 9, 32}}}) {
-      spec.slots = slots;
+      spec.steps = steps;
       spec.planes = 1;
-      EXPECT_TRUE(passes(OutputStepCase(spec))) << "slot " << slot << " on " << to_string(spec.x);
+      EXPECT_TRUE(passes(OutputStepCase(spec)))
+          << testing::PrintToString(steps) << " on " << to_string(spec.x);
     }
   }
 }
@@ -86,8 +90,8 @@ TEST_P(OutputStep, EndsFloatConvolutions) {
   for (const int64_t width : {2, 5, 6, 7, 15}) {
     const ConvOptions options{.stride = {2, 1}, .padding = {width % 2, 1}, .pad_value = 0.5F};
     ConvOptions depthwise = options;
-    depthwise.groups = 32 * (1 + width % 2);
-    expect_to_pass({StepSource::float_conv, {2, 2, width, 3}, 64, {2, 3}, options});
+    depthwise.groups = 16 * (1 + width % 4);
+    expect_to_pass({StepSource::float_conv, {2, 2, width, 3}, depthwise.groups, {2, 3}, options});
     expect_to_pass({StepSource::float_conv, {2, 2, width, depthwise.groups}, depthwise.groups, {2, 3}, depthwise});
   }
   // These sums are taken in runs.

@@ -88,21 +88,16 @@ reference::Slide slide(const OutputStepSpec& s, int64_t Size2d::* axis, int64_t 
 
 }  // namespace
 
-uint32_t slots_of(std::initializer_list<Arithmetic> steps) {
-  uint32_t slots = 0;
-  size_t slot = 0;
-  for (const Arithmetic step : steps) {
-    while (output_slots.at(slot) != step) {
-      ++slot;
-    }
-    slots |= 1U << slot++;
-  }
-  return slots;
+std::vector<Arithmetic> all_steps(Arithmetic factor) {
+  using enum Arithmetic;
+  return {offset, divide, add_first, factor, at_least, prelu, scale, add_second, at_most};
 }
 
 OutputStepSpec with_random_steps(OutputStepSpec spec, Random& random) {
-  spec.slots = static_cast<uint32_t>(random());
-  spec.slots &= static_cast<uint32_t>(random());
+  const std::vector<Arithmetic> kinds =
+      all_steps(random() % 2 == 0 ? Arithmetic::multiply : Arithmetic::multiply_by_pixel);
+  spec.steps.resize(random.between(0, 10));
+  std::ranges::generate(spec.steps, [&] { return kinds[random() % kinds.size()]; });
   spec.is_gate = random() % 2 == 0;
   spec.planes = random.between(0, 5);
   spec.result = static_cast<StepResult>(random.between(0, spec.source == StepSource::floats ? 4 : 3));
@@ -113,7 +108,7 @@ OutputStepSpec with_random_steps(OutputStepSpec spec, Random& random) {
 
 OutputStepCase::OutputStepCase(const OutputStepSpec& spec)
     : spec_(spec),
-      random_(spec.slots + spec.x[3]),
+      random_(1000 * spec.steps.size() + spec.x[3]),
       down_(slide(spec, &Size2d::y, spec.options.padding.top, spec.options.padding.bottom)),
       across_(slide(spec, &Size2d::x, spec.options.padding.left, spec.options.padding.right)),
       shape_(spec.source == StepSource::floats
@@ -127,9 +122,6 @@ OutputStepCase::OutputStepCase(const OutputStepSpec& spec)
               {spec.is_gate ? shape_[0] : rows(), has(Arithmetic::multiply) ? shape_[3] : 1},
               spec.placement),
       out_(type_of<float>, {rows(), shape_[3]}, spec.placement) {
-  if (has(Arithmetic::multiply)) {
-    spec_.slots &= ~slots_of({Arithmetic::multiply_by_pixel});
-  }
   prepare_steps();
   if (spec.source == StepSource::floats) {
     std::ranges::generate(inputs_, [&] { return any_element(random_); });
@@ -141,17 +133,14 @@ OutputStepCase::OutputStepCase(const OutputStepSpec& spec)
   fill_operands();
 }
 
-bool OutputStepCase::has(Arithmetic step) const { return (spec_.slots & slots_of({step})) != 0; }
+bool OutputStepCase::has(Arithmetic step) const { return std::ranges::count(spec_.steps, step) > 0; }
 
 void OutputStepCase::prepare_steps() {
   const int64_t channels = shape_[3];
-  for (int slot = 0; slot < std::ssize(output_slots); ++slot) {
-    if ((spec_.slots >> slot & 1) != 0) {
-      const Arithmetic step = output_slots[slot];
-      std::vector<float> constants(random_() % 4 == 0 ? 1 : channels);
-      std::ranges::generate(constants, [&] { return constant_for(step, random_); });
-      steps_.push_back({slot, takes_constants(step) ? constants : std::vector<float>()});
-    }
+  for (const Arithmetic step : spec_.steps) {
+    std::vector<float> constants(random_() % 4 == 0 ? 1 : channels);
+    std::ranges::generate(constants, [&] { return constant_for(step, random_); });
+    steps_.push_back({step, takes_constants(step) ? constants : std::vector<float>()});
   }
   std::vector<Thresholds> thresholds;
   planes_.resize(spec_.planes);
@@ -299,11 +288,11 @@ std::vector<float> OutputStepCase::expected() const {
   const int64_t channels = shape_[3];
   const FloatRows first = first_.view<float, 2>(), second = second_.view<float, 2>();
   const FloatRows factor = factor_.view<float, 2>();
-  for (const auto& [slot, constants] : steps_) {
-    const Arithmetic step = output_slots[slot];
-    const auto operand = [&, &own = constants](int64_t row, int64_t c) {
-      if (!own.empty()) {
-        return own[c % own.size()];
+  for (const output_step::Step& each : steps_) {
+    const Arithmetic step = each.arithmetic;
+    const auto operand = [&](int64_t row, int64_t c) {
+      if (takes_constants(step)) {
+        return each.constants[c % each.constants.size()];
       }
       if (step == Arithmetic::add_first || step == Arithmetic::add_second) {
         return (step == Arithmetic::add_first ? first : second)(row, c);

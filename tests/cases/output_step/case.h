@@ -25,9 +25,6 @@ enum class StepSource : uint8_t {
 /// Where the finished floats go.
 enum class StepResult : uint8_t { own_array, nowhere, over_first, over_second, over_input };
 
-/// The bits of the slots that do these, in this order.
-uint32_t slots_of(std::initializer_list<Arithmetic> steps);
-
 struct OutputStepSpec {
   StepSource source = StepSource::floats;
   Shape x;  ///< [N, H, W, C]
@@ -37,15 +34,17 @@ struct OutputStepSpec {
   /// The input of a binary convolution is 0 once in this many. With 0, it has no second plane.
   int64_t zeros_one_in = 0;
 
-  /// A bit for each of output_slots. The second kind of factor gives way to the first.
-  uint32_t slots = 0;
+  std::vector<Arithmetic> steps = {};  ///< With at most one kind of factor.
   bool is_gate = false;  ///< The pixels of an image share their factor.
   int64_t planes = 0;
   StepResult result = StepResult::own_array;
   Placement placement = Placement::at_end;
 };
 
-/// Every slot, operand and plane at random.
+/// One step of each kind, but only one of the two factors.
+std::vector<Arithmetic> all_steps(Arithmetic factor);
+
+/// Every step, operand and plane at random.
 OutputStepSpec with_random_steps(OutputStepSpec spec, Random& random);
 
 /// The constructor throws std::invalid_argument if the output step cannot end the convolution.

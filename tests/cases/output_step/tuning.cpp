@@ -24,10 +24,10 @@ std::unique_ptr<Case> make_case(StepSource source, ShapeText& shape, Placement p
                      .filters = filters,
                      .size = size,
                      .options = {.stride = stride, .padding = size / 2, .groups = groups},
-                     .slots = shape.choice<uint32_t>(
-                         "steps", {{"residual", slots_of({scale, offset, add_second})},
-                                   {"all", UINT32_MAX},
-                                   {"none", 0}}),
+                     .steps = shape.choice<std::vector<Arithmetic>>(
+                         "steps", {{"residual", {scale, offset, add_first}},
+                                   {"all", all_steps(multiply)},
+                                   {"none", {}}}),
                      .planes = planes,
                      .placement = placement});
 }
@@ -38,15 +38,15 @@ TuningSuite suite_for(const TunedVariant& variant) {
   StepSource source = StepSource::floats;
   if (variant.has("depthwise")) {
     source = StepSource::float_conv;
-    suite.search = {"1x56x56x64,k=3,s=2,groups=64", "1x14x14x256,k=3,groups=256"};
-    suite.held_out = {"1x28x28x128,k=3,groups=128"};
-    suite.edges = {"2x3x5x32,k=3,groups=32", "1x1x2x64,groups=64"};
+    suite.search = {"1x56x56x64,k=3,s=2,groups=64", "1x14x14x256,k=3,groups=256", "1x112x112x16,k=3,s=2,groups=16"};
+    suite.held_out = {"1x28x28x128,k=3,groups=128", "1x56x56x48,k=3,groups=48"};
+    suite.edges = {"2x3x5x32,k=3,groups=32", "1x1x2x80,groups=80", "1x3x3x16,groups=16"};
   } else if (variant.has("sums")) {
     source = StepSource::float_conv;
     suite.search = {"1x112x112x3,filters=64,k=7,s=2", "1x28x28x64,filters=128",
-                    "1x7x7x256,filters=512"};
-    suite.held_out = {"1x96x96x3,filters=32,k=3", "1x14x14x128,filters=256"};
-    suite.edges = {"2x3x5x3,filters=32,k=3", "1x1x2x300,filters=64"};
+                    "1x7x7x256,filters=512", "1x112x112x3,filters=16,k=3,s=2"};
+    suite.held_out = {"1x96x96x3,filters=32,k=3", "1x14x14x128,filters=256", "1x28x28x32,filters=48"};
+    suite.edges = {"2x3x5x3,filters=32,k=3", "1x1x2x300,filters=80", "1x3x3x2,filters=16"};
   } else if (variant.has("counts") || variant.has("mismatches")) {
     source = variant.has("counts") ? StepSource::binary_conv : StepSource::binary_conv_in_place;
     // Channels that fill no word are never counted in place.
