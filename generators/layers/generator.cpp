@@ -64,7 +64,7 @@ class FloatConv : public Generator<FloatConv> {
 /// The same sums, with the tile's axes exchanged. Tap k of window i is at depth_offsets(k) + i.
 class PlanarConv : public Generator<PlanarConv> {
  public:
-  FilterParameters parameters;
+  PlanarParameters parameters;
 
   Input<Buffer<float, 2>> planes{"planes"};
   Input<Buffer<int32_t, 1>> depth_offsets{"depth_offsets"};

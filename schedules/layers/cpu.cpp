@@ -80,6 +80,22 @@ void schedule_cpu(FilterStages& s, Func out, const FilterParameters& parameters,
   }
 }
 
+void schedule_cpu(FilterStages& s, Func out, const PlanarParameters& parameters, const Target& target) {
+  const int windows = parameters.tile_windows, filters = parameters.tile_filters;
+  const int lanes = std::min(target.natural_vector_size<float>(), windows);
+  tune_only_if(windows / lanes * (filters + 1) < vector_registers(target),
+               "the tile exceeds the register file");
+  const Var window = out.args()[0], filter = out.args()[1], across{"across"}, down{"down"};
+  out.split(window, across, window, windows, TailStrategy::RoundUp)
+      .split(filter, down, filter, filters, TailStrategy::GuardWithIf)
+      .reorder(window, filter, down, across)
+      .vectorize(window, lanes)
+      .unroll(window)
+      .unroll(filter)
+      .never_partition(down);
+  RegisterTile{windows, filters, lanes}.hold_sums(s, {out, down});
+}
+
 void schedule_survey_cpu(Func seen, Func out, int kinds) {
   const Var part = seen.args()[0], kind = seen.args()[1];
   const Var whole{"whole"};

@@ -21,6 +21,12 @@ struct FilterParameters {
   Tunable<int> unroll_depth{"unroll_depth", 1, {1, 2}};
 };
 
+struct PlanarParameters {
+  /// The sums that are in registers together.
+  Tunable<int> tile_windows{"tile_windows", 16, {8, 16, 32, planar_windows}};
+  Tunable<int> tile_filters{"tile_filters", planar_filters, {1, 2}};
+};
+
 struct TaskParameters {
   Tunable<int> task_elements{"task_elements", 16384, {4096, 16384, 65536}, {1, 1 << 24}};
 };
@@ -35,6 +41,9 @@ struct FloatPoolParameters {
 };
 
 void schedule_cpu(FilterStages& s, Halide::Func out, const FilterParameters& parameters,
+                  const Halide::Target& target);
+
+void schedule_cpu(FilterStages& s, Halide::Func out, const PlanarParameters& parameters,
                   const Halide::Target& target);
 
 void schedule_survey_cpu(Halide::Func seen, Halide::Func out, int kinds);

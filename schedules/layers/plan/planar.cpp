@@ -4,12 +4,14 @@
 
 #include "kernels/layers.h"
 #include "schedules/layers/plan/conv.h"
+#include "schedules/plan/tiling.h"
 #include "schedules/reorder/plan.h"
 
 namespace sylvite::layers {
 namespace {
 
 constexpr int64_t line_floats = line_bytes / sizeof(float);
+constexpr int64_t block_windows = 16 * int64_t{planar_windows};
 
 }  // namespace
 
@@ -25,10 +27,10 @@ PlanarConv::PlanarConv(const FloatImages::Extents& x, const FloatImages::Extents
       pitch_(round_up(x[0] * plane_.y * plane_.x + planar_windows, line_floats) | line_floats) {}
 
 bool PlanarConv::beats(int64_t tile_filters) const {
-  // Times are in products. A narrow tile waits for its loads, and so takes a third longer.
-  constexpr double per_moved_float = 8, per_group = 8192, narrow_product = 4.0 / 3;
+  // Times are in products. Planes must win clearly, since their scratch memory crowds the cache.
+  constexpr double per_moved_float = 6, per_group = 4096, margin = 1.15;
   const int64_t filters = out_[3] / groups_;
-  if (filters >= 2 * tile_filters ||
+  if (filters >= tile_filters ||
       std::max(window_.stride.y, window_.stride.x) > std::min(x_[1], x_[2]) ||
       planes() + out_[3] > max_extent / pitch_) {
     return false;
@@ -38,7 +40,7 @@ bool PlanarConv::beats(int64_t tile_filters) const {
                       per_moved_float * static_cast<double>(scratch_floats()) +
                       per_group * static_cast<double>(groups_);
   const int64_t sums = out_[0] * out_[1] * out_[2] * round_up(filters, tile_filters);
-  return ours < narrow_product * steps * static_cast<double>(sums);
+  return margin * ours < steps * static_cast<double>(sums);
 }
 
 int64_t PlanarConv::scratch_floats() const {
@@ -87,13 +89,15 @@ void PlanarConv::run(runtime::Call& call, const float* x, const FilterPanels& we
   auto* offsets = reinterpret_cast<int32_t*>(sums + all_filters * pitch_);
   split(call, x, scratch);
   list_taps(offsets);
-  call.for_each(groups_, [&](int64_t group, runtime::Call& inner) {
-    const int64_t first = group * (x_[3] / groups_), filters = all_filters / groups_;
-    inner.run(kernels::float_conv_planar, runtime::ShapeClass::general,
-              by_offsets(scratch + first * pitch_, (planes() - first) * pitch_),
-              View<const int32_t, 1>(offsets, {depth()}), weights.view(group),
-              View<float, 2>(sums + group * filters * pitch_, {filters, starts_}, {pitch_, 1}));
-  });
+  const int64_t filters = all_filters / groups_;
+  Tiling<2>({groups_, starts_}, {1, block_windows})
+      .for_each(call, [&](const Tiling<2>::Tile& tile, runtime::Call& inner) {
+        const int64_t group = tile[0].first, first = group * (x_[3] / groups_) * pitch_ + tile[1].first;
+        inner.run(kernels::float_conv_planar, runtime::ShapeClass::general,
+                  by_offsets(scratch + first, planes() * pitch_ - first),
+                  View<const int32_t, 1>(offsets, {depth()}), weights.view(group),
+                  View<float, 2>(sums + group * filters * pitch_ + tile[1].first, {filters, tile[1].count}, {pitch_, 1}));
+      });
   permute_unchecked(
       call,
       FloatImages(sums, {all_filters, images, rows, columns}, {pitch_, plane_.y * plane_.x, plane_.x, 1}),

@@ -42,7 +42,7 @@ void run_from_counts(const Convolution& layer, const Arrays& arrays, const Conte
 bool can_convolve(const FilterLayout& filters) {
   // Groups must start at a word of the encodings.
   const bool has_whole_words = filters.sets == 1 || filters.set_filters % output_step_channels == 0;
-  return has_whole_words && filters.outputs > narrow_filters && !filters.counts_twice() && routes::output_step::from_counts.take();
+  return has_whole_words && !filters.counts_twice() && routes::output_step::from_counts.take();
 }
 
 BinaryConv::Overlaps::Overlaps(const WindowAxis<int64_t>& axis, bool matter) {

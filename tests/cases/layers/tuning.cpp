@@ -24,7 +24,11 @@ TuningSuite conv_suite(const TunedVariant& variant) {
   }
   suite.edges.insert(suite.edges.end(), {"1x3x9x29,k=3,filters=7", "1x3x9x29,k=3,filters=20",
                                          "1x3x3x29,k=3,filters=33"});
-  if (variant.has("planes")) {
+  if (variant.has("planar")) {
+    suite.search = {"1x28x28x128,filters=128,groups=32,k=3,p=1", "1x64x64x32,filters=2,k=3,p=1"};
+    suite.held_out = {"1x28x28x64,filters=64,groups=32,k=3,p=1"};
+    suite.edges = {"2x19x21x32,filters=1,k=3", "1x33x33x24,filters=6,groups=2,k=5,s=2,p=1"};
+  } else if (variant.has("planes")) {
     suite.search = {"1x64x64x1,filters=32,pool=2,out=bits", "1x24x24x1,filters=16,pool=2,out=bits"};
     suite.held_out = {"1x32x32x1,filters=64,pool=2,out=bits"};
     suite.edges = {"2x2x2x1,pool=2,out=bits", "1x7x11x1,filters=70,pool=2,out=bits"};
