@@ -116,6 +116,23 @@ TEST_P(FloatConvolution, TakesGroups) {
   }
 }
 
+TEST_P(FloatConvolution, TakesFewFiltersAsPlanes) {
+  for (const FloatConvSpec& spec : std::initializer_list<FloatConvSpec>{
+           {.x = {1, 17, 19, 8}, .filters = 1, .size = 3},
+           {.x = {3, 7, 9, 16}, .filters = 6, .size = 3, .options = {.padding = 1, .groups = 2}},
+           {.x = {1, 36, 40, 30}, .filters = 2, .size = 3, .options = {.dilation = {2, 3}}},
+           {.x = {2, 41, 44, 4}, .filters = 3, .size = 7, .options = {.stride = 2, .padding = 3}},
+           {.x = {1, 50, 30, 2},
+            .filters = 4,
+            .size = {9, 4},
+            .options = {.stride = {3, 1}, .padding = {0, 1, 2, 3}, .groups = 2, .pad_value = 1}}}) {
+    SCOPED_TRACE(to_string(spec.x));
+    const cases::Probe probe;
+    EXPECT_TRUE(passes(FloatConvCase(spec)));
+    EXPECT_TRUE(probe.taken().contains("layers/conv_planar"));
+  }
+}
+
 TEST_P(FloatConvolution, TakesABatchOfSeveralSubBatches) {
   const FloatConvSpec spec{.x = {250, 1, 1, 2}, .filters = 3};
   EXPECT_TRUE(passes(FloatConvCase(spec)));

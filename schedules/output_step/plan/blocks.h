@@ -16,8 +16,8 @@
 namespace sylvite::output_step {
 
 inline constexpr int64_t max_piece_words = 4096, max_piece_channels = 1024;
-/// The heights of the tuned tiles divide this.
-inline constexpr int64_t usual_tile_rows = 84;
+/// The heights of most tuned tiles divide this.
+inline constexpr int64_t usual_tile_rows = 28;
 
 template <class T>
 View<T, 2> part_of(const View<T, 2>& matrix, Range rows, Range channels) {
@@ -136,25 +136,23 @@ template <class Body>
 void for_each_block(runtime::Call& call, int64_t windows, int64_t most_windows, int64_t filters,
                     int64_t filter_bytes, const Body& body) {
   const int64_t fitting = runtime::caches().second / 4 / filter_bytes / word_bits * word_bits;
-  Tiling<2> blocks({windows, filters});
-  blocks.cut_evenly(0, most_windows / usual_tile_rows * usual_tile_rows, usual_tile_rows);
-  blocks.cut_evenly(1, std::clamp<int64_t>(fitting, word_bits, max_piece_channels), word_bits);
-  // Each thread needs a few blocks, or an equal number. Short of windows, they share the filters.
-  const int64_t threads = call.threads();
-  const auto is_uneven = [&] { return blocks.count() < 4 * threads && blocks.count() % threads != 0; };
-  for (const auto& [axis, unit] : {std::pair<int, int64_t>{0, usual_tile_rows}, {1, word_bits}}) {
-    while (is_uneven() && blocks.tile()[axis] > (axis == 0 ? 2 : 1) * unit) {
-      blocks.cut(axis, (blocks.tile()[axis] - 1) / unit * unit);
+  const int64_t most_filters = std::clamp<int64_t>(fitting, word_bits, max_piece_channels);
+  // Each thread takes one part of the image, where it finds the last layer's result in its cache.
+  // Short of windows, the threads share the filters too.
+  constexpr int64_t unit = usual_tile_rows / 2, least_windows = 2 * usual_tile_rows;
+  const int64_t threads = call.threads(), parts = std::clamp<int64_t>(windows / least_windows, 1, threads);
+  const Tiling<2> shares({windows, filters}, {round_up(ceil_div(windows, parts), unit),
+                                              round_up(ceil_div(filters, threads / parts), word_bits)});
+  call.for_each_task(shares.count(), [&](int64_t index, runtime::Call& inner) {
+    const auto [rows, columns] = shares.at(index);
+    const int64_t step = most_windows / usual_tile_rows * usual_tile_rows;
+    for (int64_t row = rows.first; row < rows.end(); row += step) {
+      for (int64_t first = columns.first; first < columns.end(); first += most_filters) {
+        body(Range{row, std::min(step, rows.end() - row)},
+             Range{first, std::min(most_filters, columns.end() - first)}, inner);
+      }
     }
-  }
-  // A thread that keeps to its own part of the image finds the last layer's result in its cache.
-  const auto run_share = [&](Range share, runtime::Call& inner) {
-    for (int64_t index = share.first; index < share.end(); ++index) {
-      const auto [some_windows, some_filters] = blocks.at(index);
-      body(some_windows, some_filters, inner);
-    }
-  };
-  for_each_share(call, blocks.count(), run_share, 1);
+  });
 }
 
 }  // namespace sylvite::output_step
