@@ -2,6 +2,7 @@
 // fails on demand.
 
 #include <gtest/gtest.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <atomic>
@@ -130,6 +131,33 @@ TEST(NetworkAllocation, SizesShareTheirWeightsAndFewPlansAreKept) {
   }
   EXPECT_EQ(allocations, before);
   expect_one_allocating_call(network, {{2, 512, 5, 3}}, 2);
+}
+
+TEST(NetworkAllocation, MemoryIsThePackedWeightsAndTheLiveValues) {
+  constexpr int64_t blocks = 16, channels = 512, side = 20;
+  const std::vector<uint32_t> bits(channels * 9 * channels / 32, 0x1234'5678);
+  std::vector<float> in(side * side * channels, 1), out(in.size());
+  const auto bytes_in_use = [] {
+    const struct mallinfo2 heap = mallinfo2();
+    return static_cast<double>(heap.uordblks + heap.hblkhd);
+  };
+  const double at_start = bytes_in_use();
+  const Network network = [&] {
+    NetworkBuilder b({side, side, channels}, ImageLayout::nhwc);
+    Value x = b.input();
+    for (int64_t block = 0; block < blocks; ++block) {
+      const BitImages weights(bits.data(), {channels, 3, 3, channels / 32});
+      x = b.add(x, b.binary_conv(b.ternary_sign(x), weights, {.padding = 1}));
+    }
+    return b.build(x, ImageLayout::nhwc);
+  }();
+  const double when_built = bytes_in_use();
+  // Beside the weights lie the tables that correct for the padding.
+  EXPECT_LT(when_built - at_start, 1.3 * blocks * sizeof(uint32_t) * std::ssize(bits));
+  network.run(FloatImages(in.data(), {1, side, side, channels}),
+              View<float, 4>(out.data(), {1, side, side, channels}), Context::cpu(1));
+  // Two values, a few planes of bits, and room to reorder an input of bytes.
+  EXPECT_LT(bytes_in_use() - when_built, 2.5 * sizeof(float) * std::ssize(in));
 }
 
 TEST(NetworkAllocation, NoneForAnyBatchOrThreads) {
