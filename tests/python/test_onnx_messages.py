@@ -19,12 +19,12 @@ def refusal(g, y):
 def test_a_refusal_lists_every_node_at_fault_and_no_other():
     g = Graph(2, 4, 4)
     x = g.Conv(g.Hardmax(g.Relu(g.x)), g.numbers(3, 2, 1, 1))
-    x = g.Resize(g.Sigmoid(x), "", np.float32([1, 1, 2, 2]), mode="cubic")
+    x = g.Resize(g.Sigmoid(x), "", np.float32([1, 1, 1.5, 2]), mode="cubic")
     x = g.MaxPool(g.Hardmax(x), kernel_shape=[2, 2], dilations=[2, 2])
     first, hardmax, resize, pool, advice = refusal(g, g.Reshape(x, g.Shape(x)))
     assert first == "cannot run 4 nodes:"
     assert hardmax == "  nodes 't1', 't5' (Hardmax): the operator is not supported"
-    assert resize.startswith("  node 't4' (Resize): its mode is 'cubic', but only")
+    assert resize.startswith("  node 't4' (Resize): cubic resizing must enlarge by whole")
     assert pool == "  node 't6' (MaxPool): dilated pooling is not supported"
     assert advice == "  To stop before the first, name 't0' as the output"
 
@@ -54,7 +54,10 @@ def two_values(g, low, high):
 OFF_BITS = {
     "is not a sign": lambda g, x: (g.Tanh(x), two_values(g, -1, 1)),
     "more than two values": lambda g, x: (g.Sign(x), g.numbers(8, 8, 3, 3)),
-    "nearly two values": lambda g, x: (g.Sign(x), two_values(g, -1, 1) + g.numbers(8, 8, 3, 3) / 1e3),
+    "nearly two values": lambda g, x: (
+        g.Sign(x),
+        two_values(g, -1, 1) + g.numbers(8, 8, 3, 3) / 1e3,
+    ),
     "not evenly spaced": lambda g, x: (g.Exp(g.Sign(x)), two_values(g, -1, 1)),
     "over 64 times as large": lambda g, x: (g.Where(g.Less(x, 0), 1, 99), two_values(g, -1, 1)),
     "over 64 times the other": lambda g, x: (g.Sign(x), two_values(g, 1, 99)),
@@ -69,6 +72,15 @@ def test_a_layer_that_looks_binary_says_why_it_runs_in_float(reason, make):
     model = g.model(g.Conv(layer, g.numbers(2, 8, 1, 1))).SerializeToString()
     (text,) = warnings_of(lambda: Network.from_onnx(model))
     assert f"node '{layer}'" in text and reason in text
+
+
+def test_an_estimator_that_may_not_cancel_is_named():
+    g = Graph(16)
+    term = g.Mul(g.x, 1e9)
+    signs = g.Add(g.Sub(g.Sign(g.x), term), term)
+    model = g.model(g.MatMul(signs, g.signs(16, 4))).SerializeToString()
+    (text,) = warnings_of(lambda: Network.from_onnx(model))
+    assert f"node '{signs}': the term of its straight-through estimator" in text
 
 
 def test_the_usual_first_and_last_layers_draw_no_warning():

@@ -58,8 +58,7 @@ def test_a_cancelling_term_that_broadcasts_is_not_dropped():
     g = Graph(3)
     for a in (g.MatMul(g.x, np.ones((3, 1))), g.Sign(g.MatMul(g.x, np.ones((3, 1))))):
         b = g.MatMul(g.x, np.ones((3, 4)))
-        with pytest.raises(ValueError, match="only constants can be broadcast"):
-            g.load(g.ReduceSum(g.Add(g.Sub(a, b), b), [1]))
+        g.check(g.ReduceSum(g.Add(g.Sub(a, b), b), [1]))
 
 
 @cases(
@@ -78,6 +77,17 @@ def test_a_term_that_rounds_is_not_dropped(case):
     for y in (g.Sub(g.Add(a, b), b), g.Add(g.Sub(a, b), b)):
         check(g, y, [[0.3, 0.7, 1.6, -2.4]])
         check(g, g.MatMul(y, np.diag([1, -1, 1, -1])), [[0.3, 0.7, 1.6, -2.4]])
+
+
+def test_estimators_are_dropped_throughout_a_deep_network():
+    g = Graph(64)
+    x = g.x
+    for _ in range(12):
+        x = g.MatMul(g.Where(g.Less(x, 0), g.Neg(x), x), g.signs(64, 64) / 8)
+        x = g.Div(x, g.Max(g.ReduceMax(x, axes=[1]), 1))
+        signs = g.Add(x, g.Sub(g.Sign(x), x))
+        x = g.Mul(g.MatMul(signs, g.signs(64, 64) / 8), g.ReduceMean(g.Abs(x), axes=[1]))
+    assert binary_layers(g.load(x)) == 12
 
 
 def test_an_estimator_with_no_layer_after_it_keeps_even_huge_inputs():
@@ -100,6 +110,12 @@ def test_magnitudes_that_an_estimator_left_apart_still_run_on_bits():
     g.check(y, binary=1, tolerance=1e-5)
 
 
+def test_rounding_is_exact_at_every_size():
+    sizes = [0, 1e-45, 0.49999997, 0.5, 1.5, 2.5, 2**22 + 0.5, 2**23 - 0.5, 2**23 + 1, 3e38]
+    g = Graph(len(sizes))
+    check(g, g.Round(g.x), [sizes, np.negative(sizes)])
+
+
 def test_alpha_scales_the_product_and_not_the_weights():
     g = Graph(1)
     check(g, g.Gemm(g.x, np.float32([[2**-100, 3 * 2**-100]]), alpha=2.0**-100), [[2.0**120]])
@@ -114,9 +130,9 @@ def test_gemm_of_rank_three(bias):
 
 
 def test_a_sum_too_long_for_the_builder_is_refused_with_its_node():
-    g = Graph(2**13, 2**12)
-    with pytest.raises(ValueError, match=r"\(ReduceSum\): it sums 33554432 terms"):
-        _onnx.load_plan(g.model(g.ReduceSum(g.x, [1, 2])).SerializeToString())
+    g = Graph(2**25)
+    with pytest.raises(ValueError, match=r"\(MatMul\): it sums 33554432 terms"):
+        _onnx.load_plan(g.model(g.MatMul(g.x, g.Expand(1, [2**25, 1]))).SerializeToString())
 
 
 @cases(
@@ -152,7 +168,7 @@ def test_wide_nodes_take_linear_work(make):
     g = Graph(2, 3000, batch=1)
     y = make(g, 3000)
     plan = _onnx.load_plan(g.model(y).SerializeToString())
-    assert sum(layer.size for layer in plan.layers) < 30 * max(3000, plan.output.size)
+    assert sum(layer.size for layer in plan.layers) < 30 * max(3000, plan.outputs[0].layer.size)
     g.check(y)
 
 
@@ -192,6 +208,13 @@ def test_folding_stops_at_its_limit(case):
         constant = g.Neg(constant)
     with pytest.raises(ValueError, match=r"would touch more than 671\d{5} elements"):
         g.load(g.Add(g.x, g.ReduceMax(constant)))
+
+
+def test_a_product_of_constants_counts_its_multiplications():
+    g = Graph(1)
+    square = g.Expand(1, [2**11, 2**11])
+    with pytest.raises(ValueError, match="would touch more than"):
+        g.load(g.Add(g.x, g.ReduceMax(g.MatMul(square, square))))
 
 
 def test_repeated_weights_count_as_folding():

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from . import movement, pointwise, reductions, resampling, spatial  # noqa: F401 They fill OPERATORS.
-from .activations import Activation
+from .activations import Activation, Step
 from .batches import TRIAL_BATCHES, ByBatch, fold_trials, same_for_each_sample
 from .constants import (
     FOLDABLE,
@@ -26,7 +26,7 @@ from .constants import (
     placeholder,
 )
 from .ends import start_of
-from .estimators import Estimator, find_estimators
+from .estimators import TERM_TOO_LARGE, Estimator, find_estimators
 from .files import MAX_BYTES
 from .graph import LINEAR, POINTWISE, VIEWS, Graph, Node
 from .layers import Layer
@@ -55,6 +55,10 @@ class Unknown:
     """What a refused node gives, unless an Activation can stand in for it."""
 
     arrays: list[Array] | None = None  # A placeholder for each trial, if its shape is known.
+
+
+class Empty(ByBatch):
+    """A slice without elements, which torch.roll(x, 0) joins to x."""
 
 
 Value = Activation | Array | ByBatch | Unknown
@@ -93,8 +97,11 @@ class Run:
                 if estimator and self._may_drop_term(estimator):
                     self.values[node.output] = self.values[estimator.kept]
                     del self.waiting[node.output]
-                else:
-                    self._compute(node.outputs)
+                    continue
+                is_sign = estimator and estimator.feeds_linear and _is_step(self.values[estimator.kept])
+                self._compute(node.outputs)
+                if is_sign and isinstance(y := self.values[node.output], Activation):
+                    y.stored.why_float = TERM_TOO_LARGE
         return [self.values[name] for name in self.graph.outputs]
 
     def observe(self, node: Node, inputs: list[Array | None], output: Array | None) -> None:
@@ -194,6 +201,8 @@ class Run:
             return fold_trials(node, self._trials(inputs), self.budget)
 
         outputs = self._inferred(node, inputs)
+        if node.op == "Slice" and not outputs[0][0].size and self._is_only_joined(node.output):
+            return [Empty(outputs[0])]
         call = self._call(node, inputs, outputs)
         results = pointwise.on_levels(call) or self._apply(call)
         return [
@@ -203,12 +212,16 @@ class Run:
             )
         ]
 
+    def _is_only_joined(self, name: str) -> bool:
+        users = {node.op for node in self.graph.nodes if name in node.inputs}
+        return users == {"Concat"} and name not in self.graph.outputs
+
     def _call(self, node: Node, inputs: list[Value | None], outputs: list[list[Array]]) -> Call:
         samples = [self._sample([array.shape for array in arrays]) for arrays in outputs]
         is_folded = len(samples[0]) == outputs[0][0].ndim
         call = Call(node, [], samples[0], self.batches[0], is_folded, samples[1:])
         for position, value in enumerate(inputs):
-            if position >= len(node.values_read) or isinstance(value, Unknown):
+            if position >= len(node.values_read) or isinstance(value, Unknown | Empty):
                 value = _trial(value, 0, call.batch)
             elif isinstance(value, ByBatch):
                 is_shape = node.op in {*VIEWS, "Expand", "Resize"} and value.arrays[0].dtype != "f"
@@ -243,6 +256,13 @@ class Run:
         return sample
 
 
+def constants_of(graph: Graph, names: Sequence[str]) -> dict[str, Array] | None:
+    """Folds tensors that depend on no input. None if a node is refused."""
+    run = Run(replace(graph, inputs=[], outputs=list(names)).pruned())
+    values = run.outputs()
+    return None if run.refusals else dict(zip(names, map(np.asarray, values), strict=True))
+
+
 def _check_folding(call: Call) -> None:
     """Only a reshape may merge the batch with another axis, or part them again."""
     op, kinds = call.node.op, {x.is_folded for x in call.inputs if isinstance(x, Activation)}
@@ -253,6 +273,10 @@ def _check_folding(call: Call) -> None:
         raise ValueError("it changes axis 0, but samples must stay apart on it")
     if True in kinds and op not in TAKE_FOLDED:
         raise ValueError("the first axis of its input is not just the batch")
+
+
+def _is_step(value: Value) -> bool:
+    return isinstance(value, Activation) and isinstance(value.source, Step)
 
 
 def _trial(value: Value | None, trial: int, batch: int) -> Array | None:
