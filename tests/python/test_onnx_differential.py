@@ -11,6 +11,8 @@ import pytest
 from onnx_support import Graph, onnx, run_onnxruntime
 from sylvite import _onnx
 
+pytestmark = pytest.mark.filterwarnings("ignore:float arithmetic")
+
 ROUNDS = 200 if "SYLVITE_FULL_TESTS" in os.environ else 8
 GRAPHS_PER_ROUND = 40
 OPSETS = [7, 8, 9, 10, 11, 11, 12, 13, 14, 17, 18, 19, 21, 23]
@@ -206,6 +208,7 @@ def weights(g, *shape):
 def dense(g, shape):
     w, bias = weights(g, 3, shape[-1]), g.values(3)
     alpha, beta = abs(g.values(2)).tolist()
+    alpha = min(alpha, 2.0**24)  # A larger one would magnify how subnormal products round.
     if len(shape) > 2:
         return lambda x, f: g.MatMul(x, f(w).T)
     return lambda x, f: g.Gemm(x, f(w), f(bias), transB=1, alpha=alpha, beta=beta)
@@ -235,9 +238,9 @@ def reduction(g, shape):
     return lambda x, f: g.with_lists(op, x, since, {"axes": axes})
 
 
-def grow(g, y, value, kinds):
+def grow(g, y, value, kinds, count=6):
     """Adds nodes that ONNX Runtime takes, and that give neither infinities nor only one value."""
-    for _ in range(6):
+    for _ in range(count):
         z = g.pick(*kinds)(g, y, value.shape)
         try:
             result = g.reference(z)
@@ -278,7 +281,7 @@ def check_graph(seed):
 
 @pytest.mark.parametrize("first", range(0, ROUNDS * GRAPHS_PER_ROUND, GRAPHS_PER_ROUND))
 def test_nodes_on_the_input(first):
-    compared = sum(map(check_graph, range(first, first + GRAPHS_PER_ROUND)))
+    compared = sum(check_graph(first + i) for i in range(GRAPHS_PER_ROUND))
     assert compared >= 0.8 * GRAPHS_PER_ROUND
 
 
@@ -293,5 +296,60 @@ def check_constants(seed):
 
 @pytest.mark.parametrize("first", range(0, ROUNDS * GRAPHS_PER_ROUND // 2, GRAPHS_PER_ROUND))
 def test_nodes_on_constants(first):
-    compared = sum(map(check_constants, range(first, first + GRAPHS_PER_ROUND)))
-    assert compared >= 0.8 * GRAPHS_PER_ROUND
+    compared = sum(check_constants(first + i) for i in range(GRAPHS_PER_ROUND))
+    assert compared >= 0.6 * GRAPHS_PER_ROUND  # PRelu is not folded.
+
+
+def cropping(g, x, shape):
+    start, end = g.pick(0, 1, 2, -2, -700), g.pick(-1, -2, 3, 700, 2**62, 2**62)
+    return g.Slice(x, [start], [end], g.axes(len(shape), 1), [g.pick(1, 1, 2, 3, -1)])
+
+
+def window(g, x, shape):
+    size, strides = g.random.integers(1, 4, (2, len(shape) - 2)).tolist()
+    pads = [int(g.random.integers(n)) for n in size * 2]
+    border = g.pick({"pads": pads}, {"auto_pad": "SAME_LOWER"})
+    return g.pick(
+        g.MaxPool(x, kernel_shape=size, strides=strides, pads=pads, ceil_mode=g.pick(0, 1)),
+        g.Conv(g.Sign(x), g.signs(4, shape[1], *size), strides=strides, **border),
+        g.ConvTranspose(g.Sign(x), g.signs(shape[1], 4, *size), strides=strides, pads=pads),
+    )
+
+
+def reshaping(g, x, shape):
+    order = [0, *g.random.permutation(range(1, len(shape))).tolist()]
+    return g.pick(
+        g.Transpose(x, perm=order),
+        g.Reshape(x, [0, 0, -1]),
+        g.Reshape(g.Transpose(x, perm=order), g.Shape(x)),
+        g.Concat(x, g.Sign(x), axis=g.axes(len(shape), 1)[0]),
+    )
+
+
+def check_free_sizes(seed):
+    """How many sizes were compared. A network may refuse a size, but not give other values."""
+    g = RandomGraph(seed)
+    g.opset, g.batch, g.sample = 18, "N", (4, "H", "W")[: g.pick(2, 3, 3)]
+    g.input = np.float32(g.numbers(2, *(4, 6, 8)[: len(g.sample)]))
+    kinds = [broadcasting, ranking, resampling, cropping, window, window, reshaping]
+    y, _ = grow(g, g.Identity(g.x), g.input, kinds, 3)
+    try:
+        network, compared = g.load(y), 0
+    except ValueError:
+        return 0
+    for size in (6, 8), (1, 1), (2, 5), (7, 1), (11, 12), (750, 3), (4, 750):
+        g.input = np.float32(g.numbers(2, 4, *size[: len(g.sample) - 1]))
+        try:
+            actual, expected = network.run(g.input), g.reference(y)
+        except Exception:  # ONNX Runtime's have no common class.
+            continue
+        if np.isfinite(expected).all():
+            story = f"{size} {onnx.printer.to_text(g.model(y))}"
+            np.testing.assert_array_equal(actual, expected, story, strict=True)
+            compared += 1
+    return compared
+
+
+@pytest.mark.parametrize("first", range(0, ROUNDS * GRAPHS_PER_ROUND // 8, GRAPHS_PER_ROUND))
+def test_free_sizes(first):
+    assert sum(check_free_sizes(first + i) for i in range(GRAPHS_PER_ROUND)) > 2 * GRAPHS_PER_ROUND

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import onnx
@@ -201,7 +202,7 @@ class Run:
             return fold_trials(node, self._trials(inputs), self.budget)
 
         outputs = self._inferred(node, inputs)
-        if node.op == "Slice" and not outputs[0][0].size and self._is_only_joined(node.output):
+        if node.op == "Slice" and not outputs[0][0].size and node.output in self._only_joined:
             return [Empty(outputs[0])]
         call = self._call(node, inputs, outputs)
         results = pointwise.on_levels(call) or self._apply(call)
@@ -212,9 +213,11 @@ class Run:
             )
         ]
 
-    def _is_only_joined(self, name: str) -> bool:
-        users = {node.op for node in self.graph.nodes if name in node.inputs}
-        return users == {"Concat"} and name not in self.graph.outputs
+    @cached_property
+    def _only_joined(self) -> set[str]:
+        """The tensors that nothing but Concat reads."""
+        others = (name for node in self.graph.nodes if node.op != "Concat" for name in node.inputs)
+        return self.variables.difference(others, self.graph.outputs)
 
     def _call(self, node: Node, inputs: list[Value | None], outputs: list[list[Array]]) -> Call:
         samples = [self._sample([array.shape for array in arrays]) for arrays in outputs]

@@ -45,7 +45,7 @@ def _joined(axis: int, x: Activation, *others: Activation) -> Activation:
     # The axis is the outermost, so the parts lie one after another.
     y = _join(*(part.transposed(order).arranged((part.index.size,)) for part in (x, *others)))
     inner = [x.shape[axis] for axis in order[1:]]
-    channels = next(size for size in reversed(inner) if size > 1)
+    channels = next((size for size in reversed(inner) if size > 1), 1)
     image = layers.view(y, (1, y.size // channels, channels))
     return Activation.of(image, (y.size // math.prod(inner), *inner)).transposed(inverse(order))
 
