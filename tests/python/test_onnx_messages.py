@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from onnx_support import Graph
-from sylvite import Network
 from support import ROOT
+from sylvite import Network
 
 
 def refusal(g, y):

@@ -66,6 +66,8 @@ FOLLOWING = {
     ),
     "reflect": lambda g, x: g.Pad(x, [0, 0, 1, 2] * 2, mode="reflect"),
     "crop": lambda g, x: g.Slice(x, [1, 0], [-1, 2**62], [2, 3], [1, 2]),
+    "ends": lambda g, x: g.Gather(g.Slice(x, [-1], [2**62], [2]), g.Squeeze([0]), axis=3),
+    "last_token": lambda g, x: g.Gather(tokens(g, x), g.Squeeze([-1]), axis=1),
     "labels": lambda g, x: g.ArgMax(x, axis=1, keepdims=0),
     "anchors": lambda g, x: g.Reshape(
         g.Transpose(g.Reshape(x, [0, 2, 2, -1]), perm=[0, 1, 3, 2]), [0, -1, 2]
@@ -89,7 +91,7 @@ def test_a_length_follows_each_call(channels_first):
     g = Graph(*(3, "T")[:: 1 if channels_first else -1])
     x = g.x if channels_first else g.Transpose(g.x, perm=[0, 2, 1])
     x = g.Conv(g.binarize(g.Conv(x, g.numbers(4, 3, 3))), g.signs(5, 4, 2), strides=[2])
-    network = g.load(y := [x, g.ReduceMax(x, axes=[2], keepdims=0)])
+    network = g.load(y := [x, g.ReduceMax(x, axes=[2], keepdims=0), g.Gather(x, [-1], axis=2)])
     for length in 4, 31, 1000:
         check(g, y, (3, length) if channels_first else (length, 3), network=network)
 
@@ -190,5 +192,5 @@ def test_any_batch_whatever_the_exporter_left(case, declared, baked):
 )
 def test_a_graph_that_mixes_samples_is_refused(case):
     g = Graph(4, batch=2)
-    with pytest.raises(ValueError, match="batch|axis 0"):
+    with pytest.raises(ValueError, match=r"batch|axis 0"):
         g.load(case(g))

@@ -44,7 +44,9 @@ def end_of(y: object) -> Output:
     if y.dtype not in (np.float32, np.int64):
         raise ValueError(f"it is {y.dtype}, but only float and int64 are supported")
     if y.is_folded and y.shape != (1,):
-        raise ValueError("the batch must stay its first axis, but is squeezed away or merged with another")
+        raise ValueError(
+            "the batch must stay its first axis, but is squeezed away or merged with another"
+        )
     as_integers, sample = y.dtype == np.int64, () if y.is_folded else y.shape
     if as_integers and isinstance(step := y.source, Step):
         if any((abs(level) > 2**24).any() for level in step.levels):

@@ -1,4 +1,4 @@
-"""Runs a graph on what is known of its tensors, which leaves the layers that compute its outputs."""
+"""Runs a graph on what is known of its tensors, which leaves the layers for its outputs."""
 
 from __future__ import annotations
 
@@ -99,10 +99,11 @@ class Run:
                     self.values[node.output] = self.values[estimator.kept]
                     del self.waiting[node.output]
                     continue
-                is_sign = estimator and estimator.feeds_linear and _is_step(self.values[estimator.kept])
+                kept = estimator and estimator.feeds_linear and self.values[estimator.kept]
                 self._compute(node.outputs)
-                if is_sign and isinstance(y := self.values[node.output], Activation):
-                    y.stored.why_float = TERM_TOO_LARGE
+                y = self.values[node.output] if _is_step(kept) else None
+                if isinstance(y, Activation) and not _is_step(y):
+                    y.layer.why_float = TERM_TOO_LARGE
         return [self.values[name] for name in self.graph.outputs]
 
     def observe(self, node: Node, inputs: list[Array | None], output: Array | None) -> None:
@@ -278,7 +279,7 @@ def _check_folding(call: Call) -> None:
         raise ValueError("the first axis of its input is not just the batch")
 
 
-def _is_step(value: Value) -> bool:
+def _is_step(value: object) -> bool:
     return isinstance(value, Activation) and isinstance(value.source, Step)
 
 

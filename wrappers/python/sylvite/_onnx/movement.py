@@ -14,7 +14,7 @@ from .activations import Activation, inverse, moved
 from .constants import compact
 from .layers import Layer
 from .operators import Call, operator
-from .resampling import select, sliced
+from .resampling import at_end, select, sliced
 
 OPEN_END = 2**31 - 1  # Exporters write this or more for the end of an axis.
 MAX_CHAIN = 48  # Of concatenations, each of which may copy all that came before.
@@ -83,8 +83,8 @@ def gather(call: Call) -> Activation:
     extent = call.x.shape[axis]
     if (outside := indices[(indices < -extent) | (indices >= extent)]).size:
         raise ValueError(f"its index {outside[0]} is outside an axis of {extent}")
-    y = select(call.x, axis, indices % extent)
-    return y.reshaped(*call.shape)
+    y = at_end(call.x, axis, indices[0] < 0) if indices.tolist() in ([0], [-1]) else None
+    return (y or select(call.x, axis, indices % extent)).reshaped(*call.shape)
 
 
 @operator("Slice")
@@ -97,6 +97,10 @@ def slice_(call: Call) -> Activation:
         if listed % call.rank == 0 and (start, step) == (0, 1) and end >= OPEN_END:
             continue  # The whole batch.
         axis = call.axis(listed)
+        is_end = (start, min(end, OPEN_END), step) in [(0, 1, 1), (-1, OPEN_END, 1)]
+        if is_end and (y := at_end(x, axis, start < 0)):
+            x = y
+            continue
         # Going backwards, Python would take nothing from a start before the first element.
         kept = range(x.shape[axis])[max(start, -x.shape[axis]) : end : step]
         x = sliced(x, axis, kept, end >= OPEN_END)

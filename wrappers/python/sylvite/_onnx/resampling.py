@@ -20,6 +20,7 @@ from .shapes import Window
 COORDINATES = "half_pixel", "align_corners", "asymmetric", "pytorch_half_pixel"
 ROUNDINGS = "round_prefer_floor", "ceil", "floor", "round_prefer_ceil"
 MAX_CUBIC_FACTOR = 16
+ENDLESS = 2**30  # A stride that passes the end of any of the builder's images.
 
 
 def select(x: Activation, axis: int, sources: Array, fill: float = 0) -> Activation:
@@ -137,6 +138,17 @@ def sliced(x: Activation, axis: int, kept: range, is_open: bool) -> Activation:
     return (kept.step > 0 and _in_image(x, [axis], cut)) or select(x, axis, np.array(kept))
 
 
+def at_end(x: Activation, axis: int, is_last: bool) -> Activation | None:
+    """The first or last row or column, by layers that do not depend on how many there are."""
+
+    def pick(image: Layer, yx: Shape) -> Layer:
+        rows, columns = (int(own == axis) for own in yx)
+        image = layers.pad(image, (rows, columns, 0, 0), "wrap") if is_last else image
+        return layers.pool("max_pool", image, Window(stride=(ENDLESS**rows, ENDLESS**columns)))
+
+    return _in_image(x, [axis], pick) if x.shape[axis] > 1 else None
+
+
 def repeat(x: Activation, counts: Sequence[int]) -> Activation:
     """As np.tile."""
 
@@ -158,24 +170,28 @@ def tile(call: Call) -> Activation:
     return repeat(call.x, counts)
 
 
+def _alike_in_each_channel(step: Layer | Step) -> Step | None:
+    """The same step with one threshold. Exact, as only equal floats have a difference of 0."""
+    if not isinstance(step, Step) or any(level.size > 1 for level in step.levels):
+        return None
+    if step.threshold.size == 1:
+        return step
+    if len(step.threshold) > 1 or not np.isfinite(step.threshold).all():
+        return None
+    return Step(layers.affine(step.x, 1, -step.threshold), np.zeros((1, 1), "f"), step.levels)
+
+
 @operator("DepthToSpace", "SpaceToDepth")
 def blocks(call: Call) -> Activation:
     method = "depth_to_space" if call.node.op == "DepthToSpace" else "space_to_depth"
     order = "channels_last" if call.word("mode", "DCR", "CRD") == "DCR" else "channels_first"
     x = call.x.transposed((1, 2, 0))
-    step = x.stored_as(x.shape).source
-    keeps_step = isinstance(step, Step) and all(level.size == 1 for level in step.levels)
-    if isinstance(step, Step) and keeps_step and step.threshold.size > 1:
-        if keeps_step := bool(len(step.threshold) == 1 and np.isfinite(step.threshold).all()):
-            # The difference of two floats is 0 only if they are equal.
-            shifted = layers.affine(step.x, 1, -step.threshold)
-            step = Step(shifted, np.zeros((1, 1), np.float32), step.levels)
-    image = step.x if isinstance(step, Step) and keeps_step else x.arranged(x.shape)
+    step = _alike_in_each_channel(x.stored_as(x.shape).source)
+    image = step.x if step else x.arranged(x.shape)
     y = Layer(method, (image,), ((call.node.get("blocksize"),) * 2, order))
     if y.size != image.size:
         raise MisfitError(f"{image.channels} channels do not fill whole blocks")
-    source = step.of(y) if isinstance(step, Step) and keeps_step else y
-    return Activation(source, Index.of(y.shape)).transposed((2, 0, 1))
+    return Activation(step.of(y) if step else y, Index.of(y.shape)).transposed((2, 0, 1))
 
 
 def _sampling(call: Call, scales: Array | None) -> dict[str, str]:

@@ -73,7 +73,8 @@ def _shape(layer: Layer, shapes: Callable[[Layer], Shape]) -> Shape:
         layer.arguments,
         layer.options,
     )
-    x, other, *_ = *map(shapes, layer.inputs), (), ()
+    given: list[Shape] = [*map(shapes, layer.inputs), (), ()]
+    x, other = given[:2]
     match method:
         case "input":
             return tuple(arguments[0])

@@ -207,14 +207,14 @@ def _follow(layer: Layer, shapes: dict[Layer, list[Shape]], earlier: list[Layer]
             layer.options = (
                 dict(zip(["scale_y", "scale_x"], ratios[0].tolist(), strict=True)) | options
             )
-        elif not (like := next(likes, None)):
+        elif not (model := next(likes, None)):
             return False
         elif layer.method == "resize":
-            layer.options = {"like": like, **options}
+            layer.options = {"like": model, **options}
         elif all(
             n in (1, m) for a, b in zip(given, own, strict=True) for n, m in zip(a, b, strict=True)
         ):
-            layer.method, layer.arguments = "expand", (like,)
+            layer.method, layer.arguments = "expand", (model,)
         else:
             return False
     return True

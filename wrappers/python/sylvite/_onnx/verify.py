@@ -211,7 +211,9 @@ class Reference:
 
     def _first_sample(self, name: str, value: Array, batch: int) -> Array:
         """A constant is given a batch axis, and so is a tensor that has squeezed its own away."""
-        is_batch = value.shape[:1] == (batch,) and name.removesuffix(self.mark) in self.wiring.varying
+        is_batch = (
+            value.shape[:1] == (batch,) and name.removesuffix(self.mark) in self.wiring.varying
+        )
         return value[:1] if is_batch else value[None]
 
     def _start(
@@ -253,7 +255,9 @@ class Reference:
 class Stops:
     """sylvite, stopped at tensors inside the model. Each new set of them costs an import."""
 
-    def __init__(self, model: Model, wiring: Wiring, shapes: Mapping[str, Shape], outputs: Names) -> None:
+    def __init__(
+        self, model: Model, wiring: Wiring, shapes: Mapping[str, Shape], outputs: Names
+    ) -> None:
         self.model, self.wiring, self.shapes, self.outputs = model, wiring, shapes, outputs
         self._network = lru_cache(maxsize=64)(self._load)
         self.folded = lru_cache(maxsize=1)(self._fold)
@@ -379,7 +383,9 @@ class Inquiry:
         return inputs, after
 
     def _element(self, name: str, at: tuple[int, ...], ours: Array, theirs: Array) -> Element:
-        index = (self.sample,) * (not self.reference.wiring.is_folded(name)) + tuple(map(int, at[1:]))
+        index = (self.sample,) * (not self.reference.wiring.is_folded(name)) + tuple(
+            map(int, at[1:])
+        )
         return Element(name, index, ours[at].item(), theirs[at].item())
 
     def _difference(self, name: str, ours: Array) -> Difference:
@@ -451,7 +457,10 @@ def _jumps(model: Model, wiring: Wiring, outputs: Names, shapes: Sequence[Shape]
         for name in wiring.upstream(outputs)
         if name in wiring.makers
         and wiring.makers[name].op_type in THRESHOLDS
-        and (name in computed or any(map(wiring.is_folded, wiring.makers[name].input)) and wiring.is_folded(name))
+        and (
+            name in computed
+            or (any(map(wiring.is_folded, wiring.makers[name].input)) and wiring.is_folded(name))
+        )
     ]
 
 
