@@ -1,10 +1,11 @@
-"""Runs a graph on what is known of its tensors, which leaves the layers that compute its outputs."""
+"""Runs a graph on what is known of its tensors, which leaves the layers for its outputs."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import onnx
@@ -98,10 +99,11 @@ class Run:
                     self.values[node.output] = self.values[estimator.kept]
                     del self.waiting[node.output]
                     continue
-                is_sign = estimator and estimator.feeds_linear and _is_step(self.values[estimator.kept])
+                kept = estimator and estimator.feeds_linear and self.values[estimator.kept]
                 self._compute(node.outputs)
-                if is_sign and isinstance(y := self.values[node.output], Activation):
-                    y.stored.why_float = TERM_TOO_LARGE
+                y = self.values[node.output] if _is_step(kept) else None
+                if isinstance(y, Activation) and not _is_step(y):
+                    y.layer.why_float = TERM_TOO_LARGE
         return [self.values[name] for name in self.graph.outputs]
 
     def observe(self, node: Node, inputs: list[Array | None], output: Array | None) -> None:
@@ -201,7 +203,7 @@ class Run:
             return fold_trials(node, self._trials(inputs), self.budget)
 
         outputs = self._inferred(node, inputs)
-        if node.op == "Slice" and not outputs[0][0].size and self._is_only_joined(node.output):
+        if node.op == "Slice" and not outputs[0][0].size and node.output in self._only_joined:
             return [Empty(outputs[0])]
         call = self._call(node, inputs, outputs)
         results = pointwise.on_levels(call) or self._apply(call)
@@ -212,9 +214,11 @@ class Run:
             )
         ]
 
-    def _is_only_joined(self, name: str) -> bool:
-        users = {node.op for node in self.graph.nodes if name in node.inputs}
-        return users == {"Concat"} and name not in self.graph.outputs
+    @cached_property
+    def _only_joined(self) -> set[str]:
+        """The tensors that nothing but Concat reads."""
+        others = (name for node in self.graph.nodes if node.op != "Concat" for name in node.inputs)
+        return self.variables.difference(others, self.graph.outputs)
 
     def _call(self, node: Node, inputs: list[Value | None], outputs: list[list[Array]]) -> Call:
         samples = [self._sample([array.shape for array in arrays]) for arrays in outputs]
@@ -275,7 +279,7 @@ def _check_folding(call: Call) -> None:
         raise ValueError("the first axis of its input is not just the batch")
 
 
-def _is_step(value: Value) -> bool:
+def _is_step(value: object) -> bool:
     return isinstance(value, Activation) and isinstance(value.source, Step)
 
 
