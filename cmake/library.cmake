@@ -17,6 +17,7 @@ set(sources
   runtime/call.cpp
   runtime/context.cpp
   runtime/cpu_features.cpp
+  runtime/crew.cpp
   runtime/cuda.cpp
   runtime/cuda_driver.cpp
   runtime/cuda_hooks.cpp

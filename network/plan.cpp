@@ -9,6 +9,7 @@
 #include "network/boundary.h"
 #include "network/float_mode.h"
 #include "network/stopwatch.h"
+#include "runtime/crew.h"
 #include "runtime/machine.h"
 #include "runtime/thread_limits.h"
 #include "schedules/plan/rounding.h"
@@ -45,6 +46,7 @@ Plan::Plan(const Graph& graph, SharedWeights& weights) : inputs_(graph.inputs) {
     steps_.push_back(prepare({operation, lowered.tensors, weights}));
     weight_bytes += steps_.back().info.weight_bytes;
     nanoseconds_per_sample_ += steps_.back().nanoseconds;
+    longest_step_nanoseconds_ = std::max(longest_step_nanoseconds_, steps_.back().nanoseconds);
   }
   chains_ = Chain::of(steps_, kept_whole(lowered));
 
@@ -147,11 +149,14 @@ void Plan::run(std::span<const AnyConstView> inputs, std::span<const AnyView> ou
       run_chunk(inputs, outputs, {first, std::min(chunk, batch - first)}, lease[worker], its_context);
     }
   };
-  if (workers == 1) {
-    work(0, context);
-  } else {
-    parallel_for(workers, std::cref(work), context);
+  if (workers > 1) {
+    return parallel_for(workers, std::cref(work), context);
   }
+  // A crew is as large as the longest step can use. A user's executor brings its own threads.
+  const double busy = longest_step_nanoseconds_ * static_cast<double>(chunk) / runtime::min_nanoseconds_per_thread;
+  const int limit = context.executor() == nullptr && busy >= 2 ? context.threads() : 1;
+  const auto alone = [&] { work(0, context); };
+  runtime::with_crew(static_cast<int>(std::min<double>(busy, std::min(limit, runtime::environment_thread_limit()))), std::cref(alone));
 }
 
 std::vector<LayerInfo> Plan::layers() const {

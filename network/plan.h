@@ -56,6 +56,7 @@ class Plan {
   Placement placement_;
   int64_t chunk_ = 1, serial_scratch_bytes_ = 0;
   double nanoseconds_per_sample_ = 0;  ///< A low estimate.
+  double longest_step_nanoseconds_ = 0;
 };
 
 }  // namespace sylvite::network

@@ -111,7 +111,7 @@ void prepare_sum_terms(const Source& source, Step& step) {
 /// A low estimate, from what a thread does in a nanosecond at best.
 double nanoseconds_of(const Step& step, Action action) {
   constexpr double elements = 8, bit_products = 2048, other_products = 64;
-  return static_cast<double>(step.output.image.elements()) / elements +
+  return static_cast<double>(std::max(step.input.image.elements(), step.output.image.elements())) / elements +
          static_cast<double>(step.info.multiply_adds) /
              (action == Action::binary_conv ? bit_products : other_products);
 }

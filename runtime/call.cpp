@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "runtime/fail.h"
+#include "runtime/crew.h"
 #include "runtime/thread_limits.h"
 #include "runtime/thread_pool.h"
 
@@ -97,7 +98,11 @@ bool Call::parallel_for(int64_t count, const std::function<bool(int64_t)>& body)
         std::fesetenv(&own_mode);
       };
       const std::function<void(int)> task = std::cref(work);  // A reference is never allocated.
-      executor_ != nullptr ? executor_->run(tasks, task) : run_on_pool(tasks, task);
+      if (executor_ != nullptr) {
+        executor_->run(tasks, task);
+      } else if (!run_on_crew(tasks, task)) {
+        run_on_pool(tasks, task);
+      }
     });
     in_parallel_loop_.clear();
   }

@@ -22,6 +22,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+thread_local bool is_spare = false;
+
 /// The pool's threads. Halide assumes that a thread always starts, though a limit on memory or
 /// on processes may forbid it. Loops finish on any number of threads, so the pool does without
 /// those that are missing, and tries for them again before each loop.
@@ -41,6 +43,7 @@ class Workers {
       return;
     }
     const auto run = [](void* self) -> void* {
+      is_spare = true;
       static_cast<Workers*>(self)->work_.load()(nullptr);
       return nullptr;
     };
@@ -170,6 +173,8 @@ bool enter_pool(int threads) {
 
 }  // namespace
 
+bool is_spare_thread() { return is_spare; }
+
 bool note_call_for_pool() {
   constexpr std::chrono::microseconds recently(100);
   static constinit thread_local Clock::time_point last;
@@ -189,9 +194,10 @@ void run_on_pool(int count, const std::function<void(int)>& task) {
   };
   Task* closure = &task;
   if (enter_pool(count)) {
-    const bool nested = std::exchange(in_pool, true);
+    const bool nested = std::exchange(in_pool, true), was_spare = std::exchange(is_spare, false);
     halide_default_do_par_for(nullptr, call, 0, count, reinterpret_cast<uint8_t*>(&closure));
     in_pool = nested;
+    is_spare = was_spare;
     --loops_in_pool;
     return;
   }

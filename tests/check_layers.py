@@ -52,7 +52,7 @@ INCLUDE_RULES = [
             r"network/.*",
             r"wrappers/.*checks\.h",
             PLANS,
-            r"runtime/(machine|thread_limits)\.h",
+            r"runtime/(crew|machine|thread_limits)\.h",
         ],
     ),
     (r"wrappers/.*", [*PLAN_INCLUDES, r"wrappers/(?!python/).*\.h"]),
