@@ -27,7 +27,7 @@ target_link_libraries(sylvite_test_support PUBLIC sylvite_cases GTest::gmock nlo
 # The suites spend their time in the cases, so optimising them only slows the build.
 target_compile_options(sylvite_test_support PUBLIC -O0)
 target_precompile_headers(sylvite_test_support PRIVATE <gmock/gmock.h> <filesystem> ${SYLVITE_STANDARD_HEADERS})
-add_executable(sylvite_tests plan_test.cpp support/main.cpp support/tsan.cpp ${suites})
+add_executable(sylvite_tests crew_test.cpp plan_test.cpp support/main.cpp support/tsan.cpp ${suites})
 target_link_libraries(sylvite_tests PRIVATE sylvite_test_support)
 target_precompile_headers(sylvite_tests REUSE_FROM sylvite_test_support)
 set_source_files_properties(support/support.cpp PROPERTIES
