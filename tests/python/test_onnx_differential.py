@@ -301,7 +301,7 @@ def test_nodes_on_constants(first):
 
 
 def cropping(g, x, shape):
-    start, end = g.pick(0, 1, 2, -2, -700), g.pick(-1, -2, 3, 700, 2**62, 2**62)
+    start, end = g.pick(0, 1, 2, -1, -2, -700), g.pick(-1, -2, 1, 3, 700, 2**62, 2**62)
     return g.Slice(x, [start], [end], g.axes(len(shape), 1), [g.pick(1, 1, 2, 3, -1)])
 
 
