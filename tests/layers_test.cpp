@@ -122,6 +122,22 @@ TEST_P(FloatConvolution, TakesABatchOfSeveralSubBatches) {
   EXPECT_TRUE(passes(FloatConvCase(on_pixels(spec))));
 }
 
+class PlanarConvolution : public OnEveryPath {};
+INSTANTIATE_TEST_SUITE_P(, PlanarConvolution, testing::ValuesIn(paths()),
+                         testing::PrintToStringParamName());
+
+TEST_P(PlanarConvolution, TakesGroupsOfFewFilters) {
+  for (const FloatConvSpec& spec : std::initializer_list<FloatConvSpec>{
+           {{1, 20, 21, 2}, 1, 5, {.padding = 2, .pad_value = 0.5F}},
+           {{2, 9, 40, 6}, 6, {3, 7}, {.padding = {1, 3}, .dilation = {2, 1}, .groups = 2}},
+           {{1, 31, 64, 1}, 2, 7, {.stride = {2, 3}}},
+           {{1, 14, 30, 29}, 2, 3, {.padding = 1}}}) {  // These sums are taken in runs.
+    const cases::Probe probe;
+    EXPECT_TRUE(passes(FloatConvCase(spec), 2)) << to_string(spec.x);
+    EXPECT_THAT(probe.taken(), testing::Contains("layers/conv_planar")) << to_string(spec.x);
+  }
+}
+
 TEST(FloatConvMemory, SmallGroupsSharePanels) {
   const std::vector<float> weights(128 * 3 * 3 * 4);
   const FloatConv conv({8, 8, 128}, {weights.data(), {128, 3, 3, 4}}, {.groups = 32});

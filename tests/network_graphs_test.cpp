@@ -81,7 +81,7 @@ TEST(LargeRandomGraphs, WithExtremeConstants) {
 
 TEST(LargeRandomGraphs, OnGenericRoutes) {
   cases::Probe probe;
-  for (const char* route : {"output_step/from_counts", "layers/conv_depthwise"}) {
+  for (const char* route : {"output_step/from_counts", "output_step/from_sums", "layers/conv_depthwise"}) {
     probe.switch_off(route);
   }
   check_graphs(Emphasis::signs, 800'000, seeds(100));

@@ -90,7 +90,7 @@ TEST_P(OutputStep, EndsFloatConvolutions) {
   for (const int64_t width : {2, 5, 6, 7, 15}) {
     const ConvOptions options{.stride = {2, 1}, .padding = {width % 2, 1}, .pad_value = 0.5F};
     ConvOptions depthwise = options;
-    depthwise.groups = 16 * (1 + width % 4);
+    depthwise.groups = 16 * (1 + width % 5);
     expect_to_pass({StepSource::float_conv, {2, 2, width, 3}, depthwise.groups, {2, 3}, options});
     expect_to_pass({StepSource::float_conv, {2, 2, width, depthwise.groups}, depthwise.groups, {2, 3}, depthwise});
   }
