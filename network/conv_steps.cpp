@@ -246,7 +246,8 @@ void prepare_binary_conv(const Source& source, Step& step) {
   if (!operation.thresholds.empty()) {
     return bind_thresholds(layer, thresholds.comparisons, operation.pool.size, step);
   }
-  if (output_step::can_convolve(layer.layout())) {
+  // Fewer filters would leave the output step's tiles mostly empty, unless it joins their pixels.
+  if (layer.layout().outputs > narrow_step_channels && output_step::can_convolve(layer.layout())) {
     return bind_output_step(layer, source, step);
   }
   bind_floats(layer, step);

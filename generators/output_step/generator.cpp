@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "generators/binary_conv/kernels.h"
+#include "generators/binary_conv/layout.h"
 #include "generators/common.h"
 #include "generators/layers/kernels.h"
 #include "generators/output_step/formula.h"
@@ -116,26 +116,41 @@ class FinishFloats : public Finish<FinishFloats> {
   }
 };
 
-/// The inputs are those of a binary convolution's own output steps, and cover whole panels.
-class FinishCounts : public Finish<FinishCounts> {
+/// The end of a binary convolution. On two planes of bits, the result is the mean over them.
+template <class Source>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): Halide constructs the sources.
+class FinishDots : public Finish<Source> {
+ public:
+  /// (c, borders(row)): the dot product where no bits differ, for each way to overlap the padding.
+  GeneratorInput<Buffer<float, 2>> peaks{"peaks"};
+  GeneratorInput<Buffer<int32_t, 1>> borders{"borders"};
+  GeneratorInput<bool> has_both_planes{"has_both_planes"};
+
+ protected:
+  void finish_dots(Func& mismatches) {
+    start_at_zero(peaks, borders);
+    peaks.dim(1).set_stride(1);
+    const Var channel = this->c;
+    const Expr border = unsafe_promise_clamped(borders(this->row_in_range()), 0, peaks.height() - 1);
+    // Every term is an integer that a float holds, so a fused product changes nothing.
+    this->finish(peaks(channel, border) + cast<float>(mismatches(channel, this->row)) *
+                                              select(has_both_planes, -1.0F, -2.0F));
+    this->schedule_tiles().hold(mismatches);
+  }
+};
+
+/// From the counts of gathered patches, which cover whole panels.
+class FinishCounts : public FinishDots<FinishCounts> {
  public:
   Input<Buffer<uint16_t, 3>> counts{"counts"};  // (c, row, part)
-  Input<int32_t> depth{"depth"};
-  Input<bool> twice{"twice"};
-  Input<Buffer<int32_t, 2>> tap_sums{"tap_sums"};  // (c, entry)
-  Input<Buffer<int32_t, 2>> corners{"corners"};    // (corner, row)
 
   void generate() {
-    start_at_zero(counts, tap_sums, corners);
-    const Var part{"part"};
-    Func tile_counts{"tile_counts"}, tile_corners{"tile_corners"};
-    tile_counts(c, row, part) = counts(c, row_in_range(), part);
-    tile_corners(c, row) = corners(c, row_in_range());
-    ConvStages s;
-    define_dots(s, tile_counts, counts.dim(2).extent(), depth, twice);
-    correct_padding(s, tap_sums, tap_sums.dim(1).max(), tile_corners);
-    finish(cast<float>(s.dots(c, row)));
-    schedule_tiles().hold(s.dots);
+    start_at_zero(counts);
+    const RDom part(1, counts.dim(2).extent() - 1, "part");
+    Func mismatches{"mismatches"};
+    mismatches(c, row) = cast<int32_t>(counts(c, row_in_range(), 0));
+    mismatches(c, row) += cast<int32_t>(counts(c, row_in_range(), part));
+    finish_dots(mismatches);
   }
 };
 
@@ -157,32 +172,25 @@ class FinishSums : public Finish<FinishSums> {
 };
 
 /// A binary convolution that reads its patches where they lie, in padded images of whole words.
-class FinishMismatches : public Finish<FinishMismatches> {
+class FinishMismatches : public FinishDots<FinishMismatches> {
  public:
   Input<Buffer<uint32_t, 2>> image{"image"};
   Input<Buffer<int32_t, 1>> row_offsets{"row_offsets"};
-  /// Those of each plane of the input in turn. The result is the mean over the planes.
+  /// Those of each plane of the input in turn.
   Input<Buffer<int32_t, 1>> depth_offsets{"depth_offsets"};
   Input<Buffer<uint32_t, 3>> weights{"weights"};  // (filter of the panel, step, panel)
-  /// (c, borders(row)): the dot product where no bits differ, for each way to overlap the padding.
-  Input<Buffer<float, 2>> peaks{"peaks"};
-  Input<Buffer<int32_t, 1>> borders{"borders"};  // (row)
 
   void generate() {
-    start_at_zero(weights, peaks, borders);
-    peaks.dim(1).set_stride(1);
+    start_at_zero(weights);
     weights.dim(0).set_extent(panel_filters).dim(1).set_stride(panel_filters);
     const Patches patches{image, row_offsets, depth_offsets};
-    const Expr words = weights.height(), planes = select(depth_offsets.width() > words, 2, 1);
-    const RDom r(0, words, 0, planes, "depth");
+    const Expr words = weights.height();
+    const RDom r(0, words, 0, select(has_both_planes, 2, 1), "depth");
     const Expr step = unsafe_promise_clamped(r.y * words + r.x, 0, depth_offsets.width() - 1);
     Func mismatches{"mismatches"};
     mismatches(c, row) += cast<int32_t>(
         popcount(patches.tap(step, row) ^ weights(c % panel_filters, r.x, c / panel_filters)));
-    // Every term is an integer that a float holds, so a fused product changes nothing.
-    const Expr border = unsafe_promise_clamped(borders(row_in_range()), 0, peaks.height() - 1);
-    finish(peaks(c, border) + cast<float>(mismatches(c, row)) * select(planes == 1, -2.0F, -1.0F));
-    schedule_tiles().hold(mismatches);
+    finish_dots(mismatches);
   }
 };
 

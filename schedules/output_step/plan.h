@@ -90,7 +90,14 @@ class BinaryConv {
   };
 
   void find_peaks();
+  /// Calls `visit(index, image, y, x, count)` for the part of each row of the result in `windows`.
+  template <class Visit>
+  void for_each_row(Range windows, const Visit& visit) const;
+  /// Where in the peaks each of the windows finds its own.
+  void list_borders(Range windows, int32_t* borders) const;
+  [[nodiscard]] FloatRows peaks_from(int64_t filter) const;
   void pad(const uint32_t* images, int64_t count, uint32_t* copy) const;
+  void run_from_counts(const Convolution& layer, const Arrays& arrays, const Context& context) const;
   void run_in_place(const Convolution& layer, const Arrays& arrays, uint32_t* scratch,
                     const Context& context) const;
 
@@ -99,9 +106,10 @@ class BinaryConv {
   Overlaps down_, across_;
   int64_t words_;  ///< Of a pixel.
   Size2d padded_;
-  /// The rest is empty unless the patches can be read in place.
-  std::vector<int32_t> depth_offsets_;
+  /// For each kind of overlap and each filter, the dot product where no bits differ.
+  int64_t peak_pitch_;
   AlignedBytes peaks_;
+  std::vector<int32_t> depth_offsets_;  ///< Empty unless the patches can be read in place.
 };
 
 }  // namespace sylvite::output_step

@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "schedules/binary_conv/plan/outputs.h"
+#include "schedules/binary_conv/plan/patches.h"
 #include "schedules/output_step/plan/blocks.h"
 
 namespace sylvite::output_step {
@@ -15,6 +16,8 @@ namespace {
 using runtime::Call;
 
 constexpr int64_t max_block_windows = 252;
+/// A float then holds every count and peak.
+constexpr int64_t max_filter_bits = 1 << 22;
 /// Two planes of a chunk of images then lie within 32-bit offsets.
 constexpr int64_t max_padded_words = int64_t{1} << 28;
 
@@ -22,27 +25,12 @@ int64_t padded_extent(const WindowAxis<int64_t>& axis) {
   return std::max(axis.span(axis.positions), axis.before + axis.cells);
 }
 
-void run_from_counts(const Convolution& layer, const Arrays& arrays, const Context& context) {
-  const auto finish_counts = [&](Call& call, const CountedBlock& block) {
-    finish_block(arrays, block.pixels, block.filters, [&](const Piece& piece) {
-      const Range rows{piece.rows.first - block.pixels.first, piece.rows.count};
-      const Range columns{piece.channels.first - block.filters.first, piece.padded_width()};
-      piece.run(call, piece.is_edge() ? kernels::finish_counts_edge : kernels::finish_counts,
-                block.counts.slice(1, rows.first, rows.count).slice(2, columns.first, columns.count),
-                static_cast<int32_t>(layer.filters.counted_bits()), block.has_both_planes,
-                block.tap_sums.slice(1, columns.first, columns.count),
-                block.corners.slice(0, rows.first, rows.count));
-    });
-  };
-  convolve_gathered(layer, std::cref(finish_counts), context);
-}
-
 }  // namespace
 
 bool can_convolve(const FilterLayout& filters) {
   // Groups must start at a word of the encodings.
   const bool has_whole_words = filters.sets == 1 || filters.set_filters % output_step_channels == 0;
-  return has_whole_words && !filters.counts_twice() && routes::output_step::from_counts.take();
+  return has_whole_words && !filters.counts_twice() && filters.counted_bits() <= max_filter_bits && routes::output_step::from_counts.take();
 }
 
 BinaryConv::Overlaps::Overlaps(const WindowAxis<int64_t>& axis, bool matter) {
@@ -61,7 +49,10 @@ BinaryConv::BinaryConv(const FilterLayout& filters, const WindowAxes& axes)
       down_(axes.y, !filters.tap_sums.empty()),
       across_(axes.x, !filters.tap_sums.empty()),
       words_(packed_words(filters.channels)),
-      padded_(padded_extent(axes.y), padded_extent(axes.x)) {
+      padded_(padded_extent(axes.y), padded_extent(axes.x)),
+      peak_pitch_(round_up(filters.outputs, output_step_channels)),
+      peaks_(std::ssize(down_.kinds) * std::ssize(across_.kinds) * peak_pitch_ * int64_t{sizeof(float)}) {
+  find_peaks();
   // A copy that is mostly padding would take more time than the windows that read it.
   const bool is_compact = padded_.y <= 3 * axes.y.cells && padded_.x <= 3 * axes.x.cells &&
                           padded_.y * padded_.x * words_ <= max_padded_words;
@@ -77,16 +68,14 @@ BinaryConv::BinaryConv(const FilterLayout& filters, const WindowAxes& axes)
       }
     }
   }
-  find_peaks();
 }
 
 /// Padding of 0 is held as -1, so the weights that lie on it are added back.
 void BinaryConv::find_peaks() {
   const FilterLayout& f = *filters_;
   const auto sum = [&](int64_t y, int64_t x, int64_t filter) {
-    return f.tap_sums.empty() ? 0 : f.tap_sums[f.sum_offset(0, f.entry(y, x)) + filter];
+    return f.tap_sums.empty() ? 0 : f.tap_sums[f.sum_offset(filter / f.set_filters, f.entry(y, x)) + filter % f.set_filters];
   };
-  peaks_ = AlignedBytes(std::ssize(down_.kinds) * std::ssize(across_.kinds) * f.outputs * int64_t{sizeof(float)});
   float* peak = peaks_.data<float>();
   for (const Range y : down_.kinds) {
     for (const Range x : across_.kinds) {
@@ -95,8 +84,53 @@ void BinaryConv::find_peaks() {
                                sum(y.first, x.end(), o) + sum(y.first, x.first, o);
         *peak++ = static_cast<float>(f.counted_bits() + sum(axes_.y.taps, axes_.x.taps, o) - inside);
       }
+      peak = std::fill_n(peak, peak_pitch_ - f.outputs, 0.0F);
     }
   }
+}
+
+FloatRows BinaryConv::peaks_from(int64_t filter) const {
+  const int64_t all = std::ssize(down_.kinds) * std::ssize(across_.kinds) * peak_pitch_;
+  return layers::by_offsets(peaks_.data<float>() + filter, all - filter);
+}
+
+template <class Visit>
+void BinaryConv::for_each_row(Range windows, const Visit& visit) const {
+  const int64_t height = axes_.y.positions, width = axes_.x.positions;
+  int64_t image = windows.first / width / height, y = windows.first / width % height;
+  for (int64_t done = 0, x = windows.first % width; done < windows.count; x = 0) {
+    const int64_t count = std::min(width - x, windows.count - done);
+    visit(std::exchange(done, done + count), image, y, x, count);
+    if (++y == height) {
+      y = 0;
+      ++image;
+    }
+  }
+}
+
+void BinaryConv::list_borders(Range windows, int32_t* borders) const {
+  for_each_row(windows, [&](int64_t index, int64_t /*image*/, int64_t y, int64_t x, int64_t count) {
+    const auto kind = down_.places[y] * static_cast<int32_t>(across_.kinds.size());
+    std::ranges::transform(std::span(across_.places).subspan(x, count), borders + index,
+                           [kind, pitch = static_cast<int32_t>(peak_pitch_)](int32_t place) { return (kind + place) * pitch; });
+  });
+}
+
+void BinaryConv::run_from_counts(const Convolution& layer, const Arrays& arrays,
+                                 const Context& context) const {
+  const auto finish_counts = [&](Call& call, const CountedBlock& block) {
+    Scratch<int32_t, max_tile_patches> borders(block.pixels.count);
+    list_borders(block.pixels, borders.data());
+    finish_block(arrays, block.pixels, block.filters, [&](const Piece& piece) {
+      const int64_t row = piece.rows.first - block.pixels.first;
+      piece.run(call, piece.is_edge() ? kernels::finish_counts_edge : kernels::finish_counts,
+                peaks_from(piece.channels.first),
+                View<const int32_t, 1>(borders.data() + row, {piece.rows.count}), block.has_both_planes,
+                block.counts.slice(1, row, piece.rows.count)
+                    .slice(2, piece.channels.first - block.filters.first, piece.padded_width()));
+    });
+  };
+  convolve_gathered(layer, std::cref(finish_counts), context);
 }
 
 int64_t BinaryConv::scratch_bytes_per_image() const {
@@ -137,37 +171,30 @@ void BinaryConv::run_in_place(const Convolution& layer, const Arrays& arrays, ui
   }
   const int64_t size = has_zeros ? 2 * plane : plane;
   const View<const uint32_t, 3> weights(f.weights.get(), {f.panels(), steps, panel_filters});
-  const int64_t peaks = std::ssize(down_.kinds) * std::ssize(across_.kinds) * f.outputs;
 
   // At best 64 words of products in a nanosecond, and the output step takes as long as a few more.
   Call call(context, layer.windows() * static_cast<double>(f.outputs * (steps + 6)) / 64);
   const auto run_block = [&](Range windows, Range filters, Call& inner) {
     Scratch<int32_t, max_block_windows> offsets(0), borders(0);
-    const int64_t width = axes_.x.positions;
-    for (int64_t done = 0, row = windows.first / width, x = windows.first % width;
-         done < windows.count; ++row, x = 0) {
-      const int64_t y = row % axes_.y.positions, length = std::min(width - x, windows.count - done);
-      const int64_t top = row / axes_.y.positions * padded_.y + y * axes_.y.stride;
+    list_borders(windows, borders.data());
+    for_each_row(windows, [&](int64_t index, int64_t n, int64_t y, int64_t x, int64_t length) {
+      const int64_t top = n * padded_.y + y * axes_.y.stride;
       const auto start = static_cast<int32_t>((top * padded_.x + x * axes_.x.stride) * words_);
-      const auto step = static_cast<int32_t>(width > 1 ? axes_.x.stride * words_ : 0);
-      const auto kind = down_.places[y] * static_cast<int32_t>(across_.kinds.size());
-      for (int32_t i = 0; i < length; ++i) {
-        offsets.data()[done + i] = start + i * step;
-        borders.data()[done + i] = (kind + across_.places[x + i]) * static_cast<int32_t>(f.outputs);
+      const auto step = static_cast<int32_t>(length > 1 ? axes_.x.stride * words_ : 0);
+      for (int32_t i = 0; i < static_cast<int32_t>(length); ++i) {
+        offsets.data()[index + i] = start + i * step;
       }
-      done += length;
-    }
+    });
     finish_block(arrays, windows, filters, [&](const Piece& piece) {
       const View<const int32_t, 1> starts(offsets.data() + piece.rows.first - windows.first, {piece.rows.count});
       // Zeros are rare, so the second plane is counted only in the pieces that have some.
       const uint32_t *first = image + starts(0), *end = image + starts(piece.rows.count - 1) + depth_offsets_.back() + 1;
       const int64_t planes = has_zeros && !std::equal(first, end, first + plane) ? 2 : 1;
-      piece.run(inner, kernels::finish_mismatches,
-                layers::by_offsets(image, size), starts,
+      piece.run(inner, kernels::finish_mismatches, peaks_from(filters.first),
+                View<const int32_t, 1>(borders.data() + piece.rows.first - windows.first, {piece.rows.count}),
+                planes == 2, layers::by_offsets(image, size), starts,
                 View<const int32_t, 1>(depth_offsets, {planes * steps}),
-                weights.slice(0, filters.first / panel_filters, filters.count / panel_filters),
-                layers::by_offsets(peaks_.data<float>() + filters.first, peaks - filters.first),
-                View<const int32_t, 1>(borders.data() + piece.rows.first - windows.first, {piece.rows.count}));
+                weights.slice(0, filters.first / panel_filters, filters.count / panel_filters));
     });
   };
   for_each_block(call, layer.pixels(), max_block_windows, f.outputs, steps * word_bytes, run_block);

@@ -20,7 +20,6 @@ MAGNITUDE_TOLERANCE = 2**-19
 MAX_LEVEL_RATIO = 64
 # With fewer channels in a group, a correction in float costs about what the whole layer would.
 MIN_CORRECTED_CHANNELS = 8
-FILTERS_TOGETHER = 32  # A binary convolution with fewer is slower: 3x for one on Zen 5.
 RARE = 4  # One filter in so many.
 # Weights look binary if a filter has this many, and most are this near to one of two values.
 MIN_TELLING_DEPTH, NEARLY = 8, 2**-6
@@ -254,8 +253,6 @@ def _corrected(
     bias = bias + fill * weights.reshape(len(weights), -1).sum(1, np.float64)
 
     directions = _pack_bits(scale.reshape(groups, *[1] * (weights.ndim - 2), -1) > 0)
-    if groups == 1 and window:
-        directions = directions.repeat(FILTERS_TOGETHER, 0)
     sums = _layer(signs.plane, directions, window and Window(), groups, 0.0)
     channels = np.array([place or group for group in range(groups) for place in terms])
     taps = finite(np.stack(list(terms.values()), -1))
