@@ -24,18 +24,17 @@
 
 namespace {
 
-std::atomic<int64_t> allocations{0}, requested_bytes{0}, live_blocks{0};
+std::atomic<int64_t> allocations{0}, live_blocks{0};
 /// The allocations with these numbers fail.
 std::atomic<int64_t> first_failure{INT64_MAX}, last_failure{INT64_MAX};
 
 template <class Allocate>
-void* counted(size_t bytes, const Allocate& allocate) {
+void* counted(const Allocate& allocate) {
   if (const int64_t number = allocations++; number >= first_failure && number <= last_failure) {
     errno = ENOMEM;
     return nullptr;
   }
   ++live_blocks;
-  requested_bytes += static_cast<int64_t>(bytes);
   return allocate();
 }
 
@@ -50,13 +49,13 @@ void __libc_free(void* block);
 
 // Every form of new, Halide's runtime and the start of a thread end in one of these.
 void* malloc(size_t bytes) noexcept {
-  return counted(bytes, [=] { return __libc_malloc(bytes); });
+  return counted([=] { return __libc_malloc(bytes); });
 }
 void* calloc(size_t count, size_t bytes) noexcept {
-  return counted(count * bytes, [=] { return __libc_calloc(count, bytes); });
+  return counted([=] { return __libc_calloc(count, bytes); });
 }
 void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
-  return counted(bytes, [=] { return __libc_memalign(alignment, bytes); });
+  return counted([=] { return __libc_memalign(alignment, bytes); });
 }
 int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
   *block = aligned_alloc(alignment, bytes);
@@ -71,6 +70,11 @@ void free(void* block) noexcept {
 
 namespace sylvite {
 namespace {
+
+double bytes_in_use() {
+  const struct mallinfo2 heap = mallinfo2();
+  return static_cast<double>(heap.uordblks + heap.hblkhd);
+}
 
 /// The first call is the one that may allocate, which also shows that the counter works.
 void expect_one_allocating_call(const Network& network, const std::vector<Shape>& shapes,
@@ -112,9 +116,9 @@ TEST(NetworkAllocation, SizesShareTheirWeightsAndFewPlansAreKept) {
   const Network network = b.build(b.binary_conv(b.ternary_sign(mixed), {bits.data(), {2048, 3, 3, 16}},
                                                 {.stride = 2, .same = SamePadding::upper}));
   const auto meet = [&](int64_t width) { std::ignore = network.run_shape({1, 512, 1, width}); };
-  const int64_t bytes = requested_bytes;
+  const double bytes = bytes_in_use();
   meet(1);
-  EXPECT_LT(requested_bytes - bytes, std::ssize(bits));  // A quarter of either layer's weights.
+  EXPECT_LT(bytes_in_use() - bytes, std::ssize(bits));  // A quarter of either layer's weights.
 
   int64_t width = 2;
   for (; width <= Network::max_cached_plans; ++width) {
@@ -134,13 +138,9 @@ TEST(NetworkAllocation, SizesShareTheirWeightsAndFewPlansAreKept) {
 }
 
 TEST(NetworkAllocation, MemoryIsThePackedWeightsAndTheLiveValues) {
-  constexpr int64_t blocks = 16, channels = 512, side = 20;
+  constexpr int64_t blocks = 16, channels = 512, side = 32;
   const std::vector<uint32_t> bits(channels * 9 * channels / 32, 0x1234'5678);
   std::vector<float> in(side * side * channels, 1), out(in.size());
-  const auto bytes_in_use = [] {
-    const struct mallinfo2 heap = mallinfo2();
-    return static_cast<double>(heap.uordblks + heap.hblkhd);
-  };
   const double at_start = bytes_in_use();
   const Network network = [&] {
     NetworkBuilder b({side, side, channels}, ImageLayout::nhwc);

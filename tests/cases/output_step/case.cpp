@@ -81,6 +81,11 @@ void fill_from(GuardedArray& array, const std::vector<T>& values) {
   array.fill<T>([next = values.begin()]() mutable { return *next++; });
 }
 
+/// The rows of an operand follow each other, as those of a network's tensors do.
+Placement forwards(Placement placement) {
+  return placement == Placement::reversed ? Placement::padded : placement;
+}
+
 reference::Slide slide(const OutputStepSpec& s, int64_t Size2d::* axis, int64_t before,
                        int64_t after) {
   return {s.size.*axis, s.options.stride.*axis, before, after, s.options.dilation.*axis};
@@ -116,11 +121,11 @@ OutputStepCase::OutputStepCase(const OutputStepSpec& spec)
                  : Shape{spec.x[0], down_.outputs(spec.x[1]), across_.outputs(spec.x[2]),
                          spec.filters}),
       inputs_(spec.x[0] * spec.x[1] * spec.x[2] * spec.x[3]),
-      first_(type_of<float>, {rows(), shape_[3]}, spec.placement),
-      second_(type_of<float>, {rows(), shape_[3]}, spec.placement),
+      first_(type_of<float>, {rows(), shape_[3]}, forwards(spec.placement)),
+      second_(type_of<float>, {rows(), shape_[3]}, forwards(spec.placement)),
       factor_(type_of<float>,
               {spec.is_gate ? shape_[0] : rows(), has(Arithmetic::multiply) ? shape_[3] : 1},
-              spec.placement),
+              forwards(spec.placement)),
       out_(type_of<float>, {rows(), shape_[3]}, spec.placement) {
   prepare_steps();
   if (spec.source == StepSource::floats) {

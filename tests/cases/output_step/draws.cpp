@@ -2,7 +2,10 @@
 
 #include <array>
 #include <cmath>
+#include <functional>
+#include <string>
 
+#include "kernels/output_step.h"
 #include "sylvite/sylvite.h"
 #include "tests/cases/output_step/case.h"
 #include "tests/stress/draw.h"
@@ -11,6 +14,15 @@ namespace sylvite::stress {
 namespace {
 
 using cases::StepSource;
+
+/// Without its route, a convolution leaves floats to be finished.
+std::string check(cases::OutputStepSpec spec, const Context& context) {
+  using namespace routes::output_step;
+  if (!(spec.source == StepSource::float_conv ? from_sums : from_counts).is_on()) {
+    spec.source = StepSource::floats;
+  }
+  return cases::OutputStepCase(spec).check(context);
+}
 
 Operation draw_output_step(Draw& draw) {
   const StepSource source = draw.among({StepSource::floats, StepSource::float_conv,
@@ -47,11 +59,11 @@ Operation draw_output_step(Draw& draw) {
           [=](Arguments& a) {
             a.prepared([&] { return build(a); }).run(a["x"], a["out"], a.context);
           },
-          checked_by<cases::OutputStepCase>(spec)};
+          std::bind_front(check, spec)};
 }
 
 const Operators registration{
-    {"output_step", draw_output_step},
+    {"NetworkOutputStep", draw_output_step},
 };
 
 }  // namespace
