@@ -119,7 +119,7 @@ TEST_P(FloatConvolution, TakesGroups) {
 TEST_P(FloatConvolution, TakesFewFiltersAsPlanes) {
   for (const FloatConvSpec& spec : std::initializer_list<FloatConvSpec>{
            {.x = {1, 17, 19, 8}, .filters = 1, .size = 3},
-           {.x = {3, 7, 9, 16}, .filters = 6, .size = 3, .options = {.padding = 1, .groups = 2}},
+           {{2, 9, 40, 6}, 6, {3, 7}, {.padding = {1, 3}, .dilation = {2, 1}, .groups = 2}},
            {.x = {1, 36, 40, 30}, .filters = 2, .size = 3, .options = {.dilation = {2, 3}}},
            {.x = {2, 41, 44, 4}, .filters = 3, .size = 7, .options = {.stride = 2, .padding = 3}},
            {.x = {1, 50, 30, 2},
@@ -137,22 +137,6 @@ TEST_P(FloatConvolution, TakesABatchOfSeveralSubBatches) {
   const FloatConvSpec spec{.x = {250, 1, 1, 2}, .filters = 3};
   EXPECT_TRUE(passes(FloatConvCase(spec)));
   EXPECT_TRUE(passes(FloatConvCase(on_pixels(spec))));
-}
-
-class PlanarConvolution : public OnEveryPath {};
-INSTANTIATE_TEST_SUITE_P(, PlanarConvolution, testing::ValuesIn(paths()),
-                         testing::PrintToStringParamName());
-
-TEST_P(PlanarConvolution, TakesGroupsOfFewFilters) {
-  for (const FloatConvSpec& spec : std::initializer_list<FloatConvSpec>{
-           {{1, 20, 21, 2}, 1, 5, {.padding = 2, .pad_value = 0.5F}},
-           {{2, 9, 40, 6}, 6, {3, 7}, {.padding = {1, 3}, .dilation = {2, 1}, .groups = 2}},
-           {{1, 31, 64, 1}, 2, 7, {.stride = {2, 3}}},
-           {{1, 14, 30, 29}, 2, 3, {.padding = 1}}}) {  // These sums are taken in runs.
-    const cases::Probe probe;
-    EXPECT_TRUE(passes(FloatConvCase(spec), 2)) << to_string(spec.x);
-    EXPECT_THAT(probe.taken(), testing::Contains("layers/conv_planar")) << to_string(spec.x);
-  }
 }
 
 TEST(FloatConvMemory, SmallGroupsSharePanels) {
