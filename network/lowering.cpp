@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <utility>
 
 #include "generators/arithmetic/layout.h"
@@ -79,7 +80,7 @@ class Lowering {
         pending.emplace_back(parts_[tensor][part].operation, false);
       }
     };
-    std::for_each(result_.outputs.rbegin(), result_.outputs.rend(), want);
+    std::ranges::for_each(std::views::reverse(result_.outputs), want);
     for (size_t load = loads; load-- > 0;) {
       pending.emplace_back(load, true);
     }
@@ -92,7 +93,7 @@ class Lowering {
       } else if (!is_placed[index]) {
         pending.emplace_back(index, true);
         const std::array reads = all[index].reads();
-        std::for_each(reads.rbegin(), reads.rend(), want);
+        std::ranges::for_each(std::views::reverse(reads), want);
       }
     }
     return std::move(result_);
@@ -373,7 +374,7 @@ class Lowering {
     for (Comparisons& plane : planes) {
       plane = channels_of(part, plane);
     }
-    const Place bits = encode({from.input, from.in}, planes, /*may_repeat=*/false);
+    const Place bits = encode_parts(encodable({from.input, from.in}), planes, {});
     const Operation picking = operation(part);  // New operations move the old ones.
     return move_bits(*picking.rule, bits, picking.rule_shapes);
   }
@@ -382,22 +383,32 @@ class Lowering {
     return {all.begin() + part.first, all.begin() + part.first + operation(part).out.channels};
   }
 
-  /// The operations that write the floats write their bits too.
-  Place encode(Place place, const Planes& planes, bool may_repeat = true) {
-    place = can_encode(place) ? place : copy(place);
-    const std::vector<Part> parts = parts_[place.tensor];
-    std::vector<std::optional<Place>> repeated(parts.size());
-    for (size_t index = 0; may_repeat && index < parts.size(); ++index) {
-      repeated[index] = repeated_bits(parts[index], planes);
+  Place encodable(const Place& place) { return can_encode(place) ? place : copy(place); }
+
+  Place encode(Place place, const Planes& planes) {
+    place = encodable(place);
+    std::map<int64_t, Place> repeated;
+    for (const Part& part : std::vector(parts_[place.tensor])) {
+      if (const std::optional<Place> bits = repeated_bits(part, planes)) {
+        repeated[part.first] = *bits;
+      }
     }
+    return encode_parts(place, planes, repeated);
+  }
+
+  /// The operations that write the floats write their bits too, except for the parts whose bits are
+  /// `ready`, by their first channels.
+  Place encode_parts(const Place& place, const Planes& planes,
+                     const std::map<int64_t, Place>& ready) {
+    const std::vector<Part> parts = parts_[place.tensor];
     Place bits{-1, place.image};
     for (const Comparisons& plane : planes) {
       const bool is_second = bits.tensor >= 0;
       const int added = add_tensor({place.image, /*is_bits=*/true}, parts);
       (is_second ? bits.second_plane : bits.tensor) = added;
-      for (size_t index = 0; Part& part : parts_[added]) {
-        if (const std::optional<Place>& own = repeated[index++]) {
-          const int inside = is_second ? own->second_plane : own->tensor;
+      for (Part& part : parts_[added]) {
+        if (const auto own = ready.find(part.first); own != ready.end()) {
+          const int inside = is_second ? own->second.second_plane : own->second.tensor;
           result_.tensors[inside].whole = added;
           result_.tensors[inside].first_channel = part.first / word_bits;
           part.operation = parts_[inside][0].operation;

@@ -18,7 +18,7 @@ class SharedWeights {
   /// `variant` lists whatever else the result of `make`, a shared_ptr, depends on.
   template <class Make>
   auto get(const Weights& weights, std::vector<int64_t> variant, const Make& make) {
-    using Prepared = const typename decltype(make())::element_type;
+    using Prepared = const decltype(make())::element_type;
     Key key{&weights, std::move(variant)};
     if (const auto found = known_.find(key); found != known_.end()) {
       return std::static_pointer_cast<Prepared>(found->second);

@@ -162,7 +162,7 @@ void OutputStepCase::prepare_steps() {
     bits_.emplace_back(type_of<uint32_t>, Shape{rows(), packed_words(channels)},
                        differs ? Placement::padded : spec_.placement);
   }
-  program_.emplace(steps_, thresholds, channels);
+  program_ = std::make_unique<output_step::Program>(steps_, thresholds, channels);
 }
 
 void OutputStepCase::prepare_float_conv() {
@@ -171,15 +171,14 @@ void OutputStepCase::prepare_float_conv() {
   const int64_t groups = spec_.options.groups;
   const View<const float, 4> weights(
       weights_.data(), {spec_.filters, spec_.size.y, spec_.size.x, spec_.x[3] / groups});
-  const layers::ConvPlan& conv =
-      float_conv_.emplace(Shape{spec_.x[1], spec_.x[2], spec_.x[3]}, weights, spec_.options,
+  float_conv_ = std::make_unique<layers::ConvPlan>(Shape{spec_.x[1], spec_.x[2], spec_.x[3]}, weights, spec_.options,
                           std::nullopt, 1, layers::conv_panels(weights, groups, false));
-  if (!output_step::can_convolve(conv)) {
+  if (!output_step::can_convolve(*float_conv_)) {
     throw std::invalid_argument("the output step cannot end this convolution");
   }
   const Placement side = spec_.placement == Placement::at_start ? spec_.placement : Placement::at_end;
   fill_from(given_.emplace_back(type_of<float>, spec_.x, side), inputs_);
-  given_.emplace_back(type_of<float>, Shape{std::max<int64_t>(conv.scratch_bytes() / 4, 1)}, side)
+  given_.emplace_back(type_of<float>, Shape{std::max<int64_t>(float_conv_->scratch_bytes() / 4, 1)}, side)
       .leave_out_of_hash();
 }
 
@@ -192,15 +191,16 @@ void OutputStepCase::prepare_binary_conv() {
   const auto [stride, padding, dilation, groups, pad_value, same] = spec_.options;
   const int64_t channels = spec_.x[3];
   const std::vector<uint32_t> bits = packed(weights_, channels / groups, 0);
-  const FilterLayout& layout = FilterLayout::of(filters_.emplace(
+  filters_ = std::make_unique<BinaryFilters>(
       BitImages(bits.data(),
                 {spec_.filters, spec_.size.y, spec_.size.x, packed_words(channels / groups)}),
       channels,
-      BinaryConvOptions{stride, dilation, padding, static_cast<int64_t>(pad_value), groups}));
+      BinaryConvOptions{stride, dilation, padding, static_cast<int64_t>(pad_value), groups});
+  const FilterLayout& layout = FilterLayout::of(*filters_);
   if (!output_step::can_convolve(layout)) {
     throw std::invalid_argument("the output step cannot end this convolution");
   }
-  const output_step::BinaryConv& conv = binary_conv_.emplace(
+  binary_conv_ = std::make_unique<output_step::BinaryConv>(
       layout, window_axes(layout.window, {spec_.x[1], spec_.x[2]}, {shape_[1], shape_[2]}));
 
   const Placement side = spec_.placement == Placement::at_start ? spec_.placement : Placement::at_end;
@@ -208,7 +208,7 @@ void OutputStepCase::prepare_binary_conv() {
   for (const float level : {0.5F, -0.5F}) {
     fill_from(given_.emplace_back(type_of<uint32_t>, words, side), packed(inputs_, channels, level));
   }
-  const int64_t scratch = std::max<int64_t>(conv.scratch_bytes_per_image() * spec_.x[0] / 4, 1);
+  const int64_t scratch = std::max<int64_t>(binary_conv_->scratch_bytes_per_image() * spec_.x[0] / 4, 1);
   given_.emplace_back(type_of<uint32_t>, Shape{scratch}, side).leave_out_of_hash();
 }
 
@@ -233,7 +233,7 @@ void OutputStepCase::run_binary_conv(const output_step::Arrays& arrays, const Co
   const ConvFloatOutput plain;
   const Convolution layer{
       .x = x,
-      .filters = FilterLayout::of(filters_.value()),
+      .filters = FilterLayout::of(*filters_),
       .output = Convolution::Floats{unused, plain},
       .shape = {shape_[0], shape_[1], shape_[2], shape_[3]},
       .second_plane = spec_.zeros_one_in > 0 ? given_[1].view<uint32_t, 4>().data() : nullptr};
@@ -242,7 +242,7 @@ void OutputStepCase::run_binary_conv(const output_step::Arrays& arrays, const Co
   if (spec_.source == StepSource::binary_conv_in_place) {
     most_words.values.fill(most_words.most);
   }
-  binary_conv_.value().run(layer, arrays, given_[2].view<uint32_t, 1>().data(), context);
+  binary_conv_->run(layer, arrays, given_[2].view<uint32_t, 1>().data(), context);
   most_words = usual;
 }
 
@@ -252,20 +252,20 @@ void OutputStepCase::run(const Context& context) {
   };
   const bool has_factor = has(Arithmetic::multiply) || has(Arithmetic::multiply_by_pixel);
   const output_step::Arrays arrays{
-      program_.value(),
+      *program_,
       spec_.result == StepResult::nowhere ? View<float, 2>() : destination().view<float, 2>(),
       operand(has(Arithmetic::add_first), first_),
       operand(has(Arithmetic::add_second), second_),
       operand(has_factor, factor_),
       has_factor && spec_.is_gate ? pixels() : 1,
       [this](int64_t plane) { return bits_[plane].view<uint32_t, 2>(); }};
-  if (float_conv_.has_value()) {
+  if (float_conv_ != nullptr) {
     float_conv_->run(given_[0].view<const float, 4>(), nullptr, shape_[3],
                      given_[1].view<float, 1>().data(), context,
                      [&](runtime::Call& call, const layers::Product& product) {
                        output_step::finish_sums(call, product, arrays);
                      });
-  } else if (binary_conv_.has_value()) {
+  } else if (binary_conv_ != nullptr) {
     run_binary_conv(arrays, context);
   } else {
     output_step::finish(given_[0].view<const float, 2>(), arrays, context);

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 #include <deque>
-#include <optional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -83,10 +83,10 @@ class OutputStepCase : public Case {
   std::vector<float> inputs_, weights_;
   std::vector<output_step::Step> steps_;
   std::vector<Plane> planes_;
-  std::optional<output_step::Program> program_;
-  std::optional<layers::ConvPlan> float_conv_;
-  std::optional<BinaryFilters> filters_;
-  std::optional<output_step::BinaryConv> binary_conv_;
+  std::unique_ptr<output_step::Program> program_;
+  std::unique_ptr<layers::ConvPlan> float_conv_;
+  std::unique_ptr<BinaryFilters> filters_;
+  std::unique_ptr<output_step::BinaryConv> binary_conv_;
 
   GuardedArray first_, second_, factor_, out_;
   /// The input, or each of its planes, and then a convolution's scratch memory.

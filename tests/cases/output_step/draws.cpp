@@ -33,7 +33,7 @@ Operation draw_output_step(Draw& draw) {
   const int64_t channels = has_words && draw.one_in(2) ? 32 * packed_words(s[3]) : s[3];
   const int64_t filters = has_words ? 32 * packed_words(s[4]) : s[4];
   const Shape x{s[0], s[1], s[2] + 1, channels};
-  const int64_t size = draw.among<int64_t>({1, 3});
+  const auto size = draw.among<int64_t>({1, 3});
   const cases::OutputStepSpec spec =
       cases::with_random_steps({.source = source,
                                 .x = x,
