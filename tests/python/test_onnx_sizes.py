@@ -57,6 +57,9 @@ FOLLOWING = {
     "instance_norm": lambda g, x: g.InstanceNormalization(x, *g.numbers(2, 4)),
     "scale": lambda g, x: g.Resize(x, "", np.float32([1, 1, 2, 1.5])),
     "resize_back": lambda g, x: g.Add(x, resized_like(g, halved(g, x), x)),
+    "resize_to_a_deeper_layer": lambda g, x: g.Add(
+        deep := halved(g, g.Relu(halved(g, x))), resized_like(g, x, deep)
+    ),
     "transposed": lambda g, x: g.ConvTranspose(x, g.numbers(4, 2, 3, 3), strides=[2, 2]),
     "shuffle": lambda g, x: g.DepthToSpace(x, blocksize=2, mode="CRD"),
     "unshuffle": lambda g, x: g.Concat(*[spelled_unshuffle(g, x)] * 2, axis=1),
@@ -94,6 +97,24 @@ def test_a_length_follows_each_call(channels_first):
     network = g.load(y := [x, g.ReduceMax(x, axes=[2], keepdims=0), g.Gather(x, [-1], axis=2)])
     for length in 4, 31, 1000:
         check(g, y, (3, length) if channels_first else (length, 3), network=network)
+
+
+def eighth(g, x, extra):
+    """Of the size (n + extra) // 8."""
+    return g.AveragePool(x, kernel_shape=[8 - extra] * 2, strides=[8, 8])
+
+
+@pytest.mark.parametrize("extra", range(7))
+def test_a_resize_tells_sizes_apart_that_seldom_differ(extra):
+    g = Graph(1, "H", "W")
+    near, like = eighth(g, g.x, extra + 1), eighth(g, g.x, extra)
+    y = resized_like(g, g.Neg(g.Abs(g.x)), like)
+    for outputs in [near, like, y], [like, near, y]:
+        network = g.load(outputs)
+        for size in range(16, 24):
+            check(g, outputs, (1, size, size + 8), network=network)
+    with pytest.raises(ValueError, match="free sizes"):
+        g.load([near, y])
 
 
 def height(g):

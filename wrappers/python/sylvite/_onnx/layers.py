@@ -54,6 +54,11 @@ class Layer:
         return "conv" in self.method or "dense" in self.method
 
     @property
+    def likes(self) -> tuple[Layer, ...]:
+        """The layers of which it takes only the shape."""
+        return tuple(x for x in (*self.arguments, *self.options.values()) if isinstance(x, Layer))
+
+    @property
     def needed_arguments(self) -> tuple[Any, ...]:
         """With None for a scale of 1 or a bias of 0, which would cost the builder a step."""
         if self.method != "affine":

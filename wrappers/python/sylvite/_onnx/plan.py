@@ -19,6 +19,17 @@ def stored_shape(sample: Shape, layout: str) -> Shape:
     return (1, *shape) if len(shape) == 2 else shape
 
 
+def layers_for(ends: Sequence[Layer]) -> list[Layer]:
+    """These and all that they need, but for the inputs, in an order in which they can be made."""
+    needs, pending = {}, list(ends)
+    while pending:
+        if (layer := pending.pop()) not in needs:
+            needs[layer] = (*layer.inputs, *layer.likes)
+            pending += needs[layer]
+    order = graphlib.TopologicalSorter(needs).static_order()
+    return [layer for layer in order if layer.method != "input"]
+
+
 @dataclass
 class Input:
     layer: Layer
@@ -43,19 +54,17 @@ class Plan:
 
     @cached_property
     def layers(self) -> list[Layer]:
-        """Those between the inputs and the outputs, each after its own inputs."""
-        needs, pending = {}, [output.layer for output in self.outputs]
-        while pending:
-            if (layer := pending.pop()) not in needs:
-                needs[layer] = layer.inputs
-                pending += layer.inputs
-        order = graphlib.TopologicalSorter(needs).static_order()
-        return [layer for layer in order if layer.method != "input"]
+        """Those between the inputs and the outputs, each after those that it needs."""
+        return layers_for([output.layer for output in self.outputs])
 
-    def output_shapes(self, samples: Sequence[Shape]) -> list[Shape]:
-        """For inputs of these shapes. Raises ValueError if a layer does not fit them."""
+    def shapes(self, samples: Sequence[Shape], layers: Sequence[Layer]) -> dict[Layer, Shape]:
+        """For inputs of these shapes. Raises ValueError if one of the layers does not fit them."""
         pairs = zip(self.inputs, samples, strict=True)
         shapes = {x.layer: stored_shape(sample, x.layout) for x, sample in pairs}
-        for layer in self.layers:
+        for layer in layers:
             shapes[layer] = shape_of(layer, shapes.__getitem__)
+        return shapes
+
+    def output_shapes(self, samples: Sequence[Shape]) -> list[Shape]:
+        shapes = self.shapes(samples, self.layers)
         return [fit(y.sample, math.prod(shapes[y.layer]), shapes[y.layer]) for y in self.outputs]

@@ -1,6 +1,6 @@
 """Follows free heights and widths, by lowering the graph at several sizes.
 
-The trials must give the same layers, apart from shapes that follow those of earlier layers. A trial
+The trials must give the same layers, apart from shapes that follow those of other layers. A trial
 that gives others, or none, is excused only if the network refuses that size too.
 """
 
@@ -21,7 +21,7 @@ from .graph import POINTWISE, Graph, Node, spelled
 from .layers import Layer
 from .lowering import Run, constants_of
 from .movement import OPEN_END
-from .plan import Plan
+from .plan import Plan, layers_for
 from .planning import lower
 from .shapes import SAME_HEIGHT, SAME_WIDTH, THE_REST
 
@@ -30,6 +30,7 @@ from .shapes import SAME_HEIGHT, SAME_WIDTH, THE_REST
 TRIAL_SIZES = [(352, 416), (640, 384), (272, 200), (236, 250), (255, 193), (449, 319)]
 USUAL_SIZE = 224, 224  # The network is described for this, if it fits.
 LENGTH_FACTOR = 33  # Sequences are longer than images are wide, and are shrunk by more.
+MAX_STRIDE = 256  # Of all the layers before one whose size another follows.
 # Trials of different sizes would show it if these nodes gave one result by chance.
 PLAIN_ARITHMETIC = {"Add", "Mod", "Mul", "Sub"}
 LIMITS = {"Clip", "Max", "Min"}
@@ -185,14 +186,14 @@ def _pattern(shapes: Sequence[Shape], likes: Sequence[Shape]) -> Shape | None:
     return pattern if pattern.count(THE_REST) <= 1 else None
 
 
-def _follow(layer: Layer, shapes: dict[Layer, list[Shape]], earlier: list[Layer]) -> bool:
+def _follow(layer: Layer, shapes: dict[Layer, list[Shape]]) -> bool:
     """Rewrites the layer to give its shape in each trial. False if the builder cannot say that."""
     own, given = shapes[layer], shapes[layer.inputs[0]]
     if layer.same:
         layer.options = {**layer.options, "padding": (0, 0, 0, 0), "same": layer.same}
     elif layer.method == "reshape":
-        for like in layer.inputs[0], *earlier:
-            if pattern := _pattern(own, shapes[like]):
+        for like in layer.inputs[0], *shapes:
+            if (pattern := _pattern(own, shapes[like])) and layer not in layers_for([like]):
                 layer.arguments = (pattern,) if like is layer.inputs[0] else (pattern, like)
                 return True
         return False
@@ -202,7 +203,8 @@ def _follow(layer: Layer, shapes: dict[Layer, list[Shape]], earlier: list[Layer]
         if is_multiple if layer.method == "tile" else len(set(sizes)) == 1:
             return True
         options = {name: value for name, value in layer.options.items() if name != "size"}
-        likes = (x for x in earlier if len(x.shape) == 3 and [s[:2] for s in shapes[x]] == sizes)
+        equals = (x for x in shapes if len(x.shape) == 3 and [s[:2] for s in shapes[x]] == sizes)
+        likes = (x for x in equals if layer not in layers_for([x]))
         if layer.method == "resize" and is_multiple:
             layer.options = (
                 dict(zip(["scale_y", "scale_x"], ratios[0].tolist(), strict=True)) | options
@@ -220,7 +222,7 @@ def _follow(layer: Layer, shapes: dict[Layer, list[Shape]], earlier: list[Layer]
     return True
 
 
-def _generalise(plan: Plan, outcomes: list[_Outcome]) -> None:
+def _generalised(plan: Plan, outcomes: list[_Outcome]) -> Plan:
     first, *others = outcomes
     for node, values in first.seen.items():
         hides = [_hides_a_size(node, values, o.seen[node]) for o in others if node in o.seen]
@@ -228,13 +230,41 @@ def _generalise(plan: Plan, outcomes: list[_Outcome]) -> None:
             raise SizesError(f"node '{node.name}' ({node.op}) rounds or limits one")
     layers = _all_layers(plan)
     shapes = {layer: [o.shapes[place] for o in outcomes] for place, layer in enumerate(layers)}
-    for place, layer in enumerate(layers):
-        if layer.inputs and not _follow(layer, shapes, layers[:place]):
+    for layer in layers:
+        if layer.inputs and not _follow(layer, shapes):
             raise SizesError(_depends(layer))
     for place, y in enumerate(plan.outputs):
         if (pattern := _pattern([o.samples[place] for o in outcomes], shapes[y.layer])) is None:
             raise SizesError("the shape of an output does not follow its height and width")
         y.sample = pattern
+    return Plan(plan.inputs, plan.outputs)  # Its layers may need another order.
+
+
+def _grown(graph: Graph, samples: list[Shape], by: int) -> list[Shape]:
+    return [
+        tuple(fixed or n + by for fixed, n in zip(x.sample, sample, strict=True))
+        for x, sample in zip(graph.inputs, samples, strict=True)
+    ]
+
+
+def _missing_trials(
+    graph: Graph, plan: Plan, like: Layer, axis: int, tried: list[list[Shape]]
+) -> list[list[Shape]]:
+    """(n + 2) // 8 and (n + 3) // 8 agree, except just before or after one of them steps up."""
+    layers = layers_for([like])
+
+    def extent(samples: list[Shape], by: int) -> int | None:
+        with suppress(ValueError):
+            return plan.shapes(_grown(graph, samples, by), layers)[like][axis]
+        return None
+
+    if all(any(extent(s, 0) != extent(s, by) for s in tried) for by in (-1, 1)):
+        return []
+    start = [x.sample for x in plan.inputs]
+    steps = (by for by in range(1, MAX_STRIDE + 1) if extent(start, by) != like.shape[axis])
+    return [
+        _grown(graph, start, by + side) for by in itertools.islice(steps, 1) for side in (-1, 0)
+    ]
 
 
 def _fits(plan: Plan, samples: list[Shape]) -> bool:
@@ -243,16 +273,9 @@ def _fits(plan: Plan, samples: list[Shape]) -> bool:
     return False
 
 
-def lower_for_free_sizes(graph: Graph, layouts: Sequence[str]) -> Plan:
-    for x, layout in zip(graph.inputs, layouts, strict=True):
-        if not x.sample[0 if layout == "NCHW" else -1]:
-            raise SizesError(
-                f"a sample of input {quoted(x.name)} is {spelled(x.sample)}, but only the height "
-                "and width of an image, or the length of a sequence of vectors, may be free"
-            )
-    graph = _with_constants_folded(graph)
+def _lower_at(graph: Graph, layouts: Sequence[str], tried: list[list[Shape]]) -> Plan:
     plan, outcomes, failures = None, list[_Outcome](), list[tuple[list[Shape], str]]()
-    for samples in _trial_samples(graph, layouts):
+    for samples in tried:
         inputs = [replace(x, sample=s) for x, s in zip(graph.inputs, samples, strict=True)]
         try:
             trial, run = lower(replace(graph, inputs=inputs), layouts, _Trial)
@@ -268,11 +291,28 @@ def lower_for_free_sizes(graph: Graph, layouts: Sequence[str]) -> Plan:
             outcomes.append(_outcome(trial, run))
     if not plan or len(outcomes) < 2:
         raise SizesError(failures[0][1])
-    _generalise(plan, outcomes)
+    plan = _generalised(plan, outcomes)
     for samples, reason in failures:
         if _fits(plan, samples):
             raise SizesError(reason)
+    # A reshape that followed the wrong layer would not fit, but these would give another image.
+    likes = (like for x in plan.layers if x.method != "reshape" for like in x.likes)
+    more = list[list[Shape]]()
+    for like, axis in itertools.product(dict.fromkeys(likes), (0, 1)):
+        more += (
+            s for s in _missing_trials(graph, plan, like, axis, tried) if s not in tried + more
+        )
+    return _lower_at(graph, layouts, tried + more) if more else plan
 
+
+def lower_for_free_sizes(graph: Graph, layouts: Sequence[str]) -> Plan:
+    for x, layout in zip(graph.inputs, layouts, strict=True):
+        if not x.sample[0 if layout == "NCHW" else -1]:
+            raise SizesError(
+                f"a sample of input {quoted(x.name)} is {spelled(x.sample)}, but only the height "
+                "and width of an image, or the length of a sequence of vectors, may be free"
+            )
+    plan = _lower_at(_with_constants_folded(graph), layouts, list(_trial_samples(graph, layouts)))
     usual = _samples(graph, layouts, [USUAL_SIZE] * len(layouts))
     is_usual = _fits(plan, usual)
     for start, x, sample in zip(plan.inputs, graph.inputs, usual, strict=True):
