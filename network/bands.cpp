@@ -47,14 +47,15 @@ std::vector<Chain> Chain::of(std::span<const Step> steps, std::span<const int> k
   }
   std::ranges::for_each(kept, [&](int tensor) { ++readers[tensor]; });
   const auto feeds = [&](const Step& step, const Step& next) {
-    return takes_bands(step) && takes_bands(next) && is_large(step.output) && step.encodes.empty() &&
-           next.input.tensor == step.output.tensor && next.input.image == step.output.image &&
-           readers[step.output.tensor] == 1;
+    return takes_bands(step) && takes_bands(next) && is_large(step.output) &&
+           step.encodes.empty() && next.input.tensor == step.output.tensor &&
+           next.input.image == step.output.image && readers[step.output.tensor] == 1;
   };
 
   std::vector<Chain> chains;
   for (size_t length = 1; !steps.empty(); steps = steps.subspan(std::exchange(length, 1))) {
-    while (length < std::min(steps.size(), longest_chain) && feeds(steps[length - 1], steps[length])) {
+    while (length < std::min(steps.size(), longest_chain) &&
+           feeds(steps[length - 1], steps[length])) {
       ++length;
     }
     // A step that needs many rows at a time can push those before it out of the cache.
@@ -125,16 +126,18 @@ int64_t Chain::scratch_bytes(int64_t samples, int64_t threads) const {
 void Chain::run_rows(const Tensors& tensors, int64_t sample, Range rows, std::byte* scratch,
                      const Context& context, double* seconds) const {
   struct Stage {
-    Range held, fresh, read;  ///< The rows in its buffer, those of them to make, and those they read.
+    Range held, fresh,
+        read;  ///< The rows in its buffer, those of them to make, and those they read.
     int64_t top;
   };
   std::array<Stage, longest_chain> stages{};
   const size_t last = steps_.size() - 1;
   const auto buffer = [&](size_t index, Range some) {
     const Port& port = steps_[index].output;
-    return Array{scratch + offsets_[index] + (some.first - stages[index].held.first) * row_bytes(port),
-                 {1, some.count, port.image.width, port.image.channels},
-                 port.image.channels};
+    return Array{
+        scratch + offsets_[index] + (some.first - stages[index].held.first) * row_bytes(port),
+        {1, some.count, port.image.width, port.image.channels},
+        port.image.channels};
   };
 
   for (int64_t row = rows.first; row < rows.end(); row += band_rows_) {
@@ -158,27 +161,38 @@ void Chain::run_rows(const Tensors& tensors, int64_t sample, Range rows, std::by
       const Step& step = steps_[index];
       const auto [held, fresh, read, top] = stages[index];
       if (const Range one{sample, 1}; fresh.count > 0) {
-        const Frame frame{context, tensors, scratch + offsets_.back(), one, fresh,
-                          index == 0 ? tensors.at(step.input, one, read) : buffer(index - 1, read),
-                          {},
-                          index == last ? tensors.at(step.output, one, fresh) : buffer(index, fresh),
-                          top};
+        const Frame frame{
+            context,
+            tensors,
+            scratch + offsets_.back(),
+            one,
+            fresh,
+            index == 0 ? tensors.at(step.input, one, read) : buffer(index - 1, read),
+            {},
+            index == last ? tensors.at(step.output, one, fresh) : buffer(index, fresh),
+            top};
         timed(seconds, index, [&] { step.run(frame); });
       }
     }
   }
 }
 
-void Chain::run(const Tensors& tensors, int64_t samples, std::byte* scratch, const Context& context,
-                double* seconds) const {
+void Chain::run(const Tensors& tensors, int64_t samples, std::byte* scratch, int64_t threads,
+                const Context& context, double* seconds) const {
   const Step& last = steps_.back();
   const int64_t height = last.output.image.height;
   if (const Range all{0, samples}; !has_bands()) {
-    const Frame frame{context, tensors, scratch, all, {0, height}, tensors.at(last.input, all),
-                      tensors.at(last.other, all), tensors.at(last.output, all)};
+    const Frame frame{context,
+                      tensors,
+                      scratch,
+                      all,
+                      {0, height},
+                      tensors.at(last.input, all),
+                      tensors.at(last.other, all),
+                      tensors.at(last.output, all)};
     return timed(seconds, 0, [&] { last.run(frame); });
   }
-  const int64_t count = shares(context.threads());
+  const int64_t count = shares(threads);
   const auto run_share = [&](int64_t share, const Context& serial) {
     const int64_t first = height * share / count;
     for (int64_t sample = 0; sample < samples; ++sample) {

@@ -26,14 +26,16 @@ class Chain {
   /// The scratch memory for this many samples and threads.
   [[nodiscard]] int64_t scratch_bytes(int64_t samples, int64_t threads) const;
 
+  /// `scratch` is for `threads`, whatever the context has by now.
   /// If `seconds` is not null, the context is serial, and each step adds its time to its element.
-  void run(const Tensors& tensors, int64_t samples, std::byte* scratch, const Context& context,
-           double* seconds) const;
+  void run(const Tensors& tensors, int64_t samples, std::byte* scratch, int64_t threads,
+           const Context& context, double* seconds) const;
 
  private:
   explicit Chain(std::span<const Step> steps);
 
-  /// Lays out one thread's scratch memory, and returns the fewest pixels that a step gets at a time.
+  /// Lays out one thread's scratch memory, and returns the fewest pixels that a step gets at a
+  /// time.
   int64_t cut(int64_t band_rows);
   [[nodiscard]] int64_t shares(int64_t threads) const;
   void run_rows(const Tensors& tensors, int64_t sample, Range rows, std::byte* scratch,

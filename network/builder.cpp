@@ -100,7 +100,8 @@ Layer convolution(const Checks& checks, Value x, const Shape& shape,
                   is_binary ? " channels, packed 32 to a word" : " channels");
     }
   }
-  layers::conv_shape(checks, image.shape(), copy.shape, options);  // Before a copy that may be huge.
+  layers::conv_shape(checks, image.shape(), copy.shape,
+                     options);  // Before a copy that may be huge.
   if constexpr (is_binary) {
     copy.bits = elements_of(filters);
   } else {
@@ -204,12 +205,14 @@ Value NetworkBuilder::binary_conv(Value x, const View<const uint32_t, 4>& weight
 
 Value NetworkBuilder::dense(Value x, const View<const float, 2>& weights) {
   const Checks checks("dense");
-  return state_->append(checks, convolution(checks, x, state_->layer(checks, x).shape, weights, {}));
+  return state_->append(checks,
+                        convolution(checks, x, state_->layer(checks, x).shape, weights, {}));
 }
 
 Value NetworkBuilder::binary_dense(Value x, const View<const uint32_t, 2>& weights) {
   const Checks checks("binary_dense");
-  return state_->append(checks, convolution(checks, x, state_->layer(checks, x).shape, weights, {}));
+  return state_->append(checks,
+                        convolution(checks, x, state_->layer(checks, x).shape, weights, {}));
 }
 
 Value NetworkBuilder::affine(Value x, PerChannel scale, PerChannel bias) {

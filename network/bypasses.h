@@ -18,8 +18,9 @@ inline std::optional<std::vector<float>> terms_of(std::span<const output_step::S
                                                   int64_t channels) {
   std::vector<float> rows;
   // Only a bias of -0 leaves both zeros as they are.
-  for (const auto& [arithmetic, neutral] :
-       {std::pair{Arithmetic::scale, 1.0F}, {Arithmetic::offset, -0.0F}, {Arithmetic::prelu, 1.0F}}) {
+  for (const auto& [arithmetic, neutral] : {std::pair{Arithmetic::scale, 1.0F},
+                                            {Arithmetic::offset, -0.0F},
+                                            {Arithmetic::prelu, 1.0F}}) {
     const bool is_taken = !steps.empty() && steps[0].arithmetic == arithmetic;
     for (int64_t c = 0; c < channels; ++c) {
       rows.push_back(is_taken ? steps[0].constants[c % steps[0].constants.size()] : neutral);
@@ -30,7 +31,8 @@ inline std::optional<std::vector<float>> terms_of(std::span<const output_step::S
 }
 
 /// The comparisons before the steps that give the same bits as `planes` after them, if any do.
-inline std::optional<Planes> planes_before(std::span<const output_step::Step> steps, Planes planes) {
+inline std::optional<Planes> planes_before(std::span<const output_step::Step> steps,
+                                           Planes planes) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   // In the order of Arithmetic.
   constexpr std::array kinds = {Kind::offset, Kind::scale, Kind::divide,

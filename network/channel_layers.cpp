@@ -56,7 +56,8 @@ Rule::Run gather(const std::vector<int64_t>& channels, float fill) {
 
 }  // namespace
 
-Rule by_row(std::string text, void (*run)(const FloatRows&, const View<float, 2>&, const Context&)) {
+Rule by_row(std::string text,
+            void (*run)(const FloatRows&, const View<float, 2>&, const Context&)) {
   return {.text = std::move(text),
           .shape = [](const Checks& /*checks*/, const Shape& x, const Shape& /*b*/) { return x; },
           .prepare = [run](const auto&... /*shapes*/) -> Rule::Run {
@@ -92,12 +93,11 @@ const Rule& channels_first() {
             View<float, 3>(o.out.data(), {count, channels, pixels}, {o.out.stride(0), pixels, 1}),
             {0, 2, 1}, o.context);
   };
-  static const Rule rule{
-      "channels first",
-      [](const Checks& /*checks*/, const Shape& x, const Shape& /*b*/) {
-        return Shape{Image(x).elements()};
-      },
-      [run](const auto&... /*shapes*/) -> Rule::Run { return run; }};
+  static const Rule rule{"channels first",
+                         [](const Checks& /*checks*/, const Shape& x, const Shape& /*b*/) {
+                           return Shape{Image(x).elements()};
+                         },
+                         [run](const auto&... /*shapes*/) -> Rule::Run { return run; }};
   return rule;
 }
 

@@ -16,6 +16,9 @@
 namespace sylvite::network {
 namespace {
 
+/// How the variants of float filters start. Those of binary filters start with a size.
+constexpr int64_t panels_for_bits = -1, panels_for_floats = -2;
+
 bool bit_at(const uint32_t* words, int64_t index) {
   return (words[index / 32] >> index % 32 & 1) != 0;
 }
@@ -104,8 +107,10 @@ std::shared_ptr<const BinaryFilters> binary_filters(const Source& source,
         BinaryConvOptions{window.stride, window.dilation, window.padding,
                           is_padded ? static_cast<int64_t>(options.pad_value) : 0, options.groups});
   };
-  return source.weights.get(
-      weights, thresholds.variant({size.y, size.x, is_padded ? 1 : 0, operation.reads_channels_first ? 1 : 0}), make);
+  return source.weights.get(weights,
+                            thresholds.variant({size.y, size.x, is_padded ? 1 : 0,
+                                                operation.reads_channels_first ? 1 : 0}),
+                            make);
 }
 
 /// A step's binary convolution, on the arrays of any frame.
@@ -117,11 +122,8 @@ struct BinaryLayer {
 
   template <class Output>
   [[nodiscard]] Convolution on(const BitImages& x, const Output& output, const Frame& f) const {
-    return {.x = x,
-            .filters = layout(),
-            .output = output,
-            .shape = f.output.extents,
-            .before = before};
+    return {
+        .x = x, .filters = layout(), .output = output, .shape = f.output.extents, .before = before};
   }
 };
 
@@ -151,8 +153,9 @@ void bind_output_step(const BinaryLayer& layer, const Source& source, Step& step
       layer.layout(), window_axes(window, operation.in.size(), operation.out.size()));
   step.is_one_pass = true;
   step.scratch_bytes_per_sample = conv->scratch_bytes_per_image();
-  step.run = [layer, conv, finishing = std::make_shared<const Finishing>(
-                         source, step, /*may_join_pixels=*/false)](const Frame& f) {
+  step.run = [layer, conv,
+              finishing = std::make_shared<const Finishing>(
+                  source, step, /*may_join_pixels=*/false)](const Frame& f) {
     const auto x = f.input.images<const uint32_t>();
     const auto out = f.output.images<float>();
     const ConvFloatOutput plain;
@@ -202,7 +205,7 @@ void prepare_float_conv(const Source& source, Step& step) {
   const auto conv = std::make_shared<const layers::ConvPlan>(
       operation.in.shape(), weights, options,
       gives_bits ? std::optional(Thresholds{levels, flip}) : std::nullopt, operation.pool.size,
-      source.weights.get(given, fused.variant({gives_bits ? -1 : -2}),
+      source.weights.get(given, fused.variant({gives_bits ? panels_for_bits : panels_for_floats}),
                          [&] { return layers::conv_panels(weights, options.groups, gives_bits); }),
       source.has_gaps(operation.input));
 
@@ -228,7 +231,8 @@ void prepare_float_conv(const Source& source, Step& step) {
     return finish_afterwards(source, step);
   }
   step.is_one_pass = true;
-  step.run = [run, finishing = std::make_shared<const Finishing>(source, step, /*may_join_pixels=*/false)](const Frame& f) {
+  step.run = [run, finishing = std::make_shared<const Finishing>(
+                       source, step, /*may_join_pixels=*/false)](const Frame& f) {
     const output_step::Arrays arrays = finishing->arrays(f);
     run(f, [&arrays](runtime::Call& call, const layers::Product& product) {
       output_step::finish_sums(call, product, arrays);

@@ -14,8 +14,9 @@ namespace {
 int64_t pixels_to_join(const Source& source) {
   const Operation& o = source.operation;
   const int input = o.action == Action::pointwise ? o.input : -1;
-  const bool has_gaps = std::ranges::any_of(std::array{input, o.output, o.first_addend, o.second_addend},
-                                            [&](int tensor) { return source.has_gaps(tensor); });
+  const bool has_gaps =
+      std::ranges::any_of(std::array{input, o.output, o.first_addend, o.second_addend},
+                          [&](int tensor) { return source.has_gaps(tensor); });
   const bool joins =
       o.out.channels < output_step_channels && !has_gaps && o.factor < 0 && o.encodings.empty();
   return joins ? o.out.width : 1;
@@ -61,8 +62,8 @@ Finishing::Finishing(const Source& source, Step& step, bool may_join_pixels)
       first_{source.operation.first_addend, source.operation.out},
       second_{source.operation.second_addend, source.operation.out},
       factor_{source.operation.factor, source.operation.factor_image},
-      rows_per_factor_(factor_.tensor < 0 ? 1
-                                          : source.operation.out.pixels() / factor_.image.pixels()) {
+      rows_per_factor_(
+          factor_.tensor < 0 ? 1 : source.operation.out.pixels() / factor_.image.pixels()) {
   const Operation& operation = source.operation;
   const Image& out = operation.out;
   if (rows_per_factor_ == 1) {
@@ -70,7 +71,8 @@ Finishing::Finishing(const Source& source, Step& step, bool may_join_pixels)
   }
   step.info.weight_bytes += program_.bytes();
   for (const Encoding& encoding : operation.encodings) {
-    const Port port{encoding.tensor, {out.height, out.width, source.tensors[encoding.tensor].width()}};
+    const Port port{encoding.tensor,
+                    {out.height, out.width, source.tensors[encoding.tensor].width()}};
     encodings_.push_back({port, {encoding.first_channel / word_bits, packed_words(out.channels)}});
   }
   for (const std::string& name : names_of(operation)) {
@@ -80,7 +82,8 @@ Finishing::Finishing(const Source& source, Step& step, bool may_join_pixels)
 
 output_step::Arrays Finishing::arrays(const Frame& f) const {
   const auto matrix = [&](const Port& port, Range rows) {
-    return port.tensor < 0 ? FloatRows() : f.tensors.at(port, f.samples, rows).rows<const float>(pixels_);
+    return port.tensor < 0 ? FloatRows()
+                           : f.tensors.at(port, f.samples, rows).rows<const float>(pixels_);
   };
   return {program_,
           f.output.rows<float>(pixels_),

@@ -216,8 +216,8 @@ class Lowering {
         options.same, Image(layers_[layer.input].shape).shape());
     const Place& bits = places_[layer.input];
     const float pad = window.padding == Padding(0) ? 0 : options.pad_value;
-    const bool is_binary = layer.kind == Kind::binary_conv && tensor(bits).is_bits &&
-                           (pad == 0 || std::abs(pad) == 1);
+    const bool is_binary =
+        layer.kind == Kind::binary_conv && tensor(bits).is_bits && (pad == 0 || std::abs(pad) == 1);
     const Place x = is_binary ? bits : floats(layer.input);
     const Place out =
         emit(is_binary ? Action::binary_conv : Action::float_conv, x, Image(layer.shape), &layer);
@@ -293,7 +293,8 @@ class Lowering {
     };
     Place a = floats(layer.input), b = floats(layer.other);
     // A binary convolution gains most, as it can write over the other input.
-    if (a.image != out || (b.image == out && maker(b).action == Action::binary_conv && is_open(b))) {
+    if (a.image != out ||
+        (b.image == out && maker(b).action == Action::binary_conv && is_open(b))) {
       std::swap(a, b);
     }
     for (const auto& [place, other] : {std::pair{a, b}, std::pair{b, a}}) {
@@ -363,7 +364,8 @@ class Lowering {
     return has_output_steps(place) && std::ranges::all_of(parts_[place.tensor], starts_a_word);
   }
 
-  /// If an operation only repeats pixels, the same bits come sooner by repeating those of its input.
+  /// If an operation only repeats pixels, the same bits come sooner by repeating those of its
+  /// input.
   std::optional<Place> repeated_bits(const Part& part, Planes planes) {
     const Operation& from = operation(part);
     if (from.rule == nullptr || !from.rule->picks_pixels || !from.steps.empty() ||
@@ -402,7 +404,8 @@ class Lowering {
           result_.tensors[inside].first_channel = part.first / word_bits;
           part.operation = parts_[inside][0].operation;
         } else {
-          operation(part).encodings.push_back({added, part.first, channels_of(part, plane), is_second});
+          operation(part).encodings.push_back(
+              {added, part.first, channels_of(part, plane), is_second});
         }
       }
     }

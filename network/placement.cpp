@@ -13,7 +13,7 @@ struct Life {
   int root;  ///< The tensor whose memory it lies in.
   int64_t first_channel = 0;
   bool is_stored = false;  ///< It is read, or its kernel has to write it.
-  size_t last_use = 0;  ///< Of a root: the last chain that reads or writes any part of it.
+  size_t last_use = 0;     ///< Of a root: the last chain that reads or writes any part of it.
 };
 
 std::vector<Life> lives_of(const Lowered& lowered, std::span<const Chain> chains) {
@@ -134,7 +134,8 @@ class Placer {
 
 }  // namespace
 
-Placement place(const Lowered& lowered, std::span<const Chain> chains, int inputs, int64_t samples) {
+Placement place(const Lowered& lowered, std::span<const Chain> chains, int inputs,
+                int64_t samples) {
   return Placer(lowered, chains, inputs, samples).finish();
 }
 

@@ -66,7 +66,8 @@ Plan::Plan(const Graph& graph, SharedWeights& weights) : inputs_(graph.inputs) {
   for (const Chain& chain : chains_) {
     need(chain.scratch_bytes(chunk_, 1));
     const Step& last = chain.steps().back();
-    steps_[&last - steps_.data()].info.gives_bits |= placement_.slots[last.output.tensor].offset < 0;
+    steps_[&last - steps_.data()].info.gives_bits |=
+        placement_.slots[last.output.tensor].offset < 0;
   }
   for (size_t index = 0; index < graph.outputs.size(); ++index) {
     const Output& output = graph.outputs[index];
@@ -92,11 +93,12 @@ int64_t Plan::workspace_bytes(int64_t threads) const {
 }
 
 void Plan::run_chunk(std::span<const AnyConstView> inputs, std::span<const AnyView> outputs,
-                     Range samples, std::byte* workspace, const Context& context,
+                     Range samples, std::byte* workspace, int64_t threads, const Context& context,
                      double* seconds) const {
-  const Tensors tensors{placement_.slots,
-                        workspace,
-                        {reinterpret_cast<const void**>(workspace + placement_.bytes), inputs.size()}};
+  const Tensors tensors{
+      placement_.slots,
+      workspace,
+      {reinterpret_cast<const void**>(workspace + placement_.bytes), inputs.size()}};
   std::byte* scratch = workspace + scratch_offset();
   Spoiled spoiled;
   for (size_t index = 0; index < inputs.size(); ++index) {
@@ -108,7 +110,7 @@ void Plan::run_chunk(std::span<const AnyConstView> inputs, std::span<const AnyVi
     });
   }
   for (const Chain& chain : std::span(chains_).subspan(inputs.size())) {
-    chain.run(tensors, samples.count, scratch, context,
+    chain.run(tensors, samples.count, scratch, threads, context,
               seconds == nullptr ? nullptr : seconds + (chain.steps().data() - steps_.data()));
   }
   for (size_t index = 0; index < outputs.size(); ++index) {
@@ -125,11 +127,12 @@ void Plan::run(std::span<const AnyConstView> inputs, std::span<const AnyView> ou
   // leave most of them idle is better served by threads inside each layer.
   const double useful =
       nanoseconds_per_sample_ * static_cast<double>(batch) / runtime::min_nanoseconds_per_thread;
-  int64_t workers = 1;
-  if (batch > 1 && useful >= 2) {
-    const auto threads = static_cast<int64_t>(std::min<double>(useful, context.threads()));
-    workers = 2 * batch > threads ? std::min(threads, batch) : 1;
-  }
+  // Another thread may change the count, so it is read once. Short runs spare themselves that.
+  const int64_t threads = useful >= 2 ? context.threads() : 1;
+  const auto useful_threads =
+      static_cast<int64_t>(std::clamp<double>(useful, 1, static_cast<double>(threads)));
+  const int64_t workers = 2 * batch > useful_threads ? std::min(useful_threads, batch) : 1;
+  const int64_t layer_threads = workers == 1 ? threads : 1;
   // Short chunks let a thread that starts late, or runs on a slower core, take fewer.
   const double short_chunk = std::clamp<double>(nanoseconds_per_chunk / nanoseconds_per_sample_,
                                                 least_shared_samples, most_chunk_samples);
@@ -138,7 +141,7 @@ void Plan::run(std::span<const AnyConstView> inputs, std::span<const AnyView> ou
   const int64_t chunk = ceil_div(batch, workers * rounds);
 
   const Workspaces::Lease lease(workspaces, static_cast<int>(workers),
-                                workspace_bytes(workers == 1 ? context.threads() : 1));
+                                workspace_bytes(layer_threads));
   std::atomic<int64_t> next{0};
   const auto work = [&](int64_t worker, const Context& its_context) {
     for (int64_t first = next.fetch_add(chunk); first < batch; first = next.fetch_add(chunk)) {
@@ -146,17 +149,20 @@ void Plan::run(std::span<const AnyConstView> inputs, std::span<const AnyView> ou
       if (first > 0 && context.checkpoint() != nullptr) {
         context.checkpoint()->pass();
       }
-      run_chunk(inputs, outputs, {first, std::min(chunk, batch - first)}, lease[worker], its_context);
+      run_chunk(inputs, outputs, {first, std::min(chunk, batch - first)}, lease[worker],
+                layer_threads, its_context);
     }
   };
   if (workers > 1) {
     return parallel_for(workers, std::cref(work), context);
   }
   // A crew is as large as the longest step can use. A user's executor brings its own threads.
-  const double busy = longest_step_nanoseconds_ * static_cast<double>(chunk) / runtime::min_nanoseconds_per_thread;
-  const int limit = context.executor() == nullptr && busy >= 2 ? context.threads() : 1;
-  const auto alone = [&] { work(0, context); };
-  runtime::with_crew(static_cast<int>(std::min<double>(busy, std::min(limit, runtime::environment_thread_limit()))), std::cref(alone));
+  const double busy =
+      longest_step_nanoseconds_ * static_cast<double>(chunk) / runtime::min_nanoseconds_per_thread;
+  const int64_t crew =
+      context.executor() == nullptr ? std::min(useful_threads, static_cast<int64_t>(busy)) : 1;
+  const auto lead = [&] { work(0, context); };
+  runtime::with_crew(static_cast<int>(crew), std::cref(lead));
 }
 
 std::vector<LayerInfo> Plan::layers() const {
@@ -186,9 +192,10 @@ std::vector<LayerInfo> Plan::profile(Workspaces& workspaces, const Context& seri
   const Clock::time_point end = Clock::now() + std::chrono::milliseconds(10);
   for (int pass = 0; pass < least_passes || Clock::now() < end; ++pass) {
     std::vector<double> seconds(best.size());
-    run_chunk(inputs, {}, {0, 1}, lease[0], serial, seconds.data());
+    run_chunk(inputs, {}, {0, 1}, lease[0], 1, serial, seconds.data());
     for (size_t index = 0; index < best.size(); ++index) {
-      best[index].seconds = pass == 0 ? seconds[index] : std::min(seconds[index], best[index].seconds);
+      best[index].seconds =
+          pass == 0 ? seconds[index] : std::min(seconds[index], best[index].seconds);
     }
   }
   return best;

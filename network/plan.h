@@ -46,7 +46,7 @@ class Plan {
 
   /// `seconds` is null, or has an element for each step.
   void run_chunk(std::span<const AnyConstView> inputs, std::span<const AnyView> outputs,
-                 Range samples, std::byte* workspace, const Context& context,
+                 Range samples, std::byte* workspace, int64_t threads, const Context& context,
                  double* seconds = nullptr) const;
 
   std::vector<Input> inputs_;

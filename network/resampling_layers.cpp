@@ -233,7 +233,8 @@ Value NetworkBuilder::resize(Value x, const ResizeOptions& options) {
   if (options.size.has_value()) {
     check_sizes(checks, "size", *options.size);
   }
-  for (const auto& [name, scale] : {std::pair{"scale_y", options.scale_y}, {"scale_x", options.scale_x}}) {
+  for (const auto& [name, scale] :
+       {std::pair{"scale_y", options.scale_y}, {"scale_x", options.scale_x}}) {
     if (!std::isfinite(scale) || scale <= 0) {
       checks.fail(ErrorCode::bad_value, name, " is ", scale, " but must be positive and finite");
     }
@@ -305,8 +306,11 @@ Value NetworkBuilder::expand(Value x, Value like) {
     }
     return checked_result(caller, {b[0], b[1], a[2]});
   };
-  Rule rule{
-      .text = "expand", .shape = expanded, .prepare = prepare_repeats, .only_measures_b = true, .picks_pixels = true};
+  Rule rule{.text = "expand",
+            .shape = expanded,
+            .prepare = prepare_repeats,
+            .only_measures_b = true,
+            .picks_pixels = true};
   return state_->append(checks, std::move(rule), x, like);
 }
 

@@ -110,7 +110,8 @@ const Plan& Network::State::plan_for(const Checks& checks, size_t inputs,
   }
 
   if (const auto lock = try_to_lock(); lock.owns_lock()) {
-    const auto found = std::ranges::find_if(recent_, [&](const auto& plan) { return serves(*plan); });
+    const auto found =
+        std::ranges::find_if(recent_, [&](const auto& plan) { return serves(*plan); });
     if (found != recent_.end()) {
       std::rotate(recent_.begin(), found, found + 1);
       return *(keeper = recent_.front());

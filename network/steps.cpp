@@ -49,8 +49,8 @@ void prepare_float_pool(const Source& source, Step& step) {
   const Operation& operation = source.operation;
   const Window& window = operation.window;
   const bool is_max = operation.layer->kind == Kind::max_pool;
-  step.info.kernel =
-      (is_max ? "float max pool " : "average pool ") + text_of(window.size, window.stride, window.size);
+  step.info.kernel = (is_max ? "float max pool " : "average pool ") +
+                     text_of(window.size, window.stride, window.size);
   allow_bands(operation, step);
   step.run = [window, pooling = is_max ? layers::Pooling::max : layers::Pooling::average,
               counts_padding = operation.layer->pool.count_include_pad](const Frame& f) {
@@ -102,8 +102,9 @@ void prepare_sum_terms(const Source& source, Step& step) {
       return arithmetic::sum_terms(*reduction, x, terms, f.output.rows<float>(), f.context);
     }
     const int64_t pixels = height * width;
-    arithmetic::pool_terms({x.data(), {count, pixels, channels}, {pixels * x.stride(0), x.stride(0), 1}},
-                           terms, f.output.rows<float>(), f.context);
+    arithmetic::pool_terms(
+        {x.data(), {count, pixels, channels}, {pixels * x.stride(0), x.stride(0), 1}}, terms,
+        f.output.rows<float>(), f.context);
   };
   finish_afterwards(source, step);
 }
@@ -111,7 +112,8 @@ void prepare_sum_terms(const Source& source, Step& step) {
 /// A low estimate, from what a thread does in a nanosecond at best.
 double nanoseconds_of(const Step& step, Action action) {
   constexpr double elements = 8, bit_products = 2048, other_products = 64;
-  return static_cast<double>(std::max(step.input.image.elements(), step.output.image.elements())) / elements +
+  return static_cast<double>(std::max(step.input.image.elements(), step.output.image.elements())) /
+             elements +
          static_cast<double>(step.info.multiply_adds) /
              (action == Action::binary_conv ? bit_products : other_products);
 }
@@ -158,7 +160,7 @@ Step prepare(const Source& source) {
   // In the order of Action.
   constexpr std::array preparations = {prepare_load,      prepare_float_conv, prepare_binary_conv,
                                        prepare_pointwise, prepare_unpack,     prepare_float_pool,
-                                       prepare_bit_pool,  prepare_rule, prepare_sum_terms};
+                                       prepare_bit_pool,  prepare_rule,       prepare_sum_terms};
   preparations[static_cast<size_t>(operation.action)](source, step);
   if (!operation.thresholds.empty()) {
     append(step.info.kernel, "threshold");

@@ -29,7 +29,8 @@ struct Frame {
 struct Step {
   LayerInfo info;
   Port input, other, output;
-  std::vector<int> reads, encodes;  ///< All the tensors that it reads, and the bits beside `output`.
+  std::vector<int> reads,
+      encodes;  ///< All the tensors that it reads, and the bits beside `output`.
   /// Whether the values are finished before they are first stored. They then need not be stored at
   /// all, or may replace one of the `replaceable` tensors.
   bool is_one_pass = false;
@@ -49,7 +50,9 @@ struct Source {
   const std::vector<Tensor>& tensors;
   SharedWeights& weights;
 
-  [[nodiscard]] bool has_gaps(int tensor) const { return tensor >= 0 && tensors[tensor].whole >= 0; }
+  [[nodiscard]] bool has_gaps(int tensor) const {
+    return tensor >= 0 && tensors[tensor].whole >= 0;
+  }
 };
 
 Step prepare(const Source& source);

@@ -77,8 +77,7 @@ std::string to_string(const Network& network, const Context& context) {
   list(network.inputs(), &Network::input_shape);
   text << " to ";
   list(network.outputs(), &Network::output_shape);
-  text << ", timed for one sample on one thread with "
-       << to_string(context.isa());
+  text << ", timed for one sample on one thread with " << to_string(context.isa());
   for (const Row& row : rows) {
     for (size_t column = 0; column < row.size(); ++column) {
       text << (column == 0 ? "\n" : "  ") << (column < text_columns ? std::left : std::right)

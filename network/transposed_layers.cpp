@@ -175,8 +175,8 @@ Value convolve_transposed(NetworkBuilder& b, const Checks& checks, Value x,
   std::vector<Value> parts;
   parts.reserve(convolutions.size());
   for (const PhaseFilters<T>& each : convolutions) {
-    parts.push_back(each.convolve(b, x, weights.extent(3),
-                                  {.dilation = {down.dilation, across.dilation}, .groups = groups}));
+    parts.push_back(each.convolve(
+        b, x, weights.extent(3), {.dilation = {down.dilation, across.dilation}, .groups = groups}));
   }
   const Value deep = concatenated(b, parts);
   const bool is_whole = taken == std::ssize(channels);

@@ -6,8 +6,8 @@
 #include <new>
 #include <thread>
 
-#include "runtime/fail.h"
 #include "runtime/crew.h"
+#include "runtime/fail.h"
 #include "runtime/thread_limits.h"
 #include "runtime/thread_pool.h"
 

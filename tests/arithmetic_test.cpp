@@ -1,9 +1,10 @@
+#include "tests/reference/arithmetic.h"
+
 #include <bit>
 #include <cmath>
 #include <limits>
 
 #include "tests/cases/arithmetic/case.h"
-#include "tests/reference/arithmetic.h"
 #include "tests/reference/layers.h"
 #include "tests/support/support.h"
 
@@ -21,8 +22,8 @@ std::vector<float> floats_everywhere(uint32_t step) {
   for (uint64_t bits = 0; bits <= UINT32_MAX; bits += step) {
     values.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
   }
-  for (const float edge : {0.0F, Limits::min(), 1.0F, 3.0F, 4.0F, 10.0F, 11.0F, 14.0F, 15.0F, 88.72284F,
-                           103.97208F, 120.0F, Limits::infinity()}) {
+  for (const float edge : {0.0F, Limits::min(), 1.0F, 3.0F, 4.0F, 10.0F, 11.0F, 14.0F, 15.0F,
+                           88.72284F, 103.97208F, 120.0F, Limits::infinity()}) {
     for (const float near : {std::nextafter(edge, 0.0F), edge, std::nextafter(edge, 200.0F)}) {
       values.insert(values.end(), {near, -near});
     }
@@ -63,9 +64,13 @@ class Arithmetic : public OnEveryPath {};
 INSTANTIATE_TEST_SUITE_P(, Arithmetic, testing::ValuesIn(paths()),
                          testing::PrintToStringParamName());
 
-TEST_P(Arithmetic, FunctionsAreAccurateEverywhere) { expect_accurate_functions(15'485'863, context()); }
+TEST_P(Arithmetic, FunctionsAreAccurateEverywhere) {
+  expect_accurate_functions(15'485'863, context());
+}
 
-TEST_P(Arithmetic, FunctionsAreAccurateOnALargeSample) { expect_accurate_functions(104'729, context()); }
+TEST_P(Arithmetic, FunctionsAreAccurateOnALargeSample) {
+  expect_accurate_functions(104'729, context());
+}
 
 TEST_P(Arithmetic, PowersFollowC) {
   const std::vector<float> x = floats_everywhere(15'485'863);
@@ -79,7 +84,8 @@ TEST_P(Arithmetic, PowersFollowC) {
                     [&](double value) { return std::pow(value, double{exponent}); });
   }
   for (const float exponent : {0.5F, -0.5F}) {
-    EXPECT_TRUE(passes(ArithmeticCase({.name = "power", .shape = {1, 2, 3, 9}, .exponent = exponent})));
+    EXPECT_TRUE(
+        passes(ArithmeticCase({.name = "power", .shape = {1, 2, 3, 9}, .exponent = exponent})));
   }
 }
 
@@ -87,8 +93,10 @@ TEST_P(Arithmetic, FunctionsTakeAnyRows) {
   for (const Placement placement : all_placements) {
     for (const int64_t channels : {1, 2, 3, 5, 15, 16, 17}) {
       for (const int64_t width : {1, 9}) {
-        EXPECT_TRUE(passes(ArithmeticCase({.name = "tanh", .shape = {1, 2, width, channels}, .in = placement})));
-        EXPECT_TRUE(passes(ArithmeticCase({.name = "exp", .shape = {2, 1, width, channels}, .out = placement})));
+        EXPECT_TRUE(passes(
+            ArithmeticCase({.name = "tanh", .shape = {1, 2, width, channels}, .in = placement})));
+        EXPECT_TRUE(passes(
+            ArithmeticCase({.name = "exp", .shape = {2, 1, width, channels}, .out = placement})));
       }
     }
   }
@@ -100,13 +108,15 @@ TEST_P(Arithmetic, CombinesWithEveryBroadcast) {
     for (int repeats = 0; repeats < 16; ++repeats) {
       const int other = random() % 3 == 0 ? static_cast<int>(random() % 16) : 0;
       const bool swaps = random() % 2 == 0;
-      const Placement placement = random() % 2 == 0 ? Placement::at_end : all_placements[random() % 4];
-      EXPECT_TRUE(passes(ArithmeticCase({.name = std::string(cases::combination_names[random() % 6]),
-                                         .shape = {2, 2, channels < 4 ? 17 : 3, channels},
-                                         .a_repeats = swaps ? repeats : other,
-                                         .b_repeats = swaps ? other : repeats,
-                                         .in = placement,
-                                         .out = placement})))
+      const Placement placement =
+          random() % 2 == 0 ? Placement::at_end : all_placements[random() % 4];
+      EXPECT_TRUE(
+          passes(ArithmeticCase({.name = std::string(cases::combination_names[random() % 6]),
+                                 .shape = {2, 2, channels < 4 ? 17 : 3, channels},
+                                 .a_repeats = swaps ? repeats : other,
+                                 .b_repeats = swaps ? other : repeats,
+                                 .in = placement,
+                                 .out = placement})))
           << repeats << " and " << other;
     }
   }
@@ -129,7 +139,8 @@ TEST_P(Arithmetic, ReducesRunsOfAnyLength) {
 
 TEST_P(Arithmetic, SumsTakeTheStepsBeforeThem) {
   cases::Random random(3);
-  for (const auto& [pixels, channels] : {std::pair{1, 32}, {9, 33}, {256, 70}, {257, 32}, {600, 75}}) {
+  for (const auto& [pixels, channels] :
+       {std::pair{1, 32}, {9, 33}, {256, 70}, {257, 32}, {600, 75}}) {
     const Placement placement = all_placements[random() % 4];
     cases::GuardedArray x(type_of<float>, {2, pixels, channels}, placement);
     cases::GuardedArray terms(type_of<float>, {3, channels}, placement);
@@ -155,7 +166,8 @@ TEST_P(Arithmetic, SumsTakeTheStepsBeforeThem) {
     }
     for (int64_t pixel = 0; pixel < pixels; ++pixel) {
       const double mean = reference::reduced("mean", &image.at(0, pixel, 0), channels);
-      ASSERT_LE(reference::last_places(by_pixel.at<float>({pixel, 0}), mean), cases::allowed_error("mean"));
+      ASSERT_LE(reference::last_places(by_pixel.at<float>({pixel, 0}), mean),
+                cases::allowed_error("mean"));
     }
     EXPECT_TRUE(by_pixel.gaps_untouched() && by_channel.gaps_untouched());
   }
@@ -177,7 +189,8 @@ TEST_P(Arithmetic, FindsTheBestOfAnyRun) {
 TEST_P(Arithmetic, ALargeSumDoesNotDrift) {
   const std::vector<float> tenths(1 << 20, 0.1F);
   float mean = 0;
-  arithmetic::reduce(Reduction::mean, {tenths.data(), {1, std::ssize(tenths)}}, {&mean, {1, 1}}, context());
+  arithmetic::reduce(Reduction::mean, {tenths.data(), {1, std::ssize(tenths)}}, {&mean, {1, 1}},
+                     context());
   EXPECT_EQ(mean, 0.1F);
 }
 
@@ -194,8 +207,12 @@ TEST(TopK, RanksNanHighestAndTiesByIndex) {
   for (const char* name : {"top_k", "top_k_indices"}) {
     for (const bool largest : {true, false}) {
       for (const int64_t k : {1, 2, 5, 40}) {
-        ArithmeticCase c({.name = name, .shape = {1, 1, 20, 40}, .results = k, .largest = largest,
-                          .in = Placement::padded, .out = Placement::reversed});
+        ArithmeticCase c({.name = name,
+                          .shape = {1, 1, 20, 40},
+                          .results = k,
+                          .largest = largest,
+                          .in = Placement::padded,
+                          .out = Placement::reversed});
         EXPECT_EQ(c.check({}), "");
       }
     }

@@ -41,7 +41,8 @@ uint64_t seeds(uint64_t usual) {
 }
 
 /// On each instruction set. Other samples go first, so that no stale value can pass for a result.
-void check_graphs(Emphasis emphasis, uint64_t first_seed, uint64_t count, bool has_extremes = false) {
+void check_graphs(Emphasis emphasis, uint64_t first_seed, uint64_t count,
+                  bool has_extremes = false) {
   uint64_t promised = 0;
   for (uint64_t seed = first_seed; seed < first_seed + count; ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
@@ -69,7 +70,9 @@ TEST(RandomGraphs, OfEachKind) {
 
 TEST(LargeRandomGraphs, OfAllLayers) { check_graphs(Emphasis::none, 100'000, seeds(600)); }
 TEST(LargeRandomGraphs, OfSigns) { check_graphs(Emphasis::signs, 200'000, seeds(500)); }
-TEST(LargeRandomGraphs, OfOutputSteps) { check_graphs(Emphasis::output_steps, 300'000, seeds(300)); }
+TEST(LargeRandomGraphs, OfOutputSteps) {
+  check_graphs(Emphasis::output_steps, 300'000, seeds(300));
+}
 TEST(LargeRandomGraphs, OfConcatenations) {
   check_graphs(Emphasis::concatenations, 400'000, seeds(300));
 }
@@ -81,7 +84,8 @@ TEST(LargeRandomGraphs, WithExtremeConstants) {
 
 TEST(LargeRandomGraphs, OnGenericRoutes) {
   cases::Probe probe;
-  for (const char* route : {"output_step/from_counts", "output_step/from_sums", "layers/conv_depthwise"}) {
+  for (const char* route :
+       {"output_step/from_counts", "output_step/from_sums", "layers/conv_depthwise"}) {
     probe.switch_off(route);
   }
   check_graphs(Emphasis::signs, 800'000, seeds(100));
@@ -139,7 +143,8 @@ TEST(FreeSizes, ThreadsBringMoreSizesThanTheCacheHolds) {
   MirrorBuilder b({5, 5, 3}, 1, 1, {true, true});
   const ConvOptions halving{.stride = 2, .same = SamePadding::upper};
   const Value stem = b.conv(b.input(), 32, 3, false, halving);
-  const Value joined = b.concat(stem, b.conv(b.ternary_sign(stem), 8, 2, true, {.same = SamePadding::lower}));
+  const Value joined =
+      b.concat(stem, b.conv(b.ternary_sign(stem), 8, 2, true, {.same = SamePadding::lower}));
   b.add_output({b.conv(b.sign(joined), 8, 3, true, halving), ImageLayout::nchw});
   b.add_output({b.conv(b.flatten(b.pool(joined, true, {}), ImageLayout::nchw), 4, 1, false)});
   const Network network = b.build();
@@ -150,7 +155,8 @@ TEST(FreeSizes, ThreadsBringMoreSizesThanTheCacheHolds) {
   for (const size_t stride : {1, 5, 7, 12}) {
     callers.emplace_back([&, stride] {
       for (size_t call = 0; call < 2 * batches.size(); ++call) {
-        EXPECT_EQ(b.check(network, batches[call * stride % batches.size()], Context::cpu(2), call), "");
+        EXPECT_EQ(b.check(network, batches[call * stride % batches.size()], Context::cpu(2), call),
+                  "");
       }
     });
   }

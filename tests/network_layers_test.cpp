@@ -23,20 +23,23 @@ using Layer = std::function<Value(NetworkBuilder&, Value)>;
 testing::AssertionResult gives(const Layer& layer, const Sample& x, const Sample& expected,
                                float tolerance = 0) {
   const Sample found = cases::alone(layer, x);
-  const auto shape = [](const Sample& s) { return to_string(Shape{s.height, s.width, s.channels}); };
+  const auto shape = [](const Sample& s) {
+    return to_string(Shape{s.height, s.width, s.channels});
+  };
   if (shape(found) != shape(expected)) {
     return testing::AssertionFailure() << shape(found) << " must be " << shape(expected);
   }
   for (size_t i = 0; i < found.values.size(); ++i) {
     const float right = expected.values[i];
     if (!(std::abs(found.values[i] - right) <= tolerance * std::max(std::abs(right), 1.0F))) {
-      return testing::AssertionFailure()
-             << "element " << i << " of " << shape(found) << " is " << found.values[i] << " but must be " << right;
+      return testing::AssertionFailure() << "element " << i << " of " << shape(found) << " is "
+                                         << found.values[i] << " but must be " << right;
     }
   }
   for (const Isa isa : cases::usable_isas()) {
     const Sample other = cases::alone(layer, x, Context().with_max_isa(isa));
-    if (!std::ranges::equal(std::as_bytes(std::span(other.values)), std::as_bytes(std::span(found.values)))) {
+    if (!std::ranges::equal(std::as_bytes(std::span(other.values)),
+                            std::as_bytes(std::span(found.values)))) {
       return testing::AssertionFailure() << to_string(isa) << " gives other bits";
     }
   }
@@ -92,7 +95,8 @@ TEST_F(BuilderLayers, PairsBroadcastEitherValue) {
     const Sample x = with_ones(axes % 8), y = with_ones(axes / 8);
     for (size_t index = 0; index < methods.size(); ++index) {
       const auto layer = [&](B& b, Value a) {
-        return (b.*methods[index])(a, b.constant({y.values.data(), {y.height, y.width, y.channels}}));
+        return (b.*methods[index])(a,
+                                   b.constant({y.values.data(), {y.height, y.width, y.channels}}));
       };
       const auto combine = std::bind_front(reference::combined, cases::combination_names[index]);
       EXPECT_TRUE(gives(layer, x, reference::broadcast(combine, x, y))) << axes << " " << index;
@@ -102,7 +106,9 @@ TEST_F(BuilderLayers, PairsBroadcastEitherValue) {
 
 TEST_F(BuilderLayers, ReductionsAndRanks) {
   const Sample x = integers(2, 5, 24);
-  const auto pixel = [&](int64_t row, int64_t column) { return &x.values[(row * 5 + column) * 24]; };
+  const auto pixel = [&](int64_t row, int64_t column) {
+    return &x.values[(row * 5 + column) * 24];
+  };
   for (const int64_t count : {1, 3, 24}) {
     for (uint8_t index = 0; const std::string_view name : cases::reduction_names) {
       const int64_t length = 24 / count;
@@ -118,8 +124,10 @@ TEST_F(BuilderLayers, ReductionsAndRanks) {
       const auto value = [&](int64_t row, int64_t column, int64_t c) {
         return x.at(row, column, index(row, column, c));
       };
-      EXPECT_TRUE(gives(calling(&NetworkBuilder::top_k_indices, count, largest), x, tabulated(2, 5, count, index)));
-      EXPECT_TRUE(gives(calling(&NetworkBuilder::top_k, count, largest), x, tabulated(2, 5, count, value)));
+      EXPECT_TRUE(gives(calling(&NetworkBuilder::top_k_indices, count, largest), x,
+                        tabulated(2, 5, count, index)));
+      EXPECT_TRUE(
+          gives(calling(&NetworkBuilder::top_k, count, largest), x, tabulated(2, 5, count, value)));
     }
   }
 }
@@ -128,18 +136,26 @@ TEST_F(BuilderLayers, Normalizations) {
   using reference::normalized;
   constexpr float epsilon = 0.25F;
   const auto by_pixel = [](size_t pixel, size_t /*c*/) { return pixel; };
-  const auto deviation = [](double squares, double count) { return std::sqrt(squares / count + epsilon); };
-  const auto length = [](double squares, double /*count*/) { return std::max<double>(std::sqrt(squares), 12 * epsilon); };
+  const auto deviation = [](double squares, double count) {
+    return std::sqrt(squares / count + epsilon);
+  };
+  const auto length = [](double squares, double /*count*/) {
+    return std::max<double>(std::sqrt(squares), 12 * epsilon);
+  };
   for (const int64_t channels : {2, 6, 70}) {
     // The variance of the second would be lost in the mean of its squares.
     for (const auto& [least, tolerance] : {std::pair{-3.0F, 1e-6F}, {1000.0F, 1e-3F}}) {
       const Sample x = reals(5, 3, channels, least);
-      EXPECT_TRUE(gives(calling(&NetworkBuilder::layer_norm, epsilon), x, normalized(x, true, by_pixel, deviation), tolerance));
-      EXPECT_TRUE(gives(calling(&NetworkBuilder::rms_norm, epsilon), x, normalized(x, false, by_pixel, deviation), 1e-6F));
-      EXPECT_TRUE(gives(calling(&NetworkBuilder::l2_normalize, 12 * epsilon), x, normalized(x, false, by_pixel, length), 1e-6F));
+      EXPECT_TRUE(gives(calling(&NetworkBuilder::layer_norm, epsilon), x,
+                        normalized(x, true, by_pixel, deviation), tolerance));
+      EXPECT_TRUE(gives(calling(&NetworkBuilder::rms_norm, epsilon), x,
+                        normalized(x, false, by_pixel, deviation), 1e-6F));
+      EXPECT_TRUE(gives(calling(&NetworkBuilder::l2_normalize, 12 * epsilon), x,
+                        normalized(x, false, by_pixel, length), 1e-6F));
       for (const int64_t groups : {int64_t{1}, int64_t{2}, channels}) {
         const auto by_group = [&](size_t /*pixel*/, size_t c) { return c * groups / channels; };
-        EXPECT_TRUE(gives(calling(&NetworkBuilder::group_norm, groups, epsilon), x, normalized(x, true, by_group, deviation), tolerance));
+        EXPECT_TRUE(gives(calling(&NetworkBuilder::group_norm, groups, epsilon), x,
+                          normalized(x, true, by_group, deviation), tolerance));
       }
     }
   }
@@ -153,21 +169,25 @@ TEST_F(BuilderLayers, ResizesFollowOnnx) {
     const auto extent = [&] { return (int64_t{1} << up_to(3, 0)) + extra; };
     const Sample x = reals(extent(), extent(), up_to(18));
     const Size2d size{extent(), extent()};
-    const ResizeOptions options{.size = size,
-                                .sampling = trial / 4 % 5 == 4 ? Sampling::linear : Sampling::nearest,
-                                .coordinates = coordinates,
-                                .nearest = static_cast<Nearest>(trial / 4 % 5 % 4)};
+    const ResizeOptions options{
+        .size = size,
+        .sampling = trial / 4 % 5 == 4 ? Sampling::linear : Sampling::nearest,
+        .coordinates = coordinates,
+        .nearest = static_cast<Nearest>(trial / 4 % 5 % 4)};
     const auto place = [&](double at, double cells, double positions) {
       const double centred = (at + 0.5) * cells / positions - 0.5;
       const std::array by_rule = {centred, positions > 1 ? centred : 0,
                                   at * (cells - 1) / (positions - 1), at * cells / positions};
       const double exact = std::clamp(by_rule[trial % 4], 0.0, cells - 1);
-      const std::array rounded = {-std::floor(0.5 - exact), std::round(exact), std::floor(exact), std::ceil(exact), exact};
+      const std::array rounded = {-std::floor(0.5 - exact), std::round(exact), std::floor(exact),
+                                  std::ceil(exact), exact};
       return rounded[trial / 4 % 5];
     };
-    const Sample expected = tabulated(size.y, size.x, x.channels, [&](auto row, auto column, int64_t c) {
-      return reference::interpolated_at(x, place(row, x.height, size.y), place(column, x.width, size.x), c);
-    });
+    const Sample expected =
+        tabulated(size.y, size.x, x.channels, [&](auto row, auto column, int64_t c) {
+          return reference::interpolated_at(x, place(row, x.height, size.y),
+                                            place(column, x.width, size.x), c);
+        });
     EXPECT_TRUE(gives(calling(&NetworkBuilder::resize, options), x, expected, 1e-6F)) << trial;
   }
 }
@@ -182,7 +202,8 @@ TEST_F(BuilderLayers, PaddingRepeatsTheImageAsOftenAsItTakes) {
         std::swap(x.height, x.width);
         std::swap(expected.height, expected.width);
       }
-      const Padding padding = is_column ? Padding{before, 0, after, 0} : Padding{0, before, 0, after};
+      const Padding padding =
+          is_column ? Padding{before, 0, after, 0} : Padding{0, before, 0, after};
       EXPECT_TRUE(gives(calling(&NetworkBuilder::pad, padding, mode, 9.0F), x, expected));
     }
   };
@@ -202,9 +223,10 @@ TEST_F(BuilderLayers, TilesAndBlocks) {
     const int64_t channels = up_to(17), cells = block.y * block.x;
     const Sample deep = reals(up_to(3), up_to(4), channels * cells);
     const int64_t height = deep.height * block.y, width = deep.width * block.x;
-    const Sample tiled = tabulated(height, width, deep.channels, [&](int64_t y, int64_t x, int64_t c) {
-      return deep.at(y % deep.height, x % deep.width, c);
-    });
+    const Sample tiled =
+        tabulated(height, width, deep.channels, [&](int64_t y, int64_t x, int64_t c) {
+          return deep.at(y % deep.height, x % deep.width, c);
+        });
     EXPECT_TRUE(gives(calling(&NetworkBuilder::tile, block), deep, tiled));
 
     const auto order = static_cast<BlockOrder>(trial % 2);
@@ -219,7 +241,9 @@ TEST_F(BuilderLayers, TilesAndBlocks) {
     const auto top_row_everywhere = [&](NetworkBuilder& b, Value x) {
       return b.expand(b.pad(x, {0, 0, 1 - height, 0}), x);
     };
-    EXPECT_TRUE(gives(top_row_everywhere, wide, tabulated(height, width, channels, [&](int64_t, int64_t x, int64_t c) { return wide.at(0, x, c); })));
+    EXPECT_TRUE(gives(top_row_everywhere, wide,
+                      tabulated(height, width, channels,
+                                [&](int64_t, int64_t x, int64_t c) { return wide.at(0, x, c); })));
   }
 }
 
@@ -228,20 +252,25 @@ TEST_F(BuilderLayers, TransposedConvolutions) {
     const int64_t groups = up_to(2), channels = up_to(5), filters = groups * up_to(3);
     const Sample x = integers(up_to(4), up_to(4), groups * channels);
     const Size2d size{up_to(4), up_to(4)};
-    TransposedConvOptions options{{up_to(3), up_to(4)}, 0, {up_to(2), up_to(3)}, groups, {up_to(2, 0), up_to(1, 0)}};
+    TransposedConvOptions options{
+        {up_to(3), up_to(4)}, 0, {up_to(2), up_to(3)}, groups, {up_to(2, 0), up_to(1, 0)}};
     const auto side = [&](int64_t cells, int64_t Size2d::* axis) {
-      const int64_t all = (cells - 1) * options.stride.*axis + (size.*axis - 1) * options.dilation.*axis;
+      const int64_t all =
+          (cells - 1) * options.stride.*axis + (size.*axis - 1) * options.dilation.*axis;
       return up_to(all / 2, 0);
     };
-    options.padding = {side(x.height, &Size2d::y), side(x.width, &Size2d::x), side(x.height, &Size2d::y), side(x.width, &Size2d::x)};
-    auto [down, across] = cases::slides_of({size, options.stride, options.dilation, options.padding});
+    options.padding = {side(x.height, &Size2d::y), side(x.width, &Size2d::x),
+                       side(x.height, &Size2d::y), side(x.width, &Size2d::x)};
+    auto [down, across] =
+        cases::slides_of({size, options.stride, options.dilation, options.padding});
     down.after -= options.output_padding.y;
     across.after -= options.output_padding.x;
 
     const std::vector<float> weights = integers(filters, size.y * size.x, channels).values;
     const View<const float, 4> view(weights.data(), {filters, size.y, size.x, channels});
     EXPECT_TRUE(gives(calling(&NetworkBuilder::conv_transpose, view, options), x,
-                      reference::conv_transpose(x, weights, filters, down, across, groups))) << trial;
+                      reference::conv_transpose(x, weights, filters, down, across, groups)))
+        << trial;
 
     std::vector<uint32_t> bits(weights.size() / channels);
     std::vector<float> signs;
@@ -250,11 +279,15 @@ TEST_F(BuilderLayers, TransposedConvolutions) {
       bits[i / channels] |= (weights[i] > 0 ? 1U : 0U) << i % channels;
     }
     const auto on_bits = [&](NetworkBuilder& b, Value in) {
-      return b.binary_conv_transpose(b.ternary_sign(in), {bits.data(), {filters, size.y, size.x, 1}}, options);
+      return b.binary_conv_transpose(b.ternary_sign(in),
+                                     {bits.data(), {filters, size.y, size.x, 1}}, options);
     };
     Sample ternary = x;
-    std::ranges::for_each(ternary.values, [](float& value) { value = std::clamp(value, -1.0F, 1.0F); });
-    EXPECT_TRUE(gives(on_bits, x, reference::conv_transpose(ternary, signs, filters, down, across, groups))) << trial;
+    std::ranges::for_each(ternary.values,
+                          [](float& value) { value = std::clamp(value, -1.0F, 1.0F); });
+    EXPECT_TRUE(
+        gives(on_bits, x, reference::conv_transpose(ternary, signs, filters, down, across, groups)))
+        << trial;
   }
 }
 
@@ -263,18 +296,23 @@ TEST(BuilderLayerErrors, NameTheLayerTheArgumentAndTheRule) {
   const std::vector<float> w(100, 1), bad(100, nan);
   const std::vector<uint32_t> bits(100);
   NetworkBuilder b({6, 4, 3});
-  const Value x = b.input(), flat = b.flatten(x, ImageLayout::nhwc), half = b.max_pool(x, {{{2, 1}}});
+  const Value x = b.input(), flat = b.flatten(x, ImageLayout::nhwc),
+              half = b.max_pool(x, {{{2, 1}}});
   const View<const float, 4> filters(w.data(), {2, 2, 2, 6});
   using enum ErrorCode;
-  EXPECT_TRUE(refuses([&] { b.ternary_sign(x, std::array{nan}); }, bad_value, {"threshold", "NaN"}));
-  EXPECT_TRUE(refuses([&] { b.constant({bad.data(), {1, 2, 3}}); }, bad_value, {"values holds nan"}));
+  EXPECT_TRUE(
+      refuses([&] { b.ternary_sign(x, std::array{nan}); }, bad_value, {"threshold", "NaN"}));
+  EXPECT_TRUE(
+      refuses([&] { b.constant({bad.data(), {1, 2, 3}}); }, bad_value, {"values holds nan"}));
   EXPECT_TRUE(refuses([&] { b.constant({w.data(), {1, 0, 3}}); }, bad_shape, {"values", "empty"}));
   EXPECT_TRUE(refuses([&] { b.apply(x, Function{11}); }, bad_value, {"apply: function is 11"}));
   EXPECT_TRUE(refuses([&] { b.power(x, nan); }, bad_value, {"exponent is nan"}));
-  EXPECT_TRUE(refuses([&] { b.multiply(x, half); }, bad_shape, {"multiply", "[2, 3, 6]", "[4, 3, 6]"}));
+  EXPECT_TRUE(
+      refuses([&] { b.multiply(x, half); }, bad_shape, {"multiply", "[2, 3, 6]", "[4, 3, 6]"}));
   EXPECT_TRUE(refuses([&] { b.maximum(flat, x); }, bad_shape, {"maximum", "a vector"}));
   EXPECT_TRUE(refuses([&] { b.subtract(x, {}); }, bad_value, {"subtract: b must"}));
-  EXPECT_TRUE(refuses([&] { b.reduce(x, Reduction::sum, 4); }, bad_value, {"groups is 4", "6 channels"}));
+  EXPECT_TRUE(
+      refuses([&] { b.reduce(x, Reduction::sum, 4); }, bad_value, {"groups is 4", "6 channels"}));
   EXPECT_TRUE(refuses([&] { b.top_k(x, 7); }, bad_value, {"k is 7", "1 to 6"}));
   EXPECT_TRUE(refuses([&] { b.top_k_indices(x, 0); }, bad_value, {"k is 0"}));
   EXPECT_TRUE(refuses([&] { b.layer_norm(x, -1); }, bad_value, {"layer_norm: epsilon is -1"}));
@@ -288,18 +326,24 @@ TEST(BuilderLayerErrors, NameTheLayerTheArgumentAndTheRule) {
   EXPECT_TRUE(refuses([&] { b.resize(x, {.scale_y = 0.1F}); }, bad_shape, {"[0, 3, 6]"}));
   EXPECT_TRUE(refuses([&] { b.resize(x, {.scale_y = 1e30F}); }, too_large, {"resize"}));
   EXPECT_TRUE(refuses([&] { b.pad(x, -2); }, bad_shape, {"pad", "[0, -1, 6]"}));
-  EXPECT_TRUE(refuses([&] { b.pad(x, {-4, 0, 2, 0}, PadMode::edge); }, bad_shape, {"leave a pixel"}));
+  EXPECT_TRUE(
+      refuses([&] { b.pad(x, {-4, 0, 2, 0}, PadMode::edge); }, bad_shape, {"leave a pixel"}));
   EXPECT_TRUE(refuses([&] { b.pad(x, 1, PadMode::constant, nan); }, bad_value, {"value is nan"}));
   EXPECT_TRUE(refuses([&] { b.tile(x, 1 << 20); }, too_large, {"tile"}));
   EXPECT_TRUE(refuses([&] { b.expand(half, x); }, bad_shape, {"[2, 3, 6]", "1 or that of like"}));
   EXPECT_TRUE(refuses([&] { b.depth_to_space(x, 2); }, bad_shape, {"6 channels", "2x2"}));
   EXPECT_TRUE(refuses([&] { b.space_to_depth(x, 2); }, bad_shape, {"[4, 3, 6]", "2x2"}));
   EXPECT_TRUE(refuses([&] { b.reshape(x, {the_rest, 5, 1}); }, bad_shape, {"as many"}));
-  EXPECT_TRUE(refuses([&] { b.conv_transpose(x, filters, {.stride = 0}); }, bad_value, {"conv_transpose: stride is 0"}));
-  EXPECT_TRUE(refuses([&] { b.conv_transpose(x, filters, {.padding = 2}); }, bad_shape, {"[1, 0, 2]"}));
-  EXPECT_TRUE(refuses([&] { b.conv_transpose(x, filters, {.groups = 2}); }, bad_shape, {"must be 3"}));
-  EXPECT_TRUE(refuses([&] { b.conv_transpose(x, filters, {.stride = 1 << 20}); }, too_large, {"the result"}));
-  EXPECT_TRUE(refuses([&] { b.binary_conv_transpose(x, {bits.data(), {2, 2, 2, 6}}); }, bad_shape, {"must be 1", "packed"}));
+  EXPECT_TRUE(refuses([&] { b.conv_transpose(x, filters, {.stride = 0}); }, bad_value,
+                      {"conv_transpose: stride is 0"}));
+  EXPECT_TRUE(
+      refuses([&] { b.conv_transpose(x, filters, {.padding = 2}); }, bad_shape, {"[1, 0, 2]"}));
+  EXPECT_TRUE(
+      refuses([&] { b.conv_transpose(x, filters, {.groups = 2}); }, bad_shape, {"must be 3"}));
+  EXPECT_TRUE(refuses([&] { b.conv_transpose(x, filters, {.stride = 1 << 20}); }, too_large,
+                      {"the result"}));
+  EXPECT_TRUE(refuses([&] { b.binary_conv_transpose(x, {bits.data(), {2, 2, 2, 6}}); }, bad_shape,
+                      {"must be 1", "packed"}));
   // No refusal has left a layer behind.
   EXPECT_EQ(b.relu(x).index, half.index + 1);
 }

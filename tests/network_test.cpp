@@ -122,17 +122,18 @@ TEST_P(Networks, SumsAndSignsDoWithoutASharedBatchNorm) {
 TEST_P(Networks, PixelsAreRepeatedAsBits) {
   MirrorBuilder b({4, 6, 3}, 2, 14);
   const Value skip = b.conv(b.input(), 32, 1, false);
-  const Value wide = b.apply(b.conv(skip, 40, 1, false, {.stride = 2}), [](NetworkBuilder& own, Value y) {
-    return own.resize(y, {.scale_y = 2, .scale_x = 2});
-  });
-  const Value padded = b.apply(b.sign(b.affine(b.concat(skip, wide))), [](NetworkBuilder& own, Value y) {
-    return own.pad(y, 1, PadMode::reflect);
-  });
+  const Value wide = b.apply(
+      b.conv(skip, 40, 1, false, {.stride = 2}),
+      [](NetworkBuilder& own, Value y) { return own.resize(y, {.scale_y = 2, .scale_x = 2}); });
+  const Value padded =
+      b.apply(b.sign(b.affine(b.concat(skip, wide))),
+              [](NetworkBuilder& own, Value y) { return own.pad(y, 1, PadMode::reflect); });
   const Value out = b.conv(padded, 8, 3, true);
   EXPECT_EQ(b.check(out, context()), "");
-  EXPECT_THAT(kernels_of(b.build(out)),
-              ElementsAre("input", "float conv 1x1, threshold", "float conv 1x1 stride 2x2, threshold",
-                          "nearest resize", "pad by reflection", "binary conv 3x3"));
+  EXPECT_THAT(
+      kernels_of(b.build(out)),
+      ElementsAre("input", "float conv 1x1, threshold", "float conv 1x1 stride 2x2, threshold",
+                  "nearest resize", "pad by reflection", "binary conv 3x3"));
 }
 
 TEST(LargeNetworks, AStemRunsInBandsOfTheCachesSize) {
@@ -145,6 +146,21 @@ TEST(LargeNetworks, AStemRunsInBandsOfTheCachesSize) {
     EXPECT_EQ(b.check(network, b.batch(), Context::cpu(threads), threads), "") << threads;
     EXPECT_EQ(b.check(network, {b.batch()[1]}, Context::cpu(threads)), "") << threads;
   }
+}
+
+TEST(LargeNetworks, TheThreadsMayGrowDuringARun) {
+  struct Growing : Executor {
+    [[nodiscard]] int concurrency() const override { return ++calls; }
+    void run(int count, const std::function<void(int)>& task) override {
+      for (int index = 0; index < count; ++index) {
+        task(index);
+      }
+    }
+    mutable int calls = 0;
+  } executor;
+  MirrorBuilder b({200, 184, 3}, 2, 10);
+  b.add_output({b.pool(b.conv(b.input(), 32, 3, false, {.padding = 1}), false, {3, 2, 1, true})});
+  EXPECT_EQ(b.check(b.build(), {b.batch()[0]}, Context::cpu(executor)), "");
 }
 
 TEST(Network, FoldsThresholdsOverAnOverflow) {
@@ -349,7 +365,8 @@ TEST(NetworkErrors, RunNamesTheInputOrOutputThatDoesNotFit) {
   std::vector<float> in = {1, 2, 4, 3}, sums(4, 7);
   std::vector<int64_t> indices(2, 7);
   const View<float, 2> x(in.data(), {2, 2}), y = x.slice(1, 0, 1), sum(sums.data(), {2, 2});
-  const View<int64_t, 2> index(indices.data(), {2, 1}), aliased(reinterpret_cast<int64_t*>(sums.data()), {2, 1});
+  const View<int64_t, 2> index(indices.data(), {2, 1}),
+      aliased(reinterpret_cast<int64_t*>(sums.data()), {2, 1});
   const auto run = [&](const std::vector<AnyConstView>& from, const std::vector<AnyView>& to) {
     return [=] { network.run(from, to); };
   };
@@ -357,7 +374,8 @@ TEST(NetworkErrors, RunNamesTheInputOrOutputThatDoesNotFit) {
   EXPECT_TRUE(refuses(run({x}, {sum, index}), bad_shape, {"inputs is 1 but must be 2"}));
   EXPECT_TRUE(refuses(run({x, y}, {sum}), bad_shape, {"outputs is 1 but must be 2"}));
   EXPECT_TRUE(refuses(run({x, x}, {sum, index}), bad_shape, {"inputs[1]", "[N, 1]"}));
-  EXPECT_TRUE(refuses(run({x, y.slice(0, 0, 1)}, {sum, index}), bad_shape, {"inputs[1] has 1 samples"}));
+  EXPECT_TRUE(
+      refuses(run({x, y.slice(0, 0, 1)}, {sum, index}), bad_shape, {"inputs[1] has 1 samples"}));
   EXPECT_TRUE(refuses(run({x, y}, {sum, y}), bad_type, {"outputs[1]", "int64"}));
   EXPECT_TRUE(refuses(run({x, y}, {sum, aliased}), overlap, {"with outputs[0]"}));
   EXPECT_TRUE(refuses(run({x, sum.slice(1, 0, 1)}, {sum, index}), overlap, {"with inputs[1]"}));
@@ -381,7 +399,8 @@ TEST(NetworkErrors, AFreeSizeMustSuitEveryLayer) {
   EXPECT_TRUE(refuses(shape({1, 1, 4, 7}), bad_shape, {"[1, 1, 4, 7]", "multiples"}));
   EXPECT_TRUE(refuses(shape({1, 1, 4, 0}), bad_shape, {"a sample of x", "at least 1"}));
   EXPECT_TRUE(refuses(shape({1, 1, 4, 1 << 29}), too_large, {"a sample of x"}));
-  EXPECT_TRUE(refuses([] { NetworkBuilder({3, 4}, ImageLayout::nchw, {.height = true}); }, bad_shape, {"[3, 4]", "height"}));
+  EXPECT_TRUE(refuses([] { NetworkBuilder({3, 4}, ImageLayout::nchw, {.height = true}); },
+                      bad_shape, {"[3, 4]", "height"}));
   EXPECT_EQ(network.run_shape({5, 1, 4, 10}), Shape({5, 4, 1, 4}));
   EXPECT_EQ(network.output_shape(), Shape({4, 1, 2}));
 }

@@ -21,8 +21,9 @@ class OutputStep : public OnEveryPath {
     const double usual = std::exchange(runtime::min_nanoseconds_per_thread, 1);
     EXPECT_TRUE(passes(OutputStepCase(spec), threads))
         << "source " << static_cast<int>(spec.source) << ", " << to_string(spec.x) << " to "
-        << spec.filters << ", " << spec.steps.size() << " steps" << ", " << spec.planes << " planes, result "
-        << static_cast<int>(spec.result) << ", placement " << static_cast<int>(spec.placement);
+        << spec.filters << ", " << spec.steps.size() << " steps" << ", " << spec.planes
+        << " planes, result " << static_cast<int>(spec.result) << ", placement "
+        << static_cast<int>(spec.placement);
     runtime::min_nanoseconds_per_thread = usual;
   }
 
@@ -62,7 +63,8 @@ TEST_P(OutputStep, FinishesFloatsOfAnyShape) {
 
 TEST_P(OutputStep, EndsBinaryConvolutions) {
   for (const StepSource source : binary_sources) {
-    for (const auto& [channels, filters] : {std::pair{32, 32}, {64, 64}, {33, 32}, {8, 7}, {32, 40}}) {
+    for (const auto& [channels, filters] :
+         {std::pair{32, 32}, {64, 64}, {33, 32}, {8, 7}, {32, 40}}) {
       for (const int64_t width : {1, 4, 7, 9}) {
         const auto side = [&] { return random_.between(0, 2); };
         expect_to_pass({.source = source,
@@ -81,8 +83,8 @@ TEST_P(OutputStep, EndsBinaryConvolutions) {
 
 TEST_P(OutputStep, EndsBinaryConvolutionsInGroups) {
   for (const int64_t zeros_one_in : {0, 50}) {
-    expect_to_pass({StepSource::binary_conv, {2, 3, 3, 70}, 64, 2, {.padding = 1, .groups = 2},
-                    zeros_one_in});
+    expect_to_pass(
+        {StepSource::binary_conv, {2, 3, 3, 70}, 64, 2, {.padding = 1, .groups = 2}, zeros_one_in});
   }
 }
 
@@ -92,7 +94,11 @@ TEST_P(OutputStep, EndsFloatConvolutions) {
     ConvOptions depthwise = options;
     depthwise.groups = 16 * (1 + width % 5);
     expect_to_pass({StepSource::float_conv, {2, 2, width, 3}, depthwise.groups, {2, 3}, options});
-    expect_to_pass({StepSource::float_conv, {2, 2, width, depthwise.groups}, depthwise.groups, {2, 3}, depthwise});
+    expect_to_pass({StepSource::float_conv,
+                    {2, 2, width, depthwise.groups},
+                    depthwise.groups,
+                    {2, 3},
+                    depthwise});
   }
   // These sums are taken in runs.
   expect_to_pass({StepSource::float_conv, {1, 1, 9, 300}});

@@ -83,7 +83,8 @@ class Runs : public Generator<Kind> {
   GeneratorInput<Buffer<float, 3>> in{"in"};
 
  protected:
-  void reduce(const Func& elements, const Reducer& reducer, GeneratorOutput<Buffer<float, 2>>& out) {
+  void reduce(const Func& elements, const Reducer& reducer,
+              GeneratorOutput<Buffer<float, 2>>& out) {
     ReductionStages stages = reduction(elements, in.width(), reducer, is_long);
     out = stages.result;
     start_at_zero(in, out);

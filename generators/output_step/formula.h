@@ -35,8 +35,9 @@ inline Halide::Expr rounded_step(Arithmetic step, const Halide::Expr& x,
 }
 
 /// Takes `values` through `steps`, a list of Arithmetic. The i-th has `operand(its kind, i)`.
-inline void take_output_steps(Halide::Func& values, const Halide::ImageParam& steps,
-                              const std::function<Halide::Expr(Arithmetic, Halide::Expr)>& operand) {
+inline void take_output_steps(
+    Halide::Func& values, const Halide::ImageParam& steps,
+    const std::function<Halide::Expr(Arithmetic, Halide::Expr)>& operand) {
   using namespace Halide;
   const std::vector<Var> at = values.args();
   // A schedule unrolls the kinds into branches, so the operands of other kinds need not exist.

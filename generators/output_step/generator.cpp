@@ -76,7 +76,8 @@ class Finish : public Generator<Source> {
       ImageParam array = std::array<ImageParam, 3>{first, second, factor}.at(which);
       array.dim(1).set_stride(1);
       const Expr offset = row_in_range() * pitches(which);
-      return step == Arithmetic::multiply_by_pixel ? read(array, 0, offset) : element(array, offset);
+      return step == Arithmetic::multiply_by_pixel ? read(array, 0, offset)
+                                                   : element(array, offset);
     });
     out(c, row) = values(c, row);
     const Var word{"word"}, plane{"plane"};
@@ -131,7 +132,8 @@ class FinishDots : public Finish<Source> {
     start_at_zero(peaks, borders);
     peaks.dim(1).set_stride(1);
     const Var channel = this->c;
-    const Expr border = unsafe_promise_clamped(borders(this->row_in_range()), 0, peaks.height() - 1);
+    const Expr border =
+        unsafe_promise_clamped(borders(this->row_in_range()), 0, peaks.height() - 1);
     // Every term is an integer that a float holds, so a fused product changes nothing.
     this->finish(peaks(channel, border) + cast<float>(mismatches(channel, this->row)) *
                                               select(has_both_planes, -1.0F, -2.0F));

@@ -103,7 +103,8 @@ void pool_terms(const View<const float, 3>& x, const FloatRows& terms, const Vie
   const auto kernel = pixels > longest_float_sum ? kernels::pool_terms_long : kernels::pool_terms;
   Call call(context, step_time * static_cast<double>(images * pixels * channels));
   const int64_t room = thresholds::arithmetic::tile_elements(call.isa()) / pixels;
-  Tiling<2>({images, channels / fewest_term_channels}, {room / channels, room / fewest_term_channels})
+  Tiling<2>({images, channels / fewest_term_channels},
+            {room / channels, room / fewest_term_channels})
       .for_each(call, [&](const auto& tile, Call& inner) {
         // The last tile also takes the channels that are left over.
         const int64_t first = tile[1].first * fewest_term_channels, left = x.extent(2) - first;

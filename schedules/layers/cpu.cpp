@@ -80,7 +80,8 @@ void schedule_cpu(FilterStages& s, Func out, const FilterParameters& parameters,
   }
 }
 
-void schedule_cpu(FilterStages& s, Func out, const PlanarParameters& parameters, const Target& target) {
+void schedule_cpu(FilterStages& s, Func out, const PlanarParameters& parameters,
+                  const Target& target) {
   const int windows = parameters.tile_windows, filters = parameters.tile_filters;
   const int lanes = std::min(target.natural_vector_size<float>(), windows);
   tune_only_if(windows / lanes * (filters + 1) < vector_registers(target),

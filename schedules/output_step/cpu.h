@@ -23,7 +23,8 @@ struct OutputTile {
   void hold(FilterStages& stages) const { shape.hold_sums(stages, level); }
 };
 
-OutputTile schedule_cpu(Halide::Func values, Halide::Func out, Halide::Func bits, int channels, bool is_edge,
-                        const OutputStepParameters& parameters, const Halide::Target& target);
+OutputTile schedule_cpu(Halide::Func values, Halide::Func out, Halide::Func bits, int channels,
+                        bool is_edge, const OutputStepParameters& parameters,
+                        const Halide::Target& target);
 
 }  // namespace sylvite

@@ -44,7 +44,8 @@ void finish(const FloatRows& x, const Arrays& arrays, const Context& context) {
   Tiling<2>({rows, width}, {tile_elements / columns, columns})
       .for_each(call, [&](const Tiling<2>::Tile& tile, Call& inner) {
         finish_block(arrays, tile[0], tile[1], [&](const Piece& piece) {
-          piece.run(inner, piece.is_edge() ? kernels::finish_floats_edge : kernels::finish_floats, part_of(x, piece.rows, piece.channels));
+          piece.run(inner, piece.is_edge() ? kernels::finish_floats_edge : kernels::finish_floats,
+                    part_of(x, piece.rows, piece.channels));
         });
       });
 }
@@ -62,17 +63,19 @@ void finish_sums(Call& call, const layers::Product& product, const Arrays& array
       const auto [first, count] = piece.channels;
       const int64_t channel = product.is_depthwise ? first : 0, size = product.size - channel;
       const auto dense = piece.is_edge() ? kernels::finish_sums_narrow : kernels::finish_sums;
-      const auto depthwise = piece.is_edge() ? kernels::finish_depthwise_sums_narrow : kernels::finish_depthwise_sums;
-      piece.run(inner, product.is_depthwise ? depthwise : dense,
-                layers::by_offsets(product.image + channel, size),
-                product.row_offsets.slice(0, piece.rows.first - product.first_window, piece.rows.count),
-                product.depth_offsets,
-                product.weights.slice(0, first / panel, count / panel));
+      const auto depthwise =
+          piece.is_edge() ? kernels::finish_depthwise_sums_narrow : kernels::finish_depthwise_sums;
+      piece.run(
+          inner, product.is_depthwise ? depthwise : dense,
+          layers::by_offsets(product.image + channel, size),
+          product.row_offsets.slice(0, piece.rows.first - product.first_window, piece.rows.count),
+          product.depth_offsets, product.weights.slice(0, first / panel, count / panel));
     });
   };
   for_each_block(call, product.row_offsets.extent(0),
                  std::max(thresholds::layers::conv_block_rows(call.isa()), usual_tile_rows),
-                 arrays.program.width(), product.depth_offsets.extent(0) * int64_t{sizeof(float)}, run_block);
+                 arrays.program.width(), product.depth_offsets.extent(0) * int64_t{sizeof(float)},
+                 run_block);
 }
 
 }  // namespace sylvite::output_step

@@ -37,7 +37,9 @@ class Program {
   [[nodiscard]] View<const uint32_t, 2> flip() const {
     return {flip_.data(), {planes_, pitch_ / word_bits}};
   }
-  [[nodiscard]] int64_t bytes() const { return (rows_ + planes_) * pitch_ * int64_t{sizeof(float)}; }
+  [[nodiscard]] int64_t bytes() const {
+    return (rows_ + planes_) * pitch_ * int64_t{sizeof(float)};
+  }
 
  private:
   int64_t width_, pitch_, rows_, planes_;
@@ -97,7 +99,8 @@ class BinaryConv {
   void list_borders(Range windows, int32_t* borders) const;
   [[nodiscard]] FloatRows peaks_from(int64_t filter) const;
   void pad(const uint32_t* images, int64_t count, uint32_t* copy) const;
-  void run_from_counts(const Convolution& layer, const Arrays& arrays, const Context& context) const;
+  void run_from_counts(const Convolution& layer, const Arrays& arrays,
+                       const Context& context) const;
   void run_in_place(const Convolution& layer, const Arrays& arrays, uint32_t* scratch,
                     const Context& context) const;
 

@@ -113,8 +113,9 @@ TEST(NetworkAllocation, SizesShareTheirWeightsAndFewPlansAreKept) {
   const std::vector<uint32_t> bits(2048 * 9 * 16, 0x1234'5678);
   NetworkBuilder b({512, 2, 2}, ImageLayout::nchw, {true, true});
   const Value mixed = b.conv(b.input(), {floats.data(), {512, 1, 1, 512}});
-  const Network network = b.build(b.binary_conv(b.ternary_sign(mixed), {bits.data(), {2048, 3, 3, 16}},
-                                                {.stride = 2, .same = SamePadding::upper}));
+  const Network network =
+      b.build(b.binary_conv(b.ternary_sign(mixed), {bits.data(), {2048, 3, 3, 16}},
+                            {.stride = 2, .same = SamePadding::upper}));
   const auto meet = [&](int64_t width) { std::ignore = network.run_shape({1, 512, 1, width}); };
   const double bytes = bytes_in_use();
   meet(1);

@@ -54,7 +54,8 @@ inline double interpolated_at(const Sample& in, double y, double x, int64_t c) {
   for (int64_t row = 0; row < in.height; ++row) {
     for (int64_t column = 0; column < in.width; ++column) {
       const auto tent = [](double distance) { return std::max(1 - std::abs(distance), 0.0); };
-      sum += tent(y - static_cast<double>(row)) * tent(x - static_cast<double>(column)) * in.at(row, column, c);
+      sum += tent(y - static_cast<double>(row)) * tent(x - static_cast<double>(column)) *
+             in.at(row, column, c);
     }
   }
   return sum;

@@ -105,12 +105,12 @@ FloatConv::FloatConv(const Shape& image, const View<const float, 4>& weights,
     }
   }
   ConvOptions plain = options;
-  plain.padding =
-      layers::with_same_padding(checks, layers::window_of(weight_shape, options), options.same, image)
-          .padding;
-  state_ = std::make_shared<State>(
-      image, weights, plain, thresholds, pool,
-      layers::conv_panels(weights, options.groups, thresholds.has_value()));
+  plain.padding = layers::with_same_padding(checks, layers::window_of(weight_shape, options),
+                                            options.same, image)
+                      .padding;
+  state_ =
+      std::make_shared<State>(image, weights, plain, thresholds, pool,
+                              layers::conv_panels(weights, options.groups, thresholds.has_value()));
 }
 
 int64_t FloatConv::scratch_bytes() const { return state_->scratch_bytes(); }

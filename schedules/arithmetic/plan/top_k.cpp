@@ -61,8 +61,9 @@ void top_k(const FloatRows& x, Ranking ranking, const View<float, 2>& out, const
   }
   const bool takes_one = out.extent(1) == 1;
   if (takes_one) {
-    reduce_runs(count < reduction_parts ? kernels::index_of_best_short : kernels::index_of_best_long,
-                x, out, context, ranking.largest ? 0 : -1);
+    reduce_runs(
+        count < reduction_parts ? kernels::index_of_best_short : kernels::index_of_best_long, x,
+        out, context, ranking.largest ? 0 : -1);
     if (ranking.gives_indices) {
       return;
     }

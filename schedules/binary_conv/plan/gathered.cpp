@@ -147,8 +147,8 @@ class GatheredConvolution {
                           layer_.x.strides());
         uint32_t* const copy = gathered.data() + (gathers ? plane * rows * pitch : 0);
         if (gathers && is_new_set) {
-          PatchTile{x, filters_, layer_.axes(), {layer_.shape[1], layer_.shape[2]}, layer_.pool,
-                    pixels}
+          PatchTile{x,           filters_, layer_.axes(), {layer_.shape[1], layer_.shape[2]},
+                    layer_.pool, pixels}
               .gather(set, copy, corners.data());
         }
         const Patches patches(gathers ? copy : x.data() + pixels.first * pixel_stride_,
@@ -160,8 +160,8 @@ class GatheredConvolution {
       const Range filters{
           first, std::min({width, filters_.set_filters - column, filters_.outputs - first})};
       CountedBlock counted{
-          layer_, counts, unread_rows(1, width), unread_rows(rows, rectangle_corners),
-          pixels, filters, planes > 1};
+          layer_,  counts,    unread_rows(1, width), unread_rows(rows, rectangle_corners), pixels,
+          filters, planes > 1};
       if (!filters_.tap_sums.empty()) {
         counted.tap_sums = {&filters_.tap_sums[filters_.sum_offset(set, 0) + column],
                             {filters_.taps() + 1, width},

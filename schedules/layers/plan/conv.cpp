@@ -67,8 +67,9 @@ void ConvPlan::run_group(runtime::Call& call, const SubBatch& in, int64_t groups
   const int64_t filters = filters_ / groups;
   const auto run = [&](const View<const float, 3>& weights, int64_t first, int64_t count) {
     const int64_t channel = by_channel ? first : group * (image_[2] / groups);
-    const ShapeClass by_width =
-        count <= thresholds::layers::conv_few_filters(call.isa()) ? ShapeClass::few_columns : ShapeClass::general;
+    const ShapeClass by_width = count <= thresholds::layers::conv_few_filters(call.isa())
+                                    ? ShapeClass::few_columns
+                                    : ShapeClass::general;
     call.run(by_channel ? kernels::float_conv_depthwise : kernels::float_conv,
              has_few_rows ? ShapeClass::few_rows : by_width,
              by_offsets(in.x + channel, in.size - channel),
@@ -81,18 +82,20 @@ void ConvPlan::run_group(runtime::Call& call, const SubBatch& in, int64_t groups
   }
   // Threads that share the filters would have to wait for each other before the tail.
   if (const int64_t tail = panels_->tail(); tail > 0 && call.isa() == Isa::avx2 &&
-                                           call.threads() == 1 && !has_few_rows &&
-                                           routes::layers::conv_tail.take()) {
+                                            call.threads() == 1 && !has_few_rows &&
+                                            routes::layers::conv_tail.take()) {
     run(panels_->view(group), 0, filters - filters % FilterPanels::width);
     return run(panels_->tail_view(group), filters - tail, tail);
   }
   run(panels_->view(group), 0, filters);
 }
 
-void ConvPlan::run_floats(runtime::Call& call, const SubBatch& in, const View<float, 2>& out, float* planes) const {
+void ConvPlan::run_floats(runtime::Call& call, const SubBatch& in, const View<float, 2>& out,
+                          float* planes) const {
   if (planar_floats_ > 0) {
     const PlanarConv by_planes = planar(in.images, in.height, in.windows / in.images / output_[1]);
-    if (by_planes.beats(thresholds::layers::conv_few_filters(call.isa())) && routes::layers::conv_planar.take()) {
+    if (by_planes.beats(thresholds::layers::conv_few_filters(call.isa())) &&
+        routes::layers::conv_planar.take()) {
       return by_planes.run(call, in.x, *panels_, out.data(), out.stride(0), planes);
     }
   }
@@ -199,7 +202,8 @@ void ConvPlan::run_band(const FloatImages& x, int64_t top, const View<float, 4>&
   const std::array rows = {CopiedAxis::Segment{0, top, x.extent(1)}};
   const SubBatch in = pad(x, rows, axes_[0].span(out.extent(1)), count, scratch);
   write ? write(call, product_of(in, 0))
-        : run_floats(call, in, {out.data(), {count, filters_}, {out.stride(2), 1}}, scratch + band_copy_floats(out.extent(1)));
+        : run_floats(call, in, {out.data(), {count, filters_}, {out.stride(2), 1}},
+                     scratch + band_copy_floats(out.extent(1)));
 }
 
 void ConvPlan::run(const FloatImages& x, void* out, int64_t pitch, float* scratch,
@@ -207,7 +211,8 @@ void ConvPlan::run(const FloatImages& x, void* out, int64_t pitch, float* scratc
   const int64_t batch = x.extent(0), out_size = output_[0] * output_[1] * pitch;
   // Sub-batches that need no scratch memory can run side by side.
   const bool are_independent = scratch_bytes() == 0;
-  const double time = nanoseconds((are_independent ? batch : std::min(batch, sub_batch_)) * windows());
+  const double time =
+      nanoseconds((are_independent ? batch : std::min(batch, sub_batch_)) * windows());
   runtime::Call call(context, nanoseconds_on(context, time));
 
   auto* pairs = reinterpret_cast<uint32_t*>(scratch + copy_floats_);
@@ -222,7 +227,8 @@ void ConvPlan::run(const FloatImages& x, void* out, int64_t pitch, float* scratc
     if (!gives_bits()) {
       return run_floats(
           inner, in,
-          {static_cast<float*>(out) + first * out_size, {in.windows, filters_}, {pitch, 1}}, scratch + copy_floats_);
+          {static_cast<float*>(out) + first * out_size, {in.windows, filters_}, {pitch, 1}},
+          scratch + copy_floats_);
     }
     uint32_t* words = static_cast<uint32_t*>(out) + first * out_size;
     run_bits(inner, in, pairs, pool_cells() > 1 ? planes : words);

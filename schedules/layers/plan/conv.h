@@ -76,8 +76,8 @@ class ConvPlan {
 
   /// The pixels of `x` are evenly spaced, and so are those of `out`, by `pitch` elements. Bits must
   /// be dense.
-  void run(const FloatImages& x, void* out, int64_t pitch, float* scratch,
-           const Context& context, const ProductWriter& write = {}) const;
+  void run(const FloatImages& x, void* out, int64_t pitch, float* scratch, const Context& context,
+           const ProductWriter& write = {}) const;
   /// Some rows of one image. `x` has the rows that they read, and lacks the first `top` of those.
   void run_band(const FloatImages& x, int64_t top, const View<float, 4>& out, float* scratch,
                 const Context& context, const ProductWriter& write = {}) const;
@@ -106,7 +106,8 @@ class ConvPlan {
   [[nodiscard]] SubBatch pad(const FloatImages& x, std::span<const CopiedAxis::Segment> rows,
                              int64_t height, int64_t windows, float* copy) const;
   [[nodiscard]] Product product_of(const SubBatch& in, int64_t first_window) const;
-  void run_floats(runtime::Call& call, const SubBatch& in, const View<float, 2>& out, float* planes) const;
+  void run_floats(runtime::Call& call, const SubBatch& in, const View<float, 2>& out,
+                  float* planes) const;
   void run_group(runtime::Call& call, const SubBatch& in, int64_t groups, int64_t group,
                  const Range& rows, const View<float, 2>& out) const;
   void run_bits(runtime::Call& call, const SubBatch& in, uint32_t* pairs, uint32_t* out) const;
@@ -127,8 +128,8 @@ class ConvPlan {
   std::shared_ptr<const FilterPanels> panels_;
   bool has_large_weights_;  ///< They exceed the L2 cache.
   int64_t sub_batch_;
-  /// The parts of the scratch memory, in their order: the padded images, the same as planes or as pairs of
-  /// bytes, and the bits before the pool. Each is 0 if it is not needed.
+  /// The parts of the scratch memory, in their order: the padded images, the same as planes or as
+  /// pairs of bytes, and the bits before the pool. Each is 0 if it is not needed.
   int64_t copy_floats_ = 0, planar_floats_ = 0, pair_words_ = 0, plane_words_ = 0;
   std::vector<CopiedAxis::Segment> copied_rows_, copied_columns_;
   /// Where each window starts, and where its taps lie from there. Windows are ordered by their cell

@@ -60,8 +60,9 @@ void PlanarConv::split(runtime::Call& call, const float* x, float* planes) const
       }
       permute_unchecked(
           call,
-          FloatImages(x + (top * width + left) * channels, {images, size.y, size.x, channels},
-                      {height * width * channels, stride.y * width * channels, stride.x * channels, 1}),
+          FloatImages(
+              x + (top * width + left) * channels, {images, size.y, size.x, channels},
+              {height * width * channels, stride.y * width * channels, stride.x * channels, 1}),
           View<float, 4>(planes, {channels, images, size.y, size.x},
                          {pitch_, plane_.y * plane_.x, plane_.x, 1}),
           {3, 0, 1, 2});
@@ -92,16 +93,19 @@ void PlanarConv::run(runtime::Call& call, const float* x, const FilterPanels& we
   const int64_t filters = all_filters / groups_;
   Tiling<2>({groups_, starts_}, {1, block_windows})
       .for_each(call, [&](const Tiling<2>::Tile& tile, runtime::Call& inner) {
-        const int64_t group = tile[0].first, first = group * (x_[3] / groups_) * pitch_ + tile[1].first;
+        const int64_t group = tile[0].first,
+                      first = group * (x_[3] / groups_) * pitch_ + tile[1].first;
         inner.run(kernels::float_conv_planar, runtime::ShapeClass::general,
                   by_offsets(scratch + first, planes() * pitch_ - first),
                   View<const int32_t, 1>(offsets, {depth()}), weights.view(group),
-                  View<float, 2>(sums + group * filters * pitch_ + tile[1].first, {filters, tile[1].count}, {pitch_, 1}));
+                  View<float, 2>(sums + group * filters * pitch_ + tile[1].first,
+                                 {filters, tile[1].count}, {pitch_, 1}));
       });
-  permute_unchecked(
-      call,
-      FloatImages(sums, {all_filters, images, rows, columns}, {pitch_, plane_.y * plane_.x, plane_.x, 1}),
-      View<float, 4>(out, out_, {rows * columns * pitch, columns * pitch, pitch, 1}), {1, 2, 3, 0});
+  permute_unchecked(call,
+                    FloatImages(sums, {all_filters, images, rows, columns},
+                                {pitch_, plane_.y * plane_.x, plane_.x, 1}),
+                    View<float, 4>(out, out_, {rows * columns * pitch, columns * pitch, pitch, 1}),
+                    {1, 2, 3, 0});
 }
 
 }  // namespace sylvite::layers

@@ -1,6 +1,6 @@
-// A float convolution whose groups have too few filters to fill a vector. It turns the padded images
-// into a plane for each channel, so that the lanes are neighbouring windows, and turns the sums back.
-// With a stride, each channel has a plane for each remainder of its rows and columns.
+// A float convolution whose groups have too few filters to fill a vector. It turns the padded
+// images into a plane for each channel, so that the lanes are neighbouring windows, and turns the
+// sums back. With a stride, each channel has a plane for each remainder of its rows and columns.
 #pragma once
 
 #include <cstdint>

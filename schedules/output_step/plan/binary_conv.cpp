@@ -30,7 +30,8 @@ int64_t padded_extent(const WindowAxis<int64_t>& axis) {
 bool can_convolve(const FilterLayout& filters) {
   // Groups must start at a word of the encodings.
   const bool has_whole_words = filters.sets == 1 || filters.set_filters % output_step_channels == 0;
-  return has_whole_words && !filters.counts_twice() && filters.counted_bits() <= max_filter_bits && routes::output_step::from_counts.take();
+  return has_whole_words && !filters.counts_twice() && filters.counted_bits() <= max_filter_bits &&
+         routes::output_step::from_counts.take();
 }
 
 BinaryConv::Overlaps::Overlaps(const WindowAxis<int64_t>& axis, bool matter) {
@@ -51,7 +52,8 @@ BinaryConv::BinaryConv(const FilterLayout& filters, const WindowAxes& axes)
       words_(packed_words(filters.channels)),
       padded_(padded_extent(axes.y), padded_extent(axes.x)),
       peak_pitch_(round_up(filters.outputs, output_step_channels)),
-      peaks_(std::ssize(down_.kinds) * std::ssize(across_.kinds) * peak_pitch_ * int64_t{sizeof(float)}) {
+      peaks_(std::ssize(down_.kinds) * std::ssize(across_.kinds) * peak_pitch_ *
+             int64_t{sizeof(float)}) {
   find_peaks();
   // A copy that is mostly padding would take more time than the windows that read it.
   const bool is_compact = padded_.y <= 3 * axes.y.cells && padded_.x <= 3 * axes.x.cells &&
@@ -74,7 +76,9 @@ BinaryConv::BinaryConv(const FilterLayout& filters, const WindowAxes& axes)
 void BinaryConv::find_peaks() {
   const FilterLayout& f = *filters_;
   const auto sum = [&](int64_t y, int64_t x, int64_t filter) {
-    return f.tap_sums.empty() ? 0 : f.tap_sums[f.sum_offset(filter / f.set_filters, f.entry(y, x)) + filter % f.set_filters];
+    return f.tap_sums.empty() ? 0
+                              : f.tap_sums[f.sum_offset(filter / f.set_filters, f.entry(y, x)) +
+                                           filter % f.set_filters];
   };
   float* peak = peaks_.data<float>();
   for (const Range y : down_.kinds) {
@@ -82,7 +86,8 @@ void BinaryConv::find_peaks() {
       for (int64_t o = 0; o < f.outputs; ++o) {
         const int32_t inside = sum(y.end(), x.end(), o) - sum(y.end(), x.first, o) -
                                sum(y.first, x.end(), o) + sum(y.first, x.first, o);
-        *peak++ = static_cast<float>(f.counted_bits() + sum(axes_.y.taps, axes_.x.taps, o) - inside);
+        *peak++ =
+            static_cast<float>(f.counted_bits() + sum(axes_.y.taps, axes_.x.taps, o) - inside);
       }
       peak = std::fill_n(peak, peak_pitch_ - f.outputs, 0.0F);
     }
@@ -112,7 +117,9 @@ void BinaryConv::list_borders(Range windows, int32_t* borders) const {
   for_each_row(windows, [&](int64_t index, int64_t /*image*/, int64_t y, int64_t x, int64_t count) {
     const auto kind = down_.places[y] * static_cast<int32_t>(across_.kinds.size());
     std::ranges::transform(std::span(across_.places).subspan(x, count), borders + index,
-                           [kind, pitch = static_cast<int32_t>(peak_pitch_)](int32_t place) { return (kind + place) * pitch; });
+                           [kind, pitch = static_cast<int32_t>(peak_pitch_)](int32_t place) {
+                             return (kind + place) * pitch;
+                           });
   });
 }
 
@@ -125,7 +132,8 @@ void BinaryConv::run_from_counts(const Convolution& layer, const Arrays& arrays,
       const int64_t row = piece.rows.first - block.pixels.first;
       piece.run(call, piece.is_edge() ? kernels::finish_counts_edge : kernels::finish_counts,
                 peaks_from(piece.channels.first),
-                View<const int32_t, 1>(borders.data() + row, {piece.rows.count}), block.has_both_planes,
+                View<const int32_t, 1>(borders.data() + row, {piece.rows.count}),
+                block.has_both_planes,
                 block.counts.slice(1, row, piece.rows.count)
                     .slice(2, piece.channels.first - block.filters.first, piece.padded_width()));
     });
@@ -134,13 +142,16 @@ void BinaryConv::run_from_counts(const Convolution& layer, const Arrays& arrays,
 }
 
 int64_t BinaryConv::scratch_bytes_per_image() const {
-  return depth_offsets_.empty() ? 0 : (2 * padded_.y * padded_.x * words_ + 2 * std::ssize(depth_offsets_)) * word_bytes;
+  return depth_offsets_.empty()
+             ? 0
+             : (2 * padded_.y * padded_.x * words_ + 2 * std::ssize(depth_offsets_)) * word_bytes;
 }
 
 void BinaryConv::pad(const uint32_t* images, int64_t count, uint32_t* copy) const {
   const int64_t row = axes_.x.cells * words_;
   const uint32_t padding = filters_->has_padding() ? filters_->padding_pixel[0] : 0;
-  std::memset(copy, static_cast<uint8_t>(padding), count * padded_.y * padded_.x * words_ * word_bytes);
+  std::memset(copy, static_cast<uint8_t>(padding),
+              count * padded_.y * padded_.x * words_ * word_bytes);
   for (int64_t n = 0; n < count; ++n) {
     for (int64_t y = 0; y < axes_.y.cells; ++y, images += row) {
       const int64_t pixel = (n * padded_.y + axes_.y.before + y) * padded_.x + axes_.x.before;
@@ -186,12 +197,15 @@ void BinaryConv::run_in_place(const Convolution& layer, const Arrays& arrays, ui
       }
     });
     finish_block(arrays, windows, filters, [&](const Piece& piece) {
-      const View<const int32_t, 1> starts(offsets.data() + piece.rows.first - windows.first, {piece.rows.count});
+      const View<const int32_t, 1> starts(offsets.data() + piece.rows.first - windows.first,
+                                          {piece.rows.count});
       // Zeros are rare, so the second plane is counted only in the pieces that have some.
-      const uint32_t *first = image + starts(0), *end = image + starts(piece.rows.count - 1) + depth_offsets_.back() + 1;
+      const uint32_t *first = image + starts(0),
+                     *end = image + starts(piece.rows.count - 1) + depth_offsets_.back() + 1;
       const int64_t planes = has_zeros && !std::equal(first, end, first + plane) ? 2 : 1;
       piece.run(inner, kernels::finish_mismatches, peaks_from(filters.first),
-                View<const int32_t, 1>(borders.data() + piece.rows.first - windows.first, {piece.rows.count}),
+                View<const int32_t, 1>(borders.data() + piece.rows.first - windows.first,
+                                       {piece.rows.count}),
                 planes == 2, layers::by_offsets(image, size), starts,
                 View<const int32_t, 1>(depth_offsets, {planes * steps}),
                 weights.slice(0, filters.first / panel_filters, filters.count / panel_filters));

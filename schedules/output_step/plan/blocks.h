@@ -49,7 +49,9 @@ struct Piece {
         return layers::by_offsets(constants.data(), 1);
       }
       const int64_t last = std::min(rows.count, matrix.extent(0) - row) - 1;
-      return layers::by_offsets(&matrix(row, channel), last * matrix.stride(0) + std::min(channels.count, matrix.extent(1)));
+      return layers::by_offsets(
+          &matrix(row, channel),
+          last * matrix.stride(0) + std::min(channels.count, matrix.extent(1)));
     };
     const FloatRows& factor = arrays.factor;
     const bool is_gate = arrays.rows_per_factor > 1;
@@ -59,7 +61,8 @@ struct Piece {
     call.run(kernel, runtime::ShapeClass::general, program.steps(), constants,
              operand(arrays.first, rows.first, channels.first),
              operand(arrays.second, rows.first, channels.first),
-             operand(factor, rows.first / arrays.rows_per_factor, factor.extent(1) == 1 ? 0 : channels.first),
+             operand(factor, rows.first / arrays.rows_per_factor,
+                     factor.extent(1) == 1 ? 0 : channels.first),
              View<const int32_t, 1>(pitches), part_of(program.levels(), planes, padded),
              part_of(program.flip(), planes, {padded.first / word_bits, padded.count / word_bits}),
              source..., out, bits);
@@ -73,18 +76,22 @@ inline std::optional<View<uint32_t, 3>> joined_planes(const Arrays& arrays) {
     return std::nullopt;
   }
   const View<uint32_t, 2> first = arrays.bits(0), last = planes > 1 ? arrays.bits(1) : first;
-  const int64_t apart = (reinterpret_cast<intptr_t>(last.data()) - reinterpret_cast<intptr_t>(first.data())) / word_bytes;
+  const int64_t apart =
+      (reinterpret_cast<intptr_t>(last.data()) - reinterpret_cast<intptr_t>(first.data())) /
+      word_bytes;
   if (last.stride(0) != first.stride(0) || !std::in_range<int32_t>(apart)) {
     return std::nullopt;
   }
-  return View<uint32_t, 3>(first.data(), {planes, first.extent(0), first.extent(1)}, {apart, first.stride(0), 1});
+  return View<uint32_t, 3>(first.data(), {planes, first.extent(0), first.extent(1)},
+                           {apart, first.stride(0), 1});
 }
 
 /// Copies each plane of a piece's bits to its place.
 inline void deal_out(const Piece& piece) {
   const auto [planes, rows, words] = piece.bits.extents();
   for (int64_t plane = 0; plane < planes; ++plane) {
-    const View<uint32_t, 2> to = part_of(piece.arrays.bits(plane), piece.rows, {piece.channels.first / word_bits, words});
+    const View<uint32_t, 2> to =
+        part_of(piece.arrays.bits(plane), piece.rows, {piece.channels.first / word_bits, words});
     // Rows have few words, so the long loop goes inside.
     for (int64_t word = 0; word < words; ++word) {
       for (int64_t row = 0; row < rows; ++row) {
@@ -102,7 +109,8 @@ void finish_block(const Arrays& arrays, Range block, Range channels, const Run& 
   const int64_t words_aside = joined.has_value() ? 0 : planes * packed_words(channels.count);
   Scratch<uint32_t, max_piece_words> aside(words_aside);
   Scratch<float, max_piece_channels> unwanted(0);  // Every row goes to the same place.
-  int64_t most = words_aside > 0 ? std::max<int64_t>(max_piece_words / words_aside, 1) : block.count;
+  int64_t most =
+      words_aside > 0 ? std::max<int64_t>(max_piece_words / words_aside, 1) : block.count;
   most -= most < block.count && most > usual_tile_rows ? most % usual_tile_rows : 0;
   const int64_t whole = channels.count / output_step_channels * output_step_channels;
   for (Range rows{block.first, 0}; rows.first < block.end(); rows.first += rows.count) {
@@ -110,18 +118,20 @@ void finish_block(const Arrays& arrays, Range block, Range channels, const Run& 
     if (const int64_t shared = arrays.rows_per_factor; shared > 1) {
       rows.count = std::min(rows.count, shared - rows.first % shared);
     }
-    for (const Range part : {Range{channels.first, whole},
-                             Range{channels.first + whole, channels.count - whole}}) {
+    for (const Range part :
+         {Range{channels.first, whole}, Range{channels.first + whole, channels.count - whole}}) {
       if (part.count == 0) {
         continue;
       }
       const int64_t words = packed_words(part.count);
       const Piece piece{
           arrays, rows, part,
-          arrays.out.data() != nullptr ? part_of(arrays.out, rows, part)
-                                       : View<float, 2>(unwanted.data(), {rows.count, part.count}, {0, 1}),
-          joined.has_value() ? joined->slice(1, rows.first, rows.count).slice(2, part.first / word_bits, words)
-                             : View<uint32_t, 3>(aside.data(), {planes, rows.count, words})};
+          arrays.out.data() != nullptr
+              ? part_of(arrays.out, rows, part)
+              : View<float, 2>(unwanted.data(), {rows.count, part.count}, {0, 1}),
+          joined.has_value()
+              ? joined->slice(1, rows.first, rows.count).slice(2, part.first / word_bits, words)
+              : View<uint32_t, 3>(aside.data(), {planes, rows.count, words})};
       run(piece);
       if (!joined.has_value()) {
         deal_out(piece);
@@ -130,8 +140,8 @@ void finish_block(const Arrays& arrays, Range block, Range channels, const Run& 
   }
 }
 
-/// Calls `body(windows, filters, call)` on blocks of a convolution, each with at most `most_windows`,
-/// and with weights that stay in the second cache.
+/// Calls `body(windows, filters, call)` on blocks of a convolution, each with at most
+/// `most_windows`, and with weights that stay in the second cache.
 template <class Body>
 void for_each_block(runtime::Call& call, int64_t windows, int64_t most_windows, int64_t filters,
                     int64_t filter_bytes, const Body& body) {
@@ -140,9 +150,11 @@ void for_each_block(runtime::Call& call, int64_t windows, int64_t most_windows, 
   // Each thread takes one part of the image, where it finds the last layer's result in its cache.
   // Short of windows, the threads share the filters too.
   constexpr int64_t unit = usual_tile_rows / 2, least_windows = 2 * usual_tile_rows;
-  const int64_t threads = call.threads(), parts = std::clamp<int64_t>(windows / least_windows, 1, threads);
-  const Tiling<2> shares({windows, filters}, {round_up(ceil_div(windows, parts), unit),
-                                              round_up(ceil_div(filters, threads / parts), word_bits)});
+  const int64_t threads = call.threads(),
+                parts = std::clamp<int64_t>(windows / least_windows, 1, threads);
+  const Tiling<2> shares({windows, filters},
+                         {round_up(ceil_div(windows, parts), unit),
+                          round_up(ceil_div(filters, threads / parts), word_bits)});
   call.for_each_task(shares.count(), [&](int64_t index, runtime::Call& inner) {
     const auto [rows, columns] = shares.at(index);
     const int64_t step = most_windows / usual_tile_rows * usual_tile_rows;

@@ -62,9 +62,9 @@ View<T, 2> rows_of(const GuardedArray& array) {
 
 double allowed_error(std::string_view name) {
   static const std::map<std::string_view, double> beyond_rounding = {
-      {"sigmoid", 2.5},  {"tanh", 2.5}, {"silu", 3.5}, {"gelu", 7},  {"gelu_tanh", 3.5},
-      {"hard_swish", 2}, {"softplus", 2.5}, {"erf", 1.5},  {"exp", 1.1}, {"log", 1.5},
-      {"power", 1.5}};
+      {"sigmoid", 2.5},   {"tanh", 2.5},     {"silu", 3.5},     {"gelu", 7},
+      {"gelu_tanh", 3.5}, {"hard_swish", 2}, {"softplus", 2.5}, {"erf", 1.5},
+      {"exp", 1.1},       {"log", 1.5},      {"power", 1.5}};
   const auto found = beyond_rounding.find(name);
   // The reference rounds too, in double.
   return found == beyond_rounding.end() ? 0.5001 : found->second;

@@ -44,20 +44,19 @@ Operation draw_arithmetic(Draw& draw) {
     NetworkBuilder b({s[1], s[2], s[3]}, ImageLayout::nhwc);
     const Value gate = b.constant(a.view<const float, 3>("gate"));
     Value x = b.maximum(b.input(), a.value(gate, {Value{}}));
-    x = b.subtract(b.apply(b.power(b.clip(x, 1, 2), a.value(1.5F, {NAN, INFINITY})),
-                           a.value(function, {Function{UINT8_MAX}})),
-                   b.reduce(b.clip(x, -9, 9), a.value(reduction, {Reduction{UINT8_MAX}}),
-                            a.number(1, 1)));
+    x = b.subtract(
+        b.apply(b.power(b.clip(x, 1, 2), a.value(1.5F, {NAN, INFINITY})),
+                a.value(function, {Function{UINT8_MAX}})),
+        b.reduce(b.clip(x, -9, 9), a.value(reduction, {Reduction{UINT8_MAX}}), a.number(1, 1)));
     x = b.group_norm(b.layer_norm(x, a.value(0.5F, {NAN, -1.0F})), a.number(1, 1));
     return b.build(b.top_k(x, a.number(k, 1, s[3])), ImageLayout::nhwc);
   };
-  return {{{"x", real, s, batched | any_strides},
-           {"gate", real, {1, 1, s[3]}, free_shape | no_nan},
-           {"out", real, {s[0], s[1], s[2], k}, batched | output}},
-          [=](Arguments& a) {
-            a.prepared([&] { return build(a); }).run(a["x"], a["out"], a.context);
-          },
-          checked_by<cases::ArithmeticCase>(draw_spec(draw, s))};
+  return {
+      {{"x", real, s, batched | any_strides},
+       {"gate", real, {1, 1, s[3]}, free_shape | no_nan},
+       {"out", real, {s[0], s[1], s[2], k}, batched | output}},
+      [=](Arguments& a) { a.prepared([&] { return build(a); }).run(a["x"], a["out"], a.context); },
+      checked_by<cases::ArithmeticCase>(draw_spec(draw, s))};
 }
 
 const Operators registration{

@@ -97,7 +97,8 @@ std::string MirrorBuilder::check(const Network& network, std::span<const Output>
   }
   std::vector<AnyView> output_views;
   for (int i = 0; const Shape& shape : network.run_shapes(shapes)) {
-    output_views.push_back(results.emplace_back(network.output_type(i++), shape, placement()).any());
+    output_views.push_back(
+        results.emplace_back(network.output_type(i++), shape, placement()).any());
   }
   const std::vector<float> before = has_pixels_ ? std::vector<float>() : elements_of(given[0]);
   network.run(input_views, output_views, context);

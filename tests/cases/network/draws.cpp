@@ -24,7 +24,8 @@ Operation draw_random_network(Draw& draw) {
   const Shape s = draw.sizes({3, 8, 8, 40}, 100);
   const auto mirror =
       std::make_shared<cases::MirrorBuilder>(Shape{s[1], s[2], s[3]}, s[0], draw.random());
-  const Value last = cases::add_random_layers(*mirror, {mirror->input()}, draw.random.between(1, 10)).back();
+  const Value last =
+      cases::add_random_layers(*mirror, {mirror->input()}, draw.random.between(1, 10)).back();
   const ImageLayout layout = draw.among({ImageLayout::nchw, ImageLayout::nhwc});
   return {
       {{"x", draw.among({real, type_of<uint8_t>, type_of<int8_t>}), s, batched | any_strides},

@@ -100,8 +100,9 @@ class Grower {
     if (!is_image(x)) {
       return b_.conv(x, any_width(), 1, is_binary);
     }
-    const int64_t filters =
-        one_in(3) && channels(x) <= most_channels / 2 ? channels(x) * random_.between(1, 2) : any_width();
+    const int64_t filters = one_in(3) && channels(x) <= most_channels / 2
+                                ? channels(x) * random_.between(1, 2)
+                                : any_width();
     const auto side = [&] { return among<int64_t>(random_, {0, 0, 1, 1, 1, 2}); };
     const ConvOptions options{
         .stride = elements(x) / channels(x) * filters > most_elements ? Size2d(2) : any_stride(),
@@ -180,7 +181,8 @@ class Grower {
              fits(channels(x), channels(other));
     });
     using M = MirrorBuilder;
-    return in_any_order(among(random_, {&M::add, &M::add, &M::add, &M::multiply, &M::subtract}), x, y);
+    return in_any_order(among(random_, {&M::add, &M::add, &M::add, &M::multiply, &M::subtract}), x,
+                        y);
   }
 
   /// With a gate, a factor for each pixel or one for all, which may come from another branch.
@@ -194,15 +196,16 @@ class Grower {
       factor = keep(b_.pool(factor, true, {}));
     }
     if (kind >= 2) {
-      factor = keep(
-          b_.apply(factor, [](NetworkBuilder& b, Value y) { return b.reduce(y, Reduction::mean); }));
+      factor = keep(b_.apply(
+          factor, [](NetworkBuilder& b, Value y) { return b.reduce(y, Reduction::mean); }));
     }
     return in_any_order(&MirrorBuilder::multiply, x, factor);
   }
 
   Value residual(Value x) {
-    return channels(x) > most_channels ? conv(x)
-                                       : in_any_order(&MirrorBuilder::add, x, branch(x, channels(x)));
+    return channels(x) > most_channels
+               ? conv(x)
+               : in_any_order(&MirrorBuilder::add, x, branch(x, channels(x)));
   }
 
   Value concat(Value x) {
@@ -304,7 +307,8 @@ std::unique_ptr<MirrorBuilder> random_network(uint64_t seed, Emphasis emphasis, 
   const Shape image =
       emphasis == Emphasis::windows
           ? Shape{random.between(16, 48), random.between(8, 50), among<int64_t>(random, {1, 3, 8})}
-          : Shape{random.between(1, 7), random.between(1, 7), among<int64_t>(random, {1, 3, 8, 32, 33})};
+          : Shape{random.between(1, 7), random.between(1, 7),
+                  among<int64_t>(random, {1, 3, 8, 32, 33})};
   auto b = std::make_unique<MirrorBuilder>(image, random.between(1, 3), seed, free);
   if (has_extremes) {
     b->use_extreme_constants();

@@ -105,7 +105,8 @@ OutputStepSpec with_random_steps(OutputStepSpec spec, Random& random) {
   std::ranges::generate(spec.steps, [&] { return kinds[random() % kinds.size()]; });
   spec.is_gate = random() % 2 == 0;
   spec.planes = random.between(0, 5);
-  spec.result = static_cast<StepResult>(random.between(0, spec.source == StepSource::floats ? 4 : 3));
+  spec.result =
+      static_cast<StepResult>(random.between(0, spec.source == StepSource::floats ? 4 : 3));
   spec.planes = std::max<int64_t>(spec.planes, spec.result == StepResult::nowhere ? 1 : 0);
   spec.placement = all_placements[random() % all_placements.size()];
   return spec;
@@ -116,10 +117,9 @@ OutputStepCase::OutputStepCase(const OutputStepSpec& spec)
       random_(1000 * spec.steps.size() + spec.x[3]),
       down_(slide(spec, &Size2d::y, spec.options.padding.top, spec.options.padding.bottom)),
       across_(slide(spec, &Size2d::x, spec.options.padding.left, spec.options.padding.right)),
-      shape_(spec.source == StepSource::floats
-                 ? spec.x
-                 : Shape{spec.x[0], down_.outputs(spec.x[1]), across_.outputs(spec.x[2]),
-                         spec.filters}),
+      shape_(spec.source == StepSource::floats ? spec.x
+                                               : Shape{spec.x[0], down_.outputs(spec.x[1]),
+                                                       across_.outputs(spec.x[2]), spec.filters}),
       inputs_(spec.x[0] * spec.x[1] * spec.x[2] * spec.x[3]),
       first_(type_of<float>, {rows(), shape_[3]}, forwards(spec.placement)),
       second_(type_of<float>, {rows(), shape_[3]}, forwards(spec.placement)),
@@ -138,7 +138,9 @@ OutputStepCase::OutputStepCase(const OutputStepSpec& spec)
   fill_operands();
 }
 
-bool OutputStepCase::has(Arithmetic step) const { return std::ranges::count(spec_.steps, step) > 0; }
+bool OutputStepCase::has(Arithmetic step) const {
+  return std::ranges::count(spec_.steps, step) > 0;
+}
 
 void OutputStepCase::prepare_steps() {
   const int64_t channels = shape_[3];
@@ -177,7 +179,8 @@ void OutputStepCase::prepare_float_conv() {
   if (!output_step::can_convolve(conv)) {
     throw std::invalid_argument("the output step cannot end this convolution");
   }
-  const Placement side = spec_.placement == Placement::at_start ? spec_.placement : Placement::at_end;
+  const Placement side =
+      spec_.placement == Placement::at_start ? spec_.placement : Placement::at_end;
   fill_from(given_.emplace_back(type_of<float>, spec_.x, side), inputs_);
   given_.emplace_back(type_of<float>, Shape{std::max<int64_t>(conv.scratch_bytes() / 4, 1)}, side)
       .leave_out_of_hash();
@@ -203,10 +206,12 @@ void OutputStepCase::prepare_binary_conv() {
   const output_step::BinaryConv& conv = binary_conv_.emplace(
       layout, window_axes(layout.window, {spec_.x[1], spec_.x[2]}, {shape_[1], shape_[2]}));
 
-  const Placement side = spec_.placement == Placement::at_start ? spec_.placement : Placement::at_end;
+  const Placement side =
+      spec_.placement == Placement::at_start ? spec_.placement : Placement::at_end;
   const Shape words{spec_.x[0], spec_.x[1], spec_.x[2], packed_words(channels)};
   for (const float level : {0.5F, -0.5F}) {
-    fill_from(given_.emplace_back(type_of<uint32_t>, words, side), packed(inputs_, channels, level));
+    fill_from(given_.emplace_back(type_of<uint32_t>, words, side),
+              packed(inputs_, channels, level));
   }
   const int64_t scratch = std::max<int64_t>(conv.scratch_bytes_per_image() * spec_.x[0] / 4, 1);
   given_.emplace_back(type_of<uint32_t>, Shape{scratch}, side).leave_out_of_hash();
@@ -335,7 +340,8 @@ std::string OutputStepCase::check(const Context& context) {
     for (int64_t row = 0; row < rows(); ++row) {
       std::vector<uint32_t> right = planes_[plane].flip;
       for (int64_t c = 0; c < channels; ++c) {
-        right[c / 32] ^= (values[row * channels + c] > planes_[plane].levels[c] ? 1U : 0U) << c % 32;
+        right[c / 32] ^= (values[row * channels + c] > planes_[plane].levels[c] ? 1U : 0U)
+                         << c % 32;
       }
       if (!std::ranges::equal(right, std::span(&words(row, 0), right.size()))) {
         text << "row " << row << " of plane " << plane << " differs";

@@ -35,7 +35,7 @@ struct OutputStepSpec {
   int64_t zeros_one_in = 0;
 
   std::vector<Arithmetic> steps = {};  ///< With at most one kind of factor.
-  bool is_gate = false;  ///< The pixels of an image share their factor.
+  bool is_gate = false;                ///< The pixels of an image share their factor.
   int64_t planes = 0;
   StepResult result = StepResult::own_array;
   Placement placement = Placement::at_end;

@@ -53,13 +53,12 @@ Operation draw_output_step(Draw& draw) {
     return b.build(block(block(b.input())), ImageLayout::nhwc);
   };
   // Bytes, as the largest floats would overflow.
-  return {{{"x", type_of<int8_t>, x, batched | any_strides},
-           {"filters", word, {channels, 3, 3, packed_words(channels)}, free_shape},
-           {"out", real, x, batched | output}},
-          [=](Arguments& a) {
-            a.prepared([&] { return build(a); }).run(a["x"], a["out"], a.context);
-          },
-          std::bind_front(check, spec)};
+  return {
+      {{"x", type_of<int8_t>, x, batched | any_strides},
+       {"filters", word, {channels, 3, 3, packed_words(channels)}, free_shape},
+       {"out", real, x, batched | output}},
+      [=](Arguments& a) { a.prepared([&] { return build(a); }).run(a["x"], a["out"], a.context); },
+      std::bind_front(check, spec)};
 }
 
 const Operators registration{

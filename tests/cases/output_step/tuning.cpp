@@ -18,18 +18,17 @@ std::unique_ptr<Case> make_case(StepSource source, ShapeText& shape, Placement p
       x[3] % groups != 0 || filters % groups != 0 || size > 2 * std::min(x[1], x[2]) + 1) {
     throw std::invalid_argument("its sizes must be positive, and its groups and windows must fit");
   }
-  return std::make_unique<OutputStepCase>(
-      OutputStepSpec{.source = source,
-                     .x = x,
-                     .filters = filters,
-                     .size = size,
-                     .options = {.stride = stride, .padding = size / 2, .groups = groups},
-                     .steps = shape.choice<std::vector<Arithmetic>>(
-                         "steps", {{"residual", {scale, offset, add_first}},
-                                   {"all", all_steps(multiply)},
-                                   {"none", {}}}),
-                     .planes = planes,
-                     .placement = placement});
+  return std::make_unique<OutputStepCase>(OutputStepSpec{
+      .source = source,
+      .x = x,
+      .filters = filters,
+      .size = size,
+      .options = {.stride = stride, .padding = size / 2, .groups = groups},
+      .steps = shape.choice<std::vector<Arithmetic>>(
+          "steps",
+          {{"residual", {scale, offset, add_first}}, {"all", all_steps(multiply)}, {"none", {}}}),
+      .planes = planes,
+      .placement = placement});
 }
 
 TuningSuite suite_for(const TunedVariant& variant) {
@@ -38,14 +37,16 @@ TuningSuite suite_for(const TunedVariant& variant) {
   StepSource source = StepSource::floats;
   if (variant.has("depthwise")) {
     source = StepSource::float_conv;
-    suite.search = {"1x56x56x64,k=3,s=2,groups=64", "1x14x14x256,k=3,groups=256", "1x112x112x16,k=3,s=2,groups=16"};
+    suite.search = {"1x56x56x64,k=3,s=2,groups=64", "1x14x14x256,k=3,groups=256",
+                    "1x112x112x16,k=3,s=2,groups=16"};
     suite.held_out = {"1x28x28x128,k=3,groups=128", "1x56x56x48,k=3,groups=48"};
     suite.edges = {"2x3x5x32,k=3,groups=32", "1x1x2x80,groups=80", "1x3x3x16,groups=16"};
   } else if (variant.has("sums")) {
     source = StepSource::float_conv;
     suite.search = {"1x112x112x3,filters=64,k=7,s=2", "1x28x28x64,filters=128",
                     "1x7x7x256,filters=512", "1x112x112x3,filters=16,k=3,s=2"};
-    suite.held_out = {"1x96x96x3,filters=32,k=3", "1x14x14x128,filters=256", "1x28x28x32,filters=48"};
+    suite.held_out = {"1x96x96x3,filters=32,k=3", "1x14x14x128,filters=256",
+                      "1x28x28x32,filters=48"};
     suite.edges = {"2x3x5x3,filters=32,k=3", "1x1x2x300,filters=80", "1x3x3x2,filters=16"};
   } else if (variant.has("counts") || variant.has("mismatches")) {
     source = variant.has("counts") ? StepSource::binary_conv : StepSource::binary_conv_in_place;

@@ -29,12 +29,11 @@ Operation draw_resample(Draw& draw) {
                      .coordinates = a.value(coordinates, {Coordinates{UINT8_MAX}})});
     return b.build(x, ImageLayout::nhwc);
   };
-  return {{{"x", real, spec.in, batched | any_strides},
-           {"out", real, {s[0], s[4], s[5], s[3]}, batched | output}},
-          [=](Arguments& a) {
-            a.prepared([&] { return build(a); }).run(a["x"], a["out"], a.context);
-          },
-          checked_by<cases::ResampleCase>(spec)};
+  return {
+      {{"x", real, spec.in, batched | any_strides},
+       {"out", real, {s[0], s[4], s[5], s[3]}, batched | output}},
+      [=](Arguments& a) { a.prepared([&] { return build(a); }).run(a["x"], a["out"], a.context); },
+      checked_by<cases::ResampleCase>(spec)};
 }
 
 const Operators registration{
