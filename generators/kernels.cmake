@@ -88,13 +88,15 @@ sylvite_threshold(depthwise_tile_bytes 32768 1024 32768)
 sylvite_threshold(pool_tile_words 4096 64 4096)
 
 sylvite_operator(hamming NEEDS pack_bits binary_gemm binary_conv)
-sylvite_routes(generic counts scan scan_256 short_database sparse_mask first_floor)
+sylvite_routes(generic counts scan scan_256 short_database sparse_mask one_by_one first_floor equal_parts)
 # Up to this many queries each scan the rows, which saves laying those out in panels.
 sylvite_threshold(scan_queries 8 0 64)
 # The same for rows of at most 8 bytes, whose scan needs no sums across lanes.
 sylvite_threshold(short_row_scan_queries 32 0 256)
 # The most queries that share one pass over the database.
 sylvite_threshold(block_queries 512 16 2048)
+# Among pairs of 64-bit codes, sorting a row by one part costs as much as this many comparisons.
+sylvite_threshold(part_cost 400 0 100000)
 sylvite_extern_tile(avx2 schedules/hamming/avx2.cpp)
 sylvite_kernel(hamming_scan GENERATOR hamming_scan POPCOUNT)
 foreach(bits 64 128 256)
@@ -103,6 +105,9 @@ endforeach()
 sylvite_kernel(hamming_hits GENERATOR hamming_hits)
 sylvite_kernel(hamming_count_hits GENERATOR hamming_count_hits)
 sylvite_kernel(hamming_places GENERATOR hamming_places)
+foreach(element signs int8 float16 bfloat16 float32 float64)
+  sylvite_kernel(rescore_${element} GENERATOR inner_products PARAMS element=${element})
+endforeach()
 sylvite_kernel(reverse_bits GENERATOR reverse_bits)
 
 sylvite_operator(reorder)

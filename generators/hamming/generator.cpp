@@ -41,7 +41,7 @@ class HammingScan : public Generator<HammingScan> {
                           natural_vector_size<uint8_t>() >= 32 &&
                           (row_bits == 0 || row_bits == max_step_words * word_bits))
           << "lookup_tile needs a target with AVX2, and rows of at least 256 bits.\n";
-      dots = scan_by_lookup(query, rows, depth);
+      dots = scan_by_lookup(query, rows, depth, parameters);
       return;
     }
     Expr words = query.dim(0).extent() / word_bytes;
@@ -65,7 +65,7 @@ class HammingScan : public Generator<HammingScan> {
 
   void schedule() {
     if (!parameters.lookup_tile) {
-      schedule_scan_cpu(s_, dots, row_bits > 0, parameters);
+      schedule_scan_cpu(s_, get_pipeline(), rows, dots, row_bits > 0, parameters);
     }
   }
 
@@ -119,6 +119,32 @@ class HammingPlaces : public Generator<HammingPlaces> {
   }
 };
 
+/// The inner products of one query with a tile of rows.
+class InnerProducts : public Generator<InnerProducts> {
+ public:
+  GeneratorParam<RowElement> element{"element",
+                                     RowElement::sign,
+                                     {{"signs", RowElement::sign},
+                                      {"int8", RowElement::int8},
+                                      {"float16", RowElement::float16},
+                                      {"bfloat16", RowElement::bfloat16},
+                                      {"float32", RowElement::float32},
+                                      {"float64", RowElement::float64}}};
+
+  Input<Buffer<double, 1>> query{"query"};
+  Input<Buffer<uint8_t, 2>> rows{"rows"};  // (byte, n)
+  Output<Buffer<double, 1>> products{"products"};
+
+  void generate() {
+    start_at_zero(query, rows, products);
+    products.dim(0).set_extent(products.dim(0).extent() / product_rows * product_rows);
+    const bool has_float16 = get_target().features_any_of({Target::F16C, Target::AVX512_Cannonlake});
+    ProductStages s = inner_products(query, query.width(), {rows, element, has_float16});
+    products(s.n) = s.product;
+    schedule_products_cpu(s, products);
+  }
+};
+
 /// Turns the bytes of pack_bits into those of pack_bytes.
 class ReverseBits : public Generator<ReverseBits> {
  public:
@@ -142,4 +168,5 @@ HALIDE_REGISTER_GENERATOR(sylvite::HammingScan, hamming_scan)
 HALIDE_REGISTER_GENERATOR(sylvite::HammingHits, hamming_hits)
 HALIDE_REGISTER_GENERATOR(sylvite::HammingCountHits, hamming_count_hits)
 HALIDE_REGISTER_GENERATOR(sylvite::HammingPlaces, hamming_places)
+HALIDE_REGISTER_GENERATOR(sylvite::InnerProducts, inner_products)
 HALIDE_REGISTER_GENERATOR(sylvite::ReverseBits, reverse_bits)

@@ -10,4 +10,11 @@ inline constexpr int group_rows = 64;
 /// The places of rows in the results are found for this many queries at a time.
 inline constexpr int placed_queries = 16;
 
+/// An inner product is this many interleaved sums on every target, so that all round alike. Its
+/// operands are padded to a multiple.
+inline constexpr int product_lanes = 8;
+
+/// The kernels of inner products take a multiple of this many rows.
+inline constexpr int product_rows = 4;
+
 }  // namespace sylvite

@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "generators/cache_layout.h"
 #include "generators/hamming/layout.h"
 
 // Per function, so that no inline function of the standard library is compiled for AVX2.
@@ -26,9 +27,7 @@ using Words = int32_t __attribute__((vector_size(32)));
 using Longs = uint64_t __attribute__((vector_size(32)));
 
 constexpr int step_bytes = 32;
-constexpr int streams = 4;
-constexpr int tile_rows = 2 * streams;
-constexpr ptrdiff_t prefetch_bytes = 1024;
+constexpr int tile_rows = 8;
 static_assert(group_rows % tile_rows == 0);
 
 SYLVITE_AVX2_INLINE __m256i load(const uint8_t* bytes) {
@@ -62,7 +61,7 @@ SYLVITE_AVX2_INLINE __m256i sum_halves(const Longs* counts) {
 struct Scan {
   const uint8_t* query;
   const uint8_t* rows;
-  ptrdiff_t stride, bytes, count;
+  ptrdiff_t stride, bytes, count, prefetch_bytes;
   int32_t depth;
   int32_t* dots;
 };
@@ -72,25 +71,26 @@ struct TileSums {
   __m256i low, high, shared;
 };
 
-/// Stores the two dot products of each stream, `part` apart.
+/// Stores the dot products of each stream, `part` apart.
+template <int Streams>
 SYLVITE_AVX2_INLINE void store_dots(const TileSums& sums, int32_t depth, int32_t* dots,
                                     ptrdiff_t part) {
   const Words distances = Words(_mm256_blend_epi32(sums.low, sums.high, 0xF0)) +
                           Words(_mm256_permute2x128_si256(sums.low, sums.high, 0x21)) +
                           Words(sums.shared);
-  const auto pairs = Longs(depth - 2 * distances);
+  const Words products = depth - 2 * distances;
+  constexpr size_t bytes = sizeof products / Streams;
 #pragma GCC unroll 4
-  for (int stream = 0; stream < streams; ++stream) {
-    const uint64_t pair = pairs[stream];
-    std::memcpy(dots + stream * part, &pair, sizeof pair);
+  for (int stream = 0; stream < Streams; ++stream) {
+    std::memcpy(dots + stream * part, reinterpret_cast<const char*>(&products) + stream * bytes, bytes);
   }
 }
 
 /// A row's last step is shifted inwards and masked. If it is at most half a vector, as for 384
 /// bits, two rows share one. Rows of up to a vector and a half need no loop.
-template <int LastBytes, bool Loops>
+template <int Streams, int LastBytes, bool Loops>
 SYLVITE_AVX2 void scan_rows(const Scan& scan) {
-  const auto [query, rows, stride, bytes, count, depth, dots] = scan;
+  const auto [query, rows, stride, bytes, count, prefetch_bytes, depth, dots] = scan;
   const ptrdiff_t whole = (bytes - 1) / step_bytes * step_bytes, last = bytes - LastBytes;
   const __m256i all = _mm256_set1_epi8(0x0F);
   const Bytes position = Bytes{0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
@@ -106,31 +106,36 @@ SYLVITE_AVX2 void scan_rows(const Scan& scan) {
   const __m256i start_query = shared ? load(query + start) : last_query;
   const __m256i start_nibbles = shared ? all : remaining;
 
-  // A tile is two rows from each quarter, since memory serves several streams faster than one.
-  const ptrdiff_t part = count / streams, part_stride = part * stride;
+  // A tile is a run of rows from each of the streams, which are equal parts of all the rows.
+  constexpr int run = tile_rows / Streams;
+  const ptrdiff_t part = count / Streams, part_stride = part * stride;
   const ptrdiff_t distance = stride > 0 && stride <= bytes ? prefetch_bytes : 0;
   TileSums sums{};
-  for (ptrdiff_t first = 0; first < part; first += 2) {
+  for (ptrdiff_t first = 0; first < part; first += run) {
     const uint8_t* tile = rows + first * stride;
-    const auto row = [&](int i) { return tile + i / 2 * part_stride + i % 2 * stride; };
+    const auto row = [&](int i) { return tile + i / run * part_stride + i % run * stride; };
     uintptr_t ahead = reinterpret_cast<uintptr_t>(tile) + distance;
-    const auto prefetch_line = [&] {
+    // As many bytes as a step reads, but in the order of their addresses.
+    const auto prefetch = [&](int bytes_of_row) {
 #pragma GCC unroll 4
-      for (int stream = 0; stream < streams; ++stream) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the rows, and cannot fault.
-        __builtin_prefetch(reinterpret_cast<const void*>(ahead + stream * part_stride));
+      for (int stream = 0; stream < Streams; ++stream) {
+#pragma GCC unroll 4
+        for (int at = 0; at < run * bytes_of_row; at += line_bytes) {
+          // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the rows, and cannot fault.
+          __builtin_prefetch(reinterpret_cast<const void*>(ahead + stream * part_stride + at));
+        }
       }
-      ahead += 2 * step_bytes;
+      ahead += run * bytes_of_row;
     };
 
     std::array<Longs, tile_rows> counts{};
-    prefetch_line();
+    prefetch(step_bytes);
 #pragma GCC unroll 8
     for (int i = 0; i < tile_rows; ++i) {
       counts[i] = count_bits(load(row(i) + start) ^ start_query, start_nibbles);
     }
     for (ptrdiff_t at = 0; Loops && at < loop_end; at += step_bytes) {
-      prefetch_line();
+      prefetch(step_bytes);
 #pragma GCC unroll 8
       for (int i = 0; i < tile_rows; ++i) {
         counts[i] += count_bits(load(row(i) + at) ^ load(query + at), all);
@@ -138,12 +143,12 @@ SYLVITE_AVX2 void scan_rows(const Scan& scan) {
     }
     // One tile late, since steps that wait for their operands would fill the CPU's queues.
     if (first > 0) {
-      store_dots(sums, depth, dots + first - 2, part);
+      store_dots<Streams>(sums, depth, dots + first - run, part);
     }
     sums.low = sum_halves(counts.data());
     sums.high = sum_halves(&counts[4]);
     if constexpr (shared) {
-      prefetch_line();
+      prefetch(LastBytes);
 #pragma GCC unroll 4
       for (int i = 0; i < 4; ++i) {
         counts[i] =
@@ -153,14 +158,20 @@ SYLVITE_AVX2 void scan_rows(const Scan& scan) {
     }
   }
   if (part > 0) {
-    store_dots(sums, depth, dots + part - 2, part);
+    store_dots<Streams>(sums, depth, dots + part - run, part);
   }
 }
 
-template <int LastBytes>
+template <int Streams, int LastBytes>
 void scan_rows(const Scan& scan) {
-  scan.bytes > step_bytes * 3 / 2 ? scan_rows<LastBytes, true>(scan)
-                                  : scan_rows<LastBytes, false>(scan);
+  scan.bytes > step_bytes * 3 / 2 ? scan_rows<Streams, LastBytes, true>(scan)
+                                  : scan_rows<Streams, LastBytes, false>(scan);
+}
+
+template <int Streams>
+void scan_rows(const Scan& scan) {
+  const bool half_step = (scan.bytes - 1) % step_bytes < step_bytes / 2;
+  half_step ? scan_rows<Streams, step_bytes / 2>(scan) : scan_rows<Streams, step_bytes>(scan);
 }
 
 }  // namespace
@@ -168,8 +179,7 @@ void scan_rows(const Scan& scan) {
 /// Fills `dots`, a number of whole groups. The query has at least 32 bytes, and `depth` is a number
 /// of whole bytes that ends in its last 16.
 extern "C" int sylvite_scan_by_lookup_avx2(const halide_buffer_t* query,
-                                           const halide_buffer_t* rows, int32_t depth,
-                                           halide_buffer_t* dots) {
+                                           const halide_buffer_t* rows, int32_t depth, int32_t streams, int32_t prefetch_bytes, halide_buffer_t* dots) {
   if (dots->is_bounds_query()) {
     return 0;  // Halide proposes the whole of both inputs.
   }
@@ -178,10 +188,14 @@ extern "C" int sylvite_scan_by_lookup_avx2(const halide_buffer_t* query,
                   .stride = rows->dim[1].stride,
                   .bytes = query->dim[0].extent,
                   .count = dots->dim[0].extent,
+                  .prefetch_bytes = prefetch_bytes,
                   .depth = depth,
                   .dots = reinterpret_cast<int32_t*>(dots->host)};
-  const bool half_step = (scan.bytes - 1) % step_bytes < step_bytes / 2;
-  half_step ? scan_rows<step_bytes / 2>(scan) : scan_rows<step_bytes>(scan);
+  if (streams == 1) {
+    scan_rows<1>(scan);
+  } else {
+    streams == 2 ? scan_rows<2>(scan) : scan_rows<4>(scan);
+  }
   return 0;
 }
 

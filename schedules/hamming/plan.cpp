@@ -1,34 +1,111 @@
-// A search has four parts, each in a header of plan/. Teams shares it among threads. A Searcher
-// takes one thread's rows a tile at a time: a TileScorer finds their distances, and a Nearest for
-// each query keeps the best. A short database has a way of its own.
+// A search has five parts, each in a header of plan/. Teams shares it among threads. A Searcher
+// takes one thread's rows a tile at a time: a TileScorer finds their distances, a Sieve picks out
+// the few that may matter, and a Nearest for each query keeps the best. A short database has a way
+// of its own. Pairs and rescoring are in plan/ too.
 #include "schedules/hamming/plan.h"
+
+#include <algorithm>
+#include <span>
+#include <vector>
 
 #include "kernels/hamming.h"
 #include "runtime/call.h"
 #include "schedules/hamming/plan/estimate.h"
+#include "schedules/hamming/plan/search.h"
 #include "schedules/hamming/plan/short_database.h"
 #include "schedules/hamming/plan/teams.h"
 
 namespace sylvite::hamming {
+namespace {
 
-void run_search(const Search& search, const std::function<void()>& checkpoint,
-                const Context& context) {
-  const int64_t queries = search.queries.extent(0);
-  const bool is_short = ShortSearch::suits(search) && routes::hamming::short_database.take();
-  const double marking =
-      static_cast<double>(queries) * static_cast<double>(search.distances.extent(1) - search.k);
-  runtime::Call call(context, marking + (is_short ? short_search_nanoseconds(search, queries)
-                                                  : search_nanoseconds(search)));
-  if (is_short) {
+bool is_short(const Search& search) {
+  return ShortSearch::suits(search) && routes::hamming::short_database.is_on();
+}
+
+double nanoseconds(const Search& search) {
+  return is_short(search) ? short_search_nanoseconds(search, search.queries.extent(0))
+                          : search_nanoseconds(search);
+}
+
+void run_search(runtime::Call& call, const Search& search,
+                const std::function<void()>& checkpoint) {
+  if (is_short(search)) {
+    routes::hamming::short_database.note();
     ShortSearch(search, call).run(call, checkpoint);
-  } else if (queries > 0 && search.k > 0) {
+  } else if (search.queries.extent(0) > 0 && search.k > 0) {
     Teams(search, call).run(call, checkpoint);
-  } else if (search.distances.extent(1) > 0) {
-    for (int64_t query = 0; query < queries; ++query) {
-      call.pass_checkpoint();
-      write_results(call, search, query, {});
-    }
   }
+}
+
+void write(const runtime::Call& call, std::span<const Neighbour> found, int32_t* distance,
+           int64_t* index) {
+  call.in_pieces(std::ssize(found), piece_results, [&](int64_t first, int64_t count) {
+    for (const Neighbour& neighbour : found.subspan(first, count)) {
+      *distance++ = neighbour.distance;
+      *index++ = neighbour.row;
+    }
+  });
+}
+
+/// The outputs of a top k.
+struct Places {
+  const View<int32_t, 2>& distances;
+  const View<int64_t, 2>& indices;
+
+  /// Writes one query's neighbours, and marks the places that are left.
+  void operator()(const runtime::Call& call, int64_t query,
+                  std::span<const Neighbour> found) const {
+    write(call, found, &distances(query, 0), &indices(query, 0));
+    const int64_t filled = std::ssize(found);
+    call.in_pieces(distances.extent(1) - filled, piece_results, [&](int64_t first, int64_t count) {
+      std::fill_n(&distances(query, filled + first), count, no_distance);
+      std::fill_n(&indices(query, filled + first), count, no_index);
+    });
+  }
+};
+
+}  // namespace
+
+void run_topk(const Operands& operands, const View<int32_t, 2>& distances,
+              const View<int64_t, 2>& indices, const std::function<void()>& checkpoint,
+              const Context& context) {
+  const auto [queries, places] = distances.extents();
+  const int64_t k = std::min(places, operands.rows());
+  const Places deliver{distances, indices};
+  const Search search{operands, k, k, operands.depth(), nullptr, deliver};
+  const double marking = static_cast<double>(queries) * static_cast<double>(places - k);
+  runtime::Call call(context, marking + nanoseconds(search));
+  run_search(call, search, checkpoint);
+  for (int64_t query = 0; k == 0 && places > 0 && query < queries; ++query) {
+    call.pass_checkpoint();
+    deliver(call, query, {});
+  }
+}
+
+RangeResults run_range(const Operands& operands, int32_t max_distance, int64_t max_results,
+                       const Context& context) {
+  const int64_t queries = operands.queries.extent(0);
+  ResultLimit limit("hamming_range", max_distance, max_results);
+  std::vector<std::vector<Neighbour>> lists;
+  const auto keep = [&](const runtime::Call&, int64_t query, std::span<const Neighbour> found) {
+    lists[query].assign(found.begin(), found.end());
+  };
+  const Search search{operands, operands.rows(), 1, max_distance, &limit, keep};
+  runtime::Call call(context, nanoseconds(search));
+  resize_in_pieces(call, lists, queries);
+  run_search(call, search, nullptr);
+
+  RangeResults results;
+  resize_in_pieces(call, results.offsets, queries + 1);
+  resize_in_pieces(call, results.distances, limit.found());
+  resize_in_pieces(call, results.indices, limit.found());
+  for (int64_t query = 0; query < queries; ++query) {
+    call.pass_checkpoint();
+    const int64_t at = results.offsets[query];
+    write(call, lists[query], results.distances.data() + at, results.indices.data() + at);
+    results.offsets[query + 1] = at + std::ssize(lists[query]);
+  }
+  return results;
 }
 
 }  // namespace sylvite::hamming

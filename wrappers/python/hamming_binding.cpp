@@ -1,4 +1,8 @@
+#include <array>
+#include <memory>
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "sylvite/hamming.h"
 #include "wrappers/python/binding.h"
@@ -30,17 +34,71 @@ constexpr const char* search_doc = R"(The k rows of `database` nearest to each q
 
 Returns (distances, indices): int32 and int64 arrays of shape [Q, k], in ascending
 order of Hamming distance, and of index among equals. `queries` is [Q, L], or [L]
-for results of shape [k], and `database` is [N, L]. Both have one type: uint8 or
-int8 bytes, as from pack_bytes, or uint32 or int32 words, as from pack_bits.
+for results of shape [k], and `database` is [N, L]. Both have one integer type, as
+from pack_bytes or pack_bits. Hashes of 16, 32 or 64 bits may also come as they
+are: a database [N], with queries [Q] or a single one.
 
-`mask` is a bool array of shape [N], and only its true rows are searched. Once the
-rows run out, the distance is 2**31 - 1 and the index -1, as in faiss. `out` is a
-pair of arrays.
+`mask` is a bool array of shape [N], or [Q, N] to give each query its own, and only
+its true rows are searched. Once the rows run out, the distance is 2**31 - 1 and
+the index -1, as in faiss. `out` is a pair of arrays.
 
 >>> database = np.array([[255, 0], [1, 3], [1, 1], [1, 0]], np.uint8)
 >>> sylvite.hamming_topk(np.array([[1, 1]], np.uint8), database, 3)
 (array([[0, 1, 1]], dtype=int32), array([[2, 1, 3]]))
 )";
+
+constexpr const char* range_doc = R"(Every row of `database` within `max_distance` of each query.
+
+Returns (offsets, distances, indices). The results of query q are those from
+offsets[q] up to offsets[q + 1], in the order of hamming_topk, whose types and masks
+it also takes. The bound is included. If all the queries together have more than
+`max_results`, it stops and raises ValueError.
+
+>>> database = np.array([[0], [255], [3], [7]], np.uint8)
+>>> sylvite.hamming_range(np.array([[0], [254]], np.uint8), database, 2)
+(array([0, 2, 3]), array([0, 2, 1], dtype=int32), array([0, 2, 1]))
+)";
+
+constexpr const char* pairs_doc = R"(Every pair of rows of `database` within `max_distance`.
+
+Returns (first, second, distances), with first < second, sorted by first and then
+by second. The bound is included. `database` is as for hamming_topk. If there are
+more than `max_results` pairs, it stops and raises ValueError.
+
+>>> sylvite.hamming_pairs(np.array([0, 2**64 - 1, 3, 7], np.uint64), 2)
+(array([0, 2]), array([2, 3]), array([2, 1], dtype=int32))
+)";
+
+constexpr const char* rescore_doc = R"(Each query's k best candidates, by inner product.
+
+Returns (scores, indices): float32 and int64 arrays of shape [Q, k], highest score
+first, and lowest index among equals. `queries` is [Q, D] and is rounded to float32.
+`candidates` is [Q, C] indices of `rows`, as from hamming_topk; -1 and repeats are
+skipped. For one query, the axis Q may be left out of both.
+
+`rows` is [N, D] floats or int8, or their signs from pack_bytes or pack_bits, which
+count as +1 and -1. Only the candidates' rows are read. The score of row i is
+row_scale[i] * product + row_bias[i], computed in double precision and rounded once.
+Places that no candidate fills hold -inf and -1. `out` is a pair of arrays.
+
+>>> rows = np.array([[0.5, -1.0], [2.0, 1.0], [-1.0, 4.0]])
+>>> sylvite.rescore([1.0, 0.25], rows, [2, 0, -1], 2)
+(array([0.25, 0.  ], dtype=float32), array([0, 2]))
+>>> sylvite.rescore([1.0, 0.25], sylvite.pack_bytes(rows), [2, 0, 1], 2)
+(array([1.25, 0.75], dtype=float32), array([1, 0]))
+)";
+
+/// The first input of a function that makes its own results, which must be of the same kind.
+struct FirstArray {
+  AnyConstView view;
+  Object object;
+};
+
+/// An array of any real type and any rank, rounded to float32.
+struct FloatArray : AnyConstView {};
+
+/// None, or a bool array whose rank says which option it is.
+struct Mask : Object {};
 
 /// The argument `out` of a function with two results.
 struct OutPair {
@@ -48,6 +106,28 @@ struct OutPair {
 };
 
 }  // namespace
+
+template <>
+struct Parameter<FirstArray> {
+  static std::string annotation() { return array_annotation; }
+  static FirstArray convert(Call& call, const Object& argument) {
+    return {call.input(argument), argument};
+  }
+};
+
+template <>
+struct Parameter<FloatArray> {
+  static std::string annotation() { return array_annotation; }
+  static FloatArray convert(Call& call, const Object& argument) {
+    return {call.input_as_float(argument).view()};
+  }
+};
+
+template <>
+struct Parameter<Mask> {
+  static std::string annotation() { return Parameter<std::optional<AnyConstView>>::annotation(); }
+  static Mask convert(Call& /*call*/, const Object& argument) { return {argument}; }
+};
 
 template <>
 struct Parameter<OutPair> {
@@ -70,16 +150,85 @@ struct Parameter<OutPair> {
 
 namespace {
 
-nb::object search(Call& call, const AnyConstView& queries, const AnyConstView& database, int64_t k,
-                  const std::optional<View<const bool, 1>>& mask, const OutPair& out) {
-  const Shape shape = hamming_topk_shape(queries, database, k);
-  const AnyView distances = call.output(out.first, type_of<int32_t>, shape);
+/// Calls `work(values, indices)` on two outputs of one shape, and returns them.
+template <class Work>
+nb::object run_best_k(Call& call, const OutPair& out, Type value_type, const Shape& shape,
+                      const Work& work) {
+  const AnyView values = call.output(out.first, value_type, shape);
   Call second;
   second.follow(call);
   const AnyView indices = second.output(out.second, type_of<int64_t>, shape);
-  const nb::object first_result = call.run(
-      [&] { hamming_topk(queries, database, k, distances, indices, {mask}, call.context()); });
+  const nb::object first_result = call.run([&] { work(values, indices); });
   return nb::make_tuple(first_result, second.run([] {}));
+}
+
+/// The options that hold a mask, of either rank.
+template <class Options>
+Options with_mask(Call& call, const Mask& mask) {
+  Options options;
+  if (!mask.value.is_none()) {
+    const Array& array = call.input_array(mask);
+    if (array.extents().size() >= 2) {
+      options.mask_per_query = typed_view<bool, 2>(mask, array);
+    } else {
+      options.mask = typed_view<bool, 1>(mask, array);
+    }
+  }
+  return options;
+}
+
+/// Hands a vector over, without a copy, to an array of the same kind as `first`.
+template <class T>
+nb::object to_array(std::vector<T>& values, const FirstArray& first) {
+  if (values.empty()) {  // It may have no memory to point to.
+    return Array::empty(type_of<T>, std::array{int64_t{0}}).like(first.object.value);
+  }
+  auto held = std::make_unique<std::vector<T>>(std::move(values));
+  const nb::capsule owner(held.get(),
+                          [](void* data) noexcept { delete static_cast<std::vector<T>*>(data); });
+  std::vector<T>& vector = *held.release();
+  const nb::object numpy = nb::ndarray<nb::numpy, T>(vector.data(), {vector.size()}, owner).cast();
+  return Array({first.object.function, "the result", numpy}, Access::read).like(first.object.value);
+}
+
+nb::object search(Call& call, const AnyConstView& queries, const AnyConstView& database, int64_t k,
+                  const Mask& mask, const OutPair& out) {
+  const auto options = with_mask<SearchOptions>(call, mask);
+  return run_best_k(call, out, type_of<int32_t>, hamming_topk_shape(queries, database, k),
+                    [&](const AnyView& distances, const AnyView& indices) {
+                      hamming_topk(queries, database, k, distances, indices, options,
+                                   call.context());
+                    });
+}
+
+nb::object range(Call& call, const FirstArray& queries, const AnyConstView& database,
+                 int64_t max_distance, const Mask& mask, int64_t max_results) {
+  auto options = with_mask<RangeOptions>(call, mask);
+  options.max_results = max_results;
+  RangeResults found;
+  call.perform(
+      [&] { found = hamming_range(queries.view, database, max_distance, options, call.context()); });
+  return nb::make_tuple(to_array(found.offsets, queries), to_array(found.distances, queries),
+                        to_array(found.indices, queries));
+}
+
+nb::object pairs(Call& call, const FirstArray& database, int64_t max_distance,
+                 int64_t max_results) {
+  PairResults found;
+  call.perform(
+      [&] { found = hamming_pairs(database.view, max_distance, {max_results}, call.context()); });
+  return nb::make_tuple(to_array(found.first, database), to_array(found.second, database),
+                        to_array(found.distances, database));
+}
+
+nb::object rank(Call& call, const FloatArray& queries, const AnyConstView& rows,
+                const AnyConstView& candidates, int64_t k, const std::optional<Floats>& row_scale,
+                const std::optional<Floats>& row_bias, const OutPair& out) {
+  return run_best_k(call, out, type_of<float>, rescore_shape(queries, rows, candidates, k),
+                    [&](const AnyView& scores, const AnyView& indices) {
+                      rescore(queries, rows, candidates, k, scores, indices, {row_scale, row_bias},
+                              call.context());
+                    });
 }
 
 const Bindings bindings([](nb::module_& module) {
@@ -87,6 +236,13 @@ const Bindings bindings([](nb::module_& module) {
                "signed"_a = false, "out"_a = nb::none());
   define<search>(module, "hamming_topk", search_doc, "queries"_a, "database"_a, "k"_a,
                  nb::kw_only(), "mask"_a = nb::none(), "out"_a = nb::none());
+  define<range>(module, "hamming_range", range_doc, "queries"_a, "database"_a, "max_distance"_a,
+                nb::kw_only(), "mask"_a = nb::none(), "max_results"_a = default_max_results);
+  define<pairs>(module, "hamming_pairs", pairs_doc, "database"_a, "max_distance"_a, nb::kw_only(),
+                "max_results"_a = default_max_results);
+  define<rank>(module, "rescore", rescore_doc, "queries"_a, "rows"_a, "candidates"_a, "k"_a,
+               nb::kw_only(), "row_scale"_a = nb::none(), "row_bias"_a = nb::none(),
+               "out"_a = nb::none());
 });
 
 }  // namespace

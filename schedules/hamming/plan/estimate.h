@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "schedules/hamming/plan.h"
+#include "schedules/hamming/plan/search.h"
 
 namespace sylvite::hamming {
 
@@ -15,11 +15,16 @@ inline double nanoseconds_per_row(int64_t queries, int64_t row_bytes) {
   return static_cast<double>(row_bytes + 8) * (static_cast<double>(queries) / 128 + 1.0 / 32);
 }
 
+/// For one query, whose mask allows this share of the rows. Each of those is a wait for memory.
+inline double masked_nanoseconds_per_row(double share, int64_t row_bytes) {
+  return 1.0 / 16 + share * (20 + static_cast<double>(row_bytes) / 5);
+}
+
 inline double search_nanoseconds(const Search& search) {
   const int64_t queries = search.queries.extent(0);
   // Each result is chosen from several candidates. Threads cannot share that for one query.
   return static_cast<double>(search.rows()) * nanoseconds_per_row(queries, search.row_bytes()) +
-         8 * static_cast<double>((queries - 1) * search.k);
+         8 * static_cast<double>((queries - 1) * search.expected_k);
 }
 
 /// For some of the queries, where they and the rows swap roles.

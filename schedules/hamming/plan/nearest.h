@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <compare>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -12,74 +11,46 @@
 
 #include "generators/hamming/layout.h"
 #include "runtime/call.h"
-#include "schedules/hamming/plan.h"
+#include "schedules/hamming/plan/search.h"
+#include "schedules/hamming/plan/sieve.h"
 
 namespace sylvite::hamming {
-
-/// Ordered as results are.
-struct Neighbour {
-  int32_t distance;
-  int32_t row;
-
-  auto operator<=>(const Neighbour&) const = default;
-};
-
-/// How many are sorted or written between checkpoints.
-inline constexpr int64_t piece_neighbours = 1 << 20;
-
-/// Writes one query's neighbours, and marks the places that are left.
-inline void write_results(const runtime::Call& call, const Search& search, int64_t query,
-                          std::span<const Neighbour> found) {
-  int32_t* distance = &search.distances(query, 0);
-  int64_t* index = &search.indices(query, 0);
-  call.in_pieces(std::ssize(found), piece_neighbours, [&](int64_t first, int64_t count) {
-    for (const Neighbour& neighbour : found.subspan(first, count)) {
-      *distance++ = neighbour.distance;
-      *index++ = neighbour.row;
-    }
-  });
-  const int64_t left = search.distances.extent(1) - std::ssize(found);
-  call.in_pieces(left, piece_neighbours, [&](int64_t first, int64_t count) {
-    std::fill_n(distance + first, count, no_distance);
-    std::fill_n(index + first, count, no_index);
-  });
-}
-
-/// A row's score is a dot product in 32 bits, or a distance in 16.
-inline int32_t distance_of(int32_t dot, int32_t depth) { return (depth - dot) >> 1; }
-inline int32_t distance_of(uint16_t distance, int32_t /*depth*/) { return distance; }
 
 /// Distances are small integers, so counting how many rows have each one finds the k-th nearest
 /// and sorts the result. Unlike a heap, this takes constant time for a row, in whatever order the
 /// distances come. Rows must be offered in ascending order, which settles ties.
 class Nearest {
  public:
-  /// `k` is at least 1, and at most the number of `rows`.
-  Nearest(int64_t k, int64_t rows, int32_t depth)
-      : k_(k),
-        room_(room(k, rows)),
-        depth_(depth),
-        kept_(std::make_unique_for_overwrite<Uninitialised>(room_ + group_rows)) {}
+  /// The search's k is at least 1.
+  explicit Nearest(const Search& search)
+      : k_(search.k),
+        room_(room(search.expected_k, search.rows())),
+        most_room_(room(search.k, search.rows())),
+        depth_(search.depth()),
+        max_distance_(search.max_distance),
+        kept_(allocate(room_)) {}
 
-  static int64_t bytes(int64_t k, int64_t rows, int32_t depth) {
-    return (room(k, rows) + group_rows) * int64_t{sizeof(Neighbour)} +
-           depth * int64_t{sizeof(uint32_t)};
+  /// What one takes at first.
+  static int64_t bytes(const Search& search) {
+    return (room(search.expected_k, search.rows()) + group_rows) * int64_t{sizeof(Neighbour)} +
+           search.max_distance * int64_t{sizeof(uint32_t)};
   }
 
   void clear() {
-    counts_.assign(depth_ + 1, 0);
+    counts_.assign(max_distance_ + 1, 0);
     size_ = nearer_ = 0;
-    bound_ = depth_ + 1;
+    bound_ = max_distance_ + 1;
   }
 
   /// Only a row whose dot product is above this can still be among the nearest.
   [[nodiscard]] int32_t floor() const { return depth_ - 2 * bound_; }
 
-  /// Considers row_of(i), which has scores[i] with the query, for each bit i of `hits`.
+  /// Considers row_of(i), which has scores[i] with the query, for each bit i of `hits`. None may
+  /// be beyond the search's distance. Returns how many it keeps for now.
   template <class Score, class RowOf>
-  void offer(uint64_t hits, const Score* scores, const RowOf& row_of) {
+  int64_t offer(uint64_t hits, const Score* scores, const RowOf& row_of) {
     if (size_ > room_) {
-      drop_beaten();
+      room_ < most_room_ ? grow() : drop_beaten();
     }
     // Copies, since the compiler must assume that the stores below change the members.
     const int32_t depth = depth_, bound = bound_;
@@ -97,23 +68,20 @@ class Nearest {
     if (nearer_ >= k_) {
       tighten();
     }
+    return next - first;
   }
 
   /// Sets `out` to the nearest rows, in order. Only clear() may follow.
   void finish(const runtime::Call& call, std::vector<Neighbour>& out) {
     drop_beaten();
-    out.clear();
-    out.reserve(size_);
-    // Even zeroing a huge vector takes too long between checkpoints.
-    call.in_pieces(size_, piece_neighbours,
-                   [&](int64_t first, int64_t count) { out.resize(first + count); });
+    resize_in_pieces(call, out, size_);
     if (size_ > 0) {
       const auto [nearest, farthest] = kept_range();
       uint32_t position = 0;
       for (int32_t distance = nearest; distance <= farthest; ++distance) {
         position += std::exchange(counts_[distance], position);
       }
-      call.in_pieces(size_, piece_neighbours, [&](int64_t first, int64_t count) {
+      call.in_pieces(size_, piece_results, [&](int64_t first, int64_t count) {
         for (const Neighbour& neighbour : kept().subspan(first, count)) {
           out[counts_[neighbour.distance]++] = neighbour;
         }
@@ -127,6 +95,18 @@ class Nearest {
 
   /// With room for several times k, the cost of dropping rows is spread over many new ones.
   static int64_t room(int64_t k, int64_t rows) { return std::min(4 * k + group_rows, rows); }
+
+  /// One more offer may come when the room is full.
+  static std::unique_ptr<Uninitialised> allocate(int64_t room) {
+    return std::make_unique_for_overwrite<Uninitialised>(room + group_rows);
+  }
+
+  void grow() {
+    room_ = std::min(2 * room_, most_room_);
+    auto larger = allocate(room_);
+    std::ranges::copy(kept(), larger.get());
+    kept_ = std::move(larger);
+  }
 
   [[nodiscard]] std::span<const Neighbour> kept() const {
     return {kept_.get(), static_cast<size_t>(size_)};
@@ -143,7 +123,7 @@ class Nearest {
 
   /// Lowers the bound to the k-th smallest distance.
   void tighten() {
-    int32_t bound = bound_ > depth_ ? kept_range().second + 1 : bound_;
+    int32_t bound = bound_ > max_distance_ ? kept_range().second + 1 : bound_;
     while (nearer_ >= k_) {
       nearer_ -= counts_[--bound];
     }
@@ -163,9 +143,9 @@ class Nearest {
     size_ = next - kept_.get();
   }
 
-  int64_t k_, room_;
-  int32_t depth_;
-  int32_t bound_ = 0;   ///< The k-th smallest distance so far, or depth + 1 until there is one.
+  int64_t k_, room_, most_room_;
+  int32_t depth_, max_distance_;
+  int32_t bound_ = 0;   ///< The k-th smallest distance so far, or else max_distance_ + 1.
   int64_t nearer_ = 0;  ///< How many rows are below the bound. It stays under k.
   int64_t size_ = 0;
   std::unique_ptr<Uninitialised> kept_;  ///< Neighbours, in the order offered.

@@ -2,9 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
-#include <cstring>
 #include <functional>
 #include <span>
 #include <vector>
@@ -20,33 +18,12 @@
 #include "runtime/call.h"
 #include "runtime/machine.h"
 #include "schedules/hamming/plan.h"
+#include "schedules/hamming/plan/copy_rows.h"
 #include "schedules/pack_weights/plan.h"
 #include "schedules/plan/aligned_bytes.h"
 #include "schedules/plan/rounding.h"
 
 namespace sylvite::hamming {
-
-/// Copies the rows row_of(0) to row_of(count - 1). A call of memcpy would take longer than
-/// searching a short row, so that is moved as two pieces of a fixed size, which may overlap.
-template <int64_t Piece = 32, class RowOf>
-void copy_rows(Rows from, int64_t count, RowOf row_of, uint8_t* to, int64_t to_stride) {
-  const int64_t bytes = from.extent(1);
-  if (bytes < Piece) {
-    if constexpr (Piece > 1) {
-      copy_rows<Piece / 2>(from, count, row_of, to, to_stride);
-    }
-    return;
-  }
-  for (int64_t i = 0; i < count; ++i, to += to_stride) {
-    const uint8_t* row = &from(row_of(i), 0);
-    if (bytes > 2 * Piece) {
-      std::memcpy(to, row, bytes);
-    } else {
-      std::memcpy(to, row, Piece);
-      std::memcpy(to + bytes - Piece, row + bytes - Piece, Piece);
-    }
-  }
-}
 
 enum class Method : uint8_t {
   scan,    ///< Each query reads the rows as they lie.
@@ -55,8 +32,12 @@ enum class Method : uint8_t {
 };
 
 inline Method choose_method(int64_t queries, int64_t row_bytes, Isa isa, bool may_count) {
-  const int64_t most_scanning = row_bytes <= 8 ? thresholds::hamming::short_row_scan_queries(isa)
-                                               : thresholds::hamming::scan_queries(isa);
+  int64_t most_scanning = thresholds::hamming::scan_queries(isa);
+  if (row_bytes <= 8) {
+    most_scanning = thresholds::hamming::short_row_scan_queries(isa);
+  } else if (row_bytes < 16) {  // Most of the scan's step is padding.
+    most_scanning = std::min<int64_t>(most_scanning, 4);
+  }
   if (queries <= most_scanning && routes::hamming::scan.take()) {
     return Method::scan;
   }
@@ -76,21 +57,31 @@ class TileScorer {
         method_(method),
         row_bytes_(database.extent(1)),
         padded_bytes_(padded_bytes(row_bytes_, method)),
-        max_rows_(
-            std::min(tile_rows(padded_bytes_, method), round_up(database.extent(0), group_rows))) {}
+        max_rows_(std::min(tile_rows(), round_up(database.extent(0), group_rows))) {}
 
   [[nodiscard]] Method method() const { return method_; }
+  [[nodiscard]] int32_t depth() const { return static_cast<int32_t>(8 * row_bytes_); }
   /// The most rows of a tile: a number of whole groups.
   [[nodiscard]] int64_t max_rows() const { return max_rows_; }
 
+  /// Makes the queries the rows row_of(0) to row_of(count - 1) of `from`.
+  template <class RowOf>
+  void load_queries(const Rows& from, int64_t count, const RowOf& row_of) {
+    queries_.assign(count * padded_bytes_, 0);
+    copy_rows(from, count, row_of, queries_.data(), padded_bytes_);
+  }
+
   void load_queries(const Rows& queries) {
-    queries_.assign(queries.extent(0) * padded_bytes_, 0);
-    copy_rows(queries, queries.extent(0), std::identity(), queries_.data(), padded_bytes_);
+    load_queries(queries, queries.extent(0), std::identity());
   }
 
   /// Makes the tile `count` consecutive rows, which are copied only if no kernel can read them.
   void load_range(runtime::Call& call, int64_t first, int64_t count) {
     if (readable_in_place(first, count)) {
+      // Laying out panels jumps about in the tile, which memory serves slowly.
+      if (method_ != Method::scan && database_.stride(0) == row_bytes_ && is_beyond_cache()) {
+        touch(&database_(first, 0), count * row_bytes_);
+      }
       set_tile(call, {&database_(first, 0), {count, padded_bytes_}, database_.strides()});
     } else {
       gather(call, count, [first](int64_t i) { return first + i; });
@@ -104,20 +95,19 @@ class TileScorer {
 
   /// Fills `dots`, which is [query][row of the tile] in whole groups, from the query `first` on.
   void multiply(runtime::Call& call, int64_t first, const View<int32_t, 2>& dots) const {
-    const auto depth = static_cast<int32_t>(8 * row_bytes_);
     const Rows queries(&queries_[first * padded_bytes_], {dots.extent(0), padded_bytes_});
     if (method_ == Method::gemm) {
       const View<const uint8_t, 3> panels(
           panels_.data(),
           {panel_count(dots.extent(1)), padded_bytes_ / word_bytes, panel_columns * word_bytes});
-      call.run(kernels::binary_gemm_i32, runtime::ShapeClass::general, queries, panels, depth,
+      call.run(kernels::binary_gemm_i32, runtime::ShapeClass::general, queries, panels, depth(),
                dots);
       return;
     }
     const auto kernel = scan_kernel();
     for (int64_t m = 0; m < dots.extent(0); ++m) {
       call.run(kernel, runtime::ShapeClass::general,
-               View<const uint8_t, 1>(&queries(m, 0), {padded_bytes_}), rows_, depth,
+               View<const uint8_t, 1>(&queries(m, 0), {padded_bytes_}), rows_, depth(),
                View<int32_t, 1>(&dots(m, 0), {dots.extent(1)}));
     }
   }
@@ -130,7 +120,7 @@ class TileScorer {
              Rows(&queries_[first * padded_bytes_], {queries, padded_bytes_}),
              View<const uint8_t, 3>(
                  panels_.data(), {panels, padded_bytes_ / word_bytes, panel_filters * word_bytes}),
-             static_cast<int32_t>(8 * row_bytes_),
+             depth(),
              View<uint16_t, 3>(counts.data(), {queries, panels, panel_filters}));
   }
 
@@ -139,20 +129,30 @@ class TileScorer {
 
   static int64_t padded_bytes(int64_t row_bytes, Method method) {
     if (method == Method::scan && row_bytes < step_bytes) {
-      return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(row_bytes, 8)));
+      // A longer step costs less than a copy, and only the scan of any stride reads rows in place.
+      return row_bytes <= 8 || row_bytes == 16 ? round_up(std::max<int64_t>(row_bytes, 1), 8) : step_bytes;
     }
     return round_up(std::max<int64_t>(row_bytes, 1), word_bytes);
   }
 
+  [[nodiscard]] bool is_beyond_cache() const {
+    return database_.extent(0) * row_bytes_ > runtime::caches().last / 4;
+  }
+
   /// A scan wants long runs of memory. A tile of panels is read once for each few queries, so it
   /// stays in the L2 cache; the GEMM's widest tile is two panels.
-  static int64_t tile_rows(int64_t padded_bytes, Method method) {
+  [[nodiscard]] int64_t tile_rows() const {
     const int64_t cache = runtime::caches().second;
     const auto rows_in = [&](int64_t bytes, int64_t unit, int64_t most) {
-      return std::min(round_up(ceil_div(bytes, padded_bytes), unit), most);
+      return std::min(round_up(ceil_div(bytes, padded_bytes_), unit), most);
     };
-    return method == Method::scan ? rows_in(cache / 2, group_rows, 4096)
-                                  : rows_in(cache / 8, 2 * panel_columns, 512);
+    if (method_ != Method::scan) {
+      return rows_in(cache / 8, 2 * panel_columns, 512);
+    }
+    // Sifting short rows takes a good part of their time. Memory idles meanwhile, unless each sift
+    // is over before the prefetches are.
+    const bool waits_for_memory = padded_bytes_ < step_bytes && is_beyond_cache();
+    return rows_in(cache / 2, group_rows, waits_for_memory ? 1024 : 4096);
   }
 
   /// Rows of 8 or 16 bytes are always dense here, and too short for hamming_scan.
@@ -186,8 +186,9 @@ class TileScorer {
     if (padded_bytes_ < step_bytes) {
       return unpadded && stride == row_bytes_;
     }
-    // The scan ignores the bits past the depth, so the padding may run on into the next row.
-    return unpadded || (stride == row_bytes_ && first + count < database_.extent(0));
+    // The scan ignores the bits past the depth, so the padding may run on into the next rows.
+    const int64_t bytes_after = (database_.extent(0) - first - count) * row_bytes_;
+    return unpadded || (stride == row_bytes_ && padded_bytes_ - row_bytes_ <= bytes_after);
   }
 
   template <class RowOf>

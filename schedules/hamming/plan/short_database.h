@@ -12,8 +12,8 @@
 #include "kernels/hamming.h"
 #include "runtime/call.h"
 #include "schedules/hamming/plan/estimate.h"
-#include "schedules/hamming/plan/nearest.h"
 #include "schedules/hamming/plan/scorer.h"
+#include "schedules/hamming/plan/search.h"
 #include "schedules/plan/scratch.h"
 
 namespace sylvite::hamming {
@@ -21,7 +21,7 @@ namespace sylvite::hamming {
 class ShortSearch {
  public:
   static bool suits(const Search& search) {
-    return search.mask == nullptr && search.k > 0 && search.rows() <= group_rows &&
+    return !search.is_masked() && search.k > 0 && search.rows() <= group_rows &&
            search.queries.extent(0) >= std::clamp<int64_t>(search.rows(), 3, placed_queries);
   }
 
@@ -70,12 +70,19 @@ class ShortSearch {
       scorer.load_range(call, first, count);
       scorer.multiply(call, 0, dots);
       call.run(kernels::hamming_places, runtime::ShapeClass::general, dots, places);
+      int64_t delivered = 0;
       for (int64_t query = 0; query < count; ++query) {
         for (int32_t row = 0; row < rows; ++row) {
           sorted[places(row, query)] = {(depth - dots(row, query)) >> 1, row};
         }
-        write_results(call, search_, first + query, std::span(sorted).first(search_.k));
+        int64_t found = search_.k;
+        while (found > 0 && sorted[found - 1].distance > search_.max_distance) {
+          --found;
+        }
+        search_.deliver(call, first + query, std::span(sorted).first(found));
+        delivered += found;
       }
+      search_.count(delivered);
     }
   }
 

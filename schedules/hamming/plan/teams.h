@@ -12,6 +12,7 @@
 #include "kernels/hamming.h"
 #include "runtime/call.h"
 #include "schedules/hamming/plan/estimate.h"
+#include "schedules/hamming/plan/scattered.h"
 #include "schedules/hamming/plan/searcher.h"
 
 namespace sylvite::hamming {
@@ -22,17 +23,18 @@ class Teams {
  public:
   Teams(const Search& search, const runtime::Call& call) : search_(search) {
     const int64_t count = search.queries.extent(0), threads = call.threads();
+    const bool one_by_one = are_better_alone(search) && routes::hamming::one_by_one.take();
     // As many teams as divide the threads evenly.
-    teams_ = std::clamp<int64_t>(count / least_block(search), 1, threads);
+    teams_ = std::clamp<int64_t>(one_by_one ? count : count / least_block(search), 1, threads);
     while (threads % teams_ > threads / 8) {
       --teams_;
     }
     members_ = threads / teams_;
-    const int64_t query_bytes = Nearest::bytes(search.k, search.rows(), search.depth());
+    const int64_t query_bytes = Nearest::bytes(search);
     // A block must repay reading the database, which a short one soon does.
     const int64_t wanted = std::min(std::max<int64_t>(search.rows(), 64),
                                     thresholds::hamming::block_queries(call.isa()));
-    const int64_t most = std::clamp<int64_t>(candidate_bytes / query_bytes, 1, wanted);
+    const int64_t most = std::clamp<int64_t>(candidate_bytes / query_bytes, 1, one_by_one ? 1 : wanted);
     block_ = ceil_div(count, round_up(ceil_div(count, most), teams_));
     // A custom kernel for the XNOR GEMM serves a search too.
     const Method method = choose_method(block_, search.row_bytes(), call.isa(),
@@ -66,8 +68,7 @@ class Teams {
           const int64_t team = task / members_;
           Searcher& searcher = searchers_[task];
           if (first == 0) {
-            searcher.start(
-                search_.queries.slice(0, query + team * block_, block_size(query, team)));
+            searcher.start(query + team * block_, block_size(query, team));
           }
           const int64_t step = members_ == 1 ? round : claim;
           for (int64_t row = 0; (row = next_rows[team].fetch_add(step)) < end;) {
@@ -92,14 +93,32 @@ class Teams {
   /// The fewest queries that are worth a team. Another team reads all the rows again, whereas
   /// another member selects k rows for each query again.
   static int64_t least_block(const Search& search) {
-    return std::clamp<int64_t>(search.rows() / (32 * search.k), 4, 128);
+    return std::clamp<int64_t>(search.rows() / (32 * search.expected_k), 4, 128);
+  }
+
+  /// Whether a sample of the queries' own masks allows so few rows that each query had better skip
+  /// the others than share a pass.
+  static bool are_better_alone(const Search& search) {
+    const int64_t queries = search.queries.extent(0), rows = search.rows();
+    if (search.masks.stride(0) == 0 || queries == 1 || rows < 4096) {
+      return false;
+    }
+    const int64_t samples = std::min<int64_t>(queries * rows / 64, 2048);
+    double allowed = 0;
+    for (int64_t i = 0; i < samples; ++i) {
+      const bool* flag = &search.masks(i * queries / samples, scattered(i, rows));
+      allowed += *reinterpret_cast<const uint8_t*>(flag) != 0 ? 1 : 0;
+    }
+    const double share = allowed / static_cast<double>(samples);
+    return static_cast<double>(queries) * masked_nanoseconds_per_row(share, search.row_bytes()) <
+           nanoseconds_per_row(queries, search.row_bytes());
   }
 
   [[nodiscard]] int64_t block_size(int64_t first_query, int64_t team) const {
     return std::min(block_, search_.queries.extent(0) - first_query - team * block_);
   }
 
-  /// Merges and writes one member's share of its team's queries.
+  /// Merges and delivers one member's share of its team's queries.
   void finish(const runtime::Call& call, int64_t first_query, int64_t team, int64_t member) {
     std::vector<Neighbour> best, own, merged;
     for (int64_t m = member; m < block_size(first_query, team); m += members_) {
@@ -111,7 +130,7 @@ class Teams {
         merged.resize(std::min<size_t>(merged.size(), search_.k));
         best.swap(merged);
       }
-      write_results(call, search_, first_query + team * block_ + m, best);
+      search_.deliver(call, first_query + team * block_ + m, best);
     }
   }
 
