@@ -293,9 +293,34 @@ sylvite_kernel(quaternion_multiply_64_whole ${multiply} previous.type=float64 ou
 sylvite_kernel(quaternion_round GENERATOR round_sums)
 sylvite_kernel(quaternion_repair_gpu GENERATOR repair_border_gpu GPU)
 
+sylvite_operator(arithmetic)
+# About how many elements a thread takes at a time.
+sylvite_threshold(tile_elements 16384 2048 1048576)
+foreach(name add subtract multiply divide maximum minimum)
+  sylvite_kernel(combine_${name} GENERATOR combine PARAMS combination=${name})
+endforeach()
+foreach(name sigmoid tanh silu gelu gelu_tanh hard_swish softplus erf exp log sqrt inverse_sqrt cube)
+  sylvite_kernel(apply_${name} GENERATOR apply PARAMS function=${name})
+endforeach()
+sylvite_kernel(apply_power GENERATOR apply_power)
+sylvite_kernel(copy_floats GENERATOR copy_floats)
+foreach(name add maximum minimum)
+  sylvite_kernel(reduce_short_${name} GENERATOR reduce PARAMS combination=${name})
+  sylvite_kernel(reduce_long_${name} GENERATOR reduce PARAMS combination=${name} is_long=true)
+endforeach()
+
+sylvite_operator(resample)
+# About how many elements of the result a thread takes at a time.
+sylvite_threshold(tile_elements 32768 1024 1048576)
+foreach(kernel pick_pixels blend_columns blend_rows)
+  sylvite_kernel(resample_${kernel} GENERATOR ${kernel})
+endforeach()
+
 sylvite_operator(layers)
 sylvite_routes(generic conv_depthwise conv_tail conv_bits_8 conv_bits_24 conv_pixels conv_pixels_16
                pool_flat_rows pool_side_by_side)
+# Up to this many filters, a convolution takes the tiles of its class few_columns.
+sylvite_threshold(conv_few_filters 8 0 16)
 # Up to this many windows, a convolution takes them one by one.
 sylvite_threshold(conv_few_rows 2 0 16)
 # The windows that stay in the cache while every filter passes over them.
@@ -328,4 +353,23 @@ foreach(kernel pair_pixels pool_planes bytes_to_floats pointwise threshold_bits
   sylvite_kernel(${kernel} GENERATOR ${kernel})
 endforeach()
 
-sylvite_operator(network NEEDS layers binary_conv pack_bits reorder)
+sylvite_operator(output_step NEEDS layers binary_conv)
+sylvite_routes(generic from_counts from_mismatches from_sums)
+# The floats that stay in the first cache between the steps and their encoding.
+sylvite_threshold(piece_elements 8192 1024 8192)
+# The weights that stay in the first cache while the windows of a block pass over them.
+sylvite_threshold(block_weight_bytes 20480 4096 262144)
+# Fewer windows would leave the tiles of a convolution too empty.
+sylvite_threshold(least_windows 7 1 64)
+# The most words in a filter that is counted in place. That needs a vector popcount of whole words.
+sylvite_threshold(most_direct_words 0 0 65536)
+foreach(source floats counts)
+  sylvite_kernel(finish_${source} GENERATOR finish_${source})
+  sylvite_kernel(finish_${source}_edge GENERATOR finish_${source} PARAMS edge=true)
+endforeach()
+sylvite_kernel(finish_sums GENERATOR finish_sums)
+sylvite_kernel(finish_depthwise_sums GENERATOR finish_sums PARAMS depthwise=true)
+sylvite_kernel(finish_mismatches GENERATOR finish_mismatches POPCOUNT)
+
+sylvite_operator(network
+  NEEDS layers binary_conv output_step pack_bits reorder arithmetic resample)

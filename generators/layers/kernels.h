@@ -5,10 +5,12 @@
 #include <Halide.h>
 
 #include <cstdint>
+#include <utility>
 
 #include "generators/bit_layout.h"
 #include "generators/common.h"
 #include "generators/layers/layout.h"
+#include "generators/output_step/formula.h"
 #include "generators/side_by_side.h"
 
 namespace sylvite {
@@ -44,8 +46,37 @@ inline Halide::Expr threshold_word(const Halide::Func& x, const Halide::Func& le
     const Expr overhang = cast<uint32_t>(min(start - first, 8));
     bits = bits | ((cast<uint32_t>(above) >> overhang) << (8 * octet));
   }
-  return bits;
+  const auto channel = [&](int i) {
+    return unsafe_promise_clamped(word * word_bits + i, 0, count - 1);
+  };
+  return select(count % word_bits == 0,
+                bits_above(side_by_side(word_bits, [&](int i) { return x(channel(i), row); }),
+                           side_by_side(word_bits, [&](int i) { return levels(channel(i)); })),
+                bits);
 }
+
+/// The two tables that stand in for a matrix of patches: tap k of a row's window is at
+/// row_offsets(row) + depth_offsets(k). Both axes of `image` have stride 1. Apart, the offsets need
+/// no 32-bit addition in the inner loop.
+struct Patches {
+  Patches(Halide::ImageParam elements, Halide::ImageParam rows, Halide::ImageParam depths)
+      : image(std::move(elements)), row_offsets(std::move(rows)), depth_offsets(std::move(depths)) {
+    start_at_zero(image, row_offsets, depth_offsets);
+    image.dim(1).set_stride(1);
+  }
+
+  [[nodiscard]] Halide::Expr tap(const Halide::Expr& step, const Halide::Expr& row,
+                                 const Halide::Expr& further = 0, int unit = 1) const {
+    using namespace Halide;
+    // An edge tile repeats the last row in place of those that are missing.
+    const Expr row_offset = row_offsets(min(likely(row), row_offsets.width() - 1));
+    const Expr depth_offset = depth_offsets(step) * unit + further;
+    return image(unsafe_promise_clamped(depth_offset, 0, image.width() - 1),
+                 unsafe_promise_clamped(row_offset, 0, image.height() - 1));
+  }
+
+  Halide::ImageParam image, row_offsets, depth_offsets;
+};
 
 /// A convolution as a matrix product, whose rows are the output's pixels.
 struct FilterStages {
@@ -88,6 +119,21 @@ inline void sum_floats(FilterStages& s, const Halide::Func& products, const Hali
   s.sums(filter, row) = strict_float(s.sums(filter, row) + product(s.depth));
   s.sums(filter, row) =
       select(once == 0, strict_float(cast<float>(s.totals(filter, row))), s.sums(filter, row));
+}
+
+/// A float convolution. `weights` is (filter of the panel, step, panel). If it is `depthwise`, each
+/// filter reads its own channel.
+inline void sum_products(FilterStages& s, const Patches& patches, Halide::ImageParam weights,
+                         bool depthwise) {
+  using namespace Halide;
+  constexpr int panel = filter_panel_bytes / sizeof(float);
+  start_at_zero(weights);
+  weights.dim(0).set_extent(panel).dim(1).set_stride(panel);
+  Func products{"products"};
+  products(s.filter, s.row, s.step) =
+      strict_float(patches.tap(s.step, s.row, depthwise ? Expr(s.filter) : 0) *
+                   weights(s.filter % panel, s.step, s.filter / panel));
+  sum_floats(s, products, patches.depth_offsets.width());
 }
 
 /// Sums of uint8 taps(byte, row, step) times int8 weights(half, filter, step), modulo 2^16. The
@@ -172,18 +218,19 @@ struct OptionalOperand {
   Halide::Expr wanted, value;
 };
 
-inline Halide::Expr pointwise(const Halide::Expr& x, const OptionalOperand& scale,
-                              const Halide::Expr& divide, const OptionalOperand& bias,
+inline Halide::Expr pointwise(const Halide::Expr& x, const OptionalOperand& factor,
+                              const Halide::Expr& is_division, const OptionalOperand& bias,
                               const OptionalOperand& residual, const OptionalOperand& slope,
                               const Halide::Expr& lowest, const Halide::Expr& highest) {
   using namespace Halide;
-  Expr t = select(scale.wanted, select(divide, x / scale.value, x * scale.value), x);
-  t = select(bias.wanted, t + bias.value, t);
-  t = select(residual.wanted, t + residual.value, t);
-  t = select(slope.wanted, select(t > 0, t, t * slope.value), t);
-  // These two let a NaN through.
-  t = select(t < lowest, lowest, t);
-  return strict_float(select(t > highest, highest, t));
+  using enum Arithmetic;
+  const auto unless_absent = [](Arithmetic step, const Expr& t, const OptionalOperand& operand) {
+    return select(operand.wanted, rounded_step(step, t, operand.value), t);
+  };
+  Expr t = select(is_division, unless_absent(divide, x, factor), unless_absent(scale, x, factor));
+  t = unless_absent(offset, unless_absent(offset, t, bias), residual);
+  return rounded_step(at_most, rounded_step(at_least, unless_absent(prelu, t, slope), lowest),
+                      highest);
 }
 
 }  // namespace sylvite
