@@ -1,16 +1,20 @@
 // A search has five parts, each in a header of plan/. Teams shares it among threads. A Searcher
 // takes one thread's rows a tile at a time: a TileScorer finds their distances, a Sieve picks out
 // the few that may matter, and a Nearest for each query keeps the best. A short database has a way
-// of its own. Pairs and rescoring are in plan/ too.
+// of its own. Pairs, and a radius search of many queries that
+// can skip most rows, are a Join. That and rescoring are in plan/ too.
 #include "schedules/hamming/plan.h"
 
 #include <algorithm>
+#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "kernels/hamming.h"
 #include "runtime/call.h"
 #include "schedules/hamming/plan/estimate.h"
+#include "schedules/hamming/plan/join.h"
 #include "schedules/hamming/plan/search.h"
 #include "schedules/hamming/plan/short_database.h"
 #include "schedules/hamming/plan/teams.h"
@@ -92,6 +96,10 @@ RangeResults run_range(const Operands& operands, int32_t max_distance, int64_t m
   };
   const Search search{operands, operands.rows(), 1, max_distance, &limit, keep};
   runtime::Call call(context, nanoseconds(search));
+  const Join join{operands, max_distance, /*is_self=*/false};
+  if (const std::optional<Parts> parts = Parts::if_they_pay(call, join)) {
+    return run_join(call, join, &*parts, limit);
+  }
   resize_in_pieces(call, lists, queries);
   run_search(call, search, nullptr);
 
@@ -105,6 +113,30 @@ RangeResults run_range(const Operands& operands, int32_t max_distance, int64_t m
     write(call, lists[query], results.distances.data() + at, results.indices.data() + at);
     results.offsets[query + 1] = at + std::ssize(lists[query]);
   }
+  return results;
+}
+
+PairResults run_pairs(const Rows& database, int32_t max_distance, int64_t max_results,
+                      const Context& context) {
+  const auto [rows, row_bytes] = database.extents();
+  // Sorting a row by a part takes about as long as meeting this many others.
+  const int64_t least_met = std::min(rows / 2, int64_t{256} * (max_distance + 1));
+  runtime::Call call(context, static_cast<double>(rows) * nanoseconds_per_row(least_met, row_bytes));
+  if (rows < 2) {
+    return {};
+  }
+  const Join join{{database, database}, max_distance, /*is_self=*/true};
+  const std::optional<Parts> parts = Parts::if_they_pay(call, join);
+  ResultLimit limit("hamming_pairs", max_distance, max_results);
+  RangeResults later = run_join(call, join, parts.has_value() ? &*parts : nullptr, limit);
+
+  PairResults results{{}, std::move(later.indices), std::move(later.distances)};
+  results.first.reserve(results.second.size());
+  call.in_pieces(rows, group_rows, [&](int64_t first, int64_t count) {
+    for (int64_t row = first; row < first + count; ++row) {
+      results.first.resize(later.offsets[row + 1], row);
+    }
+  });
   return results;
 }
 

@@ -22,6 +22,10 @@ struct Operands {
   [[nodiscard]] int64_t row_bytes() const { return database.extent(1); }
   [[nodiscard]] int32_t depth() const { return static_cast<int32_t>(8 * row_bytes()); }
   [[nodiscard]] bool is_masked() const { return masks.data() != nullptr; }
+  /// As in NumPy, any byte but 0 is true.
+  [[nodiscard]] bool allows(int64_t query, int64_t row) const {
+    return *reinterpret_cast<const uint8_t*>(&masks(query, row)) != 0;
+  }
 };
 
 /// The outputs are [query][place]. `checkpoint` is that of SearchOptions.
@@ -49,6 +53,7 @@ struct Rescoring {
   View<int64_t, 2> indices;
 };
 
+/// Checks the candidates before it writes anything.
 void run_rescore(const Rescoring& rescoring, const Context& context);
 
 void run_pack_bytes(const AnyConstView& x, const AnyView& out, const PackBytesOptions& options,

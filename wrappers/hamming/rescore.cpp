@@ -2,7 +2,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <variant>
 
 #include "generators/bit_layout.h"
 #include "schedules/hamming/plan.h"
@@ -43,18 +42,6 @@ bool holds_signs(const Checks& checks, const AnyConstView& rows, int64_t length)
                 may_be_signs ? std::to_string(packed) + " elements of packed signs" : "");
   }
   return true;
-}
-
-template <class Index>
-void check_indices(const Checks& checks, const View<const Index, 2>& candidates, int64_t rows) {
-  for (int64_t query = 0; query < candidates.extent(0); ++query) {
-    for (int64_t place = 0; place < candidates.extent(1); ++place) {
-      if (const int64_t index = candidates(query, place); index < no_index || index >= rows) {
-        checks.fail(ErrorCode::bad_value, "candidates holds ", index, " for query ", query,
-                    " but each must be -1 or the index of one of the ", rows, " rows");
-      }
-    }
-  }
 }
 
 /// One number for each row, or none.
@@ -126,7 +113,6 @@ void rescore(const AnyConstView& queries, const AnyConstView& rows, const AnyCon
   } else {
     lists = as_matrix<const int32_t>(candidates);
   }
-  std::visit([&](const auto& view) { check_indices(checks, view, count); }, lists);
   hamming::run_rescore({.queries = as_matrix<const float>(queries),
                         .rows = as_matrix<const uint8_t>(rows),
                         .row_type = rows.type(),

@@ -14,6 +14,7 @@
 #include "generators/hamming/layout.h"
 #include "kernels/hamming.h"
 #include "runtime/call.h"
+#include "runtime/fail.h"
 #include "runtime/machine.h"
 #include "schedules/hamming/plan.h"
 #include "schedules/hamming/plan/copy_rows.h"
@@ -172,12 +173,28 @@ class Rescorer {
   std::vector<Ranked> ranked_;
 };
 
+/// The wrapper leaves this to the plan, as it may be long enough to need checkpoints.
+template <class Index>
+void check_indices(const runtime::Call& call, const View<const Index, 2>& candidates,
+                   int64_t rows) {
+  for (int64_t query = 0; query < candidates.extent(0) && candidates.extent(1) > 0; ++query) {
+    call.pass_checkpoint();
+    for (int64_t place = 0; place < candidates.extent(1); ++place) {
+      if (const int64_t index = candidates(query, place); index < no_index || index >= rows) {
+        runtime::fail(ErrorCode::bad_value, "rescore: candidates holds ", index, " for query ",
+                      query, " but each must be -1 or the index of one of the ", rows, " rows");
+      }
+    }
+  }
+}
+
 template <class Index>
 void rescore_all(const Rescoring& job, const View<const Index, 2>& candidates,
                  const Context& context) {
   const int64_t queries = candidates.extent(0), count = candidates.extent(1);
   const int64_t k = job.scores.extent(1), per_row = 10 + job.queries.extent(1) / 32;
   runtime::Call call(context, static_cast<double>(queries) * static_cast<double>(count * per_row + k));
+  check_indices(call, candidates, job.rows.extent(0));
   if (queries == 0 || k == 0) {
     return;
   }

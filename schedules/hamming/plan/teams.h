@@ -106,8 +106,7 @@ class Teams {
     const int64_t samples = std::min<int64_t>(queries * rows / 64, 2048);
     double allowed = 0;
     for (int64_t i = 0; i < samples; ++i) {
-      const bool* flag = &search.masks(i * queries / samples, scattered(i, rows));
-      allowed += *reinterpret_cast<const uint8_t*>(flag) != 0 ? 1 : 0;
+      allowed += search.allows(i * queries / samples, scattered(i, rows)) ? 1 : 0;
     }
     const double share = allowed / static_cast<double>(samples);
     return static_cast<double>(queries) * masked_nanoseconds_per_row(share, search.row_bytes()) <
