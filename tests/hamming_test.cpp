@@ -84,10 +84,41 @@ TEST_P(Hamming, SearchesOnlyAllowedRows) {
   }
 }
 
+TEST_P(Hamming, GivesEachQueryItsOwnMask) {
+  int turn = 0;
+  for (const float allowed : {0.0F, 0.02F, 0.5F}) {
+    for (const auto& [queries, rows, length, k] :
+         {std::array<int64_t, 4>{1, 300, 8, 3}, {3, 2001, 8, 70}, {9, 700, 33, 3}, {131, 70, 12, 80}}) {
+      EXPECT_TRUE(passes(SearchCase({queries, rows, length, k, type_of<uint8_t>, SearchRows::random,
+                                     allowed, all_placements[turn++ % 4], 0, true})));
+      ++turn;
+    }
+    ++turn;
+  }
+  // So few long rows are allowed that each query goes alone.
+  const cases::SearchSpec sparse{40, 4100, 64, 5, type_of<uint8_t>, SearchRows::random,
+                                 0.002F, Placement::at_end, 0, true};
+  EXPECT_TRUE(passes_on_every_route(SearchCase(sparse), context()));
+  EXPECT_TRUE(passes(SearchCase(sparse), 3));
+}
+
+TEST_P(Hamming, TakesCodesOfAnyWidth) {
+  for (const Type type : {type_of<uint16_t>, type_of<int16_t>, type_of<uint64_t>, type_of<int64_t>}) {
+    for (const Placement placement : all_placements) {
+      EXPECT_TRUE(passes(SearchCase({2, 130, 1, 130, type, SearchRows::random, std::nullopt, placement})));
+      EXPECT_TRUE(passes(SearchCase({9, 70, 3, 5, type, SearchRows::random, std::nullopt, placement})));
+    }
+  }
+}
+
 TEST_P(Hamming, TakesEmptyOperands) {
   for (const auto& [queries, rows, k] :
        {std::array<int64_t, 3>{0, 5, 2}, {3, 0, 2}, {3, 5, 0}, {0, 0, 0}}) {
     EXPECT_TRUE(passes(SearchCase({queries, rows, 32, k})));
+    for (const bool own : {false, true}) {
+      EXPECT_TRUE(passes(SearchCase({queries, rows, 32, k, type_of<uint8_t>, SearchRows::random,
+                                     0.5F, Placement::at_end, 0, own})));
+    }
   }
 }
 
@@ -130,7 +161,8 @@ void check_random_searches(const Context& context, int count, int64_t most_pairs
          .contents = static_cast<SearchRows>(random() % 5),
          .allowed = random() % 3 == 0 ? std::optional(random.between_floats(0, 1)) : std::nullopt,
          .placement = all_placements.at(random() % all_placements.size()),
-         .seed = random()});
+         .seed = random(),
+         .mask_per_query = random() % 2 == 0});
     EXPECT_EQ(search.check(context), "");
   }
 }
@@ -186,6 +218,18 @@ TEST(HammingTopk, MarksThePlacesThatNoRowFills) {
   const Found found({&rows[2], {2}}, {rows.data(), {3, 2}}, 3, {.mask = mask});
   EXPECT_THAT(found.distances, ElementsAre(1, 8, no_distance));
   EXPECT_THAT(found.indices, ElementsAre(2, 0, no_index));
+}
+
+TEST(HammingTopk, TakesHashesAsTheyAre) {
+  constexpr uint64_t top = uint64_t{1} << 63;
+  const std::array<uint64_t, 3> hashes = {0, top, UINT64_MAX};
+  const std::array<uint64_t, 1> query = {top + 1};
+  std::array<int32_t, 3> distances{};
+  std::array<int64_t, 3> indices{};
+  hamming_topk(View<const uint64_t, 1>(query), View<const uint64_t, 1>(hashes), 3,
+               View<int32_t, 2>(distances.data(), {1, 3}), View<int64_t, 2>(indices.data(), {1, 3}));
+  EXPECT_THAT(distances, ElementsAre(1, 2, 62));
+  EXPECT_THAT(indices, ElementsAre(1, 0, 2));
 }
 
 TEST(LargeHammingTopk, ReachesRowsBeyondFourGiB) {
@@ -310,6 +354,10 @@ TEST_F(HammingErrors, RefusesAMaskOfAnotherLength) {
   const std::array<bool, 4> mask{};
   options.mask = mask;
   EXPECT_TRUE(is_refused(ErrorCode::bad_shape, {"mask has shape [4]", "[5]"}));
+  options.mask_per_query = View<const bool, 2>(mask.data(), {2, 2});
+  EXPECT_TRUE(is_refused(ErrorCode::bad_value, {"both set"}));
+  options.mask = std::nullopt;
+  EXPECT_TRUE(is_refused(ErrorCode::bad_shape, {"mask has shape [2, 2]", "[2, 5]"}));
 }
 
 TEST_F(HammingErrors, RefusesBadOutputs) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -25,6 +26,25 @@ inline std::vector<Neighbour> least(std::vector<Neighbour> all, int64_t k) {
   all.resize(all.size() + k, {INT32_MAX, -1});
   std::partial_sort(all.begin(), all.begin() + k, all.end());
   all.resize(k);
+  return all;
+}
+
+/// Those within a distance, in order.
+inline std::vector<Neighbour> within(std::vector<Neighbour> all, int64_t max_distance) {
+  std::erase_if(all, [&](const Neighbour& neighbour) { return neighbour.first > max_distance; });
+  std::ranges::sort(all);
+  return all;
+}
+
+/// A score and an index.
+using Scored = std::pair<float, int64_t>;
+
+/// The k highest, with NaN last. They come in ascending order of index, which settles ties.
+inline std::vector<Scored> highest(std::vector<Scored> all, int64_t k) {
+  std::ranges::stable_sort(all, [](const Scored& a, const Scored& b) {
+    return a.first > b.first || (std::isnan(b.first) && !std::isnan(a.first));
+  });
+  all.resize(k, {-INFINITY, -1});
   return all;
 }
 

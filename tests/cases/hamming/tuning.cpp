@@ -19,12 +19,39 @@ TuningSuite encoding_suite() {
   return suite;
 }
 
+TuningSuite rescoring_suite(const TunedVariant& variant) {
+  TuningSuite suite;
+  suite.syntax = "QUERIESxCANDIDATESxLENGTH[,rows=10000][,k=10]";
+  suite.search = {"32x100x384", "1x1000x1024"};
+  suite.held_out = {"7x301x100"};
+  suite.edges = {"2x1x2,rows=3", "3x130x65,rows=50,k=130"};
+  const bool holds_signs = variant.has("signs");
+  const Type type = holds_signs              ? type_of<uint8_t>
+                    : variant.has("bfloat16") ? type_of<BFloat16>
+                                              : variant.sized_type();
+  suite.make_case = [=](ShapeText& shape, Placement placement) {
+    const Shape sizes = shape.sizes(3);
+    return std::make_unique<RescoreCase>(RescoreSpec{.queries = sizes[0],
+                                                     .rows = shape.number("rows", 10'000),
+                                                     .length = sizes[2],
+                                                     .candidates = sizes[1],
+                                                     .k = shape.number("k", 10),
+                                                     .type = type,
+                                                     .holds_signs = holds_signs,
+                                                     .placement = placement});
+  };
+  return suite;
+}
+
 TuningSuite suite_for(const TunedVariant& variant) {
+  if (variant.has("rescore")) {
+    return rescoring_suite(variant);
+  }
   if (variant.has("reverse_bits")) {
     return encoding_suite();
   }
   TuningSuite suite;
-  suite.syntax = "QUERIESxROWSxBYTES[,k=10][,rows=random|opposite]";
+  suite.syntax = "QUERIESxROWSxBYTES[,k=10][,rows=random|opposite][,within=DISTANCE]";
   for (const std::string bytes : {"8", "16", "32"}) {
     suite.search.insert(suite.search.end(), {"1x20000x" + bytes, "1x2000000x" + bytes});
     suite.held_out.insert(suite.held_out.end(), {"3x50001x" + bytes, "1x700001x" + bytes});
@@ -40,21 +67,26 @@ TuningSuite suite_for(const TunedVariant& variant) {
     suite.edges = {"3x1x8", "17x63x8"};
   }
   if (variant.has("count_hits")) {
-    suite.search = {"128x10000x32", "64x5000x128"};
-    suite.held_out = {"77x7001x48"};
+    suite.search = {"128x10000x32", "64x5000x128", "2000x5000x8,within=4", "1000x50000x8,within=2"};
+    suite.held_out = {"77x7001x48", "3000x7000x16,within=5"};
     suite.edges = {"9x65x12", "131x700x33,k=700"};
   }
   suite.limit = {Limit::read, 1.0 / 8};
-  suite.make_case = [](ShapeText& shape, Placement placement) {
+  suite.make_case = [](ShapeText& shape, Placement placement) -> std::unique_ptr<Case> {
     const Shape sizes = shape.sizes(3);
-    return std::make_unique<SearchCase>(SearchSpec{
+    SearchSpec spec{
         .queries = sizes[0],
         .rows = sizes[1],
         .length = sizes[2],
         .k = shape.number("k", 10),
         .contents = shape.choice<SearchRows>(
             "rows", {{"random", SearchRows::random}, {"opposite", SearchRows::opposite}}),
-        .placement = placement});
+        .placement = placement};
+    if (const int64_t distance = shape.number("within", -1); distance >= 0) {
+      spec.k = distance;
+      return std::make_unique<RangeCase>(spec);
+    }
+    return std::make_unique<SearchCase>(spec);
   };
   return suite;
 }
