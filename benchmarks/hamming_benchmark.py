@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import faiss
@@ -13,6 +14,7 @@ import sylvite
 from benchmarks.contest import (
     Contestants,
     Entry,
+    Refusal,
     Sweeper,
     check,
     is_strided,
@@ -30,6 +32,8 @@ ONE_QUERY = [
     (1, 1_000_000, 1536, 1000),
     (1, 10_000_000, 256, 10),
 ]
+# Bits in a row, for databases of this many bytes.
+BEYOND_CACHE, BEYOND_CACHE_BYTES = [64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048], 200_000_000
 BATCH = [
     (4, 100_000, 1024, 10),
     (16, 1_000_000, 256, 10),
@@ -38,6 +42,7 @@ BATCH = [
     (1000, 10_000, 1536, 10),
     (10_000, 10_000, 256, 1),
 ]
+OWN_MASKS = [(100, 100_000, 384, 10), (32, 1_000_000, 256, 100)]
 # USearch stores every distance, so it runs only up to this many.
 USEARCH_PAIRS = 10_000_000
 
@@ -94,6 +99,34 @@ def searches(
     return contestants
 
 
+def own_masks(count: int, rows: int, bits: int, k: int, percent: float) -> Contestants:
+    """A mask for each query, beside the batch with no mask. faiss needs a call for each."""
+    require("hamming_range")  # The two came together.
+    queries, database = codes(count, bits, 1), codes(rows, bits, 0)
+    masks = np.random.default_rng(2).random((count, rows), np.float32) < percent / 100
+    index = faiss.IndexBinaryFlat(bits)
+    index.add(database)
+    bitmaps = np.packbits(masks, axis=-1, bitorder="little")
+    parameters = [faiss.SearchParameters(sel=faiss.IDSelectorBitmap(row)) for row in bitmaps]
+
+    def by_faiss() -> Any:
+        pairs = zip(queries[:, None], parameters, strict=True)
+        return [index.search(query, k, params=own)[0][0] for query, own in pairs]
+
+    out = sylvite.hamming_topk(queries, database, k, mask=masks)
+    check(by_faiss(), out[0])
+    return {
+        "sylvite": lambda: sylvite.hamming_topk(queries, database, k, mask=masks, out=out),
+        "unmasked": lambda: sylvite.hamming_topk(queries, database, k, out=out),
+        "faiss": by_faiss,
+    }
+
+
+def require(name: str) -> None:
+    if not hasattr(sylvite, name):
+        raise Refusal(f"it has no {name}")
+
+
 def encoding(rows: int, length: int, strided: bool = False) -> Contestants:
     x = np.random.default_rng(0).integers(-100, 100, (rows, length), np.int8).astype(np.float32)
     x = placed(x, strided)
@@ -114,6 +147,11 @@ def entry(suite: str, shape: tuple[int, int, int, int], order: str = "random") -
 def contests() -> Iterator[Entry]:
     yield from (entry("hamming_one_query", shape) for shape in ONE_QUERY)
     yield from (entry("hamming_batch", shape) for shape in BATCH)
+    for bits in BEYOND_CACHE:
+        yield entry("hamming_beyond_cache", (1, 8 * BEYOND_CACHE_BYTES // bits, bits, 10))
+    for shape, percent in product(OWN_MASKS, [0.1, 1, 10, 50]):
+        name = f"{shape_name(*shape[:3])}_k{shape[3]}_mask{percent}"
+        yield Entry("hamming_own_masks", name, partial(own_masks, *shape, percent))
     for order in "equal", "worst_first", "mask1", "mask50":
         yield entry("hamming_other_rows", (1, 100_000, 512, 100), order)
         yield entry("hamming_other_rows", (32, 50_000, 512, 100), order)

@@ -27,8 +27,14 @@ TEST_P(HammingRadius, FindsRowsOfAnyLengthWithinAnyDistance) {
   int turn = 0;
   for (const int64_t length : {0, 1, 2, 7, 8, 16, 20, 32, 49}) {
     for (const int64_t distance : {int64_t{0}, int64_t{3}, 4 * length, INT64_MAX}) {
-      SearchSpec spec{std::array{1, 9, 35}[turn % 3], 131, length, distance, byte,
-                      SearchRows::near_copies, std::nullopt, all_placements[turn / 3 % 4]};
+      SearchSpec spec{std::array{1, 9, 35}[turn % 3],
+                      131,
+                      length,
+                      distance,
+                      byte,
+                      SearchRows::near_copies,
+                      std::nullopt,
+                      all_placements[turn / 3 % 4]};
       ++turn;
       EXPECT_TRUE(passes(RangeCase(spec)));
       spec.rows = 70;
@@ -63,8 +69,10 @@ TEST_P(HammingRadius, SplitsCodesIntoPartsWhereThatPays) {
   };
   int turn = 0;
   for (const auto& [length, distance] : {std::array<int64_t, 2>{2, 0}, {8, 1}, {9, 1}}) {
-    SearchSpec spec{1100, 1300, length, distance, byte, SearchRows::near_copies, std::nullopt,
-                    all_placements[++turn]};
+    SearchSpec spec{1100,         1300,
+                    length,       distance,
+                    byte,         SearchRows::near_copies,
+                    std::nullopt, all_placements[++turn]};
     EXPECT_TRUE(splits(PairsCase(spec), turn));
     spec.allowed = turn == 1 ? std::nullopt : std::optional(0.5F);
     spec.mask_per_query = turn == 2;
@@ -157,7 +165,9 @@ TEST(LargeHammingResultLimit, StopsLongBeforeTheSearchWouldEnd) {
     EXPECT_TRUE(refuses([&] { hamming_pairs(equal, 0, {1000}, context); }, ErrorCode::too_large,
                         {"max_results is 1000"}));
     EXPECT_TRUE(refuses(
-        [&] { hamming_range(equal.slice(0, 0, 100'000), equal, 0, {.max_results = 1000}, context); },
+        [&] {
+          hamming_range(equal.slice(0, 0, 100'000), equal, 0, {.max_results = 1000}, context);
+        },
         ErrorCode::too_large, {"max_results is 1000"}));
   }
 }

@@ -50,19 +50,20 @@ TEST_P(Rescore, MatchesTheReferenceOnRandomShapes) {
     cases::Random random(seed);
     const auto [type, holds_signs] = forms.at(seed % forms.size());
     const int64_t candidates = random.between(1, 150);
-    EXPECT_TRUE(passes(RescoreCase({.queries = random.between(1, 3),
-                                    .rows = random.between(1, 100),
-                                    .length = random.between(2, 400),
-                                    .candidates = candidates,
-                                    .k = random.between(1, seed % 2 == 0 ? 10 : candidates + 3),
-                                    .type = type,
-                                    .holds_signs = holds_signs,
-                                    .scaled = random() % 2 == 0,
-                                    .biased = random() % 2 == 0,
-                                    .index_type = seed % 4 < 2 ? type_of<int64_t> : type_of<int32_t>,
-                                    .all_finite = random() % 2 == 0,
-                                    .placement = all_placements.at(random() % 4),
-                                    .seed = seed})));
+    EXPECT_TRUE(
+        passes(RescoreCase({.queries = random.between(1, 3),
+                            .rows = random.between(1, 100),
+                            .length = random.between(2, 400),
+                            .candidates = candidates,
+                            .k = random.between(1, seed % 2 == 0 ? 10 : candidates + 3),
+                            .type = type,
+                            .holds_signs = holds_signs,
+                            .scaled = random() % 2 == 0,
+                            .biased = random() % 2 == 0,
+                            .index_type = seed % 4 < 2 ? type_of<int64_t> : type_of<int32_t>,
+                            .all_finite = random() % 2 == 0,
+                            .placement = all_placements.at(random() % 4),
+                            .seed = seed})));
   }
 }
 
@@ -136,8 +137,9 @@ class RescoreErrors : public testing::Test {
 TEST_F(RescoreErrors, RefusesAnIndexOutOfRange) {
   for (const int64_t index : {int64_t{5}, int64_t{-2}, int64_t{1} << 32, INT64_MIN}) {
     list.back() = index;
-    EXPECT_TRUE(is_refused(ErrorCode::bad_value, {"rescore: candidates holds " + std::to_string(index),
-                                                  "query 1", "5 rows"}));
+    EXPECT_TRUE(
+        is_refused(ErrorCode::bad_value,
+                   {"rescore: candidates holds " + std::to_string(index), "query 1", "5 rows"}));
   }
 }
 

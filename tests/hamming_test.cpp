@@ -87,8 +87,10 @@ TEST_P(Hamming, SearchesOnlyAllowedRows) {
 TEST_P(Hamming, GivesEachQueryItsOwnMask) {
   int turn = 0;
   for (const float allowed : {0.0F, 0.02F, 0.5F}) {
-    for (const auto& [queries, rows, length, k] :
-         {std::array<int64_t, 4>{1, 300, 8, 3}, {3, 2001, 8, 70}, {9, 700, 33, 3}, {131, 70, 12, 80}}) {
+    for (const auto& [queries, rows, length, k] : {std::array<int64_t, 4>{1, 300, 8, 3},
+                                                   {3, 2001, 8, 70},
+                                                   {9, 700, 33, 3},
+                                                   {131, 70, 12, 80}}) {
       EXPECT_TRUE(passes(SearchCase({queries, rows, length, k, type_of<uint8_t>, SearchRows::random,
                                      allowed, all_placements[turn++ % 4], 0, true})));
       ++turn;
@@ -96,17 +98,20 @@ TEST_P(Hamming, GivesEachQueryItsOwnMask) {
     ++turn;
   }
   // So few long rows are allowed that each query goes alone.
-  const cases::SearchSpec sparse{40, 4100, 64, 5, type_of<uint8_t>, SearchRows::random,
-                                 0.002F, Placement::at_end, 0, true};
+  const cases::SearchSpec sparse{
+      40, 4100, 64, 5, type_of<uint8_t>, SearchRows::random, 0.002F, Placement::at_end, 0, true};
   EXPECT_TRUE(passes_on_every_route(SearchCase(sparse), context()));
   EXPECT_TRUE(passes(SearchCase(sparse), 3));
 }
 
 TEST_P(Hamming, TakesCodesOfAnyWidth) {
-  for (const Type type : {type_of<uint16_t>, type_of<int16_t>, type_of<uint64_t>, type_of<int64_t>}) {
+  for (const Type type :
+       {type_of<uint16_t>, type_of<int16_t>, type_of<uint64_t>, type_of<int64_t>}) {
     for (const Placement placement : all_placements) {
-      EXPECT_TRUE(passes(SearchCase({2, 130, 1, 130, type, SearchRows::random, std::nullopt, placement})));
-      EXPECT_TRUE(passes(SearchCase({9, 70, 3, 5, type, SearchRows::random, std::nullopt, placement})));
+      EXPECT_TRUE(
+          passes(SearchCase({2, 130, 1, 130, type, SearchRows::random, std::nullopt, placement})));
+      EXPECT_TRUE(
+          passes(SearchCase({9, 70, 3, 5, type, SearchRows::random, std::nullopt, placement})));
     }
   }
 }
@@ -227,7 +232,8 @@ TEST(HammingTopk, TakesHashesAsTheyAre) {
   std::array<int32_t, 3> distances{};
   std::array<int64_t, 3> indices{};
   hamming_topk(View<const uint64_t, 1>(query), View<const uint64_t, 1>(hashes), 3,
-               View<int32_t, 2>(distances.data(), {1, 3}), View<int64_t, 2>(indices.data(), {1, 3}));
+               View<int32_t, 2>(distances.data(), {1, 3}),
+               View<int64_t, 2>(indices.data(), {1, 3}));
   EXPECT_THAT(distances, ElementsAre(1, 2, 62));
   EXPECT_THAT(indices, ElementsAre(1, 0, 2));
 }

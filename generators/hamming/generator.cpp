@@ -138,7 +138,8 @@ class InnerProducts : public Generator<InnerProducts> {
   void generate() {
     start_at_zero(query, rows, products);
     products.dim(0).set_extent(products.dim(0).extent() / product_rows * product_rows);
-    const bool has_float16 = get_target().features_any_of({Target::F16C, Target::AVX512_Cannonlake});
+    const bool has_float16 =
+        get_target().features_any_of({Target::F16C, Target::AVX512_Cannonlake});
     ProductStages s = inner_products(query, query.width(), {rows, element, has_float16});
     products(s.n) = s.product;
     schedule_products_cpu(s, products);

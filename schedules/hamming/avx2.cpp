@@ -82,7 +82,8 @@ SYLVITE_AVX2_INLINE void store_dots(const TileSums& sums, int32_t depth, int32_t
   constexpr size_t bytes = sizeof products / Streams;
 #pragma GCC unroll 4
   for (int stream = 0; stream < Streams; ++stream) {
-    std::memcpy(dots + stream * part, reinterpret_cast<const char*>(&products) + stream * bytes, bytes);
+    std::memcpy(dots + stream * part, reinterpret_cast<const char*>(&products) + stream * bytes,
+                bytes);
   }
 }
 
@@ -179,7 +180,9 @@ void scan_rows(const Scan& scan) {
 /// Fills `dots`, a number of whole groups. The query has at least 32 bytes, and `depth` is a number
 /// of whole bytes that ends in its last 16.
 extern "C" int sylvite_scan_by_lookup_avx2(const halide_buffer_t* query,
-                                           const halide_buffer_t* rows, int32_t depth, int32_t streams, int32_t prefetch_bytes, halide_buffer_t* dots) {
+                                           const halide_buffer_t* rows, int32_t depth,
+                                           int32_t streams, int32_t prefetch_bytes,
+                                           halide_buffer_t* dots) {
   if (dots->is_bounds_query()) {
     return 0;  // Halide proposes the whole of both inputs.
   }

@@ -12,13 +12,15 @@ using namespace Halide;
 Func scan_by_lookup(const ExternFuncArgument& query, const ExternFuncArgument& rows,
                     const Expr& depth, const HammingScanParameters& parameters) {
   Func dots{"scanned"};
-  dots.define_extern("sylvite_scan_by_lookup_avx2", {query, rows, depth, parameters.streams.value(), parameters.prefetch_bytes.value()}, Int(32), 1,
-                     NameMangling::C);
+  dots.define_extern(
+      "sylvite_scan_by_lookup_avx2",
+      {query, rows, depth, parameters.streams.value(), parameters.prefetch_bytes.value()}, Int(32),
+      1, NameMangling::C);
   return dots;
 }
 
-void schedule_scan_cpu(MismatchStages& s, const Pipeline& pipeline, const ImageParam& rows, Func dots, bool dense_rows,
-                       const HammingScanParameters& parameters) {
+void schedule_scan_cpu(MismatchStages& s, const Pipeline& pipeline, const ImageParam& rows,
+                       Func dots, bool dense_rows, const HammingScanParameters& parameters) {
   const Var n = dots.args()[0];
   const Var row{"row"}, stream{"stream"}, tile{"tile"};
   const int streams = parameters.streams;
@@ -53,8 +55,10 @@ void schedule_scan_cpu(MismatchStages& s, const Pipeline& pipeline, const ImageP
       starts[i] = cast<int64_t>(stream_rows * i) * stride + parameters.prefetch_bytes.value();
     }
     // Gaps between rows would be fetched in vain, and the CPU follows a long row by itself.
-    const Expr is_wanted = dense_rows ? Internal::const_true() : stride > 0 && stride <= min(rows.width(), 1024);
-    PrefetchTiles::add_to(pipeline, rows, starts, select(is_wanted, stride, 0) * parameters.tile_rows, tile.name());
+    const Expr is_wanted =
+        dense_rows ? Internal::const_true() : stride > 0 && stride <= min(rows.width(), 1024);
+    PrefetchTiles::add_to(pipeline, rows, starts,
+                          select(is_wanted, stride, 0) * parameters.tile_rows, tile.name());
   }
 }
 

@@ -21,10 +21,12 @@ struct HammingScanParameters {
 
 /// The dot products, as a call of the tile in avx2.cpp.
 Halide::Func scan_by_lookup(const Halide::ExternFuncArgument& query,
-                            const Halide::ExternFuncArgument& rows, const Halide::Expr& depth, const HammingScanParameters& parameters);
+                            const Halide::ExternFuncArgument& rows, const Halide::Expr& depth,
+                            const HammingScanParameters& parameters);
 
 /// The search's kernels work on one tile, so they are serial.
-void schedule_scan_cpu(MismatchStages& s, const Halide::Pipeline& pipeline, const Halide::ImageParam& rows, Halide::Func dots, bool dense_rows,
+void schedule_scan_cpu(MismatchStages& s, const Halide::Pipeline& pipeline,
+                       const Halide::ImageParam& rows, Halide::Func dots, bool dense_rows,
                        const HammingScanParameters& parameters);
 
 void schedule_places_cpu(PlaceStages& s, Halide::Func out);

@@ -121,7 +121,8 @@ PairResults run_pairs(const Rows& database, int32_t max_distance, int64_t max_re
   const auto [rows, row_bytes] = database.extents();
   // Sorting a row by a part takes about as long as meeting this many others.
   const int64_t least_met = std::min(rows / 2, int64_t{256} * (max_distance + 1));
-  runtime::Call call(context, static_cast<double>(rows) * nanoseconds_per_row(least_met, row_bytes));
+  runtime::Call call(context,
+                     static_cast<double>(rows) * nanoseconds_per_row(least_met, row_bytes));
   if (rows < 2) {
     return {};
   }

@@ -107,6 +107,146 @@ def test_any_layout(lay_out, dtype, count):
     np.testing.assert_array_equal(out, [distances, np.flatnonzero(mask)[order]])
 
 
+def distances_of(queries, database):
+    return np.array([np.bitwise_count(q ^ database).sum(1, np.int32) for q in queries])
+
+
+def range_by_numpy(queries, database, radius, mask=True):
+    distances = distances_of(queries, database)
+    query, row = np.nonzero((distances <= radius) & mask)
+    order = np.lexsort([row, distances[query, row], query])
+    offsets = np.searchsorted(query, np.arange(len(queries) + 1))
+    return offsets, distances[query, row][order], row[order]
+
+
+def pairs_by_numpy(database, radius):
+    distances = distances_of(database, database)
+    first, second = np.nonzero(np.triu(distances <= radius, 1))
+    return first, second, distances[first, second]
+
+
+def clustered(rows, length, cluster):
+    """Random codes, among which are this many with up to two bits set."""
+    random, database = np.random.default_rng(3), codes(rows, length)
+    ones = random.integers(0, 8 * length, (2, cluster, 1)) == np.arange(8 * length)
+    database[random.permutation(rows)[:cluster]] = np.packbits(ones.any(0), axis=-1)
+    return database
+
+
+@pytest.mark.parametrize("share", [0, 0.001, 0.1, 0.9])
+@pytest.mark.parametrize("count", [1, 3, 50])
+def test_each_query_has_its_own_mask(threads, share, count):
+    queries, database = codes(count, 32, 1), codes(9001, 32)
+    masks = np.random.default_rng(2).random((count, len(database))) < share
+    alone = [
+        sylvite.hamming_topk(query, database, 12, mask=mask)
+        for query, mask in zip(queries, masks, strict=True)
+    ]
+    # As in NumPy, any byte but 0 is true.
+    for form in masks, (masks * np.uint8(128)).view(bool):
+        found = sylvite.hamming_topk(queries, database, 12, mask=form)
+        assert_same_results(found, map(np.array, zip(*alone, strict=True)))
+        assert_same_results(
+            sylvite.hamming_range(queries, database, 115, mask=form),
+            range_by_numpy(queries, database, 115, masks),
+        )
+
+
+def test_hashes_as_they_are():
+    hashes, query = np.uint64([0, 2**63, 2**64 - 1]), np.uint64([2**63 + 1])
+    assert np.array_equal(sylvite.hamming_topk(query, hashes, 3), [[[1, 2, 62]], [[1, 0, 2]]])
+    assert np.array_equal(sylvite.hamming_topk(query[0], hashes, 3), [[1, 2, 62], [1, 0, 2]])
+
+
+@every_layout
+@pytest.mark.parametrize("dtype", "HhIiQq")
+def test_wide_codes_are_their_bytes(lay_out, dtype):
+    size = np.dtype(dtype).itemsize
+    for rows, shape in (clustered(200, size, 20), (200,)), (clustered(200, 3 * size, 20), (200, 3)):
+        wide = lay_out(rows.view(dtype).reshape(shape))
+        mask = codes(9, 200) > 50
+        assert_same_results(
+            sylvite.hamming_topk(wide[:9], wide, 7), by_stable_sort(rows[:9], rows, 7)
+        )
+        assert_same_results(
+            sylvite.hamming_range(wide[:9], wide, 4, mask=lay_out(mask)),
+            range_by_numpy(rows[:9], rows, 4, mask),
+        )
+        assert_same_results(sylvite.hamming_pairs(wide, 4), pairs_by_numpy(rows, 4))
+
+
+@pytest.mark.parametrize(("length", "radius"), [(2, 0), (8, 2), (8, 4), (8, 24), (32, 3), (5, 99)])
+def test_finds_all_within_a_distance_beside_a_large_cluster(threads, length, radius):
+    database = clustered(300 if radius > 8 * length else 5000, length, 300)
+    assert_same_results(sylvite.hamming_pairs(database, radius), pairs_by_numpy(database, radius))
+    for queries in database[:1], database[:40], database[::-1]:
+        assert_same_results(
+            sylvite.hamming_range(queries, database, radius),
+            range_by_numpy(queries, database, radius),
+        )
+
+
+def test_finds_the_rows_that_faiss_does():
+    faiss = pytest.importorskip("faiss")
+    queries, database = codes(30, 8, 1), codes(20_000, 8)
+    index = faiss.IndexBinaryFlat(64)
+    index.add(database)
+    limits, distances, rows = index.range_search(queries, 21)  # Its bound is excluded.
+    order = np.lexsort([rows, distances, np.repeat(np.arange(30), np.diff(limits).astype(int))])
+    found = sylvite.hamming_range(queries, database, 20)
+    assert len(rows) > 100
+    for mine, theirs in zip(found, (limits, distances[order], rows[order]), strict=True):
+        np.testing.assert_array_equal(mine, theirs)
+
+
+def test_results_within_a_distance_may_be_empty():
+    database = np.uint8([[0], [255], [3], [7]])
+    assert [a.tolist() for a in sylvite.hamming_range(database[0], database, 2)] == [
+        [0, 2],
+        [0, 2],
+        [0, 2],
+    ]
+    assert [a.tolist() for a in sylvite.hamming_range(database[:0], database, 2)] == [[0], [], []]
+    assert [a.tolist() for a in sylvite.hamming_range(database[0], database[:0], 2)] == [
+        [0, 0],
+        [],
+        [],
+    ]
+    assert_same_results(sylvite.hamming_pairs(database, 0), pairs_by_numpy(database, 0))
+
+
+def test_too_many_results_are_an_error(threads):
+    equal = np.broadcast_to(np.zeros(8, np.uint8), (10**7, 8))
+    assert len(sylvite.hamming_pairs(equal[:100], 0, max_results=4950)[0]) == 4950
+    for rows in 100, 10**7:
+        with pytest.raises(ValueError, match=r"^hamming_pairs: max_results is 4949 .* raise"):
+            sylvite.hamming_pairs(equal[:rows], 0, max_results=4949)
+        with pytest.raises(ValueError, match=r"^hamming_range: max_results is 9999 .* raise"):
+            sylvite.hamming_range(equal[:rows], equal[:rows], 0, max_results=9999)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"max_distance": -1}, ValueError, "max_distance is -1 but must be at least 0"),
+        ({"max_distance": 0.5}, TypeError, "max_distance is 0.5 but must be an int"),
+        ({"max_results": -1}, ValueError, "max_results is -1 but must be at least 0"),
+        ({"database": np.ones((5, 8))}, TypeError, "database has type float64"),
+        (
+            {"database": codes(5, 8)[0]},
+            ValueError,
+            r"database has shape \[8\] but must have rank 2",
+        ),
+    ],
+)
+def test_searches_within_a_distance_refuse_bad_arguments(change, error, message):
+    arguments = {"database": codes(5, 8), "max_distance": 1, **change}
+    with pytest.raises(error, match="^hamming_pairs: " + message):
+        sylvite.hamming_pairs(**arguments)
+    with pytest.raises(error, match="^hamming_range: " + message):
+        sylvite.hamming_range(codes(2, 8), **arguments)
+
+
 def test_strided_indices_must_not_overlap_anything():
     memory = np.arange(16, dtype=np.int64)
     database, query = memory.view(np.uint8).reshape(16, 8), np.zeros(8, np.uint8)
@@ -132,6 +272,13 @@ def test_results_are_tensors_for_tensors():
     database = codes(50, 8)
     found = sylvite.hamming_topk(torch.from_numpy(database[:2]), database, 3)
     assert_same_results([a.numpy() for a in found], by_stable_sort(database[:2], database, 3))
+    for radius in 0, 25:
+        found = sylvite.hamming_range(torch.from_numpy(database[:2]), database, radius)
+        assert_same_results(
+            [a.numpy() for a in found], range_by_numpy(database[:2], database, radius)
+        )
+        found = sylvite.hamming_pairs(torch.from_numpy(database), radius)
+        assert_same_results([a.numpy() for a in found], pairs_by_numpy(database, radius))
 
 
 def test_searches_a_read_only_map_above_4_gib_in_place(tmp_path):
@@ -152,12 +299,14 @@ def test_searches_a_read_only_map_above_4_gib_in_place(tmp_path):
 
 def test_stores_no_distance_matrix():
     script = """
-import pathlib, re, numpy as np, sylvite
+import pathlib, re, numpy as np, numpy.random, sylvite
 def peak_kib():
     return int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
 database = np.ones((200_000, 8), np.uint8)
 before = peak_kib()
 sylvite.hamming_topk(database[:1000], database, 10)
+sylvite.hamming_range(~database[:1000], database, 10)
+sylvite.hamming_pairs(np.random.default_rng(0).integers(0, 2**64, 50_000, np.uint64), 12)
 print(peak_kib() - before)
 """
     assert int(run_python("-c", script, SYLVITE_NUM_THREADS="2").stdout) < 20_000
@@ -173,6 +322,7 @@ print(peak_kib() - before)
         ({"database": codes(5, 9)}, ValueError, ".* must have the same length"),
         ({"mask": np.arange(5)}, TypeError, "mask has type int64 but must be bool"),
         ({"mask": np.ones(4, bool)}, ValueError, r"mask has shape \[4\] but must have shape \[5\]"),
+        ({"mask": np.ones((3, 5), bool)}, ValueError, r"mask has shape \[3, 5\] .* \[2, 5\]"),
         ({"out": np.ones((2, 1), np.int32)}, TypeError, "out is .* a tuple of two arrays"),
         ({"out": (np.ones((2, 1), np.int32),) * 2}, TypeError, r"out\[1\] has type int32"),
     ],
@@ -214,9 +364,12 @@ if __name__ == "__main__":
         paths = [f"shard{{index}}.npy" for index in range(4)]
         for k in 20, 610:
             np.savez(f"found{{k}}", *search_shards(client, np.load("queries.npy"), paths, k))
+        np.savez("within", *range_shards(client, np.load("queries.npy"), paths, 45))
 """)
     result = run_python(script)
     assert result.returncode == 0, result.stderr
     for k in 20, 610:
         with np.load(tmp_path / f"found{k}.npz") as found:
             assert_same_results(found.values(), sylvite.hamming_topk(queries, database, k))
+    with np.load(tmp_path / "within.npz") as found:
+        assert_same_results(found.values(), sylvite.hamming_range(queries, database, 45))

@@ -3,10 +3,8 @@
 import doctest
 import itertools
 import re
-import sys
 from functools import cache
 from importlib import import_module
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -143,6 +141,7 @@ def test_sentence_transformers_binary_and_ubinary(length):
 
 def test_64_bit_hashes():
     hashes = np.uint64([0, 2**64 - 1, 2**63, 7])
+    assert np.array_equal(sylvite.hamming_topk(hashes[0], hashes, 4), [[0, 1, 3, 64], [0, 2, 3, 1]])
     rows = hashes[:, None].view(np.uint8)
     assert np.array_equal(sylvite.hamming_topk(rows[0], rows, 4), [[0, 1, 3, 64], [0, 2, 3, 1]])
 
@@ -156,15 +155,24 @@ def test_rescoring_names_only_rows_that_the_mask_allows(allowed):
     assert found.tolist() == sorted(range(allowed), key=lambda row: -vectors[row] @ query)
 
 
-@pytest.mark.parametrize("rows", [0, 3, 25])
-def test_the_search_example_names_only_rows_that_there_are(rows, monkeypatch):
-    pytest.importorskip("onnxruntime")
-    for name in ("huggingface_hub", "tokenizers"):  # Only its embedder needs them.
-        monkeypatch.setitem(sys.modules, name, Mock())
+@pytest.mark.parametrize("rows", [3, 25])
+def test_the_search_example_names_only_rows_that_there_are(rows):
+    pytest.importorskip("faiss")
     example = import_module("examples.search_sentences")
     queries, vectors = np.split(normal(2 + rows, 16), [2])
-    found = example.search_and_rescore(queries, sylvite.pack_bytes(vectors), vectors, 40)
-    assert_same(found, np.argsort(-queries @ vectors.T)[:, : example.K])
+    expected = np.pad(np.argsort(-queries @ vectors.T), [(0, 0), (0, 7)], constant_values=-1)
+    assert_same(example.SignIndex(vectors).search_with(vectors, queries), expected[:, : example.K])
+
+
+def test_each_step_of_the_search_example_raises_its_recall():
+    pytest.importorskip("faiss")
+    example = import_module("examples.search_sentences")
+    vectors = (normal(2200, 64) + 1) / np.arange(4, 68, dtype=np.float32) ** 0.5
+    queries, vectors = np.split(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), [200])
+    exact = np.argsort(-queries @ vectors.T)[:, : example.K]
+    ours = itertools.islice(example.methods(example.SignIndex(vectors), vectors), 1, 6)
+    recalls = [example.recall(search(queries), exact) for _, _, search in ours]
+    assert recalls == sorted(set(recalls))
 
 
 @pytest.mark.parametrize("padding", [1, 3])  # With 3, some windows hold nothing else.

@@ -18,6 +18,10 @@ def ones(dtype, *shape):
     return np.broadcast_to(np.ones(shape[-1], dtype), shape)
 
 
+def hashes(count):
+    return np.random.default_rng(0).integers(0, 2**64, count, np.uint64)
+
+
 def quaternions(*shape):
     return np.broadcast_to(np.ones((shape[-1], 4), F32), (*shape, 4))
 
@@ -68,6 +72,29 @@ LONG_CALLS = {
     "product": lambda: (sylvite.binary_gemm, ones(U32, 4000, 2**15), ones(U32, 2**15, 4000), 2**20),
     "encoding": lambda: (sylvite.pack_bits, ones(F32, 10**5, 2**16)),
     "search": lambda: (sylvite.hamming_topk, ones(U8, 100, 128), ones(U8, 10**9, 128), 5),
+    "radius": lambda: (sylvite.hamming_range, np.zeros((100, 128), U8), ones(U8, 10**9, 128), 5),
+    "own_masks": lambda: (
+        partial(sylvite.hamming_topk, mask=ones(bool, 10**4, 10**7)),
+        ones(U8, 10**4, 128),
+        ones(U8, 10**7, 128),
+        5,
+    ),
+    "pairs": lambda: (sylvite.hamming_pairs, hashes(10**6), 10),
+    "pairs_by_parts": lambda: (sylvite.hamming_pairs, hashes(4 * 10**6), 5),
+    "rescoring": lambda: (
+        sylvite.rescore,
+        ones(F32, 10**4, 10**4),
+        ones(F32, 2, 10**4),
+        ones(np.int64, 10**4, 10**3),
+        1,
+    ),
+    "checking_candidates": lambda: (
+        sylvite.rescore,
+        ones(F32, 10**6, 2),
+        ones(F32, 2, 2),
+        ones(np.int64, 10**6, 10**5),
+        0,
+    ),
     "convolution": lambda: (
         sylvite.binary_conv2d,
         ones(U32, 1, 400, 400, 64),

@@ -113,16 +113,17 @@ void rescore(const AnyConstView& queries, const AnyConstView& rows, const AnyCon
   } else {
     lists = as_matrix<const int32_t>(candidates);
   }
-  hamming::run_rescore({.queries = as_matrix<const float>(queries),
-                        .rows = as_matrix<const uint8_t>(rows),
-                        .row_type = rows.type(),
-                        .holds_signs = holds_signs(checks, rows, queries.extent(queries.rank() - 1)),
-                        .candidates = lists,
-                        .row_scale = scale.data(),
-                        .row_bias = bias.data(),
-                        .scores = as_matrix<float>(scores),
-                        .indices = as_matrix<int64_t>(indices)},
-                       context);
+  hamming::run_rescore(
+      {.queries = as_matrix<const float>(queries),
+       .rows = as_matrix<const uint8_t>(rows),
+       .row_type = rows.type(),
+       .holds_signs = holds_signs(checks, rows, queries.extent(queries.rank() - 1)),
+       .candidates = lists,
+       .row_scale = scale.data(),
+       .row_bias = bias.data(),
+       .scores = as_matrix<float>(scores),
+       .indices = as_matrix<int64_t>(indices)},
+      context);
 }
 
 }  // namespace sylvite

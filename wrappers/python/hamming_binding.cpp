@@ -206,8 +206,9 @@ nb::object range(Call& call, const FirstArray& queries, const AnyConstView& data
   auto options = with_mask<RangeOptions>(call, mask);
   options.max_results = max_results;
   RangeResults found;
-  call.perform(
-      [&] { found = hamming_range(queries.view, database, max_distance, options, call.context()); });
+  call.perform([&] {
+    found = hamming_range(queries.view, database, max_distance, options, call.context());
+  });
   return nb::make_tuple(to_array(found.offsets, queries), to_array(found.distances, queries),
                         to_array(found.indices, queries));
 }

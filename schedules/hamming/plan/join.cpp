@@ -95,8 +95,8 @@ RangeResults sorted(const runtime::Call& call, std::span<const PairFinder> finde
   // Until the runs are sorted, an index holds both row and distance, with the leading one on top.
   const int row_shift = join.is_self ? 32 : 0, distance_shift = 32 - row_shift;
   for_each_pair(call, finders, [&](const Pair& pair) {
-    results.indices[next[pair.query]++] =
-        int64_t{pair.row} << row_shift | int64_t{pair.distance} << distance_shift;
+    results.indices[next[pair.query]++] = int64_t{pair.row} << row_shift | int64_t{pair.distance}
+                                                                               << distance_shift;
   });
   for (int64_t query = 0, at = 0; at < count; ++query) {
     const std::span run(indices.begin() + at, indices.begin() + next[query]);

@@ -11,6 +11,7 @@ namespace sylvite::hamming {
 
 /// `parts` may be null. Each query's results are in order of row in a self join, and otherwise of
 /// distance and then row.
-RangeResults run_join(runtime::Call& call, const Join& join, const Parts* parts, ResultLimit& limit);
+RangeResults run_join(runtime::Call& call, const Join& join, const Parts* parts,
+                      ResultLimit& limit);
 
 }  // namespace sylvite::hamming

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <cstdint>
 #include <compare>
+#include <cstdint>
 #include <limits>
 #include <variant>
 #include <vector>
@@ -73,8 +73,9 @@ class Rescorer {
         padded_bytes_(job.holds_signs ? std::ssize(query_) / 8
                                       : std::ssize(query_) * job.row_type.bytes),
         rows_(job.rows.slice(1, 0, std::min(job.rows.extent(1), padded_bytes_))),
-        products_(round_up(std::min(ceil_div(runtime::caches().first / 2, padded_bytes_), candidates),
-                           product_rows)),
+        products_(
+            round_up(std::min(ceil_div(runtime::caches().first / 2, padded_bytes_), candidates),
+                     product_rows)),
         tile_(products_.size() * padded_bytes_) {
     listed_.reserve(products_.size());
     ranked_.reserve(candidates);
@@ -128,7 +129,8 @@ class Rescorer {
     // Only the bytes of rows are ever written, so the padding stays 0.
     copy_rows(rows_, count, [&](int64_t i) { return listed_[i]; }, tile_.data(), padded_bytes_);
     call.run(kernel_for(job_), runtime::ShapeClass::general, View<const double, 1>(query_),
-             Rows(tile_.data(), {whole, padded_bytes_}), View<double, 1>(products_.data(), {whole}));
+             Rows(tile_.data(), {whole, padded_bytes_}),
+             View<double, 1>(products_.data(), {whole}));
     for (int64_t i = 0; i < count; ++i) {
       const int32_t row = listed_[i];
       double score = products_[i];
@@ -193,7 +195,8 @@ void rescore_all(const Rescoring& job, const View<const Index, 2>& candidates,
                  const Context& context) {
   const int64_t queries = candidates.extent(0), count = candidates.extent(1);
   const int64_t k = job.scores.extent(1), per_row = 10 + job.queries.extent(1) / 32;
-  runtime::Call call(context, static_cast<double>(queries) * static_cast<double>(count * per_row + k));
+  runtime::Call call(context,
+                     static_cast<double>(queries) * static_cast<double>(count * per_row + k));
   check_indices(call, candidates, job.rows.extent(0));
   if (queries == 0 || k == 0) {
     return;

@@ -120,8 +120,7 @@ class TileScorer {
              Rows(&queries_[first * padded_bytes_], {queries, padded_bytes_}),
              View<const uint8_t, 3>(
                  panels_.data(), {panels, padded_bytes_ / word_bytes, panel_filters * word_bytes}),
-             depth(),
-             View<uint16_t, 3>(counts.data(), {queries, panels, panel_filters}));
+             depth(), View<uint16_t, 3>(counts.data(), {queries, panels, panel_filters}));
   }
 
  private:
@@ -130,7 +129,8 @@ class TileScorer {
   static int64_t padded_bytes(int64_t row_bytes, Method method) {
     if (method == Method::scan && row_bytes < step_bytes) {
       // A longer step costs less than a copy, and only the scan of any stride reads rows in place.
-      return row_bytes <= 8 || row_bytes == 16 ? round_up(std::max<int64_t>(row_bytes, 1), 8) : step_bytes;
+      return row_bytes <= 8 || row_bytes == 16 ? round_up(std::max<int64_t>(row_bytes, 1), 8)
+                                               : step_bytes;
     }
     return round_up(std::max<int64_t>(row_bytes, 1), word_bytes);
   }

@@ -76,7 +76,8 @@ class Searcher {
   bool list_if_few(runtime::Call& call, int64_t first, int64_t count) {
     const std::span<uint32_t> words(allowed_.data(), packed_words(count));
     call.run(kernels::pack_rows_8, runtime::ShapeClass::general,
-             Rows(reinterpret_cast<const uint8_t*>(masks_.data()) + first, {1, count}), uint64_t{UINT8_MAX}, uint64_t{0}, false,
+             Rows(reinterpret_cast<const uint8_t*>(masks_.data()) + first, {1, count}),
+             uint64_t{UINT8_MAX}, uint64_t{0}, false,
              View<uint32_t, 2>(words.data(), {1, std::ssize(words)}));
     int64_t allowed = 0;
     for (const uint32_t word : words) {
@@ -129,7 +130,8 @@ class Searcher {
   template <class RowOf>
   void select(runtime::Call& call, int64_t count, std::span<const uint32_t> allowed,
               const RowOf& row_of) {
-    const bool may_guess = scored_ == 0 && allowed.empty() && !has_own_masks_ && count >= 4 * search_.k;
+    const bool may_guess =
+        scored_ == 0 && allowed.empty() && !has_own_masks_ && count >= 4 * search_.k;
     const auto offer = [&](int64_t first, const auto& scores) {
       if (may_guess && routes::hamming::first_floor.take()) {
         for (int64_t m = 0; m < scores.extent(0); ++m) {

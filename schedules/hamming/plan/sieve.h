@@ -114,7 +114,8 @@ class Sieve {
     }
     for (const auto [query, group] : flagged) {
       const int64_t row = int64_t{group} * group_rows, at = query * groups + group;
-      const uint64_t bits = group_bits(hits_.data(), at) & flag_bits(&masks(query, row), rows_ - row);
+      const uint64_t bits =
+          group_bits(hits_.data(), at) & flag_bits(&masks(query, row), rows_ - row);
       std::memcpy(&hits_[at * (group_rows / word_bits)], &bits, sizeof bits);
     }
   }

@@ -34,7 +34,8 @@ class Teams {
     // A block must repay reading the database, which a short one soon does.
     const int64_t wanted = std::min(std::max<int64_t>(search.rows(), 64),
                                     thresholds::hamming::block_queries(call.isa()));
-    const int64_t most = std::clamp<int64_t>(candidate_bytes / query_bytes, 1, one_by_one ? 1 : wanted);
+    const int64_t most =
+        std::clamp<int64_t>(candidate_bytes / query_bytes, 1, one_by_one ? 1 : wanted);
     block_ = ceil_div(count, round_up(ceil_div(count, most), teams_));
     // A custom kernel for the XNOR GEMM serves a search too.
     const Method method = choose_method(block_, search.row_bytes(), call.isa(),

@@ -87,7 +87,8 @@ CodesCase::CodesCase(const SearchSpec& spec)
              spec.placement) {
   using enum SearchRows;
   Random generator(spec.seed);
-  const bool ordered = spec.contents != random && spec.contents != duplicated && spec.contents != near_copies;
+  const bool ordered =
+      spec.contents != random && spec.contents != duplicated && spec.contents != near_copies;
   const int64_t depth = 8 * spec.length * spec.type.bytes;
   for (int64_t m = 0; m < spec.queries; ++m) {
     ordered ? set_first_bits(row_of(queries_, m), 0)
@@ -159,8 +160,8 @@ SearchCase::SearchCase(const SearchSpec& spec)
       indices_(type_of<int64_t>, {spec.queries, spec.k}, spec.placement) {}
 
 void SearchCase::run(const Context& context) {
-  hamming_topk(queries_.any(), database_.any(), spec_.k, distances_.any(), indices_.any(), with_mask<SearchOptions>(),
-               context);
+  hamming_topk(queries_.any(), database_.any(), spec_.k, distances_.any(), indices_.any(),
+               with_mask<SearchOptions>(), context);
 }
 
 std::string SearchCase::check(const Context& context) {
@@ -183,7 +184,8 @@ std::string SearchCase::check(const Context& context) {
 }
 
 void RangeCase::run(const Context& context) {
-  found_ = hamming_range(queries_.any(), database_.any(), spec_.k, with_mask<RangeOptions>(), context);
+  found_ =
+      hamming_range(queries_.any(), database_.any(), spec_.k, with_mask<RangeOptions>(), context);
 }
 
 std::string RangeCase::check(const Context& context) {
@@ -299,7 +301,8 @@ double RescoreCase::value(int64_t row, int64_t j) const {
     case 1:
       return rows_.at<int8_t>({row, j});
     case 2:
-      return reference::small_float(rows_.at<uint16_t>({row, j}), type == type_of<Float16> ? 10 : 7);
+      return reference::small_float(rows_.at<uint16_t>({row, j}),
+                                    type == type_of<Float16> ? 10 : 7);
     case 4:
       return rows_.at<float>({row, j});
     default:

@@ -42,9 +42,11 @@ cases::SearchSpec draw_codes(Draw& draw, const Shape& s) {
 
 Operand mask_of(const cases::SearchSpec& spec, int traits_of_queries) {
   const int present = only_if(spec.allowed.has_value());
-  return spec.mask_per_query
-             ? Operand{"masks", type_of<bool>, {spec.queries, spec.rows}, present | traits_of_queries}
-             : Operand{"mask", type_of<bool>, {spec.rows}, present};
+  return spec.mask_per_query ? Operand{"masks",
+                                       type_of<bool>,
+                                       {spec.queries, spec.rows},
+                                       present | traits_of_queries}
+                             : Operand{"mask", type_of<bool>, {spec.rows}, present};
 }
 
 template <class Options>
@@ -109,10 +111,9 @@ Operation draw_rescore(Draw& draw) {
       .length = s[2],
       .candidates = s[1],
       .k = draw.random.between(1, draw.among<int64_t>({12, s[1] + 2})),
-      .type = holds_signs
-                  ? draw.among({type_of<uint8_t>, type_of<int8_t>, word, type_of<int32_t>})
-                  : draw.among({type_of<int8_t>, type_of<Float16>, type_of<BFloat16>, real,
-                                type_of<double>}),
+      .type = holds_signs ? draw.among({type_of<uint8_t>, type_of<int8_t>, word, type_of<int32_t>})
+                          : draw.among({type_of<int8_t>, type_of<Float16>, type_of<BFloat16>, real,
+                                        type_of<double>}),
       .holds_signs = holds_signs,
       .scaled = draw.one_in(2),
       .biased = draw.one_in(2),
@@ -122,7 +123,10 @@ Operation draw_rescore(Draw& draw) {
       .seed = draw.random()};
   return {{{"queries", real, {spec.queries, spec.length}, batched | free_shape},
            {"rows", spec.type, {spec.rows, spec.row_length()}, free_shape},
-           {"candidates", spec.index_type, {spec.queries, spec.candidates}, batched | free_shape | zeros},
+           {"candidates",
+            spec.index_type,
+            {spec.queries, spec.candidates},
+            batched | free_shape | zeros},
            {"row_scale", real, {spec.rows}, only_if(spec.scaled)},
            {"row_bias", real, {spec.rows}, only_if(spec.biased)},
            {"scores", real, {spec.queries, spec.k}, batched | output},
@@ -130,17 +134,15 @@ Operation draw_rescore(Draw& draw) {
           [=](Arguments& a) {
             rescore(a["queries"], a["rows"], a["candidates"], a.number(spec.k, 0), a["scores"],
                     a["indices"],
-                    {a.optional<float, 1>("row_scale"), a.optional<float, 1>("row_bias")}, a.context);
+                    {a.optional<float, 1>("row_scale"), a.optional<float, 1>("row_bias")},
+                    a.context);
           },
           checked_by<cases::RescoreCase>(spec)};
 }
 
 const Operators registration{
-    {"pack_bytes", draw_pack_bytes},
-    {"hamming_topk", draw_search},
-    {"hamming_range", draw_range},
-    {"hamming_pairs", draw_pairs},
-    {"rescore", draw_rescore},
+    {"pack_bytes", draw_pack_bytes}, {"hamming_topk", draw_search}, {"hamming_range", draw_range},
+    {"hamming_pairs", draw_pairs},   {"rescore", draw_rescore},
 };
 
 }  // namespace

@@ -26,7 +26,7 @@ TuningSuite rescoring_suite(const TunedVariant& variant) {
   suite.held_out = {"7x301x100"};
   suite.edges = {"2x1x2,rows=3", "3x130x65,rows=50,k=130"};
   const bool holds_signs = variant.has("signs");
-  const Type type = holds_signs              ? type_of<uint8_t>
+  const Type type = holds_signs               ? type_of<uint8_t>
                     : variant.has("bfloat16") ? type_of<BFloat16>
                                               : variant.sized_type();
   suite.make_case = [=](ShapeText& shape, Placement placement) {
