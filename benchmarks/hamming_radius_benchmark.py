@@ -26,7 +26,7 @@ FLAT = [
 ]
 FLAT_PAIRS = [(0, 1000, 64, 10), (0, 20_000, 64, 14), (0, 20_000, 256, 80)]
 MULTI_HASH = [(0, 1_000_000, 64, 4), (100_000, 1_000_000, 64, 4), (0, 100_000, 64, 4)]
-# Tables, bits for each, and flips. Of the settings that miss nothing, these were the fastest.
+# Tables, bits for each, and flips. They miss nothing, and are faster than five tables with no flip.
 MULTI_HASH_SETTINGS = 3, 21, 1
 
 

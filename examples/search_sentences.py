@@ -28,7 +28,7 @@ MODEL = "Xenova/all-MiniLM-L6-v2"  # sentence-transformers/all-MiniLM-L6-v2, exp
 MAX_TOKENS = 256
 BATCH = 32
 K = 10
-CANDIDATES = 4 * K
+CANDIDATES = 10 * K
 LEAST_SENTENCES = 200
 TRAINING_ROWS = 20_000
 PIECE_ROWS = 20_000  # Rows are encoded this many at a time, to save memory.
@@ -96,6 +96,7 @@ class SignIndex:
 
     def __init__(self, vectors: Floats) -> None:
         self.encode = Encoder.train(vectors[:TRAINING_ROWS])
+        self.half_centre = self.encode.centre @ self.encode.rotation / 2
         pieces = []
         for piece in np.split(vectors, range(PIECE_ROWS, len(vectors), PIECE_ROWS)):
             rows = self.encode(piece)
@@ -113,7 +114,8 @@ class SignIndex:
     def search(self, queries: Floats) -> Indices:
         """Ranks the nearest codes by the float query's product with their signs."""
         encoded = self.encode(queries)
-        turned = encoded + self.encode.centre @ self.encode.rotation  # Rotated, but not centred.
+        # Without the bias, a query that is centred only halfway ranks best.
+        turned = encoded + self.half_centre
         indices: Indices = sylvite.rescore(turned, self.codes, self.nearest(encoded), K)[1]
         return indices
 

@@ -29,7 +29,7 @@ INSTANTIATE_TEST_SUITE_P(, Hamming, testing::ValuesIn(paths()), testing::PrintTo
 TEST_P(Hamming, RanksEveryRowOfAnyLength) {
   int turn = 0;
   for (const int64_t length :
-       {0, 1, 3, 7, 8, 9, 16, 17, 20, 31, 32, 33, 36, 47, 48, 49, 61, 64, 80, 125}) {
+       {0, 1, 3, 4, 7, 8, 9, 16, 17, 20, 31, 32, 33, 36, 47, 48, 49, 61, 64, 80, 125}) {
     for (const int64_t queries : query_counts) {
       for (const Placement placement : all_placements) {
         const int64_t rows = std::array{64, 129, 192}[turn++ % 3];

@@ -16,8 +16,8 @@ namespace {
 using namespace Halide;
 
 /// The dot products of one query with whole groups of rows, which are read once, as they lie.
-/// Unless row_bits is set, a query has at least max_step_words words, and the depth ends in its
-/// last four. The bits past the depth are then ignored.
+/// Unless row_bits is set, a query has at least max_step_words words, and no more than the depth
+/// needs if it has more. The bits past the depth are then ignored.
 class HammingScan : public Generator<HammingScan> {
  public:
   /// If not 0, the rows are dense and this long, and a vector can hold several.
@@ -44,7 +44,9 @@ class HammingScan : public Generator<HammingScan> {
       dots = scan_by_lookup(query, rows, depth, parameters);
       return;
     }
-    Expr words = query.dim(0).extent() / word_bytes;
+    // Only the last step is masked, so the depth must end in it.
+    Expr words = min(query.dim(0).extent() / word_bytes,
+                     max(ceil_div(depth, word_bits), step_words.value()));
     Expr counted_bits = depth;
     BitFormat format{.counter_bits = counter_bits, .step_words = step_words, .panel_width = 1};
     if (const int row_words = row_bits / word_bits; row_words > 0) {

@@ -178,7 +178,7 @@ void scan_rows(const Scan& scan) {
 }  // namespace
 
 /// Fills `dots`, a number of whole groups. The query has at least 32 bytes, and `depth` is a number
-/// of whole bytes that ends in its last 16.
+/// of whole bytes that ends in its last 16, or anywhere in just 32.
 extern "C" int sylvite_scan_by_lookup_avx2(const halide_buffer_t* query,
                                            const halide_buffer_t* rows, int32_t depth,
                                            int32_t streams, int32_t prefetch_bytes,

@@ -60,7 +60,7 @@ class PairFinder {
       const auto keep_hits = [&](int64_t first, const auto& scores) {
         const int64_t before = std::ssize(pairs_);
         sieve_.sift(call, scores, join_.depth(), floors_.data());
-        sieve_.for_each_hit([&](int64_t m, int64_t row, uint64_t bits) {
+        for (auto [m, row, bits] : sieve_.hits()) {
           const int64_t query = strip.first_query + first + m, group = tile + row;
           bits &= join_.is_self ? ~first_bits(query + 1 - group) : UINT64_MAX;
           for (; bits != 0; bits &= bits - 1) {
@@ -68,7 +68,7 @@ class PairFinder {
             keep(pass, {pass.queries.row_at(query), pass.rows.row_at(group + i),
                         distance_of(scores(m, row + i), join_.depth())});
           }
-        });
+        }
         limit.count(std::ssize(pairs_) - before);
       };
       sieve_.score(call, scorer_, query_end - strip.first_query, count, keep_hits);

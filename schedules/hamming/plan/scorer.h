@@ -129,8 +129,7 @@ class TileScorer {
   static int64_t padded_bytes(int64_t row_bytes, Method method) {
     if (method == Method::scan && row_bytes < step_bytes) {
       // A longer step costs less than a copy, and only the scan of any stride reads rows in place.
-      return row_bytes <= 8 || row_bytes == 16 ? round_up(std::max<int64_t>(row_bytes, 1), 8)
-                                               : step_bytes;
+      return row_bytes <= 4 ? 4 : row_bytes <= 8 || row_bytes == 16 ? round_up(row_bytes, 8) : step_bytes;
     }
     return round_up(std::max<int64_t>(row_bytes, 1), word_bytes);
   }
@@ -152,14 +151,17 @@ class TileScorer {
     // Sifting short rows takes a good part of their time. Memory idles meanwhile, unless each sift
     // is over before the prefetches are.
     const bool waits_for_memory = padded_bytes_ < step_bytes && is_beyond_cache();
+    if (getenv("TR")) return atoi(getenv("TR"));
     return rows_in(cache / 2, group_rows, waits_for_memory ? 1024 : 4096);
   }
 
-  /// Rows of 8 or 16 bytes are always dense here, and too short for hamming_scan.
+  /// Rows of 4, 8 or 16 bytes are always dense here, and too short for hamming_scan.
   [[nodiscard]] decltype(kernels::hamming_scan) scan_kernel() const {
     const bool dense =
         rows_.stride(0) == padded_bytes_ && (row_bytes_ == padded_bytes_ || copied());
     switch (dense ? padded_bytes_ : 0) {
+      case 4:
+        return kernels::hamming_scan_32;
       case 8:
         return kernels::hamming_scan_64;
       case 16:

@@ -79,9 +79,13 @@ class Searcher {
              Rows(reinterpret_cast<const uint8_t*>(masks_.data()) + first, {1, count}),
              uint64_t{UINT8_MAX}, uint64_t{0}, false,
              View<uint32_t, 2>(words.data(), {1, std::ssize(words)}));
+    if (words.size() % 2 != 0) {
+      allowed_[words.size()] = 0;
+    }
+    const int64_t groups = ceil_div(count, group_rows);
     int64_t allowed = 0;
-    for (const uint32_t word : words) {
-      allowed += word != 0 ? std::popcount(word) : 0;
+    for (int64_t group = 0; group < groups; ++group) {
+      allowed += count_bits(group_bits(words.data(), group));
     }
     // Copying a row costs about as much as scanning three, or multiplying eight in panels.
     const int64_t queries = std::ssize(floors_);
@@ -89,15 +93,33 @@ class Searcher {
         !routes::hamming::sparse_mask.take()) {
       return false;
     }
-    for (int64_t word = 0; word < std::ssize(words); ++word) {
-      for (uint32_t bits = words[word]; bits != 0; bits &= bits - 1) {
-        listed_.push_back(static_cast<int32_t>(first + word * word_bits + std::countr_zero(bits)));
-      }
-    }
+    list_allowed(first, groups, allowed);
     while (std::ssize(listed_) >= tile_rows_after(scored_)) {
       search_listed(call, tile_rows_after(scored_));
     }
     return true;
+  }
+
+  /// Lists the `count` rows of `allowed_`, and starts to fetch them.
+  void list_allowed(int64_t first, int64_t groups, int64_t count) {
+    const int64_t before = std::ssize(listed_);
+    listed_.resize(before + count + 1);
+    int32_t* next = &listed_[before];
+    for (int64_t group = 0; group < groups; ++group, first += group_rows) {
+      // A branch for each row would often be mispredicted, so they are taken three at a time.
+      uint64_t bits = group_bits(allowed_.data(), group);
+      do {
+#pragma GCC unroll 3
+        for (int i = 0; i < 3; ++i, bits &= bits - 1) {
+          *next = static_cast<int32_t>(first + std::countr_zero(bits | uint64_t{1} << 63));
+          next += bits != 0 ? 1 : 0;
+        }
+      } while (bits != 0);
+    }
+    listed_.pop_back();
+    for (const int32_t row : std::span(listed_).subspan(before)) {
+      __builtin_prefetch(search_.database.data() + row * search_.database.stride(0));
+    }
   }
 
   void search_listed(runtime::Call& call, int64_t count) {
@@ -143,15 +165,14 @@ class Searcher {
         sieve_.keep_allowed(masks_.slice(0, first, scores.extent(0)).slice(1, row_of(0), count));
       }
       int64_t kept = 0;
-      sieve_.for_each_hit([&](int64_t m, int64_t row, uint64_t bits) {
-        const int64_t query = first + m;
-        if (!allowed.empty()) {
-          bits &= group_bits(allowed.data(), row / group_rows);
-        }
-        kept += nearest_[query].offer(bits, &scores(m, row),
+      for (const Hits& hits : sieve_.hits()) {
+        const int64_t query = first + hits.query, row = hits.row;
+        const uint64_t bits =
+            allowed.empty() ? hits.bits : hits.bits & group_bits(allowed.data(), row / group_rows);
+        kept += nearest_[query].offer(bits, &scores(hits.query, row),
                                       [row, row_of](int i) { return row_of(row + i); });
         floors_[query] = nearest_[query].floor();
-      });
+      }
       search_.count(kept);
     };
     sieve_.score(call, scorer_, std::ssize(floors_), count, offer);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <span>
@@ -29,13 +30,20 @@ inline uint64_t group_bits(const uint32_t* words, int64_t group) {
   return bits;
 }
 
+/// Plans are built for the baseline, where std::popcount is a call of a library.
+inline int64_t count_bits(uint64_t bits) {
+  bits -= bits >> 1 & 0x5555'5555'5555'5555;
+  bits = (bits & 0x3333'3333'3333'3333) + (bits >> 2 & 0x3333'3333'3333'3333);
+  return static_cast<int64_t>(((bits + (bits >> 4)) & 0x0F0F'0F0F'0F0F'0F0F) * 0x0101'0101'0101'0101 >> 56);
+}
+
 /// The first `count` bits of a group. Any count will do.
 inline uint64_t first_bits(int64_t count) {
   return count >= group_rows ? UINT64_MAX : (uint64_t{1} << std::max<int64_t>(count, 0)) - 1;
 }
 
 /// The bits of the first `count` flags, or of a whole group if that is fewer.
-inline uint64_t flag_bits(const bool* flags, int64_t count) {
+inline uint64_t flag_bits(const uint8_t* flags, int64_t count) {
   std::array<uint64_t, group_rows / 8> words{};
   count >= group_rows ? std::memcpy(words.data(), flags, group_rows)
                       : std::memcpy(words.data(), flags, count);
@@ -49,6 +57,12 @@ inline uint64_t flag_bits(const bool* flags, int64_t count) {
   return bits;
 }
 
+/// One query's hits in the group that starts at `row`. There is at least one.
+struct Hits {
+  int32_t query, row;
+  uint64_t bits;
+};
+
 /// One kernel scores the rows, and a second compares the scores with the floors. Only the groups
 /// that have a hit are looked at one by one.
 class Sieve {
@@ -59,9 +73,10 @@ class Sieve {
   void score(runtime::Call& call, const TileScorer& scorer, int64_t queries, int64_t rows,
              const Body& body) {
     const int64_t tile = std::min(queries, tile_queries) * scorer.max_rows();
-    if (tile > std::ssize(hits_) * word_bits) {
+    if (tile > std::ssize(words_) * word_bits) {
       scores_ = AlignedBytes(tile * int64_t{sizeof(int32_t)});
-      hits_.resize(tile / word_bits);
+      words_.resize(tile / word_bits);
+      list_.resize(tile / group_rows);
     }
     rows_ = rows;
     for (int64_t first = 0; first < queries; first += tile_queries) {
@@ -84,65 +99,74 @@ class Sieve {
   void sift(runtime::Call& call, const View<Score, 2>& scores, int32_t depth,
             const int32_t* floors) {
     const View<const int32_t, 1> view(floors, {scores.extent(0)});
-    const View<uint32_t, 2> hits(hits_.data(), {scores.extent(0), scores.extent(1) / word_bits});
+    const View<uint32_t, 2> hits(words_.data(), {scores.extent(0), scores.extent(1) / word_bits});
     if constexpr (std::is_same_v<Score, int32_t>) {
       call.run(kernels::hamming_hits, runtime::ShapeClass::general, scores, view, hits);
     } else {
       call.run(kernels::hamming_count_hits, runtime::ShapeClass::general, scores, depth, view,
                hits);
     }
-    queries_ = scores.extent(0);
+    list_hits(scores.extent(0), scores.extent(1) / group_rows);
   }
 
-  /// Drops the hits whose flag is false in `masks`, which is [query][row]. Only the flags of groups
-  /// with hits are read. No step branches on them, so that the waits for memory overlap.
+  /// Drops the hits whose flag is false in `masks`, which is [query][row]. Only the flags of hits
+  /// are read, and no step branches on them, so that the waits for memory overlap.
   void keep_allowed(const View<const bool, 2>& masks) {
-    const int64_t groups = ceil_div(rows_, group_rows);
-    flagged_.resize(std::max<size_t>(flagged_.size(), queries_ * groups));
+    const auto flags_of = [&](const Hits& hits) {
+      return reinterpret_cast<const uint8_t*>(&masks(hits.query, hits.row));
+    };
     size_t count = 0;
-    for (int32_t query = 0; query < queries_; ++query) {
-      for (int32_t group = 0; group < groups; ++group) {
-        flagged_[count] = {query, group};
-        count += group_bits(hits_.data(), query * groups + group) != 0 ? 1 : 0;
-      }
+    for (const Hits& hits : this->hits()) {
+      __builtin_prefetch(flags_of(hits) + std::countr_zero(hits.bits));
     }
-    const std::span flagged(flagged_.data(), count);
-    for (const auto [query, group] : flagged) {
-      const int64_t row = int64_t{group} * group_rows;
-      __builtin_prefetch(&masks(query, row));
-      __builtin_prefetch(&masks(query, std::min(row + group_rows, rows_) - 1));
+    for (Hits hits : this->hits()) {
+      // Most groups have one hit or two.
+      const int first = std::countr_zero(hits.bits), last = 63 - std::countl_zero(hits.bits);
+      const uint64_t low = uint64_t{1} << first, high = uint64_t{1} << last;
+      const uint8_t* flags = flags_of(hits);
+      hits.bits &= hits.bits == (low | high)
+                       ? uint64_t{flags[first] != 0} << first | uint64_t{flags[last] != 0} << last
+                       : flag_bits(flags, rows_ - hits.row);
+      list_[count] = hits;
+      count += hits.bits != 0 ? 1 : 0;
     }
-    for (const auto [query, group] : flagged) {
-      const int64_t row = int64_t{group} * group_rows, at = query * groups + group;
-      const uint64_t bits =
-          group_bits(hits_.data(), at) & flag_bits(&masks(query, row), rows_ - row);
-      std::memcpy(&hits_[at * (group_rows / word_bits)], &bits, sizeof bits);
-    }
+    listed_ = count;
   }
 
-  /// Calls `visit(query, row, bits)` in order for each group with hits. It starts at `row`, and its
-  /// hits are the `bits`.
-  template <class Visit>
-  void for_each_hit(const Visit& visit) const {
-    const int64_t rows = rows_, groups = ceil_div(rows, group_rows), all = queries_ * groups;
-    const uint32_t* hits = hits_.data();
-    for (int64_t at = 0; at < all; ++at) {
-      if (const uint64_t bits = group_bits(hits, at); bits != 0) [[unlikely]] {
-        const int64_t row = at % groups * group_rows;
-        visit(at / groups, row, bits & first_bits(rows - row));
-      }
-    }
-  }
+  /// In order of query, and then of row.
+  [[nodiscard]] std::span<const Hits> hits() const { return {list_.data(), listed_}; }
 
  private:
   /// The scores of this many queries are stored at a time.
   static constexpr int64_t tile_queries = 128;
 
+  /// Which groups have hits cannot be predicted, so no step branches on that.
+  void list_hits(int64_t queries, int64_t groups) {
+    const uint32_t* const words = words_.data();
+    const auto all = static_cast<uint32_t>(queries * groups), width = static_cast<uint32_t>(groups);
+    Hits* const list = list_.data();
+    size_t count = 0;
+    for (uint32_t at = 0; at < all; ++at) {
+      list[count].row = static_cast<int32_t>(at);
+      count += group_bits(words, at) != 0 ? 1 : 0;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < count; ++i) {
+      const auto at = static_cast<uint32_t>(list[i].row);
+      const auto row = static_cast<int32_t>(at % width * group_rows);
+      const uint64_t bits = group_bits(words, at) & first_bits(rows_ - row);
+      list[kept] = {static_cast<int32_t>(at / width), row, bits};
+      kept += bits != 0 ? 1 : 0;
+    }
+    listed_ = kept;
+  }
+
   /// Sized for dot products. Distances fill half, which leaves room for the spare row of count().
   AlignedBytes scores_;
-  std::vector<uint32_t> hits_;
-  std::vector<std::array<int32_t, 2>> flagged_;  ///< The query and number of groups with hits.
-  int64_t queries_ = 0, rows_ = 0;
+  std::vector<uint32_t> words_;  ///< A bit for each score.
+  std::vector<Hits> list_;
+  size_t listed_ = 0;
+  int64_t rows_ = 0;
 };
 
 }  // namespace sylvite::hamming

@@ -52,7 +52,7 @@ TuningSuite suite_for(const TunedVariant& variant) {
   }
   TuningSuite suite;
   suite.syntax = "QUERIESxROWSxBYTES[,k=10][,rows=random|opposite][,within=DISTANCE]";
-  for (const std::string bytes : {"8", "16", "32"}) {
+  for (const std::string bytes : {"4", "8", "16", "32"}) {
     suite.search.insert(suite.search.end(), {"1x20000x" + bytes, "1x2000000x" + bytes});
     suite.held_out.insert(suite.held_out.end(), {"3x50001x" + bytes, "1x700001x" + bytes});
     suite.edges.insert(suite.edges.end(), {"2x1x" + bytes, "1x700x" + bytes + ",k=700"});
