@@ -16,8 +16,8 @@ namespace {
 using namespace Halide;
 
 /// The dot products of one query with whole groups of rows, which are read once, as they lie.
-/// Unless row_bits is set, a query has at least max_step_words words, and no more than the depth
-/// needs if it has more. The bits past the depth are then ignored.
+/// Unless row_bits is set, a query has at least max_step_words words. If it has more, the depth
+/// ends in its last. The bits past the depth are ignored.
 class HammingScan : public Generator<HammingScan> {
  public:
   /// If not 0, the rows are dense and this long, and a vector can hold several.
@@ -39,8 +39,8 @@ class HammingScan : public Generator<HammingScan> {
     if (parameters.lookup_tile) {
       _halide_user_assert(get_target().arch == Target::X86 &&
                           natural_vector_size<uint8_t>() >= 32 &&
-                          (row_bits == 0 || row_bits == max_step_words * word_bits))
-          << "lookup_tile needs a target with AVX2, and rows of at least 256 bits.\n";
+                          (row_bits == 0 || row_bits >= 128))
+          << "lookup_tile needs a target with AVX2, and rows of at least 128 bits.\n";
       dots = scan_by_lookup(query, rows, depth, parameters);
       return;
     }

@@ -39,6 +39,11 @@ SYLVITE_AVX2_INLINE __m256i load_halves(const uint8_t* low, const uint8_t* high)
                              reinterpret_cast<const __m128i*>(low));
 }
 
+/// The address may lie past the rows, and cannot fault.
+[[gnu::always_inline]] inline void prefetch_line(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+}
+
 /// The set bits in each eight bytes, among the bytes where `nibbles` is 0x0F and not 0. One table
 /// gives 4 + popcount and the other 4 - popcount, so their absolute difference is the sum.
 SYLVITE_AVX2_INLINE Longs count_bits(__m256i bits, __m256i nibbles) {
@@ -122,8 +127,7 @@ SYLVITE_AVX2 void scan_rows(const Scan& scan) {
       for (int stream = 0; stream < Streams; ++stream) {
 #pragma GCC unroll 4
         for (int at = 0; at < run * bytes_of_row; at += line_bytes) {
-          // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the rows, and cannot fault.
-          __builtin_prefetch(reinterpret_cast<const void*>(ahead + stream * part_stride + at));
+          prefetch_line(ahead + stream * part_stride + at);
         }
       }
       ahead += run * bytes_of_row;
@@ -175,10 +179,32 @@ void scan_rows(const Scan& scan) {
   half_step ? scan_rows<Streams, step_bytes / 2>(scan) : scan_rows<Streams, step_bytes>(scan);
 }
 
+/// Dense rows of half a vector, in one stream.
+SYLVITE_AVX2 void scan_half_rows(const Scan& scan) {
+  const auto [query, rows, stride, bytes, count, prefetch_bytes, depth, dots] = scan;
+  const __m256i all = _mm256_set1_epi8(0x0F), queries = load_halves(query, query);
+  const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+  for (ptrdiff_t first = 0; first < count; first += tile_rows) {
+    const uint8_t* tile = rows + first * (step_bytes / 2);
+    std::array<Longs, tile_rows / 2> counts{};
+#pragma GCC unroll 4
+    for (ptrdiff_t i = 0; i < tile_rows / 2; ++i) {
+      if (i * step_bytes % line_bytes == 0) {
+        prefetch_line(reinterpret_cast<uintptr_t>(tile) + i * step_bytes + prefetch_bytes);
+      }
+      counts[i] = count_bits(load(tile + i * step_bytes) ^ queries, all);
+    }
+    const Words products =
+        depth - 2 * Words(_mm256_permutevar8x32_epi32(sum_halves(counts.data()), order));
+    std::memcpy(dots + first, &products, sizeof products);
+  }
+}
+
 }  // namespace
 
 /// Fills `dots`, a number of whole groups. The query has at least 32 bytes, and `depth` is a number
-/// of whole bytes that ends in its last 16, or anywhere in just 32.
+/// of whole bytes that ends in its last 16, or anywhere in just 32. Or else it and
+/// the dense rows have exactly 16.
 extern "C" int sylvite_scan_by_lookup_avx2(const halide_buffer_t* query,
                                            const halide_buffer_t* rows, int32_t depth,
                                            int32_t streams, int32_t prefetch_bytes,
@@ -194,7 +220,9 @@ extern "C" int sylvite_scan_by_lookup_avx2(const halide_buffer_t* query,
                   .prefetch_bytes = prefetch_bytes,
                   .depth = depth,
                   .dots = reinterpret_cast<int32_t*>(dots->host)};
-  if (streams == 1) {
+  if (scan.bytes < step_bytes) {
+    scan_half_rows(scan);
+  } else if (streams == 1) {
     scan_rows<1>(scan);
   } else {
     streams == 2 ? scan_rows<2>(scan) : scan_rows<4>(scan);

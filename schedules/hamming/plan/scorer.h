@@ -148,11 +148,7 @@ class TileScorer {
     if (method_ != Method::scan) {
       return rows_in(cache / 8, 2 * panel_columns, 512);
     }
-    // Sifting short rows takes a good part of their time. Memory idles meanwhile, unless each sift
-    // is over before the prefetches are.
-    const bool waits_for_memory = padded_bytes_ < step_bytes && is_beyond_cache();
-    if (getenv("TR")) return atoi(getenv("TR"));
-    return rows_in(cache / 2, group_rows, waits_for_memory ? 1024 : 4096);
+    return rows_in(cache / 2, group_rows, 4096);
   }
 
   /// Rows of 4, 8 or 16 bytes are always dense here, and too short for hamming_scan.
