@@ -56,6 +56,23 @@ const Contests registration([] {
   search_contest("hamming_small", {256, 500, 32, 5}, {});
   search_contest("hamming_masked",
                  {16, 200'000, 128, 10, type_of<uint8_t>, cases::SearchRows::random, 0.01F}, {});
+  for (const float allowed : {0.001F, 0.1F}) {
+    SearchSpec spec{64, 200'000, 48, 10};
+    spec.allowed = allowed;
+    spec.mask_per_query = true;
+    search_contest(allowed < 0.01F ? "hamming_own_sparse_masks" : "hamming_own_masks", spec, {});
+  }
+  // Image hashes, with and without a distance that lets them be split into parts.
+  for (const SearchSpec& spec :
+       {SearchSpec{10'000, 100'000, 8, 4, type_of<uint8_t>, cases::SearchRows::near_copies},
+        {2000, 20'000, 8, 14, type_of<uint8_t>, cases::SearchRows::near_copies}}) {
+    const std::string within = "x64_within" + std::to_string(spec.k);
+    const MakeCase range = case_of<cases::RangeCase>(spec), pairs = case_of<cases::PairsCase>(spec);
+    contest("hamming_radius_threads", cases::shape_name({spec.queries, spec.rows}) + within, range,
+            {two_threads(range)});
+    contest("hamming_radius_threads", std::to_string(spec.rows) + within, pairs,
+            {two_threads(pairs)});
+  }
 });
 
 const Swept swept_search("hamming_topk", [](const Sizes& s) {

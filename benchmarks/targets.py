@@ -61,7 +61,7 @@ TARGETS = [
     (r"hamming.*", general_rule("read_limit", "faiss", "faiss_counting", "usearch")),
     (r"hamming_one_query/.*", Target({"read_limit": 0.85})),
     (r"hamming_batch/.*", Target({"gemm_limit": 0.85})),
-    (r"hamming_batch/.*", Target({"two_threads": 1.8})),
+    (r"hamming_(batch|radius_threads)/.*", Target({"two_threads": 1.8})),
     (r"hamming_in_cache/avx2", Target({"halide_alone": 1.3})),
     (r"hamming_beyond_cache/.*", Target({"faiss": 2}, {"read_limit": 0.85}, every_shape=True)),
     (r"hamming_own_masks/.*", Target({"unmasked": 0.85})),

@@ -34,7 +34,8 @@ inline uint64_t group_bits(const uint32_t* words, int64_t group) {
 inline int64_t count_bits(uint64_t bits) {
   bits -= bits >> 1 & 0x5555'5555'5555'5555;
   bits = (bits & 0x3333'3333'3333'3333) + (bits >> 2 & 0x3333'3333'3333'3333);
-  return static_cast<int64_t>(((bits + (bits >> 4)) & 0x0F0F'0F0F'0F0F'0F0F) * 0x0101'0101'0101'0101 >> 56);
+  return static_cast<int64_t>(
+      ((bits + (bits >> 4)) & 0x0F0F'0F0F'0F0F'0F0F) * 0x0101'0101'0101'0101 >> 56);
 }
 
 /// The first `count` bits of a group. Any count will do.
