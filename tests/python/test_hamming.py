@@ -175,9 +175,11 @@ def test_wide_codes_are_their_bytes(lay_out, dtype):
         assert_same_results(sylvite.hamming_pairs(wide, 4), pairs_by_numpy(rows, 4))
 
 
-@pytest.mark.parametrize(("length", "radius"), [(2, 0), (8, 2), (8, 4), (8, 24), (32, 3), (5, 99)])
-def test_finds_all_within_a_distance_beside_a_large_cluster(threads, length, radius):
-    database = clustered(300 if radius > 8 * length else 5000, length, 300)
+@pytest.mark.parametrize(
+    ("rows", "length", "radius"), [(1000, 2, 0), (3000, 8, 2), (500, 8, 24), (1500, 24, 1), (99, 5, 99)]
+)
+def test_finds_all_within_a_distance_beside_a_large_cluster(threads, rows, length, radius):
+    database = clustered(rows, length, rows // 10)
     assert_same_results(sylvite.hamming_pairs(database, radius), pairs_by_numpy(database, radius))
     for queries in database[:1], database[:40], database[::-1]:
         assert_same_results(

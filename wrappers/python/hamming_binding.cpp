@@ -187,7 +187,10 @@ nb::object to_array(std::vector<T>& values, const FirstArray& first) {
   const nb::capsule owner(held.get(),
                           [](void* data) noexcept { delete static_cast<std::vector<T>*>(data); });
   std::vector<T>& vector = *held.release();
-  const nb::object numpy = nb::ndarray<nb::numpy, T>(vector.data(), {vector.size()}, owner).cast();
+  // nanobind gives `long long`, which NumPy holds apart from its own int64.
+  const nb::object numpy = nb::ndarray<nb::numpy, T>(vector.data(), {vector.size()}, owner)
+                               .cast()
+                               .attr("view")(to_string(type_of<T>).c_str());
   return Array({first.object.function, "the result", numpy}, Access::read).like(first.object.value);
 }
 
