@@ -44,6 +44,13 @@ SYLVITE_AVX2_INLINE __m256i load_halves(const uint8_t* low, const uint8_t* high)
   __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
+/// For a tile of this many bytes, whose prefetches start at `address`.
+[[gnu::always_inline]] inline void prefetch_page(uintptr_t address, ptrdiff_t bytes) {
+  if (static_cast<ptrdiff_t>(address % scan_page_bytes) < bytes) {
+    prefetch_line(address + page_lead_bytes);
+  }
+}
+
 /// The set bits in each eight bytes, among the bytes where `nibbles` is 0x0F and not 0. One table
 /// gives 4 + popcount and the other 4 - popcount, so their absolute difference is the sum.
 SYLVITE_AVX2_INLINE Longs count_bits(__m256i bits, __m256i nibbles) {
@@ -121,6 +128,9 @@ SYLVITE_AVX2 void scan_rows(const Scan& scan) {
     const uint8_t* tile = rows + first * stride;
     const auto row = [&](int i) { return tile + i / run * part_stride + i % run * stride; };
     uintptr_t ahead = reinterpret_cast<uintptr_t>(tile) + distance;
+    for (int stream = 0; !Loops && stride == step_bytes && stream < Streams; ++stream) {
+      prefetch_page(ahead + stream * part_stride, run * stride);
+    }
     // As many bytes as a step reads, but in the order of their addresses.
     const auto prefetch = [&](int bytes_of_row) {
 #pragma GCC unroll 4
@@ -186,6 +196,7 @@ SYLVITE_AVX2 void scan_half_rows(const Scan& scan) {
   const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
   for (ptrdiff_t first = 0; first < count; first += tile_rows) {
     const uint8_t* tile = rows + first * (step_bytes / 2);
+    prefetch_page(reinterpret_cast<uintptr_t>(tile) + prefetch_bytes, tile_rows * step_bytes / 2);
     std::array<Longs, tile_rows / 2> counts{};
 #pragma GCC unroll 4
     for (ptrdiff_t i = 0; i < tile_rows / 2; ++i) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "generators/cache_layout.h"
+#include "generators/hamming/layout.h"
 #include "schedules/passes/prefetch_line.h"
 
 namespace sylvite {
@@ -41,16 +42,23 @@ class PrefetchTiles : public Halide::Internal::IRMutator {
     };
     const Expr input = reinterpret(UInt(64), Variable::make(Handle(), input_));
     const Expr offset = variable(op->name) * bytes_ + variable(line) * line_bytes;
-    std::vector<Stmt> fetches;
-    fetches.reserve(starts_.size());
+    const auto constant_bytes = as_const_int(simplify(bytes_));
+    const bool finds_pages = constant_bytes.has_value() && scan_page_bytes % *constant_bytes == 0;
+    std::vector<Stmt> fetches, pages;
     for (const Expr& start : starts_) {
       const Expr address = input + cast<uint64_t>(start + offset);
       fetches.push_back(Evaluate::make(prefetch_line(address, CacheLevel::l1)));
+      const Expr far =
+          input + cast<uint64_t>(start + variable(op->name) * bytes_ + page_lead_bytes);
+      const Expr starts_page = cast<int32_t>(far & (scan_page_bytes - 1)) < bytes_;
+      pages.push_back(
+          IfThenElse::make(starts_page, Evaluate::make(prefetch_line(far, CacheLevel::l2))));
     }
     const Stmt lines = For::make(line, 0, (bytes_ + line_bytes - 1) / line_bytes, ForType::Serial,
                                  Partition::Never, op->device_api, Block::make(fetches));
-    return For::make(op->name, op->min, op->extent, op->for_type, op->partition_policy,
-                     op->device_api, Block::make(lines, op->body));
+    return For::make(
+        op->name, op->min, op->extent, op->for_type, op->partition_policy, op->device_api,
+        Block::make({finds_pages ? Block::make(pages) : Evaluate::make(0), lines, op->body}));
   }
 
  private:

@@ -9,7 +9,6 @@
 
 #include "generators/binary_conv/layout.h"
 #include "generators/bit_layout.h"
-#include "generators/cache_layout.h"
 #include "generators/hamming/layout.h"
 #include "kernels/binary_conv.h"
 #include "kernels/binary_gemm.h"
@@ -79,8 +78,9 @@ class TileScorer {
   /// Makes the tile `count` consecutive rows, which are copied only if no kernel can read them.
   void load_range(runtime::Call& call, int64_t first, int64_t count) {
     if (readable_in_place(first, count)) {
-      if (database_.stride(0) == row_bytes_ && is_beyond_cache()) {
-        prepare_memory(first, count);
+      // Laying out panels jumps about in the tile, which memory serves slowly.
+      if (method_ != Method::scan && database_.stride(0) == row_bytes_ && is_beyond_cache()) {
+        touch(&database_(first, 0), count * row_bytes_);
       }
       set_tile(call, {&database_(first, 0), {count, padded_bytes_}, database_.strides()});
     } else {
@@ -138,23 +138,6 @@ class TileScorer {
 
   [[nodiscard]] bool is_beyond_cache() const {
     return database_.extent(0) * row_bytes_ > runtime::caches().last / 4;
-  }
-
-  /// For a tile of dense rows.
-  void prepare_memory(int64_t first, int64_t count) const {
-    const int64_t start = first * row_bytes_, bytes = count * row_bytes_;
-    if (method_ != Method::scan) {
-      // Laying out panels jumps about in the tile, which memory serves slowly.
-      touch(database_.data() + start, bytes);
-    } else if (row_bytes_ <= line_bytes) {
-      // The scan of short rows has no time to spare for finding pages. So those of the next tile,
-      // past the reach of its own prefetches, are found now.
-      constexpr int64_t page_bytes = 4096, reach = 4 * page_bytes;
-      const int64_t end = std::min(start + 2 * bytes + reach, database_.extent(0) * row_bytes_);
-      for (int64_t at = start + bytes + reach; at < end; at += page_bytes) {
-        __builtin_prefetch(database_.data() + at, /*rw=*/0, /*locality=*/2);
-      }
-    }
   }
 
   /// A scan wants long runs of memory. A tile of panels is read once for each few queries, so it
