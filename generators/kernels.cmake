@@ -88,7 +88,8 @@ sylvite_threshold(depthwise_tile_bytes 32768 1024 32768)
 sylvite_threshold(pool_tile_words 4096 64 4096)
 
 sylvite_operator(hamming NEEDS pack_bits binary_gemm binary_conv)
-sylvite_routes(generic counts scan scan_256 short_database sparse_mask one_by_one first_floor equal_parts)
+sylvite_routes(generic counts scan scan_256 short_database sparse_mask one_by_one first_floor
+               equal_parts)
 # Up to this many queries each scan the rows, which saves laying those out in panels.
 sylvite_threshold(scan_queries 8 0 64)
 # The same for rows of at most 8 bytes, whose scan needs no sums across lanes.
@@ -98,9 +99,10 @@ sylvite_threshold(block_queries 512 16 2048)
 # Among pairs of 64-bit codes, sorting a row by one part costs as much as this many comparisons.
 sylvite_threshold(part_cost 400 0 100000)
 sylvite_extern_tile(avx2 schedules/hamming/avx2.cpp)
-sylvite_kernel(hamming_scan GENERATOR hamming_scan POPCOUNT)
+sylvite_kernel(hamming_scan GENERATOR hamming_scan POPCOUNT CLASSES general streaming)
 foreach(bits 32 64 128 256)
-  sylvite_kernel(hamming_scan_${bits} GENERATOR hamming_scan POPCOUNT PARAMS row_bits=${bits})
+  sylvite_kernel(hamming_scan_${bits} GENERATOR hamming_scan POPCOUNT CLASSES general streaming
+                 PARAMS row_bits=${bits})
 endforeach()
 sylvite_kernel(hamming_hits GENERATOR hamming_hits)
 sylvite_kernel(hamming_count_hits GENERATOR hamming_count_hits)

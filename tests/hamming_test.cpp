@@ -26,7 +26,13 @@ constexpr int64_t many_short_queries = 33;  ///< Rows of up to 8 bytes are scann
 class Hamming : public OnEveryPath {};
 INSTANTIATE_TEST_SUITE_P(, Hamming, testing::ValuesIn(paths()), testing::PrintToStringParamName());
 
-TEST_P(Hamming, RanksEveryRowOfAnyLength) {
+class HammingScan : public OnEveryPath {};
+INSTANTIATE_TEST_SUITE_P(, HammingScan,
+                         testing::ValuesIn(paths({runtime::ShapeClass::general,
+                                                  runtime::ShapeClass::streaming})),
+                         testing::PrintToStringParamName());
+
+TEST_P(HammingScan, RanksEveryRowOfAnyLength) {
   int turn = 0;
   for (const int64_t length :
        {0, 1, 3, 4, 7, 8, 9, 16, 17, 20, 31, 32, 33, 36, 47, 48, 49, 61, 64, 80, 125}) {
@@ -63,7 +69,7 @@ TEST_P(Hamming, KeepsTheFirstOfEqualRowsInAnyOrder) {
   }
 }
 
-TEST_P(Hamming, CountsLongRowsWithoutOverflow) {
+TEST_P(HammingScan, CountsLongRowsWithoutOverflow) {
   for (const int64_t queries : query_counts) {
     EXPECT_TRUE(passes(SearchCase({queries, 3, 8203, 2, type_of<uint8_t>, SearchRows::opposite})));
   }

@@ -128,8 +128,8 @@ SYLVITE_AVX2 void scan_rows(const Scan& scan) {
     const uint8_t* tile = rows + first * stride;
     const auto row = [&](int i) { return tile + i / run * part_stride + i % run * stride; };
     uintptr_t ahead = reinterpret_cast<uintptr_t>(tile) + distance;
-    for (int stream = 0; !Loops && stride == step_bytes && stream < Streams; ++stream) {
-      prefetch_page(ahead + stream * part_stride, run * stride);
+    if (Streams == 1 && !Loops && stride == step_bytes) {
+      prefetch_page(ahead, tile_rows * step_bytes);
     }
     // As many bytes as a step reads, but in the order of their addresses.
     const auto prefetch = [&](int bytes_of_row) {

@@ -57,7 +57,9 @@ class TileScorer {
         method_(method),
         row_bytes_(database.extent(1)),
         padded_bytes_(padded_bytes(row_bytes_, method)),
-        max_rows_(std::min(tile_rows(), round_up(database.extent(0), group_rows))) {}
+        max_rows_(std::min(tile_rows(), round_up(database.extent(0), group_rows))),
+        is_beyond_cache_(database.extent(0) * row_bytes_ >=
+                         std::min(runtime::caches().last / 4, most_cached_bytes)) {}
 
   [[nodiscard]] Method method() const { return method_; }
   [[nodiscard]] int32_t depth() const { return static_cast<int32_t>(8 * row_bytes_); }
@@ -79,7 +81,7 @@ class TileScorer {
   void load_range(runtime::Call& call, int64_t first, int64_t count) {
     if (readable_in_place(first, count)) {
       // Laying out panels jumps about in the tile, which memory serves slowly.
-      if (method_ != Method::scan && database_.stride(0) == row_bytes_ && is_beyond_cache()) {
+      if (method_ != Method::scan && database_.stride(0) == row_bytes_ && is_beyond_cache_) {
         touch(&database_(first, 0), count * row_bytes_);
       }
       set_tile(call, {&database_(first, 0), {count, padded_bytes_}, database_.strides()});
@@ -106,7 +108,9 @@ class TileScorer {
     }
     const auto kernel = scan_kernel();
     for (int64_t m = 0; m < dots.extent(0); ++m) {
-      call.run(kernel, runtime::ShapeClass::general,
+      // Only the first query waits for memory.
+      const bool streams = first + m == 0 && is_beyond_cache_ && !copied();
+      call.run(kernel, streams ? runtime::ShapeClass::streaming : runtime::ShapeClass::general,
                View<const uint8_t, 1>(&queries(m, 0), {padded_bytes_}), rows_, depth(),
                View<int32_t, 1>(&dots(m, 0), {dots.extent(1)}));
     }
@@ -126,6 +130,9 @@ class TileScorer {
  private:
   static constexpr int64_t step_bytes = int64_t{max_step_words} * word_bytes;
 
+  /// Other cores share the last cache, so only a part of it counts, however large it is.
+  static constexpr int64_t most_cached_bytes = int64_t{16} << 20;
+
   static int64_t padded_bytes(int64_t row_bytes, Method method) {
     if (method == Method::scan && row_bytes < step_bytes) {
       // A longer step costs less than a copy, and only the scan of any stride reads rows in place.
@@ -134,10 +141,6 @@ class TileScorer {
                                                  : step_bytes;
     }
     return round_up(std::max<int64_t>(row_bytes, 1), word_bytes);
-  }
-
-  [[nodiscard]] bool is_beyond_cache() const {
-    return database_.extent(0) * row_bytes_ > runtime::caches().last / 4;
   }
 
   /// A scan wants long runs of memory. A tile of panels is read once for each few queries, so it
@@ -231,6 +234,7 @@ class TileScorer {
   Rows database_;
   Method method_;
   int64_t row_bytes_, padded_bytes_, max_rows_;
+  bool is_beyond_cache_;
   std::vector<uint8_t> queries_, copies_;
   Rows rows_;
   AlignedBytes panels_;

@@ -52,15 +52,20 @@ TuningSuite suite_for(const TunedVariant& variant) {
   }
   TuningSuite suite;
   suite.syntax = "QUERIESxROWSxBYTES[,k=10][,rows=random|opposite][,within=DISTANCE]";
+  // In bytes.
+  const int64_t size = variant.shape_class == "streaming" ? 60'000'000 : 1'000'000;
+  for (const int64_t length : {4, 8, 16, 32, 48, 128, 192}) {
+    suite.search.push_back(shape_name({1, size / length, length}));
+  }
+  for (const int64_t length : {4, 8, 16, 32, 64, 96, 100}) {
+    suite.held_out.push_back(shape_name({length % 32 == 0 ? 3 : 1, size / 3 / length + 1, length}));
+  }
   for (const std::string bytes : {"4", "8", "16", "32"}) {
-    suite.search.insert(suite.search.end(), {"1x20000x" + bytes, "1x2000000x" + bytes});
-    suite.held_out.insert(suite.held_out.end(), {"3x50001x" + bytes, "1x700001x" + bytes});
     suite.edges.insert(suite.edges.end(), {"2x1x" + bytes, "1x700x" + bytes + ",k=700"});
   }
-  suite.search.insert(suite.search.end(), {"1x20000x48", "1x10000x128", "1x300000x192"});
-  suite.held_out.insert(suite.held_out.end(), {"3x20001x96", "1x700001x64", "1x5000x100"});
-  suite.edges.insert(suite.edges.end(), {"1x300x17,k=300", "1x300x33,k=300", "2x130x48,k=130",
-                                         "1x130x61,k=130", "1x65x8999,rows=opposite"});
+  suite.edges.insert(suite.edges.end(),
+                     {"1x300x9,k=300", "1x300x17,k=300", "1x300x33,k=300", "2x130x48,k=130",
+                      "1x130x61,k=130", "1x65x8999,rows=opposite"});
   if (variant.has("places")) {
     suite.search = {"1000x10x32", "1000x64x32"};
     suite.held_out = {"777x43x16"};
