@@ -62,6 +62,9 @@ const Contests registration([] {
     spec.mask_per_query = true;
     search_contest(allowed < 0.01F ? "hamming_own_sparse_masks" : "hamming_own_masks", spec, {});
   }
+  // Many hashes against a short list.
+  contest("hamming_small", "100000x100x64_within10",
+          case_of<cases::RangeCase>(SearchSpec{100'000, 100, 8, 10}), {});
   // Image hashes, with and without a distance that lets them be split into parts.
   for (const SearchSpec& spec :
        {SearchSpec{10'000, 100'000, 8, 4, type_of<uint8_t>, cases::SearchRows::near_copies},

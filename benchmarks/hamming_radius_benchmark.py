@@ -23,6 +23,9 @@ FLAT = [
     (100, 100_000, 384, 160),
     (1000, 100_000, 64, 10),
     (1000, 10_000, 1024, 470),
+    (100_000, 10, 64, 10),
+    (100_000, 100, 64, 10),
+    (10_000, 1000, 256, 31),
 ]
 FLAT_PAIRS = [(0, 1000, 64, 10), (0, 20_000, 64, 14), (0, 20_000, 256, 80)]
 MULTI_HASH = [(0, 1_000_000, 64, 4), (100_000, 1_000_000, 64, 4), (0, 100_000, 64, 4)]
@@ -46,7 +49,7 @@ def own_search(count: int, rows: int, bits: int, distance: int) -> tuple[Bytes, 
     database = hashes(rows, bits)
     if count == 0:
         return database, database, {"sylvite": partial(sylvite.hamming_pairs, database, distance)}
-    queries = database[:: rows // count][:count] ^ np.eye(1, bits // 8, dtype=np.uint8)
+    queries = database[np.arange(count) * 7919 % rows] ^ np.eye(1, bits // 8, dtype=np.uint8)
     return (
         queries,
         database,

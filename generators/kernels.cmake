@@ -89,7 +89,7 @@ sylvite_threshold(pool_tile_words 4096 64 4096)
 
 sylvite_operator(hamming NEEDS pack_bits binary_gemm binary_conv)
 sylvite_routes(generic counts scan scan_256 short_database sparse_mask one_by_one first_floor
-               equal_parts)
+               equal_parts joined)
 # Up to this many queries each scan the rows, which saves laying those out in panels.
 sylvite_threshold(scan_queries 8 0 64)
 # The same for rows of at most 8 bytes, whose scan needs no sums across lanes.

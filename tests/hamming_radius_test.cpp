@@ -55,6 +55,7 @@ TEST_P(HammingRadius, TakesEmptyAndShortDatabases) {
 TEST_P(HammingRadius, GivesTheSameOnEveryRoute) {
   for (const SearchSpec& spec : {SearchSpec{2, 200, 32, 120},
                                  {20, 30, 5, 19},
+                                 {600, 70, 3, 6, byte, SearchRows::near_copies},
                                  {9, 300, 12, 44, byte, SearchRows::random, 0.05F}}) {
     EXPECT_TRUE(passes_on_every_route(RangeCase(spec), context()));
   }

@@ -6,6 +6,7 @@
 #include "schedules/hamming/plan.h"
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <span>
 #include <utility>
@@ -39,6 +40,15 @@ void run_search(runtime::Call& call, const Search& search,
   } else if (search.queries.extent(0) > 0 && search.k > 0) {
     Teams(search, call).run(call, checkpoint);
   }
+}
+
+/// Whether many queries each meet few rows, within a distance that few random ones are. A Nearest
+/// for each would then cost more than its distances. It sorts long results faster than a Join does.
+bool has_little_for_each_query(const Join& join) {
+  // The distances of random codes lie around half the depth, with half its root as deviation.
+  const double depth = join.depth(), rare = depth / 2 - std::sqrt(depth);
+  return !join.is_masked() && join.queries.extent(0) >= 16 && join.rows() > 0 &&
+         join.rows() * join.row_bytes() <= (int64_t{1} << 15) && join.max_distance <= rare;
 }
 
 void write(const runtime::Call& call, std::span<const Neighbour> found, int32_t* distance,
@@ -99,6 +109,9 @@ RangeResults run_range(const Operands& operands, int32_t max_distance, int64_t m
   const Join join{operands, max_distance, /*is_self=*/false};
   if (const std::optional<Parts> parts = Parts::if_they_pay(call, join)) {
     return run_join(call, join, &*parts, limit);
+  }
+  if (has_little_for_each_query(join) && routes::hamming::joined.take()) {
+    return run_join(call, join, nullptr, limit);
   }
   resize_in_pieces(call, lists, queries);
   run_search(call, search, nullptr);

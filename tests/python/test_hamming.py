@@ -158,6 +158,17 @@ def test_hashes_as_they_are():
     assert np.array_equal(sylvite.hamming_topk(query[0], hashes, 3), [[1, 2, 62], [1, 0, 2]])
 
 
+def test_python_ints_take_the_type_of_the_database():
+    hashes = np.uint64([0, 2**63, 2**64 - 1])
+    assert np.array_equal(sylvite.hamming_topk(3, hashes, 1), [[2], [0]])
+    assert sylvite.hamming_range([1, 2**63 + 1], hashes, 1)[2].tolist() == [0, 1]
+    for query in -1, [0, 2**64]:
+        with pytest.raises(ValueError, match=r"^hamming_topk: queries is .* range of uint64"):
+            sylvite.hamming_topk(query, hashes, 1)
+    with pytest.raises(TypeError, match="queries has type float64"):
+        sylvite.hamming_topk([1, 1.5], hashes, 1)
+
+
 @every_layout
 @pytest.mark.parametrize("dtype", "HhIiQq")
 def test_wide_codes_are_their_bytes(lay_out, dtype):

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <optional>
@@ -36,7 +37,7 @@ Returns (distances, indices): int32 and int64 arrays of shape [Q, k], in ascendi
 order of Hamming distance, and of index among equals. `queries` is [Q, L], or [L]
 for results of shape [k], and `database` is [N, L]. Both have one integer type, as
 from pack_bytes or pack_bits. Hashes of 16, 32 or 64 bits may also come as they
-are: a database [N], with queries [Q] or a single one.
+are: a database [N], with queries [Q] or a single one, which may be Python ints.
 
 `mask` is a bool array of shape [N], or [Q, N] to give each query its own, and only
 its true rows are searched. Once the rows run out, the distance is 2**31 - 1 and
@@ -88,11 +89,8 @@ Places that no candidate fills hold -inf and -1. `out` is a pair of arrays.
 (array([1.25, 0.75], dtype=float32), array([1, 0]))
 )";
 
-/// The first input of a function that makes its own results, which must be of the same kind.
-struct FirstArray {
-  AnyConstView view;
-  Object object;
-};
+/// An array of codes, which has yet to be made an input.
+struct Codes : Object {};
 
 /// An array of any real type and any rank, rounded to float32.
 struct FloatArray : AnyConstView {};
@@ -108,11 +106,9 @@ struct OutPair {
 }  // namespace
 
 template <>
-struct Parameter<FirstArray> {
+struct Parameter<Codes> {
   static std::string annotation() { return array_annotation; }
-  static FirstArray convert(Call& call, const Object& argument) {
-    return {call.input(argument), argument};
-  }
+  static Codes convert(Call& /*call*/, const Object& argument) { return {argument}; }
 };
 
 template <>
@@ -177,11 +173,52 @@ Options with_mask(Call& call, const Mask& mask) {
   return options;
 }
 
-/// Hands a vector over, without a copy, to an array of the same kind as `first`.
+/// The two inputs of a search.
+struct SearchInputs {
+  SearchInputs(Call& call, const Object& given_queries, const Object& given_database)
+      : held(with_type_of(given_database, given_queries)),
+        queries(call.input({given_queries.function, given_queries.name, held})),
+        database(call.input(given_database)) {}
+
+  /// Python's ints have no width, and NumPy would choose one by their values. So an int, or a list
+  /// of them, takes the type of a NumPy database. Anything else stays as it is.
+  static nb::object with_type_of(const Object& database, const Object& queries) {
+    const auto is_int = [](nb::handle value) { return PyLong_CheckExact(value.ptr()) != 0; };
+    bool all_ints = is_int(queries.value) || PyList_Check(queries.value.ptr());
+    for (Py_ssize_t i = 0;
+         all_ints && !is_int(queries.value) && i < PyList_Size(queries.value.ptr()); ++i) {
+      all_ints = is_int(PyList_GetItem(queries.value.ptr(), i));
+    }
+    if (!all_ints) {
+      return nb::borrow(queries.value);
+    }
+    const nb::module_ numpy = nb::module_::import_("numpy");
+    if (!nb::isinstance(database.value, numpy.attr("ndarray"))) {
+      return nb::borrow(queries.value);
+    }
+    const nb::object type = database.value.attr("dtype");
+    try {
+      return numpy.attr("array")(queries.value, type);
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_OverflowError)) {
+        throw;
+      }
+    }
+    queries.refuse(ErrorCode::bad_value,
+                   std::string("in the range of ") + nb::str(type).c_str() + ", as database is");
+  }
+
+  nb::object held;
+  AnyConstView queries, database;
+};
+
+/// An array of the same kind as `first`, which takes over a long vector's memory.
 template <class T>
-nb::object to_array(std::vector<T>& values, const FirstArray& first) {
-  if (values.empty()) {  // It may have no memory to point to.
-    return Array::empty(type_of<T>, std::array{int64_t{0}}).like(first.object.value);
+nb::object to_array(std::vector<T>& values, const Object& first) {
+  if (constexpr size_t most_copied = 4096; values.size() <= most_copied) {
+    const Array array = Array::empty(type_of<T>, std::array<int64_t, 1>{std::ssize(values)});
+    std::ranges::copy(values, static_cast<T*>(array.view().data()));
+    return array.like(first.value);
   }
   auto held = std::make_unique<std::vector<T>>(std::move(values));
   const nb::capsule owner(held.get(),
@@ -191,36 +228,37 @@ nb::object to_array(std::vector<T>& values, const FirstArray& first) {
   const nb::object numpy = nb::ndarray<nb::numpy, T>(vector.data(), {vector.size()}, owner)
                                .cast()
                                .attr("view")(to_string(type_of<T>).c_str());
-  return Array({first.object.function, "the result", numpy}, Access::read).like(first.object.value);
+  return Array({first.function, "the result", numpy}, Access::read).like(first.value);
 }
 
-nb::object search(Call& call, const AnyConstView& queries, const AnyConstView& database, int64_t k,
+nb::object search(Call& call, const Codes& queries, const Codes& database, int64_t k,
                   const Mask& mask, const OutPair& out) {
+  const SearchInputs in(call, queries, database);
   const auto options = with_mask<SearchOptions>(call, mask);
-  return run_best_k(call, out, type_of<int32_t>, hamming_topk_shape(queries, database, k),
+  return run_best_k(call, out, type_of<int32_t>, hamming_topk_shape(in.queries, in.database, k),
                     [&](const AnyView& distances, const AnyView& indices) {
-                      hamming_topk(queries, database, k, distances, indices, options,
+                      hamming_topk(in.queries, in.database, k, distances, indices, options,
                                    call.context());
                     });
 }
 
-nb::object range(Call& call, const FirstArray& queries, const AnyConstView& database,
-                 int64_t max_distance, const Mask& mask, int64_t max_results) {
+nb::object range(Call& call, const Codes& queries, const Codes& database, int64_t max_distance,
+                 const Mask& mask, int64_t max_results) {
+  const SearchInputs in(call, queries, database);
   auto options = with_mask<RangeOptions>(call, mask);
   options.max_results = max_results;
   RangeResults found;
   call.perform([&] {
-    found = hamming_range(queries.view, database, max_distance, options, call.context());
+    found = hamming_range(in.queries, in.database, max_distance, options, call.context());
   });
   return nb::make_tuple(to_array(found.offsets, queries), to_array(found.distances, queries),
                         to_array(found.indices, queries));
 }
 
-nb::object pairs(Call& call, const FirstArray& database, int64_t max_distance,
-                 int64_t max_results) {
+nb::object pairs(Call& call, const Codes& database, int64_t max_distance, int64_t max_results) {
+  const AnyConstView rows = call.input(database);
   PairResults found;
-  call.perform(
-      [&] { found = hamming_pairs(database.view, max_distance, {max_results}, call.context()); });
+  call.perform([&] { found = hamming_pairs(rows, max_distance, {max_results}, call.context()); });
   return nb::make_tuple(to_array(found.first, database), to_array(found.second, database),
                         to_array(found.distances, database));
 }
