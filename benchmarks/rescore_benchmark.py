@@ -12,8 +12,8 @@ from examples import search_sentences as example
 from examples.search_sentences import Floats, Search
 
 LENGTH, QUERIES = 384, 200
-# Recall over that many queries is uncertain by about this much.
-RECALL_MARGIN = 0.02
+# Recall over that many queries has a standard error of about 0.01.
+RECALL_MARGIN = 0.03
 # Queries, candidates and the length of a row.
 ALONE = [(1, 100, 384), (100, 100, 384), (100, 40, 1024), (10, 2000, 100)]
 

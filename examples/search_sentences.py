@@ -142,8 +142,13 @@ def faiss_search(description: str, vectors: Floats) -> Search:
 
 
 def exact_search(vectors: Floats, queries: Floats) -> Indices:
-    indices: Indices = faiss.knn(queries, vectors, K, faiss.METRIC_INNER_PRODUCT)[1]
-    return indices
+    """The K rows with the highest scores for each query, highest first."""
+    found = []
+    for some in np.split(queries, range(BATCH, len(queries), BATCH)):
+        scores = some @ vectors.T
+        best = np.argpartition(scores, -K)[:, -K:]
+        found.append(np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1))
+    return np.concatenate(found)
 
 
 def recall(found: Indices, exact: Indices) -> float:
@@ -180,11 +185,9 @@ def methods(index: SignIndex, vectors: Floats) -> Iterator[tuple[str, int, Searc
 
 def compare(queries: Floats, index: SignIndex, vectors: Floats) -> None:
     exact = exact_search(vectors, queries)
-    print(f"\n{len(vectors):,} rows; times are for each query, on one thread.")
+    print(f"\n{len(vectors):,} rows; times are for each query.")
     print(f"{'':22}{'bytes':>6}{f'recall@{K}':>11}{'alone':>13}{f'among {len(queries)}':>13}")
     for name, size, search in methods(index, vectors):
-        sylvite.set_num_threads(1)
-        faiss.omp_set_num_threads(1)
         one, each = (
             1e3 * min(timeit.repeat(partial(search, part), number=1, repeat=count)) / len(part)
             for part, count in [(queries[:1], 20), (queries, 3)]

@@ -2,7 +2,8 @@
 
 Arguments are NumPy arrays, PyTorch tensors or any DLPack array, with any strides, all on the CPU or
 all on one CUDA device. A result has the kind and device of the first argument, and every operator
-takes `out=`. On a GPU, a call only enqueues its work on the current stream.
+whose sizes are known beforehand takes `out=`. On a GPU, a call only enqueues its work on the
+current stream.
 
 >>> import numpy as np, sylvite
 >>> a = sylvite.pack_bits(np.array([[1.0, -1.0, 1.0]]))
