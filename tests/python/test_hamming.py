@@ -187,7 +187,8 @@ def test_wide_codes_are_their_bytes(lay_out, dtype):
 
 
 @pytest.mark.parametrize(
-    ("rows", "length", "radius"), [(1000, 2, 0), (3000, 8, 2), (500, 8, 24), (1500, 24, 1), (99, 5, 99)]
+    ("rows", "length", "radius"),
+    [(1000, 2, 0), (3000, 8, 2), (500, 8, 24), (1500, 24, 1), (99, 5, 99)],
 )
 def test_finds_all_within_a_distance_beside_a_large_cluster(threads, rows, length, radius):
     database = clustered(rows, length, rows // 10)

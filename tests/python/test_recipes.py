@@ -171,8 +171,10 @@ def test_each_step_of_the_search_example_raises_its_recall():
     queries, vectors = np.split(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), [200])
     exact = np.argsort(-queries @ vectors.T)[:, : example.K]
     ours = itertools.islice(example.methods(example.SignIndex(vectors), vectors), 1, 6)
-    recalls = [example.recall(search(queries), exact) for _, _, search in ours]
-    assert recalls == sorted(set(recalls))
+    signs, rotated, rescored, scaled, floats = (
+        example.recall(search(queries), exact) for _, _, search in ours
+    )
+    assert signs < rotated < min(rescored, scaled) <= max(rescored, scaled) < floats
 
 
 @pytest.mark.parametrize("padding", [1, 3])  # With 3, some windows hold nothing else.

@@ -1,0 +1,1 @@
+"""The benchmarks and tests import some of the examples."""
