@@ -16,8 +16,8 @@ namespace {
 using namespace Halide;
 
 /// The dot products of one query with whole groups of rows, which are read once, as they lie.
-/// Unless row_bits is set, a query has at least max_step_words words, and the depth ends in its
-/// last four. The bits past the depth are then ignored.
+/// Unless row_bits is set, a query has at least max_step_words words. If it has more, the depth
+/// ends in its last. The bits past the depth are ignored.
 class HammingScan : public Generator<HammingScan> {
  public:
   /// If not 0, the rows are dense and this long, and a vector can hold several.
@@ -39,12 +39,14 @@ class HammingScan : public Generator<HammingScan> {
     if (parameters.lookup_tile) {
       _halide_user_assert(get_target().arch == Target::X86 &&
                           natural_vector_size<uint8_t>() >= 32 &&
-                          (row_bits == 0 || row_bits == max_step_words * word_bits))
-          << "lookup_tile needs a target with AVX2, and rows of at least 256 bits.\n";
-      dots = scan_by_lookup(query, rows, depth);
+                          (row_bits == 0 || row_bits >= 128))
+          << "lookup_tile needs a target with AVX2, and rows of at least 128 bits.\n";
+      dots = scan_by_lookup(query, rows, depth, parameters);
       return;
     }
-    Expr words = query.dim(0).extent() / word_bytes;
+    // Only the last step is masked, so the depth must end in it.
+    Expr words = min(query.dim(0).extent() / word_bytes,
+                     max(ceil_div(depth, word_bits), step_words.value()));
     Expr counted_bits = depth;
     BitFormat format{.counter_bits = counter_bits, .step_words = step_words, .panel_width = 1};
     if (const int row_words = row_bits / word_bits; row_words > 0) {
@@ -65,7 +67,7 @@ class HammingScan : public Generator<HammingScan> {
 
   void schedule() {
     if (!parameters.lookup_tile) {
-      schedule_scan_cpu(s_, dots, row_bits > 0, parameters);
+      schedule_scan_cpu(s_, get_pipeline(), rows, dots, row_bits > 0, parameters);
     }
   }
 
@@ -119,6 +121,33 @@ class HammingPlaces : public Generator<HammingPlaces> {
   }
 };
 
+/// The inner products of one query with a tile of rows.
+class InnerProducts : public Generator<InnerProducts> {
+ public:
+  GeneratorParam<RowElement> element{"element",
+                                     RowElement::sign,
+                                     {{"signs", RowElement::sign},
+                                      {"int8", RowElement::int8},
+                                      {"float16", RowElement::float16},
+                                      {"bfloat16", RowElement::bfloat16},
+                                      {"float32", RowElement::float32},
+                                      {"float64", RowElement::float64}}};
+
+  Input<Buffer<double, 1>> query{"query"};
+  Input<Buffer<uint8_t, 2>> rows{"rows"};  // (byte, n)
+  Output<Buffer<double, 1>> products{"products"};
+
+  void generate() {
+    start_at_zero(query, rows, products);
+    products.dim(0).set_extent(products.dim(0).extent() / product_rows * product_rows);
+    const bool has_float16 =
+        get_target().features_any_of({Target::F16C, Target::AVX512_Cannonlake});
+    ProductStages s = inner_products(query, query.width(), {rows, element, has_float16});
+    products(s.n) = s.product;
+    schedule_products_cpu(s, products);
+  }
+};
+
 /// Turns the bytes of pack_bits into those of pack_bytes.
 class ReverseBits : public Generator<ReverseBits> {
  public:
@@ -142,4 +171,5 @@ HALIDE_REGISTER_GENERATOR(sylvite::HammingScan, hamming_scan)
 HALIDE_REGISTER_GENERATOR(sylvite::HammingHits, hamming_hits)
 HALIDE_REGISTER_GENERATOR(sylvite::HammingCountHits, hamming_count_hits)
 HALIDE_REGISTER_GENERATOR(sylvite::HammingPlaces, hamming_places)
+HALIDE_REGISTER_GENERATOR(sylvite::InnerProducts, inner_products)
 HALIDE_REGISTER_GENERATOR(sylvite::ReverseBits, reverse_bits)
