@@ -21,15 +21,12 @@ namespace {
 /// A layer that makes each pixel from the same pixel of its input. `channels` takes the checks and
 /// the input's channels, and gives those of the result.
 template <class Channels>
-Rule by_pixel(std::string text, Channels channels, Rule::Run run) {
+Rule by_pixel(const std::string& text, Channels channels, Rule::Run run) {
   const auto shape = [channels](const Checks& checks, Shape x, const Shape& /*b*/) {
     x[x.size() - 1] = channels(checks, channels_of(x));
     return x;
   };
-  return {.text = std::move(text),
-          .shape = shape,
-          .prepare = always(std::move(run)),
-          .is_by_pixel = true};
+  return {.text = text, .shape = shape, .prepare = always(std::move(run)), .is_by_pixel = true};
 }
 
 int64_t same_channels(const Checks& /*checks*/, int64_t channels) { return channels; }

@@ -3,6 +3,7 @@
 #include "network/graph.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "wrappers/layers/checks.h"
 
@@ -59,7 +60,7 @@ int64_t check_shape(const Checks& checks, const char* name, const Shape& shape, 
 
 void check_per_channel(const Checks& checks, const char* name, size_t values, const Shape& shape) {
   if (const int64_t channels = Image(shape).channels;
-      values != 1 && static_cast<int64_t>(values) != channels) {
+      values != 1 && std::cmp_not_equal(values, channels)) {
     checks.fail(ErrorCode::bad_shape, name, " has ", values,
                 " elements but must have 1, or one for each of the ", channels, " channels");
   }
