@@ -45,8 +45,8 @@ SYLVITE_AVX2_INLINE __m256i load_halves(const uint8_t* low, const uint8_t* high)
 }
 
 /// For a tile of this many bytes, whose prefetches start at `address`.
-[[gnu::always_inline]] inline void prefetch_page(uintptr_t address, ptrdiff_t bytes) {
-  if (static_cast<ptrdiff_t>(address % scan_page_bytes) < bytes) {
+[[gnu::always_inline]] inline void prefetch_page(uintptr_t address, uintptr_t bytes) {
+  if (address % scan_page_bytes < bytes) {
     prefetch_line(address + page_lead_bytes);
   }
 }
@@ -129,7 +129,7 @@ SYLVITE_AVX2 void scan_rows(const Scan& scan) {
     const auto row = [&](int i) { return tile + i / run * part_stride + i % run * stride; };
     uintptr_t ahead = reinterpret_cast<uintptr_t>(tile) + distance;
     if (Streams == 1 && !Loops && stride == step_bytes) {
-      prefetch_page(ahead, tile_rows * step_bytes);
+      prefetch_page(ahead, uintptr_t{tile_rows} * step_bytes);
     }
     // As many bytes as a step reads, but in the order of their addresses.
     const auto prefetch = [&](int bytes_of_row) {

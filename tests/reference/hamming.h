@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -39,10 +40,11 @@ inline std::vector<Neighbour> within(std::vector<Neighbour> all, int64_t max_dis
 /// A score and an index.
 using Scored = std::pair<float, int64_t>;
 
-/// The k highest, with NaN last. They come in ascending order of index, which settles ties.
+/// The k highest, with NaN last, and the lowest index first among equals.
 inline std::vector<Scored> highest(std::vector<Scored> all, int64_t k) {
-  std::ranges::stable_sort(all, [](const Scored& a, const Scored& b) {
-    return a.first > b.first || (std::isnan(b.first) && !std::isnan(a.first));
+  std::ranges::sort(all, {}, [](const Scored& scored) {
+    const bool is_nan = std::isnan(scored.first);
+    return std::tuple(is_nan, is_nan ? 0 : -scored.first, scored.second);
   });
   all.resize(k, {-INFINITY, -1});
   return all;

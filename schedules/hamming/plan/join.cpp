@@ -104,8 +104,7 @@ RangeResults sorted(const runtime::Call& call, std::span<const PairFinder> finde
       call.pass_checkpoint();
     }
     if (!std::ranges::is_sorted(run)) {
-      // Long runs are a few sorted ones joined, which suits a merge sort.
-      run.size() > group_rows ? std::ranges::stable_sort(run) : std::ranges::sort(run);
+      std::ranges::sort(run);
     }
     for (; at < next[query]; ++at) {
       distances[at] = static_cast<int32_t>(indices[at] >> distance_shift);

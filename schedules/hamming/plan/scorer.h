@@ -136,9 +136,8 @@ class TileScorer {
   static int64_t padded_bytes(int64_t row_bytes, Method method) {
     if (method == Method::scan && row_bytes < step_bytes) {
       // A longer step costs less than a copy, and only the scan of any stride reads rows in place.
-      return row_bytes <= 4                      ? 4
-             : row_bytes <= 8 || row_bytes == 16 ? round_up(row_bytes, 8)
-                                                 : step_bytes;
+      const bool has_dense_scan = row_bytes <= 8 || row_bytes == 16;
+      return has_dense_scan ? round_up(std::max<int64_t>(row_bytes, 1), word_bytes) : step_bytes;
     }
     return round_up(std::max<int64_t>(row_bytes, 1), word_bytes);
   }

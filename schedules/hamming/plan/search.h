@@ -42,7 +42,8 @@ class ResultLimit {
 
   void count(int64_t more) {
     // A thread that finds nothing stops too, without writing to memory that all of them share.
-    if ((more > 0 ? found_ += more : found_.load()) > max_results_) {
+    const int64_t found = more > 0 ? found_.fetch_add(more) + more : found_.load();
+    if (found > max_results_) {
       runtime::fail(ErrorCode::too_large, operator_name_, ": max_results is ", max_results_,
                     " but there are more results within a distance of ", max_distance_,
                     "; raise max_results, or lower max_distance");

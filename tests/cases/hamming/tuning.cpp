@@ -26,9 +26,8 @@ TuningSuite rescoring_suite(const TunedVariant& variant) {
   suite.held_out = {"7x301x100"};
   suite.edges = {"2x1x2,rows=3", "3x130x65,rows=50,k=130"};
   const bool holds_signs = variant.has("signs");
-  const Type type = holds_signs               ? type_of<uint8_t>
-                    : variant.has("bfloat16") ? type_of<BFloat16>
-                                              : variant.sized_type();
+  const Type value_type = variant.has("bfloat16") ? type_of<BFloat16> : variant.sized_type();
+  const Type type = holds_signs ? type_of<uint8_t> : value_type;
   suite.make_case = [=](ShapeText& shape, Placement placement) {
     const Shape sizes = shape.sizes(3);
     return std::make_unique<RescoreCase>(RescoreSpec{.queries = sizes[0],
