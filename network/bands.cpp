@@ -33,6 +33,11 @@ bool takes_bands(const Step& step) {
   return step.down.has_value() && 4 * step.down->span(1) <= step.down->cells;
 }
 
+/// For a step that takes bands.
+const WindowAxis<int64_t>& rows_read_by(const Step& step) {
+  return *step.down;  // NOLINT(bugprone-unchecked-optional-access)
+}
+
 /// Whether even on its own, a step would write something large and then read it again.
 bool has_large_temporary(const Step& step) {
   return step.scratch_bytes > band_budget() || (is_large(step.output) && !step.is_one_pass);
@@ -100,8 +105,9 @@ int64_t Chain::cut(int64_t band_rows) {
     if (step.info.multiply_adds > 0) {
       fewest_pixels = std::min(fewest_pixels, new_rows * step.output.image.width);
     }
-    rows = std::min(step.down->span(rows), step.down->cells);
-    new_rows = std::min(new_rows * step.down->stride, rows);
+    const WindowAxis<int64_t>& down = rows_read_by(step);
+    rows = std::min(down.span(rows), down.cells);
+    new_rows = std::min(new_rows * down.stride, rows);
   }
   offsets_.back() = bytes;
   share_bytes_ = bytes + kernel_bytes;
@@ -152,7 +158,7 @@ void Chain::run_rows(const Tensors& tensors, int64_t sample, Range rows, std::by
                      kept * row_bytes(steps_[first].output));
       }
       stage = {wanted, {wanted.first + kept, wanted.count - kept}, {}, 0};
-      if (WindowAxis<int64_t> down = *steps_[first].down; stage.fresh.count > 0) {
+      if (WindowAxis<int64_t> down = rows_read_by(steps_[first]); stage.fresh.count > 0) {
         stage.read = down.crop(stage.fresh);
         stage.top = down.before;
       }

@@ -26,6 +26,7 @@ output_step::Program program_of(const Operation& operation, int64_t pixels) {
   std::vector<std::vector<float>> levels;
   std::vector<std::vector<uint32_t>> flips;
   std::vector<Thresholds> planes;
+  planes.reserve(operation.encodings.size());
   for (const Encoding& encoding : operation.encodings) {
     planes.push_back({levels.emplace_back(levels_of(encoding.comparisons)),
                       flips.emplace_back(flips_of(encoding.comparisons))});

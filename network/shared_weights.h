@@ -23,7 +23,7 @@ class SharedWeights {
     if (const auto found = known_.find(key); found != known_.end()) {
       return std::static_pointer_cast<Prepared>(found->second);
     }
-    const std::shared_ptr<Prepared> made = make();
+    std::shared_ptr<Prepared> made = make();
     if (is_open_) {
       known_.emplace(std::move(key), made);
     }

@@ -98,7 +98,8 @@ TEST(RandomGraphs, ANanInAnyInputSpoilsAllTheOutputsOfItsSample) {
     const Shape image = b->shape(b->input());
     Batch batch = b->draw_inputs(3, {image[0], image[1]});
     MirrorBuilder::Values& victim = batch[seed % 3];
-    std::vector<float>& values = std::next(victim.begin(), seed % victim.size())->second.values;
+    std::vector<float>& values =
+        std::next(victim.begin(), static_cast<int>(seed % victim.size()))->second.values;
     values[seed % values.size()] = seed % 2 == 0 ? std::numeric_limits<float>::quiet_NaN()
                                                  : -std::numeric_limits<float>::infinity();
     ASSERT_EQ(b->check(b->build(), b->evaluate(batch), {}, seed), "") << "seed " << seed;

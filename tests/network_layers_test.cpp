@@ -194,7 +194,8 @@ TEST_F(BuilderLayers, ResizesFollowOnnx) {
 
 TEST_F(BuilderLayers, PaddingRepeatsTheImageAsOftenAsItTakes) {
   const Sample row = tabulated(1, 3, 1, [](int64_t, int64_t x, int64_t) { return x + 1; });
-  const auto expect = [&](PadMode mode, int64_t before, int64_t after, std::vector<float> values) {
+  const auto expect = [&](PadMode mode, int64_t before, int64_t after,
+                          const std::vector<float>& values) {
     for (const bool is_column : {false, true}) {
       Sample x = row, expected(1, std::ssize(values), 1);
       expected.values = values;

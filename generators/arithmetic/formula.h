@@ -22,8 +22,10 @@ inline const std::map<std::string, Binary> combinations = {
     {"subtract", std::minus()},
     {"multiply", std::multiplies()},
     {"divide", std::divides()},
-    {"maximum", [](auto a, auto b) { return select(is_not_a_number(b), b, no_less_than(a, b)); }},
-    {"minimum", [](auto a, auto b) { return select(is_not_a_number(b), b, no_more_than(a, b)); }},
+    {"maximum", [](const Expr& a,
+                   const Expr& b) { return select(is_not_a_number(b), b, no_less_than(a, b)); }},
+    {"minimum", [](const Expr& a,
+                   const Expr& b) { return select(is_not_a_number(b), b, no_more_than(a, b)); }},
 };
 
 inline Expr bounded(const Expr& x, float reach) {
@@ -111,11 +113,11 @@ inline const std::map<std::string, std::function<Expr(const Expr&)>> functions =
     {"hard_swish", hard_swish},
     {"softplus", softplus},
     {"erf", error_function},
-    {"exp", [](auto x) { return Exponential(bounded(x, Exponential::reach)).value(); }},
+    {"exp", [](const Expr& x) { return Exponential(bounded(x, Exponential::reach)).value(); }},
     {"log", logarithm},
-    {"sqrt", [](auto x) { return Halide::sqrt(x); }},
-    {"inverse_sqrt", [](auto x) { return 1 / Halide::sqrt(x); }},
-    {"cube", [](auto x) { return x * x * x; }},
+    {"sqrt", [](const Expr& x) { return Halide::sqrt(x); }},
+    {"inverse_sqrt", [](const Expr& x) { return 1 / Halide::sqrt(x); }},
+    {"cube", [](const Expr& x) { return x * x * x; }},
 };
 
 /// C's pow, for a finite exponent. `of_minus_one` is -1 to that exponent: 1, -1 or NaN.
@@ -146,15 +148,18 @@ struct Reducer {
 
 /// A sum is taken in double, divided, and rounded once.
 inline Reducer summing(const Expr& divisor) {
-  return {[](auto x, auto /*index*/) { return strict_float(Halide::cast<double>(x)); },
-          [](auto a, auto b) { return strict_float(a + b); },
-          [=](auto sum) { return strict_float(Halide::cast<float>(sum / divisor)); }, false};
+  return {
+      [](const Expr& x, const Expr& /*index*/) { return strict_float(Halide::cast<double>(x)); },
+      [](const Expr& a, const Expr& b) { return strict_float(a + b); },
+      [=](const Expr& sum) { return strict_float(Halide::cast<float>(sum / divisor)); }, false};
 }
 
 inline Reducer choosing(const std::string& combination) {
-  return {[](auto x, auto /*index*/) { return x; },
-          [=](auto a, auto b) { return strict_float(combinations.at(combination)(a, b)); },
-          [](auto x) { return x; }};
+  return {[](const Expr& x, const Expr& /*index*/) { return x; },
+          [=](const Expr& a, const Expr& b) {
+            return strict_float(combinations.at(combination)(a, b));
+          },
+          [](const Expr& x) { return x; }};
 }
 
 /// The first index of the greatest, or with a `flip` of -1 the least. A NaN is above any number,
@@ -167,8 +172,8 @@ inline Reducer ranking(const Expr& flip) {
     const Expr order = select(is_not_a_number(x), INT32_MAX, bits_of(x) < 0, -size, size);
     return (cast<int64_t>(order ^ flip) << ranked_index_bits) | cast<int64_t>(last - index);
   };
-  return {rank, [](auto a, auto b) { return max(a, b); },
-          [=](auto best) { return cast<float>(last - cast<int32_t>(best & last)); }};
+  return {rank, [](const Expr& a, const Expr& b) { return max(a, b); },
+          [=](const Expr& best) { return cast<float>(last - cast<int32_t>(best & last)); }};
 }
 
 /// The reduction of x(i, run, row) over i.

@@ -72,7 +72,9 @@ class Finish : public Generator<Source> {
       if (takes_constants(step)) {
         return read(constants, c, index);
       }
-      const int which = step == Arithmetic::add_first ? 0 : step == Arithmetic::add_second ? 1 : 2;
+      // Both kinds of product read the factor.
+      const int which =
+          std::min(static_cast<int>(step) - static_cast<int>(Arithmetic::add_first), 2);
       ImageParam array = std::array<ImageParam, 3>{first, second, factor}.at(which);
       array.dim(1).set_stride(1);
       const Expr offset = row_in_range() * pitches(which);

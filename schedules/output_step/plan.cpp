@@ -17,7 +17,7 @@ Program::Program(std::span<const Step> steps, std::span<const Thresholds> planes
       rows_(std::ssize(steps)),
       planes_(std::ssize(planes)),
       storage_(std::max<int64_t>(bytes(), pitch_ * int64_t{sizeof(float)})) {
-  float* row = storage_.data<float>();
+  auto* row = storage_.data<float>();
   for (const auto& [arithmetic, constants] : steps) {
     steps_.push_back(static_cast<uint8_t>(arithmetic));
     for (int64_t c = 0; c < pitch_; ++c) {

@@ -73,9 +73,11 @@ inline std::vector<int64_t> ranked(const float* values, int64_t count, bool larg
   const auto is_below = [](float a, float b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
   std::vector<int64_t> order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
+  const auto precedes = [&](int64_t a, int64_t b) {
     return largest ? is_below(values[b], values[a]) : is_below(values[a], values[b]);
-  });
+  };
+  std::ranges::sort(
+      order, [&](int64_t a, int64_t b) { return precedes(a, b) || (!precedes(b, a) && a < b); });
   return order;
 }
 

@@ -80,7 +80,7 @@ void BinaryConv::find_peaks() {
                               : f.tap_sums[f.sum_offset(filter / f.set_filters, f.entry(y, x)) +
                                            filter % f.set_filters];
   };
-  float* peak = peaks_.data<float>();
+  auto* peak = peaks_.data<float>();
   for (const Range y : down_.kinds) {
     for (const Range x : across_.kinds) {
       for (int64_t o = 0; o < f.outputs; ++o) {

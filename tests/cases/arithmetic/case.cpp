@@ -42,7 +42,7 @@ Shape shape_of(const ArithmeticSpec& spec, int repeats, bool is_out = false) {
   return shape;
 }
 
-const ArithmeticSpec& checked(const ArithmeticSpec& spec) {
+ArithmeticSpec checked(const ArithmeticSpec& spec) {
   const bool is_known = works_by_rows(spec) || combination_of(spec.name).has_value() ||
                         function_of(spec.name).has_value() || spec.name == "power";
   if (!is_known || spec.results < 1 || spec.results > spec.shape[3] ||

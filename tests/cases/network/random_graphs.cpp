@@ -85,7 +85,7 @@ class Grower {
   }
 
   int64_t any_groups(Value x, int64_t filters) {
-    const int64_t groups = among<int64_t>(random_, {1, 1, 1, 1, 2, channels(x)});
+    const auto groups = among<int64_t>(random_, {1, 1, 1, 1, 2, channels(x)});
     return is_image(x) && channels(x) % groups == 0 && filters % groups == 0 ? groups : 1;
   }
 
@@ -212,19 +212,20 @@ class Grower {
     if (channels(x) > most_channels || elements(x) > most_elements) {
       return conv(x);
     }
-    if (last_joined_.has_value() && one_in(8)) {
-      x = keep(b_.concat(last_joined_->first, last_joined_->second));
+    if (const auto again = last_joined_; again.has_value() && one_in(8)) {
+      x = keep(b_.concat(again->first, again->second));
     }
     const Value y = one_in(2) ? branch(x, any_width()) : partner(x, [&](Value other) {
       return size(other) == size(x) && channels(other) <= most_channels;
     });
     // Two new branches can take the constants and the signs that follow.
     x = one_in(3) ? branch(x, any_width()) : x;
-    last_joined_ = one_in(4) ? std::pair(y, x) : std::pair(x, y);
+    const auto parts = one_in(4) ? std::pair(y, x) : std::pair(x, y);
+    last_joined_ = parts;
     if (one_in(2)) {
       keep(y);
     }
-    return b_.concat(last_joined_->first, last_joined_->second);
+    return b_.concat(parts.first, parts.second);
   }
 
   /// One of the layers that lowering knows only by their shapes.
@@ -315,7 +316,7 @@ std::unique_ptr<MirrorBuilder> random_network(uint64_t seed, Emphasis emphasis, 
   }
   std::vector<Value> values{b->input()};
   while (random() % 4 == 0) {
-    const int64_t channels = among<int64_t>(random, {1, image[2], image[2], 32});
+    const auto channels = among<int64_t>(random, {1, image[2], image[2], 32});
     values.insert(values.begin(), b->add_input(channels, any_layout(random)));
   }
   const int64_t turns = random.between(1, emphasis == Emphasis::output_steps ? 24 : 12);
