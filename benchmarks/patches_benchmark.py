@@ -167,6 +167,74 @@ def adding(layer: Layer, form: str) -> Contestants:
     }
 
 
+# A convolution's layer, a scan, a scan's blocks, and a video transformer's tubelets.
+VOLUMES = [
+    ((1, 16, 16, 28, 28), (3, 3, 3), (1, 1, 1), 1),
+    ((1, 1, 64, 64, 64), (3, 3, 3), (1, 1, 1), 0),
+    ((1, 1, 96, 96, 96), (16, 16, 16), (8, 8, 8), 0),
+    ((1, 3, 16, 224, 224), (2, 16, 16), (2, 16, 16), 0),
+]
+
+
+def cutting_volume(shape: Any, size: Any, stride: Any, pad: int, layout: str) -> Contestants:
+    """PyTorch's unfold takes no volumes, so the usual way is Tensor.unfold and a copy."""
+    x = torch.rand(shape)
+    if layout == "NHWC":
+        x = x.contiguous(memory_format=torch.channels_last_3d)
+    pixels = (x if layout == "NCHW" else x.movedim(1, 4)).numpy()
+    out = sylvite.unfold(pixels, size, 1, pad, stride, layout=layout)
+    expected = torch.empty(out.shape)
+
+    def with_torch() -> None:
+        windows = torch.nn.functional.pad(x, [pad] * 6) if pad else x
+        for axis in range(3):
+            windows = windows.unfold(2 + axis, size[axis], stride[axis])
+        order = (0, 1, 5, 6, 7, 2, 3, 4) if layout == "NCHW" else (0, 2, 3, 4, 5, 6, 7, 1)
+        windows = windows.permute(order)
+        expected.view(windows.shape).copy_(windows)
+
+    with_torch()
+    check(out, expected)
+    return {
+        "sylvite": lambda: sylvite.unfold(pixels, size, 1, pad, stride, layout=layout, out=out),
+        "pytorch": with_torch,
+        "copy_limit": copy_limit(out.nbytes),
+    }
+
+
+def adding_volume(shape: Any, size: Any, stride: Any, pad: int, layout: str) -> Contestants:
+    """The peer is the backward pass of the usual way."""
+    x = torch.zeros(shape, requires_grad=True)
+    windows = torch.nn.functional.pad(x, [pad] * 6) if pad else x
+    for axis in range(3):
+        windows = windows.unfold(2 + axis, size[axis], stride[axis])
+    order = (0, 1, 5, 6, 7, 2, 3, 4) if layout == "NCHW" else (0, 2, 3, 4, 5, 6, 7, 1)
+    windows = windows.permute(order)
+    terms = torch.randint(100, windows.shape, dtype=torch.float32)
+    columns = terms.flatten(1, 4 if layout == "NCHW" else 3).flatten(2).numpy()
+    add = partial(sylvite.fold, columns, shape[2:], size, 1, pad, stride, layout=layout)
+    out, backward = add(), partial(torch.autograd.grad, windows, x, terms, retain_graph=True)
+    check(out if layout == "NCHW" else np.moveaxis(out, 4, 1), backward()[0])
+    return {
+        "sylvite": partial(add, out=out),
+        "pytorch": backward,
+        "read_limit": read_limit(columns.nbytes),
+    }
+
+
+def adding_halves(layer: Layer, dtype: torch.dtype) -> Contestants:
+    x, size = torch.from_numpy(layer.values() % 8).to(dtype), layer.image[2:]
+    columns = sylvite.unfold(x, **layer.window)
+    peer = partial(torch.nn.functional.fold, columns, size, **layer.window)
+    out = sylvite.fold(columns, size, **layer.window)
+    check(out.float(), peer().float())
+    return {
+        "sylvite": partial(sylvite.fold, columns, size, **layer.window, out=out),
+        "pytorch": peer,
+        "read_limit": read_limit(columns.nbytes),
+    }
+
+
 def swept(form: str, s: Sizes) -> Contestants:
     layer = Layer((s.images, s.channels, s.height, s.width), *window_of(s), strided=is_strided(s))
     form += "_nhwc" if vars(s).get("layout") == "NHWC" else ""
@@ -180,6 +248,15 @@ def contests() -> Iterator[Entry]:
                 yield Entry(form + suffix, layer.name, partial(cutting, layer, form))
             for form in ["fold", "fold_nhwc", "wrap"] if layer.dtype == "float32" else []:
                 yield Entry(form + suffix, layer.name, partial(adding, layer, form))
+    for volume in VOLUMES:
+        for layout in ["NCHW", "NHWC"]:
+            name = f"{layout}_{shape_name(*volume[0])}_k{shape_name(*volume[1])}"
+            yield Entry("unfold_volume", name, partial(cutting_volume, *volume, layout))
+            yield Entry("fold_volume", name, partial(adding_volume, *volume, layout))
+    for half, dtype in [("float16", torch.float16), ("bfloat16", torch.bfloat16)]:
+        for layer in LAYERS[0], LAYERS[1], LAYERS[6]:
+            name = layer.name.replace("float32", half)
+            yield Entry("fold_half", name, partial(adding_halves, layer, dtype))
     x = np.ones((1, 1, 4, 4), np.float32)
     yield tiny_call("unfold_1x1x4x4", lambda: sylvite.unfold(x, 3), np.ones((1, 9, 4)))
 

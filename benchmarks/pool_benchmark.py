@@ -137,6 +137,41 @@ def pooling(kind: str, layer: Layer, layout: str, out_scale: float) -> Contestan
     return contestants
 
 
+def with_options(kind: str, layer: Layer, dtype: str, options: dict[str, int]) -> Contestants:
+    """NHWC. PyTorch averages none of these types, and its max of channels last takes few cells."""
+    limits = np.iinfo(dtype)
+    x = np.random.default_rng(0).integers(limits.min, limits.max, layer.image, limits.dtype)
+    size = (layer.window or layer.image[1], layer.window or layer.image[2])
+    geometry = size, layer.stride, layer.padding
+    ours = partial(getattr(sylvite, f"{kind}_pool2d"), x, *geometry, layout="NHWC", **options)
+    peer = partial(getattr(torch.nn.functional, f"{kind}_pool2d"), **options)
+    tensor, out = torch.from_numpy(x).permute(0, 3, 1, 2), ours()
+    exact = peer(tensor.double(), *geometry).round().clamp(limits.min, limits.max)
+    check(out, exact.permute(0, 2, 3, 1))
+    contestants: Contestants = {
+        "sylvite": partial(ours, out=out),
+        "pytorch_float": partial(peer, tensor.float(), *geometry),
+        "read_limit": read_limit(x.nbytes),
+    }
+    if kind == "max":
+        contestants["pytorch"] = partial(peer, tensor.contiguous(), *geometry)
+    return contestants
+
+
+def contests_with_options() -> Iterator[Entry]:
+    depth_map = Layer((1, 480, 640, 1), 2, 2, 0)
+    calls: list[tuple[str, str, Layer, str, dict[str, int]]] = [
+        ("frame", "avg", Layer((1, 2160, 3840, 3), 0, 1, 0), "uint8", {}),  # The whole image.
+    ]
+    for layer in LAYERS[0], LAYERS[3], depth_map:
+        calls += [("wide", kind, layer, "int16", {}) for kind in ["avg", "max"]]
+        calls += [("dilated", "max", layer, "uint8", {"dilation": 2})]
+        calls += [("divisor", "avg", layer, "uint8", {"divisor_override": 7})]
+    for suite, kind, layer, *rest in calls:
+        prepare = partial(with_options, kind, layer, *rest)
+        yield Entry(f"pool_{suite}", f"{kind}_{layer.name()}", prepare)
+
+
 def swept(kind: str, s: Sizes) -> Contestants:
     image, counts_padding = (
         (s.images, s.height, s.width, s.channels),
@@ -156,6 +191,7 @@ def contests() -> Iterator[Entry]:
             for layer in LAYERS:
                 prepare = partial(pooling, kind, layer, layout, out_scale)
                 yield Entry(f"{kind}_pool{suffix}", layer.name(), prepare)
+    yield from contests_with_options()
     x = np.ones((1, 4, 4, 16), np.uint8)
     yield tiny_call(
         "avg_pool_1x4x4x16_k2s2p0", lambda: sylvite.avg_pool2d(x, 2, layout="NHWC"), x[:, :2, :2]

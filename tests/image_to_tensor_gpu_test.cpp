@@ -38,6 +38,17 @@ TEST_F(ImageToTensorGpu, MatchesTheFormulaBitForBit) {
   }
 }
 
+TEST_F(ImageToTensorGpu, ResizesBitForBit) {
+  for (int i = 0; i < 100; ++i) {
+    ASSERT_TRUE(passes(ImageToTensorCase(cases::random_resizing_spec(random_))));
+  }
+}
+
+TEST_F(ImageToTensorGpu, ResizesToMoreRowsThanAGridHolds) {
+  EXPECT_TRUE(passes(
+      ImageToTensorCase({.height = 5, .channels = 1, .options = {.size = Size2d(66'000, 1)}})));
+}
+
 TEST_F(ImageToTensorGpu, TakesScalesAtTheEndsOfTheirRange) {
   for (const double scale : {0.0, -0.0, 1.0, -1.0, 1e-20, -1e20, 1 - 0x1p-40, 1.0 / 255}) {
     EXPECT_TRUE(passes(ImageToTensorCase({.width = 700, .options = {.scale = scale}})));
@@ -77,6 +88,16 @@ class ImageToTensorLaunches : public Launches {
 TEST_F(ImageToTensorLaunches, AnyBatchIsOneLaunch) {
   EXPECT_EQ(launches_of({100'000, 32, 32, 3}), 1);
   EXPECT_EQ(launches_of({100'000, 3, 8}), 1);
+}
+
+TEST_F(ImageToTensorLaunches, ResizesABatchInOneLaunch) {
+  for (const bool antialias : {false, true}) {
+    driver().launches.clear();
+    image_to_tensor(unbacked(type_of<uint8_t>, {64, 2160, 3840, 3}),
+                    unbacked(type_of<float>, {64, 3, 640, 640}),
+                    {.size = 640, .fit = Fit::letterbox, .antialias = antialias}, context());
+    EXPECT_EQ(driver().launches.size(), 1);
+  }
 }
 
 TEST_F(ImageToTensorLaunches, ExtremeShapesStayWithinTheLimits) {

@@ -4,6 +4,7 @@
 #include <limits>
 #include <memory>
 #include <numeric>
+#include <tuple>
 
 #include "tests/cases/image_to_tensor/case.h"
 #include "tests/support/support.h"
@@ -90,6 +91,42 @@ TEST_P(ImageToTensor, RowsLongerThanATileMatch) {
   EXPECT_TRUE(passes_on_every_route(ImageToTensorCase(spec), context()));
 }
 
+TEST_P(ImageToTensor, ResizesBitForBit) {
+  for (int i = 0; i < 200; ++i) {
+    ASSERT_TRUE(passes(ImageToTensorCase(cases::random_resizing_spec(random_))));
+  }
+}
+
+TEST_P(ImageToTensor, ResizesInSeveralTiles) {
+  for (const bool antialias : {false, true}) {
+    // Many columns of the result, many of the image, more than a band for one, and many rows.
+    for (const auto& [height, width, size] : {std::tuple{2, 90, Size2d(3, 1100)},
+                                              {3, 5000, Size2d(2, 37)},
+                                              {2, 7000, Size2d(1, 1)},
+                                              {40, 30, Size2d(300, 20)}}) {
+      const ImageOptions options{.swap_rb = true, .size = size, .antialias = antialias};
+      EXPECT_TRUE(passes(ImageToTensorCase({.height = height, .width = width, .options = options}),
+                         /*threads=*/3));
+    }
+  }
+}
+
+TEST(ImagePlacement, CentresALetterboxAndACrop) {
+  const ImagePlacement boxed = image_placement({1080, 1920}, 300, Fit::letterbox);
+  EXPECT_EQ(boxed.size, Size2d(169, 300));
+  EXPECT_EQ(boxed.offset, Size2d(65, 0));
+  EXPECT_EQ(boxed.scale_y, 169.0 / 1080);
+  EXPECT_EQ(boxed.scale_x, 300.0 / 1920);
+  const ImagePlacement cropped = image_placement({1920, 1080}, 300, Fit::crop);
+  EXPECT_EQ(cropped.size, Size2d(533, 300));
+  EXPECT_EQ(cropped.offset, Size2d(-116, 0));
+  EXPECT_EQ(image_placement({1, 1000}, 10, Fit::letterbox).size, Size2d(1, 10));
+  EXPECT_TRUE(refuses([] { image_placement({1, 1 << 20}, 1 << 20, Fit::crop); },
+                      ErrorCode::too_large, {"before the crop"}));
+  EXPECT_TRUE(refuses([] { image_placement({0, 4}, 3); }, ErrorCode::bad_value,
+                      {"the image's size is [0, 4]"}));
+}
+
 TEST(GrayImageToTensor, TwoAxesAreOnePlane) {
   const std::array<uint8_t, 8> pixels = {1, 2, 3, 99, 4, 5, 6, 99};
   std::array<float, 6> plane{};
@@ -123,8 +160,13 @@ TEST(ImageToTensorErrors, RefusesBadArgumentsAndWritesNothing) {
   };
   constexpr float infinity = std::numeric_limits<float>::infinity();
 
-  EXPECT_TRUE(refuses([&] { image_to_tensor(hwc.any(), out.any()); }, ErrorCode::bad_type,
-                      {"image_to_tensor: image has type float32", "uint8"}));
+  const GuardedArray doubles(type_of<double>, {4, 5, 2}, Placement::at_end);
+  EXPECT_TRUE(refuses([&] { image_to_tensor(doubles.any(), out.any()); }, ErrorCode::bad_type,
+                      {"image_to_tensor: image has type float64", "uint8"}));
+  EXPECT_TRUE(refuses(with({.size = 0}), ErrorCode::bad_value, {"size is [0, 0]", "from 1"}));
+  EXPECT_TRUE(refuses(with({.size = 3}), ErrorCode::bad_shape, {"out has shape", "[2, 3, 3]"}));
+  EXPECT_TRUE(refuses(with({.fit = Fit::crop}), ErrorCode::bad_value, {"fit is crop", "a size"}));
+  EXPECT_TRUE(refuses(with({.fill = infinity}), ErrorCode::bad_value, {"fill is inf"}));
   EXPECT_TRUE(refuses([&] { image_to_tensor(image.any(), image.any()); }, ErrorCode::bad_type,
                       {"out has type uint8", "float32"}));
   EXPECT_TRUE(refuses([&] { image_to_tensor(image.any(), hwc.any()); }, ErrorCode::bad_shape,

@@ -48,12 +48,14 @@ TEST(PatchErrors, RefuseBadArraysAndWriteNothing) {
   const GuardedArray columns(type_of<int8_t>, {1, 8, 4}, Placement::at_end);
   const GuardedArray halves(type_of<Float16>, {1, 8, 4}, Placement::at_end);
   const GuardedArray half_image(type_of<Float16>, {1, 2, 3, 3}, Placement::at_end);
+  const GuardedArray flags(type_of<bool>, {1, 8, 4}, Placement::at_end);
+  const GuardedArray mask(type_of<bool>, {1, 2, 3, 3}, Placement::at_end);
   const AnyView inside_columns(columns.any().data(), type_of<int8_t>, {1, 2, 3, 3}, {18, 9, 3, 1});
 
   EXPECT_TRUE(refuses([&] { unfold(x.any(), halves.any(), window); }, ErrorCode::bad_type,
                       {"out has type float16", "int8"}));
-  EXPECT_TRUE(refuses([&] { fold(halves.any(), half_image.any(), window); }, ErrorCode::bad_type,
-                      {"columns has type float16", "float32"}));
+  EXPECT_TRUE(refuses([&] { fold(flags.any(), mask.any(), window); }, ErrorCode::bad_type,
+                      {"columns has type bool", "a float type"}));
   EXPECT_TRUE(refuses([&] { unfold(x.any(), columns.any(), {.size = 3}); }, ErrorCode::bad_shape,
                       {"out has shape [1, 8, 4]", "[1, 18, 1]"}));
   EXPECT_TRUE(refuses([&] { unfold_shape({3, 3}, window); }, ErrorCode::bad_shape,

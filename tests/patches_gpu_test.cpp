@@ -84,6 +84,13 @@ class PatchesGpu : public OnGpu {
 
 TEST_F(PatchesGpu, MatchForRandomWindows) { check_random_specs(100, 12, 9); }
 
+TEST_F(PatchesGpu, MatchForVolumesAndHalves) {
+  for (int i = 0; i < 25; ++i) {
+    check(cases::random_volume_spec(random_));
+    check(cases::random_half_spec(random_));
+  }
+}
+
 TEST_F(PatchesGpu, MatchForEveryTypeAndReduction) {
   for (const PatchForm form : cases::all_patch_forms) {
     PatchSpec spec{{2, 4, 5, 9}, {.size = {2, 4}, .stride = {1, 2}, .padding = {1, 2, 0, 1}}, form};

@@ -35,7 +35,7 @@ TEST_F(PoolErrors, NameABadWindow) {
   expect_refusal({2, 0}, ErrorCode::bad_value, {"stride is [0, 0]"});
   expect_refusal({5, 2}, ErrorCode::bad_shape, {"kernel size is [5, 5]", "fit in", "[4, 4]"});
   expect_refusal({6, 2, 0, true}, ErrorCode::bad_shape, {"kernel size is [6, 6]", "overhang"});
-  expect_refusal({Size2d(513, 1024), {}, 0, true}, ErrorCode::too_large, {"524288 cells"});
+  expect_refusal({Size2d(4097, 4096), {}, 0, true}, ErrorCode::too_large, {"16777216 cells"});
   expect_refusal({INT64_MAX}, ErrorCode::too_large, {"kernel size"});
   expect_refusal({2}, ErrorCode::bad_shape, {"out has shape [1, 1, 1, 3]", "[1, 2, 2, 3]"});
 }
@@ -92,6 +92,26 @@ TEST_F(PoolErrors, NameABadArray) {
                       ErrorCode::bad_value, {"layout is 7"}));
   EXPECT_TRUE(refuses([&] { max_pool2d(out_.any(), out_.any(), PoolLayout::nhwc); },
                       ErrorCode::overlap, {"out shares memory with x"}));
+}
+
+TEST_F(PoolErrors, NameAnOptionOfTheOtherPool) {
+  const auto call = [&](auto pool, const PoolOptions& options) {
+    return [=, this] { pool(x_.any(), out_.any(), PoolLayout::nhwc, options, {}); };
+  };
+  EXPECT_TRUE(refuses(call(avg_pool2d, {.kernel_size = 2, .dilation = 3}), ErrorCode::bad_value,
+                      {"dilation is [3, 3] but must be 1"}));
+  EXPECT_TRUE(refuses(call(max_pool2d, {.divisor_override = 2}), ErrorCode::bad_value,
+                      {"divisor_override is 2", "max"}));
+  EXPECT_TRUE(refuses(call(avg_pool2d, {.rounding = Rounding::tflite, .divisor_override = 2}),
+                      ErrorCode::bad_value, {"divisor_override is 2", "tflite"}));
+  for (const int64_t divisor : {int64_t{0}, max_extent + 1, INT64_MIN}) {
+    EXPECT_TRUE(refuses(call(avg_pool2d, {.divisor_override = divisor}), ErrorCode::bad_value,
+                        {"divisor_override is", "from 1 to"}));
+  }
+  EXPECT_TRUE(refuses(call(max_pool2d, {.kernel_size = 2, .dilation = 4}), ErrorCode::bad_shape,
+                      {"dilated kernel size is [5, 5]", "[4, 4]"}));
+  EXPECT_TRUE(
+      refuses(call(max_pool2d, {.dilation = 0}), ErrorCode::bad_value, {"dilation is [0, 0]"}));
 }
 
 }  // namespace

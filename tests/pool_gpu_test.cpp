@@ -157,13 +157,25 @@ TEST_F(PoolGpu, TakesExtremeRatios) {
   }
 }
 
-TEST_F(PoolGpu, RoundsExactlyOverTheMostCells) {
+TEST_F(PoolGpu, TakesWideCodesDilationAndGivenDivisors) {
+  for (int i = 0; i < 80; ++i) {
+    ASSERT_TRUE(passes(PoolCase(cases::random_pool_with_options(random_))));
+  }
+}
+
+TEST_F(PoolGpu, TakesHugeWindows) {
+  for (const bool is_max : {false, true}) {
+    EXPECT_TRUE(passes(PoolCase({1, 720, 1280, 1, is_max})));
+  }
+}
+
+TEST_F(PoolGpu, RoundsExactlyOverTheMostTunedCells) {
   // The first quotient is the tie 127.5 or very near it, and the last is one code short of that.
   for (const auto& [layout, channels] :
        {std::pair{PoolLayout::nhwc, 2}, {PoolLayout::nhwc, 4}, {PoolLayout::nchw, 2}}) {
     for (const int32_t multiplier : {1 << 30, (1 << 30) + 7}) {
       const PoolOptions options{.quantization = FixedPointQuantization{0, 0, multiplier, 0}};
-      int64_t left = channels * max_pool_cells;
+      int64_t left = int64_t{channels} * 512 * 1024;
       PoolCase c({1, 512, 1024, channels, false, options, layout},
                  [&] { return --left == 0 ? 254 : 255; });
       EXPECT_EQ(c.check(context()), "");

@@ -279,13 +279,13 @@ TEST_P(Pool, TakesExtremeRatios) {
   }
 }
 
-TEST_P(Pool, SumsDoNotOverflowInTheLargestWindow) {
+TEST_P(Pool, SumsDoNotOverflowInTheLargestTunedWindow) {
   for (const PoolLayout layout : both_layouts) {
     for (const int64_t zero : {0, 255}) {
       const PoolOptions options{.quantization = Quantization{0.5F, zero, 1.0F, zero}};
       const PoolSpec spec{1, 512, 1024, 2, false, options, layout};
       // The first channel's quotient is the tie 127.5, and the second's is one code short of it.
-      int64_t left = 2 * max_pool_cells;
+      int64_t left = int64_t{2} * 512 * 1024;
       PoolCase c(spec, [&] { return std::abs((--left == 0 ? 254 : 255) - zero); });
       EXPECT_EQ(c.check(context()), "");
       EXPECT_EQ(c.result(), zero == 0 ? Codes({128, 127}) : Codes({127, 128}));

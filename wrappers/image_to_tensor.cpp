@@ -1,6 +1,7 @@
 #include "sylvite/image_to_tensor.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <vector>
@@ -40,6 +41,44 @@ void check_statistic(const Checks& checks, const char* name, const std::vector<f
   }
 }
 
+void check_sides(const Checks& checks, const char* name, Size2d size) {
+  const auto [shorter, longer] = std::minmax(size.y, size.x);
+  if (shorter < 1 || longer > max_resized_side) {
+    checks.fail(shorter < 1 ? ErrorCode::bad_value : ErrorCode::too_large, name, " is ",
+                to_string(Shape{size.y, size.x}), " but each must be from 1 to ", max_resized_side);
+  }
+}
+
+void check_fit(const Checks& checks, Fit fit) {
+  if (fit != Fit::stretch && fit != Fit::letterbox && fit != Fit::crop) {
+    checks.fail(ErrorCode::bad_value, "fit is ", static_cast<int>(fit),
+                " but must be stretch, letterbox or crop");
+  }
+}
+
+ImagePlacement place(const Checks& checks, Size2d image, Size2d size, Fit fit) {
+  check_sides(checks, "the image's size", image);
+  check_sides(checks, "size", size);
+  check_fit(checks, fit);
+  Size2d resized = size;
+  if (fit != Fit::stretch) {
+    const auto in_proportion = [](int64_t side, int64_t to, int64_t from) {
+      return std::max<int64_t>((2 * side * to + from) / (2 * from), 1);
+    };
+    const bool is_wider = image.x * size.y > size.x * image.y;
+    if (is_wider == (fit == Fit::letterbox)) {
+      resized.y = in_proportion(image.y, size.x, image.x);
+    } else {
+      resized.x = in_proportion(image.x, size.y, image.y);
+    }
+    check_sides(checks, "the image's size before the crop", resized);
+  }
+  return {resized,
+          {(size.y - resized.y) / 2, (size.x - resized.x) / 2},
+          static_cast<double>(resized.y) / static_cast<double>(image.y),
+          static_cast<double>(resized.x) / static_cast<double>(image.x)};
+}
+
 /// Sees an array of rank 3 as a batch of one. One of rank 2 also gets a last axis, of one channel.
 template <class Void>
 struct AsBatch {
@@ -57,32 +96,41 @@ struct AsBatch {
 
 }  // namespace
 
-Shape image_to_tensor_shape(const Shape& image) {
+ImagePlacement image_placement(Size2d image_size, Size2d size, Fit fit) {
+  return place(Checks("image_placement"), image_size, size, fit);
+}
+
+Shape image_to_tensor_shape(const Shape& image, std::optional<Size2d> size) {
   const Checks checks("image_to_tensor");
   if (image.size() < 2 || image.size() > 4) {
     checks.fail(ErrorCode::bad_shape, "image has shape ", to_string(image),
                 " but must be [H, W], [H, W, C] or [N, H, W, C]");
   }
   checks.extents("image", image);
-  if (image.size() == 2) {
-    return {1, image[0], image[1]};
+  const int row_axis = image.size() == 4 ? 1 : 0;
+  const auto [height, width] = size.value_or(Size2d(image[row_axis], image[row_axis + 1]));
+  if (size.has_value()) {
+    check_sides(checks, "size", *size);
+    check_sides(checks, "the image's size", {image[row_axis], image[row_axis + 1]});
   }
-  return image.size() == 3 ? Shape{image[2], image[0], image[1]}
-                           : Shape{image[0], image[3], image[1], image[2]};
+  return image.size() == 4 ? Shape{image[0], image[3], height, width}
+                           : Shape{image.size() == 3 ? image[2] : 1, height, width};
 }
 
 void image_to_tensor(const AnyConstView& image, const AnyView& out, const ImageOptions& options,
                      const Context& context) {
   Checks checks("image_to_tensor", context);
-  if (image.type() != type_of<uint8_t>) {
+  const Type type = image.type();
+  if (type != type_of<uint8_t> && type != type_of<uint16_t> && type != type_of<int16_t> &&
+      type != type_of<float>) {
     checks.fail(ErrorCode::bad_type, "image has type ", to_string(image.type()),
-                " but must be uint8");
+                " but must be uint8, uint16, int16 or float32");
   }
   if (out.type() != type_of<float>) {
     checks.fail(ErrorCode::bad_type, "out has type ", to_string(out.type()),
                 " but must be float32");
   }
-  checks.shape({"out", out}, image_to_tensor_shape(image.extents()));
+  checks.shape({"out", out}, image_to_tensor_shape(image.extents(), options.size));
   checks.output({"out", out});
   checks.input({"image", image}, LastAxis::any_stride);
 
@@ -98,20 +146,52 @@ void image_to_tensor(const AnyConstView& image, const AnyView& out, const ImageO
     checks.fail(ErrorCode::bad_value, "swap_rb is set but needs 3 or 4 channels, and image has ",
                 channels);
   }
+  check_fit(checks, options.fit);
+  if (!std::isfinite(options.fill)) {
+    checks.fail(ErrorCode::bad_value, "fill is ", options.fill, " but must be finite");
+  }
+  if (options.fit != Fit::stretch && !options.size.has_value()) {
+    checks.fail(ErrorCode::bad_value, "fit is ", options.fit == Fit::crop ? "crop" : "letterbox",
+                " but needs a size");
+  }
 
-  runtime::Call call(
-      context, static_cast<double>(checks.extents("out", out.extents())) / floats_per_nanosecond);
+  const Size2d frame(nhwc.extent(1), nhwc.extent(2)), size = options.size.value_or(frame);
+  const auto elements = static_cast<double>(checks.extents("out", out.extents()));
+  // Bilinear sampling reads two whole rows for each that it makes.
+  const double shrinking =
+      size == frame
+          ? 1
+          : static_cast<double>(frame.x) / static_cast<double>(size.x) *
+                (options.antialias ? static_cast<double>(frame.y) / static_cast<double>(size.y)
+                                   : 1);
+  runtime::Call call(context, elements * std::max(shrinking / 2, 1.0) / floats_per_nanosecond);
   if (is_empty(out)) {
     return;
   }
   const AsBatch<void> nchw{out};
-  const int64_t n = nhwc.extent(0), h = nhwc.extent(1), w = nhwc.extent(2);
-  const View<const uint8_t, 4> pixels(
-      static_cast<const uint8_t*>(image.data()), {n, h, w, channels},
-      {nhwc.stride(0), nhwc.stride(1), nhwc.stride(2), nhwc.stride(3)}, image.memory());
-  const View<float, 4> planes(static_cast<float*>(out.data()), {n, h, w, channels},
+  const std::array extents = {nhwc.extent(0), frame.y, frame.x, channels};
+  const std::array strides = {nhwc.stride(0), nhwc.stride(1), nhwc.stride(2), nhwc.stride(3)};
+  const View<float, 4> planes(static_cast<float*>(out.data()),
+                              {extents[0], size.y, size.x, channels},
                               {nchw.stride(0), nchw.stride(2), 1, nchw.stride(1)}, out.memory());
-  image_to_tensor_unchecked(call, pixels, planes, options);
+  if (type == type_of<uint8_t> && size == frame) {
+    const auto* bytes = static_cast<const uint8_t*>(image.data());
+    return image_to_tensor_unchecked(call, {bytes, extents, strides, image.memory()}, planes,
+                                     options);
+  }
+  const ImagePlacement at = place(checks, frame, size, options.fit);
+  // A filter of one tap keeps the infinities that a blend of a pixel with itself would not.
+  const bool filters = options.antialias || (at.size == frame && type == type_of<float>);
+  imaging::resize(call,
+                  {image.data(),
+                   type,
+                   extents,
+                   strides,
+                   planes,
+                   {{frame.y, at.size.y}, at.offset.y},
+                   {{frame.x, at.size.x}, at.offset.x},
+                   filters},
+                  options);
 }
 
 }  // namespace sylvite

@@ -2,11 +2,13 @@
 
 #include <bit>
 #include <cstdint>
+#include <type_traits>
 
 #include "schedules/patches/plan.h"
 #include "wrappers/checks.h"
 #include "wrappers/patches/fill.h"
 #include "wrappers/patches/shapes.h"
+#include "wrappers/patches/volumes.h"
 
 namespace sylvite {
 namespace {
@@ -57,8 +59,9 @@ void check_folded_type(const Checks& checks, const char* name, Type input, Type 
   }
 }
 
+template <class AnyWindow>
 void check_and_unfold(Checks& checks, const AnyConstView& x, const AnyView& out,
-                      const Window& window, Form form, const FillValue& fill,
+                      const AnyWindow& window, Form form, const FillValue& fill,
                       const Context& context) {
   if (!is_known(x.type())) {
     checks.fail(ErrorCode::bad_type, "x has type ", to_string(x.type()),
@@ -71,22 +74,29 @@ void check_and_unfold(Checks& checks, const AnyConstView& x, const AnyView& out,
   patches::unfold(context, x, out, window, form, patches::repeated_fill(checks, fill, x.type()));
 }
 
+template <class AnyWindow>
 void check_and_fold(Checks& checks, const AnyConstView& columns, const AnyView& out,
-                    const Window& window, Form form, Reduce reduce, const Context& context) {
+                    const AnyWindow& window, Form form, Reduce reduce, const Context& context) {
   const char* name = name_of_patches(form);
   const Type type = columns.type();
-  if (!is_known(type) || (!is_integer(type) && type.bytes < 4)) {
+  if (!is_known(type) || type == type_of<bool>) {
     checks.fail(ErrorCode::bad_type, name, " has type ", to_string(type),
-                " but must be float32, float64, a complex type or an integer type");
+                " but must be a float type, a complex type or an integer type");
   }
   if (reduce != Reduce::sum && reduce != Reduce::mean) {
     checks.fail(ErrorCode::bad_value, "reduce is ", static_cast<int>(reduce),
                 " but must be sum or mean");
   }
   check_folded_type(checks, name, type, out.type(), reduce);
-  check_image(checks, "out", out.extents(), form);
-  checks.shape({"out", out},
-               image_shape(checks, columns.extents(), size_of(out.extents(), form), window, form));
+  const auto size = [&] {
+    if constexpr (std::is_same_v<AnyWindow, Window3d>) {
+      return check_volume(checks, "out", out.extents(), form);
+    } else {
+      check_image(checks, "out", out.extents(), form);
+      return size_of(out.extents(), form);
+    }
+  };
+  checks.shape({"out", out}, image_shape(checks, columns.extents(), size(), window, form));
   checks.output({"out", out});
   checks.input({name, columns});
   patches::fold(context, columns, out, window, form, reduce);
@@ -120,6 +130,30 @@ Shape fold_shape(const Shape& columns, Size2d image_size, const Window& window,
 
 void fold(const AnyConstView& columns, const AnyView& out, const Window& window,
           const FoldOptions& options, const Context& context) {
+  Checks checks("fold", context);
+  check_and_fold(checks, columns, out, window, form_of(checks, options.layout), options.reduce,
+                 context);
+}
+
+Shape unfold3d_shape(const Shape& x, const Window3d& window, PatchLayout layout) {
+  const Checks checks("unfold");
+  return patches_shape(checks, x, window, form_of(checks, layout));
+}
+
+void unfold3d(const AnyConstView& x, const AnyView& out, const Window3d& window,
+              const UnfoldOptions& options, const Context& context) {
+  Checks checks("unfold", context);
+  check_and_unfold(checks, x, out, window, form_of(checks, options.layout), options.fill, context);
+}
+
+Shape fold3d_shape(const Shape& columns, Size3d volume_size, const Window3d& window,
+                   PatchLayout layout) {
+  const Checks checks("fold");
+  return image_shape(checks, columns, volume_size, window, form_of(checks, layout));
+}
+
+void fold3d(const AnyConstView& columns, const AnyView& out, const Window3d& window,
+            const FoldOptions& options, const Context& context) {
   Checks checks("fold", context);
   check_and_fold(checks, columns, out, window, form_of(checks, options.layout), options.reduce,
                  context);

@@ -57,17 +57,18 @@ inline Size2d window_positions(const Checks& checks, const Window& window, Size2
 inline Size2d pool_positions(const Checks& checks, const Window& window, Size2d image,
                              bool ceil_mode) {
   check_window(checks, window, image);
-  const Size2d size = window.size, travel = window_travel(window, image);
+  const Size2d size = dilated_size(window), travel = window_travel(window, image);
+  const char* name = size == window.size ? "kernel size " : "dilated kernel size ";
   const auto [top, left, bottom, right] = window.padding;
   if (std::max(top, bottom) >= size.y || std::max(left, right) >= size.x) {
     checks.fail(ErrorCode::bad_value, "padding is ", to_string(Shape{top, left, bottom, right}),
-                " but must be smaller than the kernel size ", to_string(Shape{size.y, size.x}));
+                " but must be smaller than the ", name, to_string(Shape{size.y, size.x}));
   }
   const auto along = [&](int64_t Size2d::* axis, int64_t before) {
     const int64_t stride = window.stride.*axis;
     const int64_t reach = travel.*axis + (ceil_mode ? stride - 1 : 0);
     if (reach < 0) {
-      checks.fail(ErrorCode::bad_shape, "kernel size is ", to_string(Shape{size.y, size.x}),
+      checks.fail(ErrorCode::bad_shape, name, "is ", to_string(Shape{size.y, size.x}),
                   " but must fit in the padded image of ",
                   to_string(Shape{size.y + travel.y, size.x + travel.x}),
                   ceil_mode ? ", or overhang it by less than the stride" : "");

@@ -7,6 +7,7 @@
 #include "generators/image_to_tensor/formula.h"
 #include "generators/image_to_tensor/gpu_layout.h"
 #include "generators/image_to_tensor/kernels.h"
+#include "generators/image_to_tensor/resize.h"
 #include "schedules/gpu/elements.h"
 #include "schedules/image_to_tensor/gpu.h"
 
@@ -46,6 +47,35 @@ class ImageToTensor : public Generator<ImageToTensor> {
   void schedule() { schedule_elements_gpu(out); }
 };
 
+class Resize : public Generator<Resize> {
+ public:
+  GeneratorParam<bool> antialias{"antialias", false};
+
+  Input<Buffer<void, 4>> image{"image"};  // (c, x, y, n), with any strides.
+  Input<int32_t> flip{"flip"};
+  Input<int32_t> height{"height"}, top{"top"}, width{"width"}, left{"left"};  // Once resized.
+  Input<float> fill{"fill"}, scale{"scale"};
+  Input<bool> swap_rb{"swap_rb"};
+  Statistic mean{"mean"};
+  Statistic deviation{"deviation"};
+  Output<Buffer<float, 4>> out{"out"};  // (x, y, c, n)
+
+  void generate() {
+    const Var c{"c"}, x{"x"}, y{"y"}, n{"n"};
+    const PlacedAxis down{image.dim(2).extent(), height, top};
+    const PlacedAxis across{image.dim(1).extent(), width, left};
+    Func swapped{"swapped"};
+    swapped(c, x, y, n) = image(source_channel(c, image.dim(0).extent(), swap_rb), x, y, n);
+    const Func rows = down.resized(pixel_values(swapped, flip), resample::Axis::y, antialias);
+    const Func columns = across.resized(rows, resample::Axis::x, antialias);
+    const Expr value = select(down.has(y) && across.has(x), columns(c, x, y, n), fill);
+    out(x, y, c, n) = normalized_value(value, scale, by_channel(mean)(c), by_channel(deviation)(c));
+    start_at_zero(image, out);
+    image.dim(0).set_stride(Expr());
+    schedule_resize_gpu(rows, columns, out);
+  }
+};
+
 /// Both arrays are (lane, offset of the pixel, channel), and a Sweep finds the offsets. A thread
 /// makes one pass for each channel, so that all but the first find its pixels in the cache.
 class SweepPixels : public Generator<SweepPixels> {
@@ -82,4 +112,5 @@ class SweepPixels : public Generator<SweepPixels> {
 }  // namespace sylvite
 
 HALIDE_REGISTER_GENERATOR(sylvite::ImageToTensor, image_to_tensor)
+HALIDE_REGISTER_GENERATOR(sylvite::Resize, resize_pixels)
 HALIDE_REGISTER_GENERATOR(sylvite::SweepPixels, sweep_pixels)

@@ -5,6 +5,9 @@
 // The arrays are image(c, x, y, plane) and patches(c, kx, ky, ox, oy, plane), for tap (kx, ky) of
 // window (ox, oy). `c` counts what lies side by side in a cell: the channels if they come last, and
 // the parts of an element. `plane` counts all else. Layouts differ only in their strides.
+//
+// A volume is taken slice by slice. The taps along z that fall on a slice are its layers: each is a
+// whole array of patches, and a fold adds them all. An image has one layer.
 #pragma once
 
 #include <Halide.h>
@@ -14,6 +17,7 @@
 #include <vector>
 
 #include "generators/patches/arithmetic.h"
+#include "generators/patches/halves.h"
 #include "generators/window_axis.h"
 
 namespace sylvite::formula {
@@ -77,19 +81,21 @@ struct Fold {
   Halide::Func image{"folded"};
 };
 
-/// Each cell is the sum, or the mean, of the taps that fall on it, in increasing (ky, kx) order.
-/// For `flip`, see IntegerTerm.
-inline Fold fold(const Halide::Func& patches, const TapsOnCell& across, const TapsOnCell& down,
-                 const Halide::Expr& flip, const Halide::Expr& average) {
+/// Each cell is the sum, or the mean, of the taps that fall on it, in increasing (layer, ky, kx)
+/// order. `stored` is (c, kx, ky, ox, oy, plane, layer). For `flip`, see IntegerTerm.
+inline Fold fold(Halide::Type element_type, const Halide::Func& stored, const TapsOnCell& across,
+                 const TapsOnCell& down, const Halide::Expr& layers, const Halide::Expr& flip,
+                 const Halide::Expr& average) {
   using namespace Halide;
   const Var word{"word"}, c{"c"}, x{"x"}, y{"y"}, plane{"plane"};
+  const Func patches = loaded(element_type, stored);
   const Type type = patches.type();
-  Fold s{across.found, down.found, RDom(0, across.most(), 0, down.most(), "term")};
+  Fold s{across.found, down.found, RDom(0, across.most(), 0, down.most(), 0, layers, "term")};
   const RVar i = s.terms.x, j = s.terms.y;
   s.terms.where(i < across.count(x));
   s.terms.where(j < down.count(y));
-  const Expr element =
-      patches(c, across.tap(x, i), down.tap(y, j), across.window(x, i), down.window(y, j), plane);
+  const Expr element = patches(c, across.tap(x, i), down.tap(y, j), across.window(x, i),
+                               down.window(y, j), plane, s.terms.z);
 
   // The second sum, of upper halves, is for the mean of 64-bit integers.
   const Expr zero = cast(sum_type(type), 0), bias = select(average, cast<uint64_t>(0), flip);
@@ -99,8 +105,9 @@ inline Fold fold(const Halide::Func& patches, const TapsOnCell& across, const Ta
           type == UInt(64) ? sums[1] + term_of(element, {flip, bias, 32}) : zero};
 
   const Expr sum = type.is_float() ? Expr(sums[0]) : sums[0] >> cast<uint8_t>(word * type.bits());
+  const Expr count = cast<float>(across.count(x) * down.count(y) * layers);
   s.image(word, c, x, y, plane) =
-      folded(type, type, sum, sums[1], cast<float>(across.count(x) * down.count(y)), flip, average);
+      to_stored(element_type, folded(type, type, sum, sums[1], count, flip, average));
   return s;
 }
 

@@ -63,14 +63,14 @@ class ScatterPatches : public Generator<ScatterPatches> {
   Output<Buffer<void, block_rank>> sums{"sums"};
 
   void configure() {
-    patches.set_type(element);
+    patches.set_type(stored_type(element));
     sums.set_type(sum_type(element));
   }
 
   void generate() {
     start_at_zero(patches, sums);
     same_extents(sums, ImageParam(patches));
-    define_scatter(sums, patches, {flip, bias}, lengthened, terms);
+    define_scatter(sums, loaded(element, patches), {flip, bias}, lengthened, terms);
   }
 
   void schedule() { schedule_scatter_cpu(sums, lengthened, parameters, get_target()); }
@@ -92,8 +92,10 @@ class FinishFold : public Generator<FinishFold> {
   void generate() {
     start_at_zero(sums, counts, out);
     const Var i{"i"}, row{"row"}, plane{"plane"};
-    out(i, row, plane) = folded(element, out.type(), sums(i, row, plane), /*upper_sum=*/{},
-                                counts(i, row), flip, average);
+    const Type type = working_type(element), result = is_half(element) ? type : out.type();
+    out(i, row, plane) = to_stored(
+        element,
+        folded(type, result, sums(i, row, plane), /*upper_sum=*/{}, counts(i, row), flip, average));
   }
 
   void schedule() { schedule_finish_cpu(out, average); }

@@ -81,25 +81,27 @@ class GenericFold : public Halide::Generator<Scheduled> {
   Halide::GeneratorParam<Halide::Type> element{"element", Halide::Float(32)};
 
   Halide::GeneratorInput<Halide::Buffer<void, 3>> patches{"patches"};
-  Scalars<int64_t, 6> steps{"steps"};
+  Scalars<int64_t, 7> steps{"steps"};
   Scalars<int32_t, window_axis_fields> x{"x"}, y{"y"};
   Scalars<int32_t, 2> common{"common"}, inverse{"inverse"};  // Of x and y; see TapsOnCell.
+  Halide::GeneratorInput<int32_t> layers{"layers"};
   Halide::GeneratorInput<uint64_t> flip{"flip"};
   Halide::GeneratorInput<bool> average{"average"};
   Halide::GeneratorOutput<Halide::Buffer<void, 5>> image{"image"};
 
   void configure() {
-    patches.set_type(element);
-    image.set_type(element);
+    patches.set_type(stored_type(element));
+    image.set_type(stored_type(element));
   }
 
   void generate() {
     const formula::TapsOnCell across(formula::Axis::of(x), common[0], inverse[0], "across");
     const formula::TapsOnCell down(formula::Axis::of(y), common[1], inverse[1], "down");
-    stages_ = formula::fold(strided_array(patches, steps), across, down, flip, average);
+    stages_ =
+        formula::fold(element, strided_array(patches, steps), across, down, layers, flip, average);
     image = stages_.image;
     start_at_zero(image);
-    if (image.type().is_float() || image.type().bits() == 64) {
+    if (element.value().is_float() || image.type().bits() == 64) {
       image.dim(0).set_extent(1).dim(1).set_stride(1);
     }
   }

@@ -1,7 +1,7 @@
 // Quantized pooling. A code q stands for scale * (q - zero). Over the taps of a window that lie in
 // the image,
 //
-//   average:  S = sum of (q - zero),   D = the number of taps counted
+//   average:  S = sum of (q - zero),   D = the number of taps counted, or the one given
 //   max:      S = (max of q) - zero,   D = 1
 //   out = clamp(out_zero + round(S * scale / (D * out_scale)), lowest, highest)
 //
@@ -30,11 +30,13 @@ inline Halide::Expr combine(Reduction reduction, const Halide::Expr& total,
 /// How a window's total becomes its output.
 struct PoolRule {
   Halide::Expr counts_padding;
+  Halide::Expr given_divisor;                    ///< D, or 0 to count the taps.
+  Halide::Expr requantizes;                      ///< If not, a max needs no arithmetic.
   Halide::Expr zero, out_zero, lowest, highest;  ///< Codes.
-  Halide::Expr numerator, denominator;           ///< scale / out_scale, in 64 bits.
+  WideRatio ratio;                               ///< scale / out_scale
 
-  /// A type that holds S for any window of up to max_pool_cells.
-  [[nodiscard]] Halide::Type sum_type() const { return Halide::Int(4 * zero.type().bits()); }
+  /// A type that holds the sum of up to max_pool_cells codes.
+  [[nodiscard]] Halide::Type sum_type() const { return Halide::UInt(4 * zero.type().bits()); }
 
   /// The factor of D along one axis.
   [[nodiscard]] Halide::Expr counted(const PaddedAxis<Halide::Expr>& axis,
@@ -43,12 +45,13 @@ struct PoolRule {
                   axis.taps_inside(position).count);
   }
 
-  /// `total` is the sum of `terms` codes, and `divisor` is D.
+  /// `total` is the sum of `terms` codes, and `taps` were counted.
   [[nodiscard]] Halide::Expr code(const Halide::Expr& total, const Halide::Expr& terms,
-                                  const Halide::Expr& divisor) const {
-    const Halide::Expr sum = cast(sum_type(), total) - cast(sum_type(), terms) * zero;
+                                  const Halide::Expr& taps) const {
+    const Halide::Expr sum = Halide::cast<int64_t>(total) - Halide::cast<int64_t>(terms) * zero;
     const int saturating = 2 << zero.type().bits();
-    const Halide::Expr steps = rounded_quotient(sum, numerator, denominator * divisor, saturating);
+    const Halide::Expr steps =
+        rounded_quotient(sum, ratio, select(given_divisor > 0, given_divisor, taps), saturating);
     return cast(zero.type(), clamp(out_zero + steps, lowest, highest));
   }
 };
@@ -87,7 +90,9 @@ inline PoolStages pool(const Halide::Func& x, Reduction reduction,
   total = combine(reduction, total, q);
 
   const Expr divisor = rule.counted(down, at.row) * rule.counted(across, at.column);
-  s.code = is_max ? rule.code(total, 1, 1) : rule.code(total, rows.count * columns.count, divisor);
+  s.code = is_max ? select(rule.requantizes, rule.code(total, 1, 1),
+                           clamp(total, rule.lowest, rule.highest))
+                  : rule.code(total, rows.count * columns.count, divisor);
   return s;
 }
 

@@ -42,7 +42,7 @@ class PoolFormula : public Generator<PoolFormula> {
     const auto of_each = [&](const Expr& value) {
       return Internal::substitute(thread.name(), threads.x, value);
     };
-    out(Var("channel"), Var("column"), Var("row"), Var("image")) = undef<uint8_t>();
+    out(Var("channel"), Var("column"), Var("row"), Var("image")) = undef(s.code.type());
     out(of_each(at.channel), of_each(planned(column, out, 1)), of_each(planned(row, out, 2)),
         of_each(at.image)) = of_each(s.code);
     schedule_formula_gpu(s, out, threads);

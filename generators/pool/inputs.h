@@ -14,14 +14,24 @@ using AxisInput = Halide::GeneratorInput<int32_t[window_axis_fields]>;  // NOLIN
 
 struct RuleInputs {
   Halide::GeneratorInput<bool> counts_padding{"counts_padding"};
-  /// 0x80 turns an int8 code into a uint8 one, and back.
-  Halide::GeneratorInput<uint8_t> flip{"flip"};
-  Halide::GeneratorInput<uint8_t> zero{"zero"}, out_zero{"out_zero"};
-  Halide::GeneratorInput<uint8_t> lowest{"lowest"}, highest{"highest"};
-  Halide::GeneratorInput<int64_t> numerator{"numerator"}, denominator{"denominator"};
+  Halide::GeneratorInput<int32_t> given_divisor{"given_divisor"};
+  Halide::GeneratorInput<bool> requantizes{"requantizes"};
+  /// The sign bit turns a signed code into an unsigned one, and back.
+  Halide::GeneratorInput<uint16_t> flip{"flip"};
+  Halide::GeneratorInput<uint16_t> zero{"zero"}, out_zero{"out_zero"};
+  Halide::GeneratorInput<uint16_t> lowest{"lowest"}, highest{"highest"};
+  Halide::GeneratorInput<double> ratio{"ratio"};
+  Halide::GeneratorInput<uint64_t> numerator{"numerator"}, denominator{"denominator"};
 
-  [[nodiscard]] PoolRule rule() const {
-    return {counts_padding, zero, out_zero, lowest, highest, numerator, denominator};
+  /// For codes of an unsigned type.
+  [[nodiscard]] PoolRule rule(Halide::Type type) const {
+    const auto code = [&](const Halide::Expr& value) { return cast(type, value); };
+    return {counts_padding, given_divisor, requantizes,   code(zero),
+            code(out_zero), code(lowest),  code(highest), {ratio, numerator, denominator}};
+  }
+
+  [[nodiscard]] Halide::Expr flipped(const Halide::Expr& code) const {
+    return code ^ Halide::cast(code.type(), flip);
   }
 };
 
@@ -30,11 +40,11 @@ struct GenericPool {
   Halide::GeneratorParam<Reduction> reduction{
       "reduction", Reduction::max, {{"max", Reduction::max}, {"sum", Reduction::sum}}};
 
-  Halide::GeneratorInput<Halide::Buffer<uint8_t, 4>> x{"x"};
+  Halide::GeneratorInput<Halide::Buffer<void, 4>> x{"x"};  // uint8 or uint16
   AxisInput down{"down"}, across{"across"};
   Halide::GeneratorInput<int32_t> bottom{"bottom"}, right{"right"};
   RuleInputs scalars;
-  Halide::GeneratorOutput<Halide::Buffer<uint8_t, 4>> out{"out"};
+  Halide::GeneratorOutput<Halide::Buffer<void, 4>> out{"out"};
 
   /// The caller stores the stages' code in `out`.
   PoolStages define(const PoolPlace& at) {
@@ -43,10 +53,10 @@ struct GenericPool {
     x.dim(0).set_stride(Expr());
     out.dim(0).set_stride(Expr());
     Func codes("unsigned_codes");
-    codes(_) = x(_) ^ scalars.flip;
+    codes(_) = scalars.flipped(x(_));
     PoolStages s = pool(codes, reduction, {WindowAxis<Expr>::of(down), bottom},
-                        {WindowAxis<Expr>::of(across), right}, scalars.rule(), at);
-    s.code = s.code ^ scalars.flip;
+                        {WindowAxis<Expr>::of(across), right}, scalars.rule(x.type()), at);
+    s.code = scalars.flipped(s.code);
     return s;
   }
 };

@@ -20,15 +20,27 @@ inline Halide::Expr corrected(const Halide::Expr& estimate, const Halide::Expr& 
   return select(remainder + ties_go_up > cast(type, denominator / 2), estimate + 1, estimate);
 }
 
-/// The same from a float64 estimate. A quotient beyond `limit` in size gives a value within 1 of
-/// that limit. The denominator is below 2^62, so that the remainder fits 64 bits.
-inline Halide::Expr rounded_quotient(const Halide::Expr& sum, const Halide::Expr& numerator,
-                                     const Halide::Expr& denominator, int limit) {
+/// A ratio whose terms may exceed 64 bits: its float64 value, and both terms modulo 2^64.
+struct WideRatio {
+  Halide::Expr value, numerator, denominator;
+};
+
+/// round(sum * ratio / divisor), or `limit` if that is smaller in size. The float64 quotient
+/// decides, unless it is within 2^-16 of a tie. Then the remainder from that tie is so small that
+/// it fits 64 bits, as long as the divisor times the denominator is below 2^77.
+inline Halide::Expr rounded_quotient(const Halide::Expr& sum, const WideRatio& ratio,
+                                     const Halide::Expr& divisor, int limit) {
   using namespace Halide;
-  const Expr quotient = cast<double>(sum) * (cast<double>(numerator) / cast<double>(denominator));
-  // A conversion rounds down only above 0.
-  const Expr estimate = cast<int32_t>(clamp(quotient + limit, 0, 2 * limit)) - limit;
-  return corrected(estimate, sum, numerator, denominator, Int(64));
+  const Expr quotient = cast<double>(sum) * (ratio.value / cast<double>(divisor));
+  const Expr raised = clamp(quotient + limit, 0, 2 * limit), floor = cast<int32_t>(raised);
+  const Expr past_tie = raised - cast<double>(floor) - Expr(0.5), estimate = floor - limit;
+  const auto wrapping = [](const Expr& value) { return cast<uint64_t>(cast<int64_t>(value)); };
+  const Expr remainder =
+      cast<int64_t>(wrapping(sum) * (2 * ratio.numerator) -
+                    wrapping(2 * estimate + 1) * (wrapping(divisor) * ratio.denominator));
+  const Expr goes_up = select(abs(past_tie) < Expr(0x1p-16),
+                              remainder + cast<int64_t>(estimate & 1) > 0, past_tie > 0);
+  return select(goes_up, estimate + 1, estimate);
 }
 
 }  // namespace sylvite

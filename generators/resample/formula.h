@@ -2,6 +2,7 @@
 //
 //   picked[n, y, x, c]  = image[n, row[y], column[x], c], or a fill where either is negative
 //   blended[n, y, x, c] = a + (b - a) * weight, of two pixels a and b along one axis
+//   filtered[n, y, x, c] = the sum of pixel * weight, over a run of pixels along one axis
 //
 // Blending the columns and then the rows is bilinear interpolation. Every step is rounded to float.
 #pragma once
@@ -22,6 +23,16 @@ struct Sources {
   Halide::Expr cells;
   Halide::Func first, second = Halide::Func(), weight = Halide::Func();
 };
+
+/// The same for a filter, which reads `count` cells from the `first`. `weight` is (tap, position).
+struct Filter {
+  Halide::Expr cells, most_taps;
+  Halide::Func first, count, weight;
+};
+
+/// What is done with a product before it is added. A GPU needs `unfused`.
+using Product = Halide::Expr (*)(const Halide::Expr&);
+inline Halide::Expr as_it_is(const Halide::Expr& product) { return product; }
 
 inline std::vector<Halide::Var> image_indices() {
   return {Halide::Var("c"), Halide::Var("x"), Halide::Var("y"), Halide::Var("n")};
@@ -47,7 +58,8 @@ inline Halide::Func picked(const Halide::Func& image, Axis axis, const Sources& 
   return result;
 }
 
-inline Halide::Func blended(const Halide::Func& image, Axis axis, const Sources& sources) {
+inline Halide::Func blended(const Halide::Func& image, Axis axis, const Sources& sources,
+                            Product product = as_it_is) {
   const std::vector<Halide::Var> index = image_indices();
   const Halide::Var& at = index[static_cast<size_t>(axis)];
   const auto from = [&](const Halide::Func& cell) {
@@ -55,8 +67,21 @@ inline Halide::Func blended(const Halide::Func& image, Axis axis, const Sources&
   };
   const Halide::Expr a = from(sources.first), b = from(sources.second);
   Halide::Func result(axis == Axis::x ? "blended_columns" : "blended_rows");
-  result(index) = Halide::strict_float(a + (b - a) * sources.weight(at));
+  result(index) = Halide::strict_float(a + product((b - a) * sources.weight(at)));
   return result;
+}
+
+inline Halide::Func filtered(const Halide::Func& image, Axis axis, const Filter& filter,
+                             Product product = as_it_is) {
+  const std::vector<Halide::Var> index = image_indices();
+  const Halide::Var& at = index[static_cast<size_t>(axis)];
+  Halide::RDom tap(0, filter.most_taps, axis == Axis::x ? "column_tap" : "row_tap");
+  tap.where(tap < filter.count(at));
+  const Halide::Expr pixel = moved(image, index, axis, filter.first(at) + tap, filter.cells);
+  Halide::Func sum(axis == Axis::x ? "filtered_columns" : "filtered_rows");
+  sum(index) = 0.0F;
+  sum(index) = Halide::strict_float(sum(index) + product(pixel * filter.weight(tap, at)));
+  return sum;
 }
 
 }  // namespace sylvite::resample

@@ -1,5 +1,6 @@
 #include "schedules/image_to_tensor/cpu.h"
 
+#include "generators/image_to_tensor/layout.h"
 #include "schedules/passes/lane_shuffles.h"
 
 namespace sylvite {
@@ -46,6 +47,38 @@ void schedule_dense_pixels_cpu(const Pipeline& pipeline, ImageParam image, int c
         .vectorize(staged.args()[0])
         .vectorize(staged.args()[1]);
     LaneShuffles::add_to(pipeline, target);
+  }
+}
+
+void schedule_resized_rows_cpu(Func rows, Func band, const ImageParam& image,
+                               const Target& target) {
+  const Var c = band.args()[0];
+  // A sum needs several vectors, or it would wait for each addition.
+  const int lanes = target.natural_vector_size<float>() * (rows.has_update_definition() ? 4 : 2);
+  band.never_partition_all()
+      .specialize(band.output_buffer().width() >= lanes && image.dim(0).stride() == 1)
+      .vectorize(c, lanes, TailStrategy::ShiftInwards);
+  if (rows.has_update_definition()) {
+    rows.compute_at(band, c).store_in(MemoryType::Register).vectorize(c);
+    rows.update().reorder(c, rows.rvars()[0]).vectorize(c);
+  }
+}
+
+void schedule_resized_columns_cpu(Func columns, Func pixels, Func out, const Target& target) {
+  const Var x = out.args()[0], c = out.args()[1], y = out.args()[2];
+  const int lanes = target.natural_vector_size<float>();
+  out.never_partition_all()
+      .specialize(out.output_buffer().width() >= lanes)
+      .vectorize(x, lanes, TailStrategy::ShiftInwards);
+  // A whole row at a time, since a wide load of narrow stores that were just made would stall.
+  pixels.compute_at(out, y)
+      .store_in(MemoryType::Stack)
+      .bound(c, 0, resized_channels)
+      .bound_storage(x, max_resized_columns)
+      .vectorize(c);
+  if (columns.has_update_definition()) {
+    columns.compute_at(pixels, x).store_in(MemoryType::Register).vectorize(c);
+    columns.update().reorder(c, columns.rvars()[0]).vectorize(c);
   }
 }
 

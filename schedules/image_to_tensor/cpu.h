@@ -6,8 +6,8 @@
 
 namespace sylvite {
 
-// Both schedules are serial. The last vector of a row overlaps the one before it, so the plan gives
-// each thread a tile of its own.
+// These schedules are serial. The last vector of a row overlaps the one before it, so the plan
+// gives each thread a tile of its own.
 
 /// For the formula, whose output is (x, y, c, n).
 void schedule_image_to_tensor_cpu(Halide::Func out);
@@ -23,5 +23,11 @@ void schedule_dense_pixels_cpu(const Halide::Pipeline& pipeline, Halide::ImagePa
                                int channels, const Halide::Expr& divide,
                                const Halide::Expr& swap_rb, const DensePixelParameters& parameters,
                                const Halide::Target& target);
+
+/// The two passes of a resize. `band` is a copy of `rows`, and `pixels` one of `columns`.
+void schedule_resized_rows_cpu(Halide::Func rows, Halide::Func band,
+                               const Halide::ImageParam& image, const Halide::Target& target);
+void schedule_resized_columns_cpu(Halide::Func columns, Halide::Func pixels, Halide::Func out,
+                                  const Halide::Target& target);
 
 }  // namespace sylvite

@@ -10,4 +10,7 @@ namespace sylvite {
 void schedule_image_to_tensor_gpu(SweepStages& s, Halide::Func pixels, const Halide::Func& out,
                                   const SweepParameters& parameters);
 
+/// A thread for each element of `out`, which is (x, y, c, n).
+void schedule_resize_gpu(Halide::Func rows, Halide::Func columns, Halide::Func out);
+
 }  // namespace sylvite

@@ -59,7 +59,46 @@ void sweep_pixels(Call& call, const View<const uint8_t, 4>& image, const View<fl
   });
 }
 
+template <class Pixel, class Kernel>
+void resize_pixels(Call& call, const Resizing& job, const ImageOptions& options, Kernel kernel) {
+  Tiling<4> launches(job.out.extents());
+  launches.cut(channels, channels_per_launch);
+  launches.cut(images, max_resized_blocks / channels_per_launch);
+  launches.cut(rows, max_resized_blocks);
+  for (int64_t index = 0; index < launches.count(); ++index) {
+    const Tiling<4>::Tile tile = launches.at(index);
+    Tiling<4>::Tile read = tile;
+    read[rows] = {0, job.down.cells};
+    read[columns] = {0, job.across.cells};
+    const Statistics<channels_per_launch> statistics(options, tile[channels]);
+    const auto narrow = [](int64_t value) { return static_cast<int32_t>(value); };
+    const auto launch = [&](auto... means_and_deviations) {
+      call.run(kernel, runtime::ShapeClass::general, part_of(job.pixels<Pixel>(), read), job.flip(),
+               narrow(job.down.positions), narrow(job.down.offset - tile[rows].first),
+               narrow(job.across.positions), narrow(job.across.offset), options.fill,
+               static_cast<float>(options.scale), options.swap_rb, means_and_deviations...,
+               as_planes(part_of(job.out, tile)));
+    };
+    std::apply(launch, std::tuple_cat(statistics.mean, statistics.deviation));
+  }
+}
+
 }  // namespace
+
+void imaging::resize_on_gpu(Call& call, const Resizing& job, const ImageOptions& options) {
+  using namespace kernels;
+  const bool filters = job.antialias;
+  if (job.type.bytes == 1) {
+    resize_pixels<uint8_t>(call, job, options,
+                           filters ? filter_pixels_gpu_uint8 : blend_pixels_gpu_uint8);
+  } else if (job.type.bytes == 2) {
+    resize_pixels<uint16_t>(call, job, options,
+                            filters ? filter_pixels_gpu_uint16 : blend_pixels_gpu_uint16);
+  } else {
+    resize_pixels<float>(call, job, options,
+                         filters ? filter_pixels_gpu_float32 : blend_pixels_gpu_float32);
+  }
+}
 
 void image_to_tensor_on_gpu(Call& call, const View<const uint8_t, 4>& image,
                             const View<float, 4>& out, const ImageOptions& options) {

@@ -18,6 +18,12 @@ void unfold(const Context& context, const AnyConstView& image, const AnyView& ou
 void fold(const Context& context, const AnyConstView& patches, const AnyView& out,
           const Window& window, Form form, Reduce reduce);
 
+void unfold(const Context& context, const AnyConstView& volume, const AnyView& out,
+            const Window3d& window, Form form, const std::array<uint8_t, 16>& fill);
+
+void fold(const Context& context, const AnyConstView& patches, const AnyView& out,
+          const Window3d& window, Form form, Reduce reduce);
+
 /// What those do for a call on a GPU.
 void unfold_on_gpu(runtime::Call& call, const Unfolding& job);
 void fold_on_gpu(runtime::Call& call, const Folding& job);

@@ -167,8 +167,15 @@ void unfold_on_gpu(runtime::Call& call, const Unfolding& job) {
 }
 
 void fold_on_gpu(runtime::Call& call, const Folding& job) {
-  if (routes::patches::fold_cells.take()) {
+  const bool is_half = job.part == type_of<Float16> || job.part == type_of<BFloat16>;
+  if (job.layers == 1 && !is_half && routes::patches::fold_cells.take()) {
     return fold_cells(call, job);
+  }
+  if (is_half) {
+    return fold_generic<uint16_t>(call, job,
+                                  job.part == type_of<Float16>
+                                      ? kernels::fold_generic_gpu_float16
+                                      : kernels::fold_generic_gpu_bfloat16);
   }
   const auto run_if_type_matches = [&]<class T>(T /*part*/, auto kernel) {
     if (job.part == type_of<T>) {

@@ -6,12 +6,21 @@ namespace sylvite {
 
 using namespace Halide;
 
-void schedule_formula_cpu(PoolStages& s, Func out, const ImageParam& x) {
+void schedule_formula_cpu(PoolStages& s, Func out, const ImageParam& x, const Expr& requantizes) {
   const Var channel = out.args()[0];
   const OutputImageParam codes = out.output_buffer();
+  const Expr is_dense = x.dim(0).stride() == 1 && codes.dim(0).stride() == 1;
+  const auto in_vectors = [&](Stage stage, int lanes) {
+    stage.specialize(codes.width() >= lanes && is_dense)
+        .vectorize(channel, lanes, TailStrategy::ShiftInwards);
+  };
   out.never_partition_all();
-  out.specialize(codes.width() >= 16 && x.dim(0).stride() == 1 && codes.dim(0).stride() == 1)
-      .vectorize(channel, 16, TailStrategy::ShiftInwards);
+  if (requantizes.defined()) {
+    for (const int lanes : {64, 16}) {
+      in_vectors(out.specialize(!requantizes), lanes);
+    }
+  }
+  in_vectors(out, 16);
   out.specialize(codes.width() >= 4).vectorize(channel, 4, TailStrategy::ShiftInwards);
   s.totals.compute_at(out, channel).store_in(MemoryType::Register).vectorize(channel);
   s.totals.update().reorder(channel, s.tap.x, s.tap.y).vectorize(channel);

@@ -26,7 +26,9 @@ struct Shortcuts {
   Halide::Expr is_unsigned, needs_no_limit;
 };
 
-void schedule_formula_cpu(PoolStages& s, Halide::Func out, const Halide::ImageParam& x);
+/// `requantizes` is undefined if it makes no difference.
+void schedule_formula_cpu(PoolStages& s, Halide::Func out, const Halide::ImageParam& x,
+                          const Halide::Expr& requantizes);
 
 void schedule_windows_cpu(WindowStages& s, Halide::Func out, const Halide::ImageParam& x,
                           const Shortcuts& shortcuts, const PoolParameters& parameters);

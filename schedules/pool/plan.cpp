@@ -34,7 +34,7 @@ bool has_dense_pixels(const Job& job) {
 
 /// Whether windows of one channel are long, and overlap so little that each is best read whole.
 bool suits_whole_windows(const Job& job) {
-  if (job.x.extent(channel_axis) != 1 || !has_dense_pixels(job)) {
+  if (job.x.extent(channel_axis) != 1 || !has_dense_pixels(job) || job.is_dilated()) {
     return false;
   }
   const int64_t height = job.down.covered(1), width = job.across.covered(1);
@@ -48,6 +48,9 @@ bool suits_whole_windows(const Job& job) {
 }
 
 bool suits_separable(const Job& job, Isa isa) {
+  if (job.is_dilated()) {
+    return false;
+  }
   const int64_t height = job.down.covered(1), width = job.across.covered(1);
   const int64_t channels = job.x.extent(channel_axis), stride = step_of(job.across);
   if (channels < few_channels && has_dense_pixels(job)) {
@@ -84,15 +87,15 @@ bool suits_rows_first(const Job& job) {
   const int64_t channels = job.x.extent(channel_axis);
   const int64_t penalty =
       channels >= few_channels || (channels == 1 && width >= long_run_taps) ? 4 : 32;
-  return penalty * (width * step_of(job.down) + height) <
-         height * std::min(step_of(job.across), width) + width;
+  return !job.is_dilated() && penalty * (width * step_of(job.down) + height) <
+                                  height * std::min(step_of(job.across), width) + width;
 }
 
 /// Whether pixels of few channels lie apart, and all of them are read.
 bool suits_packed(const Job& job) {
   return job.x.extent(channel_axis) < few_channels && !has_dense_pixels(job) &&
          step_of(job.across) <= job.across.covered(1) && job.down.stride <= job.down.covered(1) &&
-         job.taps() > 1;
+         !job.is_dilated() && job.taps() > 1;
 }
 
 /// A tile reads about `budget` columns of windows, counted in each row, channel and image. That
@@ -103,11 +106,11 @@ Tiling<4> tiles_of_rows(const Job& job, int64_t budget, bool is_parallel) {
   const auto& tile = tiling.tile();
   // Neighbours overlap by nearly a window, so channels are cut before a tile is narrower than four.
   const int64_t whole_row = across.covered(across.positions);
-  const int64_t least_span = std::min(4 * across.taps, whole_row);
+  const int64_t least_span = std::min(4 * across.span(1), whole_row);
   const int64_t unit = is_parallel && tile[channel_axis] <= 64 ? 32 : 64;
   tiling.cut(channel_axis, std::max<int64_t>(budget / least_span / unit, 1) * unit);
   if (const int64_t span = std::max(budget / tile[channel_axis], least_span); span < whole_row) {
-    tiling.cut(column_axis, (span - across.taps) / across.stride + 1);
+    tiling.cut(column_axis, (span - across.span(1)) / across.stride + 1);
   }
   const int64_t row = across.covered(tile[column_axis]) * tile[channel_axis];
   tiling.cut(row_axis, budget / row);
@@ -142,8 +145,13 @@ void for_each_tile(Call& call, const Job& job, Tiling<4> (*cut)(const Job&, int6
   });
 }
 
+bool is_huge_average(const Job& job, const Arithmetic& a) {
+  return !a.is_max && job.has_huge_window();
+}
+
 void pool_as_laid_out(Call& call, const Job& job, const Arithmetic& a) {
-  const bool is_separable = suits_separable(job, call.isa()) && routes::pool::separable.take();
+  const bool is_separable = (is_huge_average(job, a) || suits_separable(job, call.isa())) &&
+                            routes::pool::separable.take();
   if (!is_separable) {
     routes::pool::direct.note();
   }
@@ -225,23 +233,46 @@ void pool_planes(Call& call, const Job& job, const Arithmetic& a) {
   });
 }
 
-/// The kernels of regions step from one window to the next by a 32-bit stride.
+/// The kernels of regions step from one window or tap to the next by a 32-bit stride. They take no
+/// window without a cell, as one can be whose taps lie further apart than the image is long.
 bool suits_regions(const Job& job) {
-  const auto has_small_step = [&](const Axis& windows, int axis) {
-    return windows.positions == 1 || std::abs(windows.stride * job.x.stride(axis)) <= max_extent;
+  const auto suits = [&](const Axis& windows, int axis) {
+    const int64_t step = std::max(windows.positions > 1 ? windows.stride : 1, windows.dilation);
+    return std::abs(step * job.x.stride(axis)) <= max_extent && windows.dilation <= windows.cells;
   };
-  return !job.is_dilated() && has_small_step(job.down, row_axis) &&
-         has_small_step(job.across, column_axis);
+  return suits(job.down, row_axis) && suits(job.across, column_axis);
+}
+
+/// Whether the tuned routes can round this call exactly.
+bool suits_tuned_rounding(const Job& job, const Arithmetic& a) {
+  if (is_huge_average(job, a)) {
+    // The scratch memory of the separable route grows with the window's sides.
+    return std::max(job.down.taps, job.across.taps) <= 1 << 14 && routes::pool::separable.is_on() &&
+           routes::pool::running_sums.is_on();
+  }
+  // With a small divisor, the ratios below 2^-9 that scale_ratio merges can give different codes.
+  return a.given_divisor == 0 || (a.given_divisor <= max_tuned_cells && a.exact.numerator > 0 &&
+                                  a.ratio.numerator > a.ratio.denominator >> 9);
+}
+
+template <class Code>
+int64_t generic_tile(const Call& call, const JobOf<Code>& job) {
+  return std::max(thresholds::pool::tile_bytes(call.isa()) / job.taps(), vector);
 }
 
 }  // namespace
 
+void pool_on_cpu(Call& call, const JobOf<uint16_t>& job, const ArithmeticOf<uint16_t>& a) {
+  pool_generically(call, job, a,
+                   a.is_max ? kernels::pool_generic_max_16 : kernels::pool_generic_sum_16,
+                   generic_tile(call, job));
+}
+
 void pool_on_cpu(Call& call, const Job& job, const Arithmetic& a) {
   // Every other route ends in the regions of the direct one, and so is off when that is.
-  if (!suits_regions(job) || !routes::pool::direct.is_on()) {
-    const int64_t outputs = thresholds::pool::tile_bytes(call.isa()) / job.taps();
+  if (!suits_regions(job) || !suits_tuned_rounding(job, a) || !routes::pool::direct.is_on()) {
     pool_generically(call, job, a, a.is_max ? kernels::pool_generic_max : kernels::pool_generic_sum,
-                     std::max(outputs, vector));
+                     generic_tile(call, job));
   } else if (job.x.stride(channel_axis) == 1 && job.out.stride(channel_axis) == 1) {
     pool_pixels(call, job, a);
   } else {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <limits>
 
 #include "generators/pool/layout.h"
 #include "runtime/call.h"
@@ -27,30 +28,40 @@ inline int64_t volume(const std::array<int64_t, 4>& extents) {
 using Axis = PaddedAxis<int64_t>;
 
 /// A whole call, or one tile of it. The channels or the columns of both arrays are adjacent.
-struct Job {
-  Images<const uint8_t> x;
-  Images<uint8_t> out;
+template <class Code>
+struct JobOf {
+  Images<const Code> x;
+  Images<Code> out;
   Axis down, across;
 
   /// The most taps that a window has in the image.
-  [[nodiscard]] int64_t taps() const { return down.covered(1) * across.covered(1); }
+  [[nodiscard]] int64_t taps() const {
+    return std::min(down.taps, down.cells) * std::min(across.taps, across.cells);
+  }
 
-  /// Only the generic route skips the cells between taps.
+  [[nodiscard]] bool has_huge_window() const { return down.taps * across.taps > max_tuned_cells; }
   [[nodiscard]] bool is_dilated() const { return down.dilation != 1 || across.dilation != 1; }
 };
 
-/// What to compute. Codes are unsigned: those of int8 have 128 added.
-struct Arithmetic {
+using Job = JobOf<uint8_t>;
+
+/// What to compute. Codes are unsigned: those of a signed type have `flip` added.
+template <class Code>
+struct ArithmeticOf {
   bool is_max = true;
   bool counts_padding = false;
-  uint8_t flip = 0;  ///< 0x80 for int8.
-  uint8_t zero = 0, out_zero = 0, lowest = 0, highest = UINT8_MAX;
-  Fraction ratio = {};  ///< scale / out_scale
+  Code flip = 0;  ///< The sign bit, for a signed type.
+  Code zero = 0, out_zero = 0, lowest = 0, highest = std::numeric_limits<Code>::max();
+  Fraction ratio = {};        ///< scale / out_scale, as the tuned kernels take it.
+  ExactRatio exact = {};      ///< The same for the formula, with the sign of a given divisor.
+  int32_t given_divisor = 0;  ///< Its size, or 0 to count the taps.
 
   [[nodiscard]] bool requantizes() const {
     return ratio.numerator != ratio.denominator || zero != out_zero;
   }
 };
+
+using Arithmetic = ArithmeticOf<uint8_t>;
 
 /// Whether windows of one channel, with `run` adjacent taps, are best reduced one at a time.
 inline bool suits_long_runs(int64_t run, int64_t columns, int64_t stride) {
@@ -58,14 +69,18 @@ inline bool suits_long_runs(int64_t run, int64_t columns, int64_t stride) {
 }
 
 /// The time on one thread at best. A row of windows reads each of its columns at least once.
-inline double least_nanoseconds(const Job& job) {
+template <class Code>
+double least_nanoseconds(const JobOf<Code>& job) {
   constexpr double nanoseconds_per_byte = 0.02;
-  const int64_t bytes = job.down.covered(1) * std::min(job.across.covered(1), job.across.stride);
+  const int64_t bytes = std::min(job.down.taps, job.down.cells) *
+                        std::min({job.across.taps, job.across.cells, job.across.stride});
   return nanoseconds_per_byte * static_cast<double>(bytes * volume(job.out.extents()));
 }
 
-/// Both need an output that is not empty.
+/// All need an output that is not empty.
 void pool_on_cpu(runtime::Call& call, const Job& job, const Arithmetic& a);
 void pool_on_gpu(runtime::Call& call, const Job& job, const Arithmetic& a);
+void pool_on_cpu(runtime::Call& call, const JobOf<uint16_t>& job, const ArithmeticOf<uint16_t>& a);
+void pool_on_gpu(runtime::Call& call, const JobOf<uint16_t>& job, const ArithmeticOf<uint16_t>& a);
 
 }  // namespace sylvite::pooling

@@ -239,7 +239,7 @@ grid::Bands make_bands(Problem& p) {
 void pool_in_one_pass(runtime::Call& call, const Job& job, const Arithmetic& a) {
   Problem p(job);
   const Method m = choose_method(p);
-  if (job.is_dilated() || !m.route->take()) {
+  if (job.is_dilated() || job.has_huge_window() || a.given_divisor != 0 || !m.route->take()) {
     return pool_generically(
         call, job, a, a.is_max ? kernels::pool_gpu_generic_max : kernels::pool_gpu_generic_sum,
         max_grid_size);
@@ -299,6 +299,12 @@ Images<uint8_t> images_like(const Images<uint8_t>& like, const std::array<int64_
 
 }  // namespace
 
+void pool_on_gpu(runtime::Call& call, const JobOf<uint16_t>& job, const ArithmeticOf<uint16_t>& a) {
+  pool_generically(call, job, a,
+                   a.is_max ? kernels::pool_gpu_generic_max_16 : kernels::pool_gpu_generic_sum_16,
+                   max_grid_size);
+}
+
 void pool_on_gpu(runtime::Call& call, const Job& job, const Arithmetic& a) {
   // The maxima of large overlapping windows are taken down the image and then across it. A pass
   // costs about as much as `overhead` taps, and the launch of a small one more than it saves.
@@ -307,7 +313,8 @@ void pool_on_gpu(runtime::Call& call, const Job& job, const Arithmetic& a) {
   const int64_t lines = extents[image_axis] * extents[row_axis] * extents[channel_axis];
   const int64_t height = job.down.covered(1), width = job.across.covered(1);
   const int64_t columns = std::exchange(extents[column_axis], job.across.cells);
-  if (!a.is_max || (height + overhead) * job.across.cells >= (height - 1) * width * columns ||
+  if (!a.is_max || job.is_dilated() ||
+      (height + overhead) * job.across.cells >= (height - 1) * width * columns ||
       lines * columns < least_outputs || lines > most_scratch / job.across.cells ||
       !routes::pool::separable.take()) {
     return pool_in_one_pass(call, job, a);

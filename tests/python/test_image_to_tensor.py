@@ -92,3 +92,69 @@ def test_writes_a_crop_into_the_middle_of_a_batch():
 def test_refuses_bad_arguments(image, options, error, message):
     with pytest.raises(error, match=f"image_to_tensor: {message}"):
         sylvite.image_to_tensor(image, **options)
+
+
+SIZES = [(24, 31), (90, 160), (45, 200), (1, 1), (131, 7)]
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("antialias", [False, True])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.int16, np.float32])
+def test_resizes_as_pytorch_does(size, antialias, dtype):
+    torch = pytest.importorskip("torch")
+    image = np.random.default_rng(3).integers(0, 65536, (2, 45, 80, 3)).astype(dtype)
+    planes = torch.from_numpy(image.astype(np.float64)).permute(0, 3, 1, 2)
+    expected = torch.nn.functional.interpolate(planes, size, mode="bilinear", antialias=antialias)
+    actual = sylvite.image_to_tensor(image, size=size, antialias=antialias, scale=1)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-6 * image.max())
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_resizes_as_opencv_does_before_it_rounds(size):
+    cv2 = pytest.importorskip("cv2")
+    image = frame(45, 80, 3)
+    actual = sylvite.image_to_tensor(image, size=size, scale=1, swap_rb=True)
+    for pixels, tolerance in (image, 1), (image.astype(np.float32), 0.01):
+        expected = cv2.dnn.blobFromImage(pixels, 1, size[::-1], swapRB=True)[0]
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
+
+
+@every_layout
+def test_resizes_any_layout(lay_out):
+    image, options = frame(2, 9, 50, 3), {"size": (5, 33), "swap_rb": True, "mean": MEAN}
+    expected = sylvite.image_to_tensor(image, **options)
+    planar = np.moveaxis(np.moveaxis(image, 3, 1).copy(), 1, 3)
+    for view in lay_out(image), planar:
+        assert_same(sylvite.image_to_tensor(view, **options), expected)
+
+
+@pytest.mark.parametrize("fit", ["stretch", "letterbox", "crop"])
+@pytest.mark.parametrize("shape", [(90, 160), (161, 90)])
+def test_the_placement_maps_pixels_back(fit, shape):
+    """Each pixel holds the coordinates of its centre, which sampling keeps inside the image."""
+    centres = np.moveaxis(np.indices(shape, np.float32) + 0.5, 0, 2)
+    actual = sylvite.image_to_tensor(centres, size=(40, 51), fit=fit, scale=1, fill=-1)
+    scale, offset = np.reshape(sylvite.image_placement(shape, (40, 51), fit=fit), (2, 2, 1, 1))
+    expected = (np.indices((40, 51)) + 0.5 - offset) / scale
+    inside = ((expected > 0) & (expected < np.reshape(shape, (2, 1, 1)))).all(0)
+    assert inside.all() == (fit != "letterbox")
+    np.testing.assert_allclose(actual, np.where(inside, expected, -1), atol=1e-4)
+
+
+def test_floats_that_are_not_resized_keep_their_values():
+    depths = np.array([[1.5, np.inf, np.nan, 2, -np.inf, 3e38]], np.float32)
+    np.testing.assert_array_equal(sylvite.image_to_tensor(depths, scale=1)[0], depths)
+
+
+def test_refuses_a_bad_resize():
+    for error, message, options in [
+        (ValueError, r"size is \[0, 3\]", {"size": (0, 3)}),
+        (ValueError, "size is .* to 16777216", {"size": 2**40}),
+        (ValueError, "fit is 'pad' but must be 'stretch' or", {"size": 3, "fit": "pad"}),
+        (ValueError, "fit is letterbox but needs a size", {"fit": "letterbox"}),
+        (TypeError, "size is 2.5", {"size": 2.5}),
+    ]:
+        with pytest.raises(error, match=message):
+            sylvite.image_to_tensor(frame(4, 4, 3), **options)
+    with pytest.raises(ValueError, match=r"the image's size is \[0, 4\]"):
+        sylvite.image_to_tensor(frame(0, 4, 3), size=2)

@@ -280,8 +280,8 @@ def test_input_and_output_may_be_columns_of_one_matrix():
 
 def test_fold_refuses_bad_arguments():
     columns = np.ones((1, 4, 4))
-    with pytest.raises(TypeError, match="columns has type float16"):
-        sylvite.fold(columns.astype(np.float16), 3, 2)
+    with pytest.raises(TypeError, match="columns has type bool"):
+        sylvite.fold(columns.astype(bool), 3, 2)
     with pytest.raises(TypeError, match="columns has type bool"):
         sylvite.fold(columns.astype(bool), 3, 2)
     with pytest.raises(TypeError, match="out has type int32 but must be uint32"):
@@ -292,3 +292,38 @@ def test_fold_refuses_bad_arguments():
         sylvite.wrap(columns, 3, 2, reduce="max")
     with pytest.raises(ValueError, match="shares memory with columns"):
         sylvite.fold(columns, 3, 2, out=columns.ravel()[:9].reshape(1, 1, 3, 3))
+
+
+@every_layout
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_volumes_match_numpy(lay_out, layout):
+    x = np.random.default_rng(0).integers(-99, 99, (2, 3, 5, 4, 6))
+    window = {"kernel_size": (2, 3, 2), "stride": (2, 1, 3), "padding": (1, 0, 2, 0, 1, 0)}
+    padded = np.pad(x, [(0, 0), (0, 0), (1, 0), (0, 1), (2, 0)])
+    windows = sliding_window_view(padded, (2, 3, 2), (2, 3, 4))[:, :, ::2, :, ::3]
+    if layout == "NCHW":
+        expected = windows.transpose(0, 1, 5, 6, 7, 2, 3, 4).reshape(2, 36, -1)
+    else:
+        x, expected = np.moveaxis(x, 1, 4), np.moveaxis(windows, 1, 7).reshape(2, -1, 36)
+    assert_same(sylvite.unfold(lay_out(x), **window, layout=layout), expected)
+    # fold is the adjoint.
+    terms = np.random.default_rng(1).integers(-99, 99, expected.shape)
+    folded = sylvite.fold(lay_out(terms), (5, 4, 6), **window, layout=layout)
+    assert (folded * x).sum() == (terms * expected).sum()
+
+
+def test_the_sizes_of_a_volume_have_three_numbers():
+    x = np.ones((1, 4, 4, 4))
+    with pytest.raises(ValueError, match=r"stride is \(1, 2\) but must be an int or \(z, y, x\)"):
+        sylvite.unfold(x, (2, 2, 2), stride=(1, 2))
+    with pytest.raises(ValueError, match=r"output_size is \(4, 4\)"):
+        sylvite.fold(np.ones((8, 27)), (4, 4), (2, 2, 2))
+    with pytest.raises(ValueError, match=r"kernel_size is \(2, 2, 2, 2\).*for a volume"):
+        sylvite.unfold(x, (2, 2, 2, 2))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_halves_are_summed_in_float32_and_rounded_once(dtype):
+    columns = np.random.default_rng(0).normal(size=(2, 50, 49)).astype(dtype)
+    expected = sylvite.fold(columns.astype(np.float32), 7, 5, padding=2).astype(dtype)
+    assert_same(sylvite.fold(columns, 7, 5, padding=2), expected)

@@ -300,3 +300,12 @@ def test_needs_a_layout(pool):
 def test_refuses_an_unknown_rounding():
     with pytest.raises(ValueError, match="rounding is 'up' but must be 'nearest_even' or 'tflite'"):
         sylvite.avg_pool2d(codes(np.uint8, 1, 4, 4, 4), 2, layout="NHWC", rounding="up")
+
+
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+def test_the_global_average_of_a_4k_frame(layout, dtype):
+    shape, axes = ((2160, 3840, 2), (0, 1)) if layout == "NHWC" else ((2, 2160, 3840), (1, 2))
+    x = np.random.default_rng(0).integers(100, np.iinfo(dtype).max, shape, dtype)
+    means = [round(Fraction(int(total), 2160 * 3840)) for total in x.sum(axes, np.int64)]
+    assert sylvite.avg_pool2d(x, None, layout=layout).ravel().tolist() == means

@@ -1,6 +1,7 @@
 // Patches in plain loops.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -21,6 +22,7 @@ struct PatchAxis {
 struct Tap {
   int64_t tap, window, y, x;
   bool inside;
+  int64_t z = 0;
 };
 
 /// In increasing (ky, kx) order.
@@ -40,6 +42,52 @@ void for_each_tap(const PatchAxis& down, const PatchAxis& across, const Visit& v
     }
   }
 }
+
+/// In increasing (kz, ky, kx) order.
+template <class Visit>
+void for_each_tap(const PatchAxis& deep, const PatchAxis& down, const PatchAxis& across,
+                  const Visit& visit) {
+  const int64_t taps = down.size * across.size, windows = down.places() * across.places();
+  for (int64_t kz = 0; kz < deep.size; ++kz) {
+    for (int64_t oz = 0; oz < deep.places(); ++oz) {
+      const int64_t z = oz * deep.stride - deep.before + kz * deep.dilation;
+      for_each_tap(down, across, [&](const Tap& flat) {
+        visit(Tap{kz * taps + flat.tap, oz * windows + flat.window, flat.y, flat.x,
+                  flat.inside && z >= 0 && z < deep.image, z});
+      });
+    }
+  }
+}
+
+/// A float of 16 bits, `digits` of which are its fraction.
+struct HalfFormat {
+  int digits;
+
+  [[nodiscard]] int bias() const { return (1 << (14 - digits)) - 1; }
+  [[nodiscard]] int infinity() const { return 0x7FFF >> digits << digits; }
+
+  [[nodiscard]] float value(uint16_t bits) const {
+    const int size = bits & 0x7FFF, exponent = size >> digits, fraction = size % (1 << digits);
+    float value = std::ldexp(static_cast<float>(fraction + (exponent > 0 ? 1 << digits : 0)),
+                             std::max(exponent, 1) - bias() - digits);
+    if (size >= infinity()) {
+      value = size == infinity() ? INFINITY : NAN;
+    }
+    return bits == size ? value : -value;
+  }
+
+  /// To nearest even.
+  [[nodiscard]] uint16_t bits(float value) const {
+    if (std::isnan(value)) {
+      return static_cast<uint16_t>(infinity() + (1 << (digits - 1)));
+    }
+    const double size = std::min<double>(std::abs(value), 0x1p128);
+    const int exponent = std::ilogb(std::max(size, std::ldexp(1.0, 1 - bias())));
+    const auto steps = static_cast<int>(std::nearbyint(std::ldexp(size, digits - exponent)));
+    return static_cast<uint16_t>(std::min(((exponent + bias() - 1) << digits) + steps, infinity()) +
+                                 (std::signbit(value) ? 0x8000 : 0));
+  }
+};
 
 /// The values that fall on one cell.
 template <class T>

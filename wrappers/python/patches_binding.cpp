@@ -1,6 +1,7 @@
 #include <cmath>
 #include <complex>
 #include <optional>
+#include <vector>
 
 #include "sylvite/patches.h"
 #include "wrappers/python/binding.h"
@@ -12,6 +13,9 @@ namespace {
 /// A number, whose conversion depends on the type of the array.
 struct Fill : Object {};
 
+/// Sizes along two axes or three, which only the kernel size can tell.
+struct Sizes : Object {};
+
 }  // namespace
 
 template <>
@@ -21,6 +25,12 @@ struct Parameter<Fill> {
         " | typing.SupportsFloat | typing.SupportsComplex");
   }
   static Fill convert(Call& /*call*/, const Object& argument) { return {argument}; }
+};
+
+template <>
+struct Parameter<Sizes> {
+  static std::string annotation() { return Parameter<Size2d>::annotation(); }
+  static Sizes convert(Call& /*call*/, const Object& argument) { return {argument}; }
 };
 
 namespace {
@@ -75,6 +85,35 @@ Reduce to_reduce(const Choice& reduce) {
   return reduce.among<Reduce>({{"sum", Reduce::sum}, {"mean", Reduce::mean}});
 }
 
+bool is_for_volumes(const Sizes& kernel_size) {
+  const std::optional<nb::tuple> items = to_items(kernel_size);
+  if (items.has_value() && (items->empty() || items->size() > 3)) {
+    kernel_size.refuse(ErrorCode::bad_value, "an int or (y, x), or (z, y, x) for a volume");
+  }
+  return items.has_value() && items->size() == 3;
+}
+
+/// An int, or a sequence of 1, 3 or `longest` ints, repeated to make six.
+Padding3d to_triples(Call& call, const Sizes& sizes, size_t longest, const char* rule) {
+  const auto values = convert<std::vector<int64_t>>(call, sizes);
+  if (values.size() != 1 && values.size() != 3 && values.size() != longest) {
+    sizes.refuse(ErrorCode::bad_value, std::string(rule) + ", as kernel_size has three numbers");
+  }
+  const auto at = [&](size_t index) { return values[index % values.size()]; };
+  return {at(0), at(1), at(2), at(3), at(4), at(5)};
+}
+
+Size3d to_size3d(Call& call, const Sizes& sizes) {
+  return to_triples(call, sizes, 3, "an int or (z, y, x)").before;
+}
+
+Window3d to_window3d(Call& call, const Sizes& size, const Sizes& stride, const Sizes& dilation,
+                     const Sizes& padding) {
+  return {
+      to_size3d(call, size), to_size3d(call, stride), to_size3d(call, dilation),
+      to_triples(call, padding, 6, "an int, (z, y, x) or (front, top, left, back, bottom, right)")};
+}
+
 /// The output of fold or wrap. A sum of integers may go to several types, so there the operator
 /// judges that of `out`.
 AnyView folded_output(Call& call, const Out& out, Type patches, Reduce reduce, const Shape& shape) {
@@ -91,6 +130,10 @@ gives [N, OH*OW, KH*KW*C]. The axis N may be absent. Elements of every type move
 for bit. Sizes are an int or (y, x), and `padding` may also be (top, left, bottom,
 right). The padding holds `fill`, which an integer type must be able to hold exactly.
 
+A `kernel_size` of three numbers, (z, y, x), takes volumes: [N, C, D, H, W], or
+[N, D, H, W, C]. The other sizes are then an int or three numbers, and `padding` may
+also be (front, top, left, back, bottom, right).
+
 >>> sylvite.unfold(np.array([[[1, 2, 3], [4, 5, 6]]]), 2)
 array([[1, 2],
        [2, 3],
@@ -98,15 +141,21 @@ array([[1, 2],
        [5, 6]])
 )";
 
-nb::object bound_unfold(Call& call, const AnyConstView& x, Size2d kernel_size, Size2d dilation,
-                        Padding padding, Size2d stride, const Fill& fill, const Choice& layout,
-                        const Out& out) {
-  const Window window{kernel_size, stride, dilation, padding};
-  const UnfoldOptions options{to_layout(layout), to_fill(fill, x.type())};
-  const AnyView result =
-      call.output(out, x.type(), unfold_shape(x.extents(), window, options.layout));
-  expect_pass_over(call, x, result);
-  return call.run([&] { unfold(x, result, window, options, call.context()); });
+nb::object bound_unfold(Call& call, const AnyConstView& x, const Sizes& kernel_size,
+                        const Sizes& dilation, const Sizes& padding, const Sizes& stride,
+                        const Fill& fill, const Choice& layout, const Out& out) {
+  const auto run = [&](const auto& window, auto shape_of, auto operation) {
+    const UnfoldOptions options{to_layout(layout), to_fill(fill, x.type())};
+    const AnyView result =
+        call.output(out, x.type(), shape_of(x.extents(), window, options.layout));
+    expect_pass_over(call, x, result);
+    return call.run([&] { operation(x, result, window, options, call.context()); });
+  };
+  if (is_for_volumes(kernel_size)) {
+    return run(to_window3d(call, kernel_size, stride, dilation, padding), unfold3d_shape, unfold3d);
+  }
+  return run(Window{to_size(kernel_size), to_size(stride), to_size(dilation), to_padding(padding)},
+             unfold_shape, unfold);
 }
 
 constexpr const char* fold_doc =
@@ -114,7 +163,8 @@ constexpr const char* fold_doc =
 
 Where patches overlap, reduce="sum" adds them, as torch.nn.functional.fold does, and
 "mean" averages them, which undoes unfold. A cell that no patch covers is 0. The type
-is float32, float64, complex or an integer type. Results have the same bits on every CPU.
+is any but bool; float16 and bfloat16 are summed in float32, and rounded once. Results
+have the same bits on every CPU. Volumes are as in unfold.
 
 A sum of 8-bit integers has 32 bits, and one of other integers 64, with the same
 signedness; only 64-bit elements can wrap around. An `out` of a narrower type, down to
@@ -128,15 +178,23 @@ array([[[1, 4, 3]]])
 array([[[1, 2, 3]]])
 )";
 
-nb::object bound_fold(Call& call, const AnyConstView& columns, Size2d output_size,
-                      Size2d kernel_size, Size2d dilation, Padding padding, Size2d stride,
-                      const Choice& reduce, const Choice& layout, const Out& out) {
-  const Window window{kernel_size, stride, dilation, padding};
-  const FoldOptions options{to_layout(layout), to_reduce(reduce)};
-  const AnyView result =
-      folded_output(call, out, columns.type(), options.reduce,
-                    fold_shape(columns.extents(), output_size, window, options.layout));
-  return call.run([&] { fold(columns, result, window, options, call.context()); });
+nb::object bound_fold(Call& call, const AnyConstView& columns, const Sizes& output_size,
+                      const Sizes& kernel_size, const Sizes& dilation, const Sizes& padding,
+                      const Sizes& stride, const Choice& reduce, const Choice& layout,
+                      const Out& out) {
+  const auto run = [&](auto size, const auto& window, auto shape_of, auto operation) {
+    const FoldOptions options{to_layout(layout), to_reduce(reduce)};
+    const AnyView result = folded_output(call, out, columns.type(), options.reduce,
+                                         shape_of(columns.extents(), size, window, options.layout));
+    return call.run([&] { operation(columns, result, window, options, call.context()); });
+  };
+  if (is_for_volumes(kernel_size)) {
+    return run(to_size3d(call, output_size),
+               to_window3d(call, kernel_size, stride, dilation, padding), fold3d_shape, fold3d);
+  }
+  return run(to_size(output_size),
+             Window{to_size(kernel_size), to_size(stride), to_size(dilation), to_padding(padding)},
+             fold_shape, fold);
 }
 
 constexpr const char* unwrap_doc =

@@ -154,7 +154,7 @@ void unfold_generic(runtime::Call& call, const Unfolding& job, Kernel for_8, Ker
   }
 }
 
-/// T is the type of `job.part`.
+/// T holds a `job.part`.
 template <class T, class Kernel>
 void fold_generic(runtime::Call& call, const Folding& job, Kernel kernel) {
   routes::patches::generic.note();
@@ -180,14 +180,16 @@ void fold_generic(runtime::Call& call, const Folding& job, Kernel kernel) {
     x.crop_image(xs);
     grid::Reach reach;
     reach.add(x.taps, x.tap_step).add(x.positions, x.window_step).add(plane.count, loops[1].in);
-    reach.add(y.taps, y.tap_step).add(y.positions, y.window_step);
+    reach.add(y.taps, y.tap_step).add(y.positions, y.window_step).add(job.layers, job.layer_step);
     run_with_axes(inner, kernel, runtime::ShapeClass::general,
                   paged(static_cast<const T*>(job.patches) + offset, reach, c.count, out.memory()),
                   -reach.low, x.tap_step, y.tap_step, x.window_step, y.window_step, loops[1].in,
-                  x.window(), y.window(), common(across), common(down), inverse(across),
-                  inverse(down), job.flip, job.average, out);
+                  job.layer_step, x.window(), y.window(), common(across), common(down),
+                  inverse(across), inverse(down), static_cast<int32_t>(job.layers), job.flip,
+                  job.average, out);
   };
-  for_each_output_tile(call, loops, static_cast<T*>(job.image), across.most * down.most, run);
+  const int64_t terms = across.most * down.most * std::max<int64_t>(job.layers, 1);
+  for_each_output_tile(call, loops, static_cast<T*>(job.image), terms, run);
 }
 
 }  // namespace sylvite::patches

@@ -174,6 +174,8 @@ struct Folding {
   size_t result_bytes;  ///< Of a part in the image.
   bool average;
   uint64_t flip;  ///< See IntegerTerm in generators/patches/arithmetic.h.
+  /// How many arrays of patches are added up, and the step between them. See formula.h.
+  int64_t layers = 1, layer_step = 0;
 };
 
 }  // namespace sylvite::patches

@@ -101,7 +101,7 @@ struct SumTiles {
 };
 
 /// Writes tiles of the image. Each is summed in scratch memory, from the patches that reach it, and
-/// then finished. T is a float or unsigned type, and Sum the type that its kernels add in.
+/// then finished. T holds a part, and Sum is the type that its kernels add in.
 template <class T, class Sum>
 class Scatter {
  public:
@@ -145,7 +145,7 @@ class Scatter {
     }
     sum(widened, layout, patches);
 
-    if constexpr (std::is_integral_v<T>) {
+    if constexpr (std::is_integral_v<Sum>) {
       using HalfSum = std::conditional_t<sizeof(Sum) == 4, uint16_t, uint32_t>;
       if (job_.result_bytes == sizeof(Sum)) {
         return store(g, layout, sums_.data(), static_cast<Sum*>(job_.image) + offset);
@@ -181,7 +181,9 @@ class Scatter {
     }
     for (int64_t y = g.y.cells - 1; y >= 0; --y) {
       std::transform(counts, counts + layout.row, counts + y * layout.row,
-                     [factor = along_y_[y]](float count) { return count * factor; });
+                     [factor = along_y_[y] * static_cast<float>(job_.layers)](float count) {
+                       return count * factor;
+                     });
     }
   }
 
@@ -196,14 +198,17 @@ class Scatter {
 
     Sum* target = phases > 1 ? spare_.data() : sums_.data();
     std::fill_n(target, layout.size + sum_lanes, Sum{0});  // The last run may be masked.
-    if (method_.masked) {
-      // The last row of windows comes first in any order, and has nothing after it to read.
-      Geometry last = g;
-      --g.y.positions;
-      const int64_t offset = last.y.crop_patches({{g.y.positions, 1}, {0, g.y.taps}});
-      add(last, Order::planes_inside, /*masked=*/false, patches + offset, target);
+    Geometry last = g;
+    const int64_t last_offset =
+        method_.masked ? last.y.crop_patches({{--g.y.positions, 1}, {0, g.y.taps}}) : 0;
+    for (int64_t layer = 0; layer < job_.layers; ++layer) {
+      const T* terms = patches + layer * job_.layer_step;
+      if (method_.masked) {
+        // The last row of windows comes first in any order, and has nothing after it to read.
+        add(last, Order::planes_inside, /*masked=*/false, terms + last_offset, target);
+      }
+      add(g, method_.order, method_.masked, terms, target);
     }
-    add(g, method_.order, method_.masked, patches, target);
     if (phases > 1) {
       using Pair = std::complex<std::conditional_t<sizeof(Sum) == 4, float, double>>;
       transpose(call_, g.cell == 1 ? type_of<Sum> : type_of<Pair>, phases, g.x.phase_step / g.cell,

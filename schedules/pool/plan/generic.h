@@ -1,6 +1,8 @@
 // The generic route, which runs generators/pool/formula.h on the CPU or on a GPU.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "kernels/pool.h"
@@ -12,7 +14,8 @@
 namespace sylvite::pooling {
 
 /// One tile of a job's output, with the input that it reads.
-inline Job part_of(Job job, const Tiling<4>::Tile& tile) {
+template <class Code>
+JobOf<Code> part_of(JobOf<Code> job, const Tiling<4>::Tile& tile) {
   Tiling<4>::Tile read = tile;
   read[row_axis] = job.down.crop(tile[row_axis]);
   read[column_axis] = job.across.crop(tile[column_axis]);
@@ -25,25 +28,33 @@ inline Job part_of(Job job, const Tiling<4>::Tile& tile) {
 
 /// Runs a kernel whose arguments are `inputs`, the RuleInputs of generators/pool/inputs.h and
 /// `out`.
-template <class Kernel, class... Inputs>
-void run_with_rule(runtime::Call& call, Kernel kernel, const Arithmetic& a,
-                   const Images<uint8_t>& out, const Inputs&... inputs) {
-  run_with_axes(call, kernel, runtime::ShapeClass::general, inputs..., a.counts_padding, a.flip,
-                a.zero, a.out_zero, a.lowest, a.highest, static_cast<int64_t>(a.ratio.numerator),
-                static_cast<int64_t>(a.ratio.denominator), out);
+template <class Kernel, class Code, class... Inputs>
+void run_with_rule(runtime::Call& call, Kernel kernel, const ArithmeticOf<Code>& a,
+                   const Images<Code>& out, const Inputs&... inputs) {
+  // Beyond these exponents every sum gives 0, or every sum but 0 saturates.
+  const auto exponent = static_cast<int>(std::clamp<int64_t>(a.exact.exponent, -75, 52));
+  const auto shifted = [](int64_t term, int by) {
+    return by < 64 ? static_cast<uint64_t>(term) << std::max(by, 0) : 0;
+  };
+  const double ratio = std::ldexp(
+      static_cast<double>(a.exact.numerator) / static_cast<double>(a.exact.denominator), exponent);
+  run_with_axes(call, kernel, runtime::ShapeClass::general, inputs..., a.counts_padding,
+                a.given_divisor, a.requantizes(), uint16_t{a.flip}, uint16_t{a.zero},
+                uint16_t{a.out_zero}, uint16_t{a.lowest}, uint16_t{a.highest}, ratio,
+                shifted(a.exact.numerator, exponent), shifted(a.exact.denominator, -exponent), out);
 }
 
 /// Each run of the kernel has up to `most_outputs`.
-template <class Kernel>
-void pool_generically(runtime::Call& call, const Job& job, const Arithmetic& a, Kernel kernel,
-                      int64_t most_outputs) {
+template <class Code, class Kernel>
+void pool_generically(runtime::Call& call, const JobOf<Code>& job, const ArithmeticOf<Code>& a,
+                      Kernel kernel, int64_t most_outputs) {
   routes::pool::generic.note();
   Tiling<4> tiling(job.out.extents());
   for (int axis = channel_axis; axis >= 0; most_outputs /= tiling.tile()[axis--]) {
     tiling.cut(axis, most_outputs);
   }
   tiling.for_each(call, [&](const Tiling<4>::Tile& tile, runtime::Call& inner) {
-    const Job part = part_of(job, tile);
+    const JobOf<Code> part = part_of(job, tile);
     const WindowAxis<int64_t>& down = part.down;
     const WindowAxis<int64_t>& across = part.across;
     run_with_rule(inner, kernel, a, part.out, part.x, down, across,

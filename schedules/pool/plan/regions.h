@@ -33,16 +33,27 @@ struct Segment {
   int64_t stride;   ///< From one window to the next.
   int64_t taps;     ///< A window's taps in the image.
   int64_t divisor;  ///< Its taps that an average counts.
+  int64_t dilation = 1;
 };
 
 /// The windows that lie in the image are one segment, and each of the others is one of its own.
 inline Segment segment_at(const Axis& axis, int64_t first, bool counts_padding) {
-  const int64_t start = axis.cell(first, 0), end = start + axis.taps;
+  const int64_t start = axis.cell(first, 0), end = start + axis.span(1);
   if (start >= 0 && end <= axis.cells) {
     // The first case spares a tiny call the divisions of the second.
     const bool ends_inside = axis.has(axis.cell(axis.positions - 1, axis.taps - 1));
     const int64_t count = (ends_inside ? axis.positions : axis.inner_positions().end()) - first;
-    return {first, count, start, count > 1 ? axis.stride : 0, axis.taps, axis.taps};
+    return {first,
+            count,
+            start,
+            count > 1 ? axis.stride : 0,
+            axis.taps,
+            axis.taps,
+            axis.taps > 1 ? axis.dilation : 1};
+  }
+  if (axis.dilation > 1) {  // Only a max is dilated, and it has no divisor.
+    const Range taps = axis.taps_inside(first);
+    return {first, 1, axis.cell(first, taps.first), 0, taps.count, 1, axis.dilation};
   }
   const int64_t cell = std::max<int64_t>(start, 0), taps = std::min(end, axis.cells) - cell;
   const int64_t padded_taps = std::min(end, axis.cells + axis.after) - start;
@@ -71,8 +82,8 @@ Windows<std::remove_const_t<T>> windows_of(const Images<T>& x, const Segment& do
   return {&x(0, down.cell, across.cell, 0),
           {x.extent(image_axis), down.count, across.count, down.taps, across.taps,
            x.extent(channel_axis)},
-          {image_stride, down.stride * row_stride, across.stride * column_stride, row_stride,
-           column_stride, 1}};
+          {image_stride, down.stride * row_stride, across.stride * column_stride,
+           down.dilation * row_stride, across.dilation * column_stride, 1}};
 }
 
 /// The arguments of a kernel, with axes merged so that its inner loops are as long as can be.
@@ -192,9 +203,11 @@ void run_kernel(runtime::Call& call, const KernelViews<In, Out>& views, const Ar
 /// `x` holds codes, or sums of codes. Each window has `cells` codes in all.
 template <class In>
 void pool_region(runtime::Call& call, const Windows<In>& x, const Images<uint8_t>& out,
-                 const Arithmetic& a, int64_t cells, int64_t divisor) {
+                 const Arithmetic& a, int64_t pixel_stride, int64_t cells, int64_t divisor) {
   if (a.is_max) {
     cells = divisor = 1;
+  } else if (a.given_divisor != 0) {
+    divisor = a.given_divisor;
   }
   const Requantizer requantizer =
       a.is_max && !a.requantizes() ? Requantizer() : Requantizer(a.ratio, a.zero, cells, divisor);
@@ -202,7 +215,7 @@ void pool_region(runtime::Call& call, const Windows<In>& x, const Images<uint8_t
   const KernelViews views(x, out);
   const auto [images, rows, columns, channels] = out.extents();
   const int64_t step = x.stride(column_axis);
-  const bool has_dense_rows = x.stride(tap_x_axis) == channels && columns >= 4;
+  const bool has_dense_rows = pixel_stride == channels && columns >= 4;
   if (views.lanes() >= few_channels || views.has_long_runs() || !has_dense_rows || step > 32 ||
       !routes::pool::every_pixel.take()) {
     run_kernel(call, views, a, requantizer);
@@ -233,8 +246,8 @@ void pool_rows(runtime::Call& call, const Job& job, const Arithmetic& a, const S
         &job.out(0, down.first, across.first, 0),
         {job.out.extent(image_axis), down.count, across.count, job.out.extent(channel_axis)},
         job.out.strides());
-    pool_region(call, windows_of(x, source, across), out, a, down.taps * across.taps,
-                down.divisor * across.divisor);
+    pool_region(call, windows_of(x, source, across), out, a, x.stride(column_axis),
+                down.taps * across.taps, down.divisor * across.divisor);
   });
 }
 

@@ -18,6 +18,14 @@ struct Fraction {
   uint64_t numerator = 1, denominator = 1;
 };
 
+/// numerator / denominator * 2^exponent. The denominator is positive.
+struct ExactRatio {
+  int64_t numerator = 1, denominator = 1, exponent = 0;
+};
+
+/// The most cells in an average, and the largest divisor, for which the bounds in this file hold.
+inline constexpr int64_t max_tuned_cells = int64_t{1} << 19;
+
 /// a / b * 2^exponent, for positive a and b, or a milder ratio that gives the same outputs. The
 /// numerator is below 2^59 and the denominator below 2^41.
 inline Fraction scale_ratio(uint32_t a, uint32_t b, int64_t exponent) {
@@ -30,8 +38,10 @@ inline Fraction scale_ratio(uint32_t a, uint32_t b, int64_t exponent) {
           uint64_t{b} << (b_shift + std::max<int64_t>(-exponent, 0))};
 }
 
-/// Moves a tie away from zero. It moves no average by 2^-22, and the others are 2^-20 from a tie.
+/// Moves a tie away from zero. It moves no average of max_tuned_cells bytes by 2^-22, and the
+/// others are 2^-20 from a tie. For any pool, the second has 2^-26 and 2^-25.
 inline constexpr Fraction just_above_one = {(1 << 30) + 1, 1 << 30};
+inline constexpr ExactRatio barely_above_one = {(int64_t{1} << 42) + 1, int64_t{1} << 42};
 
 /// `x` in lowest terms if its denominator is then at most `order`. Otherwise the simplest fraction
 /// between the two neighbours of `x` among such fractions; its denominator is at most 2 * order.
@@ -64,7 +74,7 @@ struct Requantizer {
     const int64_t largest_sum = cells * std::max(zero, 255 - zero);
     limit = static_cast<int32_t>(largest_sum);
     Fraction x = {1, static_cast<uint64_t>(divisor)};
-    if (ratio.numerator != ratio.denominator) {
+    if (ratio.numerator != ratio.denominator || divisor < cells) {
       x = {ratio.numerator, ratio.denominator * x.denominator};
       x = x.numerator / 256 < x.denominator ? x : Fraction{256, 1};
       // A quotient of 256 saturates the output. The margin covers the error of these doubles.

@@ -96,7 +96,9 @@ void pool_through_totals(runtime::Call& call, const Job& job, const Arithmetic& 
                  {.is_max = a.is_max, .flip = a.flip}, {});
     }
     if constexpr (std::is_same_v<Total, uint16_t>) {
-      if (suits_running_sums(padded.across, images * down.count, channels) &&
+      // Only the running sums can round a huge window.
+      if ((job.has_huge_window() ||
+           suits_running_sums(padded.across, images * down.count, channels)) &&
           routes::pool::running_sums.take()) {
         return average_running(call, padded, a, down, totals, parts);
       }

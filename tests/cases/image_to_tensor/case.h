@@ -22,11 +22,15 @@ struct ImageSpec {
   ImageOptions options = {};
   Framing framing = Framing::whole;
   Placement in_placement = Placement::at_start, out_placement = Placement::at_start;
+  Type type = type_of<uint8_t>;
 };
 
 std::string to_string(const ImageSpec& spec);
 
 ImageOptions random_image_options(int64_t channels, Random& random);
+
+/// A small call that resizes, or whose pixels are not bytes.
+ImageSpec random_resizing_spec(Random& random);
 
 class ImageToTensorCase : public Case {
  public:
@@ -39,7 +43,6 @@ class ImageToTensorCase : public Case {
  private:
   ImageSpec spec_;
   GuardedArray frame_, out_;
-  View<const uint8_t, 4> image_;
 };
 
 }  // namespace sylvite::cases

@@ -23,6 +23,29 @@ reference::PatchAxis across(const PatchSpec& spec) {
   return {spec.image[3], w.size.x, w.stride.x, w.dilation.x, w.padding.left, w.padding.right};
 }
 
+reference::PatchAxis deep(const PatchSpec& spec) {
+  return spec.depth.value_or(reference::PatchAxis{1, 1, 1, 1, 0, 0});
+}
+
+Window3d window_3d(const PatchSpec& spec) {
+  const auto z = deep(spec), y = down(spec), x = across(spec);
+  return {{z.size, y.size, x.size},
+          {z.stride, y.stride, x.stride},
+          {z.dilation, y.dilation, x.dilation},
+          {z.before, y.before, x.before, z.after, y.after, x.after}};
+}
+
+int64_t taps_of(const PatchSpec& spec) {
+  return deep(spec).size * spec.window.size.y * spec.window.size.x;
+}
+
+std::optional<reference::HalfFormat> half_format(Type type) {
+  if (type != type_of<Float16> && type != type_of<BFloat16>) {
+    return std::nullopt;
+  }
+  return reference::HalfFormat{type == type_of<Float16> ? 10 : 7};
+}
+
 bool is_unwrap(PatchForm form) { return form == PatchForm::columns || form == PatchForm::rows; }
 
 PatchLayout layout(PatchForm form) {
@@ -31,13 +54,16 @@ PatchLayout layout(PatchForm form) {
 
 Shape image_shape(const PatchSpec& spec) {
   const auto [n, c, h, w] = spec.image;
+  if (const int64_t d = deep(spec).image; spec.depth) {
+    return spec.form == PatchForm::nhwc ? Shape{n, d, h, w, c} : Shape{n, c, d, h, w};
+  }
   return spec.form == PatchForm::nhwc ? Shape{n, h, w, c} : Shape{n, c, h, w};
 }
 
 Shape patches_shape(const PatchSpec& spec) {
   const int64_t n = spec.image[0], c = spec.image[1];
-  const int64_t taps = spec.window.size.y * spec.window.size.x;
-  const int64_t windows = down(spec).places() * across(spec).places();
+  const int64_t taps = taps_of(spec);
+  const int64_t windows = deep(spec).places() * down(spec).places() * across(spec).places();
   switch (spec.form) {
     case PatchForm::nchw:
       return {n, c * taps, windows};
@@ -55,9 +81,11 @@ struct Plane {
   Plane(const PatchSpec& spec, const AnyView& image, const AnyView& patches, int64_t n, int64_t c)
       : image_bytes_(image.type().bytes), patch_bytes_(patches.type().bytes) {
     const Shape &i = image.strides(), &p = patches.strides();
-    const int64_t channels = spec.image[1], taps = spec.window.size.y * spec.window.size.x;
+    const int64_t channels = spec.image[1], taps = taps_of(spec);
     using Steps = std::array<int64_t, 3>;
-    image_steps_ = spec.form == PatchForm::nhwc ? Steps{i[3], i[1], i[2]} : Steps{i[1], i[2], i[3]};
+    const bool is_nhwc = spec.form == PatchForm::nhwc;
+    const int y = i.size() - (is_nhwc ? 3 : 2);
+    image_steps_ = {i[is_nhwc ? y + 2 : 1], i[y], i[y + 1], i[y - 1]};
     // In the order of PatchForm.
     const std::array forms = {Steps{taps * p[1], p[1], p[2]}, Steps{p[2], channels * p[2], p[1]},
                               Steps{p[1], p[3], p[2]}, Steps{p[1], p[2], p[3]}};
@@ -68,15 +96,16 @@ struct Plane {
         static_cast<const char*>(patches.data()) + (n * p[0] + c * patch_steps_[0]) * patch_bytes_;
   }
 
-  [[nodiscard]] const char* cell(int64_t y, int64_t x) const {
-    return image_ + (y * image_steps_[1] + x * image_steps_[2]) * image_bytes_;
+  [[nodiscard]] const char* cell(int64_t z, int64_t y, int64_t x) const {
+    return image_ +
+           (z * image_steps_[3] + y * image_steps_[1] + x * image_steps_[2]) * image_bytes_;
   }
   [[nodiscard]] const char* element(const reference::Tap& tap) const {
     return patches_ + (tap.tap * patch_steps_[1] + tap.window * patch_steps_[2]) * patch_bytes_;
   }
 
  private:
-  std::array<int64_t, 3> image_steps_{};  ///< Of the channel, y and x.
+  std::array<int64_t, 4> image_steps_{};  ///< Of the channel, y, x and z.
   std::array<int64_t, 3> patch_steps_{};  ///< Of the channel, the tap and the window.
   const char *image_, *patches_;
   int64_t image_bytes_, patch_bytes_;
@@ -138,22 +167,30 @@ std::array<char, 16> fill_bytes(Type type) {
   return bytes;
 }
 
+/// T is float for the floats of 16 bits.
 template <class T>
 bool is_folded(const PatchSpec& spec, const Plane& plane) {
-  const int64_t width = spec.image[3], cells = spec.image[2] * width;
+  const int64_t height = spec.image[2], width = spec.image[3];
+  const int64_t cells = deep(spec).image * height * width;
+  const std::optional<reference::HalfFormat> half = half_format(spec.type);
   const size_t bytes =
-      std::is_integral_v<T> ? spec.folded_type.value_or(spec.type).bytes : sizeof(T);
+      std::is_integral_v<T> || half ? spec.folded_type.value_or(spec.type).bytes : sizeof(T);
   for (size_t part = 0; part < spec.type.bytes; part += sizeof(T)) {
     std::vector<reference::Folded<T>> expected(cells);
-    reference::for_each_tap(down(spec), across(spec), [&](const reference::Tap& tap) {
+    reference::for_each_tap(deep(spec), down(spec), across(spec), [&](const reference::Tap& tap) {
       if (tap.inside) {
-        expected[tap.y * width + tap.x].add(*reinterpret_cast<const T*>(plane.element(tap) + part));
+        const char* element = plane.element(tap) + part;
+        expected[(tap.z * height + tap.y) * width + tap.x].add(
+            half ? static_cast<T>(half->value(*reinterpret_cast<const uint16_t*>(element)))
+                 : *reinterpret_cast<const T*>(element));
       }
     });
     for (int64_t i = 0; i < cells; ++i) {
       const auto value = expected[i].result(spec.reduce == Reduce::mean);
-      const auto bits = std::bit_cast<std::array<char, sizeof(value)>>(value);
-      if (std::memcmp(bits.data(), plane.cell(i / width, i % width) + part, bytes) != 0) {
+      const uint16_t rounded = half ? half->bits(static_cast<float>(value)) : 0;
+      const void* bits = half ? static_cast<const void*>(&rounded) : &value;
+      const char* cell = plane.cell(i / width / height, i / width % height, i % width);
+      if (std::memcmp(bits, cell + part, bytes) != 0) {
         return false;
       }
     }
@@ -174,6 +211,9 @@ std::string to_string(const PatchSpec& spec) {
        << " reduce=" << static_cast<int>(spec.reduce)
        << " into=" << to_string(spec.folded_type.value_or(spec.type))
        << " placement=" << static_cast<int>(spec.placement) << " seed=" << spec.seed;
+  if (const auto [cells, size, stride, dilation, before, after] = deep(spec); spec.depth) {
+    text << " depth=" << to_string(Shape{cells, size, stride, dilation, before, after});
+  }
   return text.str();
 }
 
@@ -208,6 +248,30 @@ PatchSpec random_patch_spec(Random& random, int64_t side, int64_t channels) {
           summable_types[random() % summable_types.size()]};
 }
 
+PatchSpec random_half_spec(Random& random) {
+  PatchSpec spec =
+      random_patch_spec(random, random() % 4 == 0 ? 24 : 9, random() % 4 == 0 ? 20 : 4);
+  spec.type = half_types[random() % 2];
+  spec.reduce = random() % 2 == 0 ? Reduce::sum : Reduce::mean;
+  spec.placement = all_placements[random() % 4];
+  spec.seed = random();
+  return spec;
+}
+
+PatchSpec random_volume_spec(Random& random) {
+  PatchSpec spec = random_half_spec(random);
+  if (random() % 6 != 0) {
+    spec.type = summable_types[random() % summable_types.size()];
+  }
+  spec.folded_type = random_folded_type(random, spec);
+  spec.form = all_patch_forms[random() % 2];
+  reference::PatchAxis z{random.between(0, 6), random.between(1, 3), random.between(1, 3),
+                         random.between(1, 3), random.between(0, 2), random.between(0, 2)};
+  z.image = std::max(z.image, (z.size - 1) * z.dilation + 1 - z.before - z.after);
+  spec.depth = z;
+  return spec;
+}
+
 int64_t patch_bytes(const PatchSpec& spec) {
   int64_t bytes = spec.type.bytes;
   for (const int64_t extent : patches_shape(spec)) {
@@ -230,7 +294,10 @@ UnfoldCase::UnfoldCase(const PatchSpec& patch_spec) : PatchCase(patch_spec, patc
 
 void UnfoldCase::run(const Context& context) {
   const FillValue fill = fill_value(spec.type);
-  if (is_unwrap(spec.form)) {
+  if (spec.depth) {
+    unfold3d(image.any(context), patches.any(context), window_3d(spec), {layout(spec.form), fill},
+             context);
+  } else if (is_unwrap(spec.form)) {
     unwrap(image.any(context), patches.any(context), spec.window,
            {spec.form == PatchForm::columns, fill}, context);
   } else {
@@ -246,8 +313,8 @@ std::string UnfoldCase::check(const Context& context) {
   const std::array<char, 16> fill = fill_bytes(spec.type);
   return find_difference(spec, image, patches, patches, [&](const Plane& plane) {
     bool equal = true;
-    reference::for_each_tap(down(spec), across(spec), [&](const reference::Tap& tap) {
-      const char* expected = tap.inside ? plane.cell(tap.y, tap.x) : fill.data();
+    reference::for_each_tap(deep(spec), down(spec), across(spec), [&](const reference::Tap& tap) {
+      const char* expected = tap.inside ? plane.cell(tap.z, tap.y, tap.x) : fill.data();
       equal = equal && std::memcmp(plane.element(tap), expected, spec.type.bytes) == 0;
     });
     return equal;
@@ -257,6 +324,15 @@ std::string UnfoldCase::check(const Context& context) {
 FoldCase::FoldCase(const PatchSpec& patch_spec)
     : PatchCase(patch_spec, patch_spec.folded_type.value_or(patch_spec.type)) {
   Random random(spec.seed);
+  if (const auto half = half_format(spec.type)) {
+    // Near 1; among the subnormals; near the largest; or any pattern, NaNs included.
+    const int near = 4 << half->digits, one = half->bias() << half->digits;
+    const auto [least, count] = std::array<std::array<int, 2>, 4>{
+        {{one, near}, {0, near}, {half->infinity() - near, near}, {0, 0x8000}}}[spec.seed % 4];
+    fill_parts<uint16_t>(patches.any(), [&, least = least, count = count] {
+      return static_cast<uint16_t>(least + random() % count + random() % 2 * 0x8000);
+    });
+  }
   with_part_type(spec.type, [&]<class T>(T /*type*/) {
     fill_parts<T>(patches.any(), [&] {
       const uint64_t bits = random();
@@ -270,7 +346,10 @@ FoldCase::FoldCase(const PatchSpec& patch_spec)
 }
 
 void FoldCase::run(const Context& context) {
-  if (is_unwrap(spec.form)) {
+  if (spec.depth) {
+    fold3d(patches.any(context), image.any(context), window_3d(spec),
+           {layout(spec.form), spec.reduce}, context);
+  } else if (is_unwrap(spec.form)) {
     wrap(patches.any(context), image.any(context), spec.window,
          {spec.form == PatchForm::columns, spec.reduce}, context);
   } else {
@@ -285,7 +364,8 @@ std::string FoldCase::check(const Context& context) {
   image.fetch();
   return find_difference(spec, image, patches, image, [&](const Plane& plane) {
     bool equal = false;
-    with_part_type(spec.type, [&]<class T>(T /*type*/) { equal = is_folded<T>(spec, plane); });
+    with_part_type(half_format(spec.type) ? type_of<float> : spec.type,
+                   [&]<class T>(T /*type*/) { equal = is_folded<T>(spec, plane); });
     return equal;
   });
 }

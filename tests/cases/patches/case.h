@@ -10,6 +10,7 @@
 #include "sylvite/patches.h"
 #include "tests/cases/case.h"
 #include "tests/cases/guarded_array.h"
+#include "tests/reference/patches.h"
 
 namespace sylvite::cases {
 
@@ -32,6 +33,8 @@ inline constexpr std::array summable_types = {type_of<float>,
                                               type_of<int64_t>,
                                               type_of<uint64_t>};
 
+inline constexpr std::array half_types = {type_of<Float16>, type_of<BFloat16>};
+
 struct PatchSpec {
   std::array<int64_t, 4> image;  ///< N, C, H and W, whatever the form.
   Window window;
@@ -41,6 +44,8 @@ struct PatchSpec {
   Placement placement = Placement::at_start;
   uint64_t seed = 0;
   std::optional<Type> folded_type = std::nullopt;  ///< Of fold's output, if it is not `type`.
+  /// The axis z of a volume, whose form is nchw or nhwc.
+  std::optional<reference::PatchAxis> depth = std::nullopt;
 };
 
 /// The types that fold's output may have.
@@ -52,6 +57,10 @@ std::string to_string(const PatchSpec& spec);
 
 /// Any form and summable type, and a window that fits, over up to `side` cells each way.
 PatchSpec random_patch_spec(Random& random, int64_t side, int64_t channels);
+
+/// The same with a float type of 16 bits, or for a volume of any type, and with all else drawn too.
+PatchSpec random_half_spec(Random& random);
+PatchSpec random_volume_spec(Random& random);
 
 /// An image and its patches, with shapes worked out apart from the library.
 class PatchCase : public Case {

@@ -25,6 +25,9 @@ TuningSuite suite_for(const TunedVariant& variant) {
 
   const bool gathers = variant.has("gather") || variant.has("unfold");
   const auto type_in = [&](std::string_view name) {
+    if (variant.has("float16")) {
+      return variant.has("bfloat16") ? type_of<BFloat16> : type_of<Float16>;
+    }
     Type type = variant.has("128") ? type_of<float> : TunedVariant{name, {}}.sized_type();
     type.kind = variant.has("uint") || type.bytes < 4 ? TypeKind::unsigned_integer : type.kind;
     return type;

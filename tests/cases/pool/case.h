@@ -38,6 +38,9 @@ PoolSpec varied(PoolSpec spec, Random& random);
 std::optional<PoolSpec> random_pool_geometry(Random& random, int64_t largest_image,
                                              int64_t largest_window);
 
+/// Draws a whole call that has at least one of 16-bit codes, a dilation and a given divisor.
+PoolSpec random_pool_with_options(Random& random);
+
 class PoolCase : public Case {
  public:
   /// The input is random, with a bias towards low codes so that maxima differ.

@@ -72,11 +72,53 @@ Shape fold_shape(const Shape& columns, Size2d image_size, const Window& window,
                  PatchLayout layout = PatchLayout::nchw);
 
 /// The adjoint of unfold: adds each element of `columns` to the cell of `out` that it came from,
-/// and drops those of the padding. `columns` holds float, double, a complex type or an integer
-/// type. `out` is overwritten, and has the type that fold_type gives. For a sum of integers it may
+/// and drops those of the padding. `columns` holds any type but bool. Floats of 16 bits are
+/// added, and divided for the mean, in float, and then rounded.
+/// `out` is overwritten, and has the type that fold_type gives. For a sum of integers it may
 /// be narrower, down to the type of `columns`, and the sum then wraps around as ArrayFire's does.
 void fold(const AnyConstView& columns, const AnyView& out, const Window& window,
           const FoldOptions& options = {}, const Context& context = {});
+
+/// A number for each axis of a volume: `3` for all, or `{z, y, x}`.
+struct Size3d {
+  constexpr Size3d(int64_t all) : z(all), y(all), x(all) {}
+  constexpr Size3d(int64_t along_z, int64_t along_y, int64_t along_x)
+      : z(along_z), y(along_y), x(along_x) {}
+
+  int64_t z, y, x;
+};
+
+/// The cells added around a volume: `1` on all sides, `{z, y, x}`, or one such triple before the
+/// volume and another after it.
+struct Padding3d {
+  constexpr Padding3d(int64_t all) : before(all), after(all) {}
+  constexpr Padding3d(int64_t z, int64_t y, int64_t x) : before(z, y, x), after(before) {}
+  constexpr Padding3d(int64_t front, int64_t top, int64_t left, int64_t back, int64_t bottom,
+                      int64_t right)
+      : before(front, top, left), after(back, bottom, right) {}
+
+  Size3d before, after;
+};
+
+/// A Window with a third axis, and the same limits.
+struct Window3d {
+  Size3d size = 0;
+  Size3d stride = 1;
+  Size3d dilation = 1;
+  Padding3d padding = 0;
+};
+
+/// unfold and fold for volumes: [N, C, D, H, W] in the layout nchw, and [N, D, H, W, C] in nhwc.
+/// Taps and windows are counted along x, then y, then z, and terms are added in that order of taps.
+/// These are no overloads, since `{.size = 3}` would then be ambiguous.
+Shape unfold3d_shape(const Shape& x, const Window3d& window,
+                     PatchLayout layout = PatchLayout::nchw);
+void unfold3d(const AnyConstView& x, const AnyView& out, const Window3d& window,
+              const UnfoldOptions& options = {}, const Context& context = {});
+Shape fold3d_shape(const Shape& columns, Size3d volume_size, const Window3d& window,
+                   PatchLayout layout = PatchLayout::nchw);
+void fold3d(const AnyConstView& columns, const AnyView& out, const Window3d& window,
+            const FoldOptions& options = {}, const Context& context = {});
 
 struct UnwrapOptions {
   /// [N, C, L, K] if set, else [N, C, K, L]. ArrayFire lists axes in reverse, so that its columns

@@ -1,5 +1,5 @@
-// Average and max pooling of uint8 or int8 images. A code q stands for scale * (q - zero_point).
-// Over the cells of a window that lie in the image,
+// Average and max pooling of 8-bit or 16-bit codes, signed or not. A code q stands for
+// scale * (q - zero_point). Over the cells of a window that lie in the image,
 //
 //   average:  S = sum of (q - zero_point),   D = the number of cells counted
 //   max:      S = (max of q) - zero_point,   D = 1
@@ -21,8 +21,8 @@ namespace sylvite {
 /// The order of the axes of the input and the output. NHWC is the faster.
 enum class PoolLayout : uint8_t { nchw, nhwc };
 
-/// The limit on the height times the width of a pooling window.
-inline constexpr int64_t max_pool_cells = int64_t{1} << 19;
+/// The limit on the height times the width of a pooling window, in taps.
+inline constexpr int64_t max_pool_cells = int64_t{1} << 24;
 
 /// Scales are positive, finite and not subnormal. Zero points are codes of the array's type.
 struct Quantization {
@@ -59,7 +59,7 @@ struct PoolOptions {
   std::optional<Size2d> kernel_size = {};
   /// The kernel size by default.
   std::optional<Size2d> stride = {};
-  /// Smaller than the kernel on every side. Padding is real 0 in an average, and never wins a max.
+  /// Smaller than the kernel's span. Padding is real 0 in an average, and never wins a max.
   Padding padding = 0;
   /// Adds a last window that overhangs the padded image, if it starts before the image ends.
   bool ceil_mode = false;
@@ -69,6 +69,11 @@ struct PoolOptions {
   std::optional<Clamp> clamp = {};
   /// A max takes only the default.
   Rounding rounding = Rounding::nearest_even;
+  /// The step between taps. An average takes only 1. A window whose taps all miss the image holds
+  /// the type's lowest code, as in PyTorch.
+  Size2d dilation = 1;
+  /// Takes the place of D in an average. It is not 0, and at most max_extent in size.
+  std::optional<int64_t> divisor_override = {};
 };
 
 /// The shape of the output. The two differ only in the name that their errors give.

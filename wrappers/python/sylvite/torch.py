@@ -21,8 +21,15 @@ import torch
 from torch import Tensor
 
 from sylvite import _torch_ops as ops
+from sylvite._torch_patches import fold, unfold
 
-__all__ = ["QuaternionConv2d", "QuaternionConvTranspose2d", "convert_qnn_state_dict"]
+__all__ = [
+    "QuaternionConv2d",
+    "QuaternionConvTranspose2d",
+    "convert_qnn_state_dict",
+    "fold",
+    "unfold",
+]
 
 Size: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
