@@ -153,7 +153,7 @@ def with_options(kind: str, layer: Layer, dtype: str, options: dict[str, int]) -
         "pytorch_float": partial(peer, tensor.float(), *geometry),
         "read_limit": read_limit(x.nbytes),
     }
-    if kind == "max":
+    if kind == "max" and layer.image[3] > 1:
         contestants["pytorch"] = partial(peer, tensor.contiguous(), *geometry)
     return contestants
 

@@ -148,7 +148,7 @@ sylvite_kernel(transpose_tiles_8x4 GENERATOR transpose_tiles GPU PARAMS ${words}
 sylvite_kernel(transpose_tiles_16x2 GENERATOR transpose_tiles GPU PARAMS ${words} packed=2)
 
 sylvite_operator(image_to_tensor)
-sylvite_routes(dense_pixels generic resize_generic GPU sweep generic resize_generic)
+sylvite_routes(dense_pixels generic picked_pairs resize_generic GPU sweep generic resize_generic)
 # About how many pixels a thread takes at a time.
 sylvite_threshold(tile_pixels 16384 64 1048576)
 sylvite_kernel(image_to_tensor_generic GENERATOR image_to_tensor)
@@ -157,6 +157,7 @@ foreach(channels 1 2 3 4)
 endforeach()
 sylvite_kernel(image_to_tensor_generic_gpu GENERATOR image_to_tensor GPU)
 sylvite_kernel(pixels_to_tensor GENERATOR sweep_pixels GPU)
+sylvite_kernel(pick_pairs_to_tensor GENERATOR pick_pairs)
 set(samplings blend filter)
 set(flags false true)
 foreach(sampling flag IN ZIP_LISTS samplings flags)

@@ -93,7 +93,24 @@ TEST_P(ImageToTensor, RowsLongerThanATileMatch) {
 
 TEST_P(ImageToTensor, ResizesBitForBit) {
   for (int i = 0; i < 200; ++i) {
-    ASSERT_TRUE(passes(ImageToTensorCase(cases::random_resizing_spec(random_))));
+    ASSERT_TRUE(
+        passes_on_every_route(ImageToTensorCase(cases::random_resizing_spec(random_)), context()));
+  }
+}
+
+TEST_P(ImageToTensor, ResizesDenseBytesUpToTheEndOfARow) {
+  for (const int64_t channels : {1, 2, 3, 4}) {
+    for (const int64_t width : {2, 9, 20, 33, 100}) {
+      for (const int64_t resized : {16, 21, 50}) {
+        ImageSpec spec{.height = 3,
+                       .width = width,
+                       .channels = channels,
+                       .options = random_image_options(channels, random_),
+                       .in_placement = Placement::at_end};
+        spec.options.size = {5, resized};
+        EXPECT_TRUE(passes(ImageToTensorCase(spec)));
+      }
+    }
   }
 }
 
@@ -101,7 +118,8 @@ TEST_P(ImageToTensor, ResizesInSeveralTiles) {
   for (const bool antialias : {false, true}) {
     // Many columns of the result, many of the image, more than a band for one, and many rows.
     for (const auto& [height, width, size] : {std::tuple{2, 90, Size2d(3, 1100)},
-                                              {3, 5000, Size2d(2, 37)},
+                                              {3, 9000, Size2d(2, 37)},
+                                              {2, 1900, Size2d(1, 950)},
                                               {2, 7000, Size2d(1, 1)},
                                               {40, 30, Size2d(300, 20)}}) {
       const ImageOptions options{.swap_rb = true, .size = size, .antialias = antialias};

@@ -1,6 +1,7 @@
 #include <Halide.h>
 
 #include <cstdint>
+#include <vector>
 
 #include "generators/common.h"
 #include "generators/image_to_tensor/formula.h"
@@ -117,7 +118,9 @@ class ResizeColumns : public Generator<ResizeColumns> {
 
   void generate() {
     const Var x{"x"}, c{"c"}, y{"y"};
-    const Func columns = tables.resized(band, resample::Axis::x, left, band.dim(1).extent());
+    Func padded{"padded"};
+    padded(c, x, y, _) = band(c, x, min(y, band.dim(2).max()), _);
+    const Func columns = tables.resized(padded, resample::Axis::x, left, band.dim(1).extent());
     Func pixels{"pixels"};
     pixels(c, x, y) = columns(c, x, y, 0);
     out(x, c, y) = normalized_value(pixels(source_channel(c, resized_channels, swap_rb), x, y),
@@ -127,10 +130,56 @@ class ResizeColumns : public Generator<ResizeColumns> {
   }
 };
 
+/// Both passes of bilinear sampling for dense pixels of bytes. One load takes a pixel and the next,
+/// so the rows are read only where they count.
+class PickPairs : public Generator<PickPairs> {
+ public:
+  Input<Buffer<int32_t, 1>> upper{"upper"}, lower{"lower"};
+  Input<Buffer<float, 2>> lower_weight{"lower_weight"};
+  Input<Buffer<int32_t, 1>> left{"left"};  // The offset in a row of each pair.
+  Input<Buffer<float, 1>> right_weight{"right_weight"};
+  Input<Buffer<uint8_t, 2>> image{"image"};  // (byte, y)
+  Input<float> scale{"scale"};
+  Input<Buffer<float, 1>> mean{"mean"}, deviation{"deviation"};
+  Input<bool> swap_rb{"swap_rb"};
+  Output<Buffer<float, 3>> out{"out"};  // (x, c, y)
+
+  void generate() {
+    start_at_zero(upper, lower, lower_weight, left, right_weight, image, mean, deviation, out);
+    const Var x{"x"}, c{"c"}, y{"y"};
+    const auto pair_in = [&](const Expr& row) {
+      const Expr first = unsafe_promise_clamped(left(x), 0, image.width() - pair_bytes);
+      std::vector<Expr> bytes(pair_bytes);
+      for (int i = 0; i < pair_bytes; ++i) {
+        bytes[i] = image(first + i, unsafe_promise_clamped(row, 0, image.height() - 1));
+      }
+      return concat_bits(bytes);
+    };
+    Func pairs{"pairs"}, corners{"corners"};
+    pairs(x, y) = {pair_in(upper(y)), pair_in(lower(y))};
+    const auto pixel = [&](int row, const Expr& skipped_bytes) {
+      return cast<uint32_t>(pairs(x, y)[row] >> cast<uint64_t>(8 * skipped_bytes & 63));
+    };
+    const Expr channels = out.dim(1).extent();
+    corners(x, y) = {pixel(0, 0), pixel(1, 0), pixel(0, channels), pixel(1, channels)};
+    const Expr shift = cast<uint32_t>(8 * source_channel(c, resized_channels, swap_rb));
+    const auto value = [&](int corner) {
+      return cast<float>(cast<int>((corners(x, y)[corner] >> shift) & 0xFF));
+    };
+    using resample::blend;
+    const Expr down = lower_weight(0, y);
+    const Expr blended =
+        blend(blend(value(0), value(1), down), blend(value(2), value(3), down), right_weight(x));
+    out(x, c, y) = normalized_value(blended, scale, mean(c), deviation(c));
+    schedule_picked_pairs_cpu(pairs, corners, out, get_target());
+  }
+};
+
 }  // namespace
 }  // namespace sylvite
 
 HALIDE_REGISTER_GENERATOR(sylvite::ImageToTensor, image_to_tensor)
 HALIDE_REGISTER_GENERATOR(sylvite::DensePixels, dense_pixels)
+HALIDE_REGISTER_GENERATOR(sylvite::PickPairs, pick_pairs)
 HALIDE_REGISTER_GENERATOR(sylvite::ResizeRows, resize_rows)
 HALIDE_REGISTER_GENERATOR(sylvite::ResizeColumns, resize_columns)

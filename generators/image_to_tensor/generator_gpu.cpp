@@ -65,7 +65,9 @@ class Resize : public Generator<Resize> {
     const PlacedAxis down{image.dim(2).extent(), height, top};
     const PlacedAxis across{image.dim(1).extent(), width, left};
     Func swapped{"swapped"};
-    swapped(c, x, y, n) = image(source_channel(c, image.dim(0).extent(), swap_rb), x, y, n);
+    // Halide would otherwise count the columns under the taps that a filter skips.
+    const Expr column = unsafe_promise_clamped(x, 0, image.dim(1).max());
+    swapped(c, x, y, n) = image(source_channel(c, image.dim(0).extent(), swap_rb), column, y, n);
     const Func rows = down.resized(pixel_values(swapped, flip), resample::Axis::y, antialias);
     const Func columns = across.resized(rows, resample::Axis::x, antialias);
     const Expr value = select(down.has(y) && across.has(x), columns(c, x, y, n), fill);

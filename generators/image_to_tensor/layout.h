@@ -70,7 +70,11 @@ struct ResizedAxis {
 /// The CPU blends this many channels of a pixel at once, and so reads past those of fewer.
 inline constexpr int resized_channels = 4;
 
-/// The most columns that it blends in one run of a kernel.
-inline constexpr int max_resized_columns = 512;
+/// It blends the columns of this many rows at once.
+inline constexpr int resized_rows = 4;
+
+/// The kernel that picks pairs of pixels loads this many bytes for each, and takes from
+/// `least_picked_columns` to `most_picked_columns`.
+inline constexpr int pair_bytes = 8, least_picked_columns = 16, most_picked_columns = 960;
 
 }  // namespace sylvite

@@ -12,6 +12,7 @@
 #include <Halide.h>
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "generators/pool/layout.h"
@@ -31,7 +32,7 @@ inline Halide::Expr combine(Reduction reduction, const Halide::Expr& total,
 struct PoolRule {
   Halide::Expr counts_padding;
   Halide::Expr given_divisor;                    ///< D, or 0 to count the taps.
-  Halide::Expr requantizes;                      ///< If not, a max needs no arithmetic.
+  Halide::Expr requantizes;                      ///< If not, the ratio is 1 and the zeros agree.
   Halide::Expr zero, out_zero, lowest, highest;  ///< Codes.
   WideRatio ratio;                               ///< scale / out_scale
 
@@ -50,8 +51,10 @@ struct PoolRule {
                                   const Halide::Expr& taps) const {
     const Halide::Expr sum = Halide::cast<int64_t>(total) - Halide::cast<int64_t>(terms) * zero;
     const int saturating = 2 << zero.type().bits();
+    const Halide::Expr divisor = select(given_divisor > 0, given_divisor, taps);
     const Halide::Expr steps =
-        rounded_quotient(sum, ratio, select(given_divisor > 0, given_divisor, taps), saturating);
+        select(requantizes, rounded_quotient(sum, ratio, divisor, saturating),
+               rounded_quotient(sum, divisor, saturating));
     return cast(zero.type(), clamp(out_zero + steps, lowest, highest));
   }
 };
@@ -63,6 +66,8 @@ struct PoolPlace {
 };
 
 struct PoolStages {
+  /// (position): the first cell of its window, the taps in the image, and the taps counted.
+  Halide::Func rows{"rows"}, columns{"columns"};
   Halide::RDom tap;               ///< Counts from a window's first tap in the image.
   Halide::Func totals{"totals"};  ///< The maximum or the sum of each window.
   Halide::Expr code;              ///< The output.
@@ -74,13 +79,18 @@ inline PoolStages pool(const Halide::Func& x, Reduction reduction,
                        const PoolRule& rule, const PoolPlace& at) {
   using namespace Halide;
   PoolStages s;
-  const RangeOf<Expr> rows = down.taps_inside(at.row), columns = across.taps_inside(at.column);
+  const Var position{"position"};
+  for (auto [windows, axis] : {std::pair{s.rows, down}, {s.columns, across}}) {
+    const RangeOf<Expr> taps = axis.taps_inside(position);
+    // cell = position * stride - padding before + tap * dilation
+    windows(position) = {axis.cell(position, taps.first), taps.count, rule.counted(axis, position)};
+  }
+  const FuncRef row = s.rows(at.row), column = s.columns(at.column);
   s.tap = RDom(0, min(across.taps, across.cells), 0, min(down.taps, down.cells), "tap");
-  s.tap.where(s.tap.x < columns.count && s.tap.y < rows.count);
+  s.tap.where(s.tap.x < column[1] && s.tap.y < row[1]);
 
-  // cell = position * stride - padding before + tap * dilation
-  const Expr cell_x = across.cell(at.column, columns.first + s.tap.x);
-  const Expr cell_y = down.cell(at.row, rows.first + s.tap.y);
+  const Expr cell_x = column[0] + s.tap.x * across.dilation;
+  const Expr cell_y = row[0] + s.tap.y * down.dilation;
   const Expr q = x(at.channel, unsafe_promise_clamped(cell_x, 0, across.cells - 1),
                    unsafe_promise_clamped(cell_y, 0, down.cells - 1), at.image);
 
@@ -89,10 +99,9 @@ inline PoolStages pool(const Halide::Func& x, Reduction reduction,
   total = cast(is_max ? q.type() : rule.sum_type(), 0);
   total = combine(reduction, total, q);
 
-  const Expr divisor = rule.counted(down, at.row) * rule.counted(across, at.column);
   s.code = is_max ? select(rule.requantizes, rule.code(total, 1, 1),
                            clamp(total, rule.lowest, rule.highest))
-                  : rule.code(total, rows.count * columns.count, divisor);
+                  : rule.code(total, Expr(row[1]) * column[1], Expr(row[2]) * column[2]);
   return s;
 }
 

@@ -24,8 +24,7 @@ class PoolFormula : public Generator<PoolFormula> {
     const std::vector<Var> index = {channel, column, row, image};
     PoolStages s = kernel.define({channel, column, row, image, index});
     kernel.out(index) = s.code;
-    const bool is_max = kernel.reduction == Reduction::max;
-    schedule_formula_cpu(s, kernel.out, kernel.x, is_max ? kernel.scalars.requantizes : Expr());
+    schedule_formula_cpu(s, kernel.out, kernel.x, kernel.scalars.requantizes, kernel.reduction);
   }
 };
 
@@ -118,7 +117,9 @@ class RunningMean : public Generator<RunningMean> {
     const Expr end = clamp(across.cell(s.column, across.taps), 0, width);
     const Expr total =
         s.before(s.channel, end, s.row, s.image) - s.before(s.channel, first, s.row, s.image);
-    const PoolRule rule = scalars.rule(UInt(8));
+    PoolRule rule = scalars.rule(UInt(8));
+    rule.requantizes =
+        Internal::const_true();  // That is right for any call, and the schedule has one form.
     out(s.channel, s.column, s.row, s.image) = scalars.flipped(
         rule.code(total, rows * (end - first), counted_rows * rule.counted(across, s.column)));
     schedule_running_cpu(s, out);

@@ -20,12 +20,23 @@ inline Halide::Expr corrected(const Halide::Expr& estimate, const Halide::Expr& 
   return select(remainder + ties_go_up > cast(type, denominator / 2), estimate + 1, estimate);
 }
 
+/// round(sum / divisor), or `limit` if that is smaller in size. A quotient that is no tie is at
+/// least 2^-32 from one, and within the limit the division errs by less than 2^-35.
+inline Halide::Expr rounded_quotient(const Halide::Expr& sum, const Halide::Expr& divisor,
+                                     int limit) {
+  using namespace Halide;
+  // The lower bits of the double 1.5 * 2^52 + n hold the integer n.
+  const Expr quotient = strict_float(cast<double>(sum) / cast<double>(divisor));
+  const Expr limited = clamp(quotient, -limit, limit);
+  return cast<int32_t>(reinterpret<uint64_t>(strict_float(limited + Expr(0x1.8p52))));
+}
+
 /// A ratio whose terms may exceed 64 bits: its float64 value, and both terms modulo 2^64.
 struct WideRatio {
   Halide::Expr value, numerator, denominator;
 };
 
-/// round(sum * ratio / divisor), or `limit` if that is smaller in size. The float64 quotient
+/// round(sum * ratio / divisor), limited in the same way. The float64 quotient
 /// decides, unless it is within 2^-16 of a tie. Then the remainder from that tie is so small that
 /// it fits 64 bits, as long as the divisor times the denominator is below 2^77.
 inline Halide::Expr rounded_quotient(const Halide::Expr& sum, const WideRatio& ratio,

@@ -58,6 +58,11 @@ inline Halide::Func picked(const Halide::Func& image, Axis axis, const Sources& 
   return result;
 }
 
+inline Halide::Expr blend(const Halide::Expr& a, const Halide::Expr& b, const Halide::Expr& weight,
+                          Product product = as_it_is) {
+  return Halide::strict_float(a + product((b - a) * weight));
+}
+
 inline Halide::Func blended(const Halide::Func& image, Axis axis, const Sources& sources,
                             Product product = as_it_is) {
   const std::vector<Halide::Var> index = image_indices();
@@ -67,7 +72,7 @@ inline Halide::Func blended(const Halide::Func& image, Axis axis, const Sources&
   };
   const Halide::Expr a = from(sources.first), b = from(sources.second);
   Halide::Func result(axis == Axis::x ? "blended_columns" : "blended_rows");
-  result(index) = Halide::strict_float(a + product((b - a) * sources.weight(at)));
+  result(index) = blend(a, b, sources.weight(at), product);
   return result;
 }
 

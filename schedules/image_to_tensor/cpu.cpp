@@ -1,5 +1,7 @@
 #include "schedules/image_to_tensor/cpu.h"
 
+#include <algorithm>
+
 #include "generators/image_to_tensor/layout.h"
 #include "schedules/passes/lane_shuffles.h"
 
@@ -67,19 +69,35 @@ void schedule_resized_rows_cpu(Func rows, Func band, const ImageParam& image,
 void schedule_resized_columns_cpu(Func columns, Func pixels, Func out, const Target& target) {
   const Var x = out.args()[0], c = out.args()[1], y = out.args()[2];
   const int lanes = target.natural_vector_size<float>();
-  out.never_partition_all()
+  out.split(y, y, Var("row"), resized_rows, TailStrategy::GuardWithIf)
+      .never_partition_all()
       .specialize(out.output_buffer().width() >= lanes)
       .vectorize(x, lanes, TailStrategy::ShiftInwards);
-  // A whole row at a time, since a wide load of narrow stores that were just made would stall.
+  // Whole rows at a time, since a wide load of narrow stores that were just made would stall.
+  // Several rows share the tables, and keep several sums going.
   pixels.compute_at(out, y)
-      .store_in(MemoryType::Stack)
+      .hoist_storage_root()
       .bound(c, 0, resized_channels)
-      .bound_storage(x, max_resized_columns)
-      .vectorize(c);
+      .bound_extent(y, resized_rows)
+      .reorder(c, y, x)
+      .never_partition_all()
+      .vectorize(c)
+      .unroll(y);
   if (columns.has_update_definition()) {
-    columns.compute_at(pixels, x).store_in(MemoryType::Register).vectorize(c);
-    columns.update().reorder(c, columns.rvars()[0]).vectorize(c);
+    columns.compute_at(pixels, x).store_in(MemoryType::Register).vectorize(c).unroll(y);
+    columns.update().reorder(c, y, columns.rvars()[0]).vectorize(c).unroll(y);
   }
+}
+
+void schedule_picked_pairs_cpu(Func pairs, Func corners, Func out, const Target& target) {
+  const Var x = out.args()[0], c = out.args()[1], y = out.args()[2], lane{"lane"};
+  out.split(x, x, lane, std::max(target.natural_vector_size<float>(), 8),
+            TailStrategy::ShiftInwards)
+      .reorder(lane, c, x)
+      .vectorize(lane)
+      .never_partition_all();
+  pairs.compute_at(out, y).store_in(MemoryType::Stack).bound_storage(x, most_picked_columns);
+  corners.compute_at(out, x).store_in(MemoryType::Register).vectorize(x);
 }
 
 }  // namespace sylvite

@@ -30,4 +30,7 @@ void schedule_resized_rows_cpu(Halide::Func rows, Halide::Func band,
 void schedule_resized_columns_cpu(Halide::Func columns, Halide::Func pixels, Halide::Func out,
                                   const Halide::Target& target);
 
+void schedule_picked_pairs_cpu(Halide::Func pairs, Halide::Func corners, Halide::Func out,
+                               const Halide::Target& target);
+
 }  // namespace sylvite

@@ -86,6 +86,7 @@ void resize_pixels(Call& call, const Resizing& job, const ImageOptions& options,
 }  // namespace
 
 void imaging::resize_on_gpu(Call& call, const Resizing& job, const ImageOptions& options) {
+  routes::image_to_tensor::resize_generic.note();
   using namespace kernels;
   const bool filters = job.antialias;
   if (job.type.bytes == 1) {

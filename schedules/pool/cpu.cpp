@@ -6,7 +6,8 @@ namespace sylvite {
 
 using namespace Halide;
 
-void schedule_formula_cpu(PoolStages& s, Func out, const ImageParam& x, const Expr& requantizes) {
+void schedule_formula_cpu(PoolStages& s, Func out, const ImageParam& x, const Expr& requantizes,
+                          Reduction reduction) {
   const Var channel = out.args()[0];
   const OutputImageParam codes = out.output_buffer();
   const Expr is_dense = x.dim(0).stride() == 1 && codes.dim(0).stride() == 1;
@@ -15,13 +16,15 @@ void schedule_formula_cpu(PoolStages& s, Func out, const ImageParam& x, const Ex
         .vectorize(channel, lanes, TailStrategy::ShiftInwards);
   };
   out.never_partition_all();
-  if (requantizes.defined()) {
-    for (const int lanes : {64, 16}) {
-      in_vectors(out.specialize(!requantizes), lanes);
-    }
+  const Stage plain = out.specialize(!requantizes);
+  if (reduction == Reduction::max) {
+    in_vectors(plain, 64);
   }
+  in_vectors(plain, 16);
   in_vectors(out, 16);
   out.specialize(codes.width() >= 4).vectorize(channel, 4, TailStrategy::ShiftInwards);
+  s.rows.compute_root();
+  s.columns.compute_root();
   s.totals.compute_at(out, channel).store_in(MemoryType::Register).vectorize(channel);
   s.totals.update().reorder(channel, s.tap.x, s.tap.y).vectorize(channel);
 }

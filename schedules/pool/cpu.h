@@ -26,9 +26,8 @@ struct Shortcuts {
   Halide::Expr is_unsigned, needs_no_limit;
 };
 
-/// `requantizes` is undefined if it makes no difference.
 void schedule_formula_cpu(PoolStages& s, Halide::Func out, const Halide::ImageParam& x,
-                          const Halide::Expr& requantizes);
+                          const Halide::Expr& requantizes, Reduction reduction);
 
 void schedule_windows_cpu(WindowStages& s, Halide::Func out, const Halide::ImageParam& x,
                           const Shortcuts& shortcuts, const PoolParameters& parameters);

@@ -57,7 +57,7 @@ struct ArithmeticOf {
   int32_t given_divisor = 0;  ///< Its size, or 0 to count the taps.
 
   [[nodiscard]] bool requantizes() const {
-    return ratio.numerator != ratio.denominator || zero != out_zero;
+    return ratio.numerator != ratio.denominator || zero != out_zero || exact.numerator < 0;
   }
 };
 
