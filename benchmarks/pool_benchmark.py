@@ -167,8 +167,8 @@ def contests_with_options() -> Iterator[Entry]:
         calls += [("wide", kind, layer, "int16", {}) for kind in ["avg", "max"]]
         calls += [("dilated", "max", layer, "uint8", {"dilation": 2})]
         calls += [("divisor", "avg", layer, "uint8", {"divisor_override": 7})]
-    for suite, kind, layer, *rest in calls:
-        prepare = partial(with_options, kind, layer, *rest)
+    for suite, kind, layer, dtype, options in calls:
+        prepare = partial(with_options, kind, layer, dtype, options)
         yield Entry(f"pool_{suite}", f"{kind}_{layer.name()}", prepare)
 
 

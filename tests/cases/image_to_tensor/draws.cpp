@@ -35,8 +35,28 @@ Operation draw_image_to_tensor(Draw& draw) {
           checked_by<cases::ImageToTensorCase>(spec)};
 }
 
+Operation draw_resize(Draw& draw) {
+  cases::ImageSpec spec = cases::random_resizing_spec(draw.random);
+  const Size2d size = spec.options.size.value_or(Size2d(spec.height, spec.width));
+  spec.options.size = size;
+  return {{{"image",
+            spec.type,
+            {spec.batch, spec.height, spec.width, spec.channels},
+            batched | any_strides | free_shape},
+           {"out", real, {spec.batch, spec.channels, size.y, size.x}, batched | output}},
+          [=](Arguments& a) {
+            ImageOptions options = spec.options;
+            options.size = pair(a, size);
+            options.fit = a.value(options.fit, {Fit{3}, Fit{UINT8_MAX}});
+            options.fill = a.value(options.fill, {NAN, INFINITY});
+            image_to_tensor(a["image"], a["out"], options, a.context);
+          },
+          checked_by<cases::ImageToTensorCase>(spec)};
+}
+
 const Operators registration{
     {"image_to_tensor", draw_image_to_tensor},
+    {"resize", draw_resize},
 };
 
 }  // namespace

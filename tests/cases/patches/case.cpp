@@ -27,14 +27,6 @@ reference::PatchAxis deep(const PatchSpec& spec) {
   return spec.depth.value_or(reference::PatchAxis{1, 1, 1, 1, 0, 0});
 }
 
-Window3d window_3d(const PatchSpec& spec) {
-  const auto z = deep(spec), y = down(spec), x = across(spec);
-  return {{z.size, y.size, x.size},
-          {z.stride, y.stride, x.stride},
-          {z.dilation, y.dilation, x.dilation},
-          {z.before, y.before, x.before, z.after, y.after, x.after}};
-}
-
 int64_t taps_of(const PatchSpec& spec) {
   return deep(spec).size * spec.window.size.y * spec.window.size.x;
 }
@@ -217,6 +209,14 @@ std::string to_string(const PatchSpec& spec) {
   return text.str();
 }
 
+Window3d window_3d(const Window& window, const reference::PatchAxis& z) {
+  const auto [size, stride, dilation, padding] = window;
+  return {{z.size, size.y, size.x},
+          {z.stride, stride.y, stride.x},
+          {z.dilation, dilation.y, dilation.x},
+          {z.before, padding.top, padding.left, z.after, padding.bottom, padding.right}};
+}
+
 std::vector<Type> folded_types(Type type, Reduce reduce) {
   std::vector<Type> types = {type};
   if (reduce == Reduce::sum && type.kind < TypeKind::ieee_float) {
@@ -295,8 +295,8 @@ UnfoldCase::UnfoldCase(const PatchSpec& patch_spec) : PatchCase(patch_spec, patc
 void UnfoldCase::run(const Context& context) {
   const FillValue fill = fill_value(spec.type);
   if (spec.depth) {
-    unfold3d(image.any(context), patches.any(context), window_3d(spec), {layout(spec.form), fill},
-             context);
+    unfold3d(image.any(context), patches.any(context), window_3d(spec.window, deep(spec)),
+             {layout(spec.form), fill}, context);
   } else if (is_unwrap(spec.form)) {
     unwrap(image.any(context), patches.any(context), spec.window,
            {spec.form == PatchForm::columns, fill}, context);
@@ -347,7 +347,7 @@ FoldCase::FoldCase(const PatchSpec& patch_spec)
 
 void FoldCase::run(const Context& context) {
   if (spec.depth) {
-    fold3d(patches.any(context), image.any(context), window_3d(spec),
+    fold3d(patches.any(context), image.any(context), window_3d(spec.window, deep(spec)),
            {layout(spec.form), spec.reduce}, context);
   } else if (is_unwrap(spec.form)) {
     wrap(patches.any(context), image.any(context), spec.window,

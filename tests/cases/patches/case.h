@@ -48,6 +48,8 @@ struct PatchSpec {
   std::optional<reference::PatchAxis> depth = std::nullopt;
 };
 
+Window3d window_3d(const Window& window, const reference::PatchAxis& z);
+
 /// The types that fold's output may have.
 std::vector<Type> folded_types(Type type, Reduce reduce);
 

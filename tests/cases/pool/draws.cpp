@@ -54,9 +54,25 @@ Operation draw_pool(Draw& draw) {
           checked_by<cases::PoolCase>(spec)};
 }
 
+Operation draw_pool_with_options(Draw& draw) {
+  const cases::PoolSpec spec = cases::random_pool_with_options(draw.random);
+  const auto call = [=](Arguments& a) {
+    PoolOptions options = with_window(a, spec.options);
+    options.dilation = pair(a, options.dilation);
+    options.divisor_override = a.value(options.divisor_override, {0, INT64_MIN, max_extent + 1});
+    (spec.is_max ? max_pool2d : avg_pool2d)(a["x"], a["out"], spec.layout, options, a.context);
+  };
+  return {{{"x", spec.type, spec.shape(), batched | free_shape},
+           {"out", spec.type, max_pool2d_shape(spec.shape(), spec.layout, spec.options),
+            batched | output}},
+          call,
+          checked_by<cases::PoolCase>(spec)};
+}
+
 const Operators registration{
     {"avg_pool2d", draw_pool<false>},
     {"max_pool2d", draw_pool<true>},
+    {"pool_with_options", draw_pool_with_options},
 };
 
 }  // namespace

@@ -21,7 +21,7 @@ def _items(name: str, value: Size) -> list[int]:
     items: Any = value if has_items else [value]
     try:
         # An index would fix a size that torch.compile keeps free.
-        return [i if isinstance(i, int | torch.SymInt) else operator.index(i) for i in items]  # type: ignore[misc]
+        return [i if isinstance(i, int | torch.SymInt) else operator.index(i) for i in items]
     except TypeError:
         raise TypeError(f"{name} is {value!r} but must be an int or a sequence of ints") from None
 
