@@ -97,13 +97,16 @@ class ResizeRows : public Generator<ResizeRows> {
   Output<Buffer<float, 4>> band{"band"};
 
   void generate() {
-    const Func rows =
-        tables.resized(pixel_values(image, flip), resample::Axis::y, 0, image.dim(2).extent());
-    band(rows.args()) = rows(rows.args());
+    rows_ = tables.resized(pixel_values(image, flip), resample::Axis::y, 0, image.dim(2).extent());
+    band(rows_.args()) = rows_(rows_.args());
     start_at_zero(image, band);
     image.dim(0).set_stride(Expr());
-    schedule_resized_rows_cpu(rows, band, image, get_target());
   }
+
+  void schedule() { schedule_resized_rows_cpu(get_pipeline(), rows_, image, get_target()); }
+
+ private:
+  Func rows_;
 };
 
 class ResizeColumns : public Generator<ResizeColumns> {

@@ -4,6 +4,7 @@
 
 #include "generators/image_to_tensor/layout.h"
 #include "schedules/passes/lane_shuffles.h"
+#include "schedules/passes/prefetch_ahead.h"
 
 namespace sylvite {
 
@@ -52,8 +53,9 @@ void schedule_dense_pixels_cpu(const Pipeline& pipeline, ImageParam image, int c
   }
 }
 
-void schedule_resized_rows_cpu(Func rows, Func band, const ImageParam& image,
+void schedule_resized_rows_cpu(const Pipeline& pipeline, Func rows, const ImageParam& image,
                                const Target& target) {
+  Func band = pipeline.outputs()[0];
   const Var c = band.args()[0];
   // A sum needs several vectors, or it would wait for each addition.
   const int lanes = target.natural_vector_size<float>() * (rows.has_update_definition() ? 4 : 2);
@@ -61,6 +63,8 @@ void schedule_resized_rows_cpu(Func rows, Func band, const ImageParam& image,
       .specialize(band.output_buffer().width() >= lanes && image.dim(0).stride() == 1)
       .vectorize(c, lanes, TailStrategy::ShiftInwards);
   if (rows.has_update_definition()) {
+    // It reads more rows side by side than a CPU's own prefetcher follows.
+    PrefetchAhead::add_to(pipeline, image, 512, c.name());
     rows.compute_at(band, c).store_in(MemoryType::Register).vectorize(c);
     rows.update().reorder(c, rows.rvars()[0]).vectorize(c);
   }

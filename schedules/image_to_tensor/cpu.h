@@ -24,8 +24,8 @@ void schedule_dense_pixels_cpu(const Halide::Pipeline& pipeline, Halide::ImagePa
                                const Halide::Expr& swap_rb, const DensePixelParameters& parameters,
                                const Halide::Target& target);
 
-/// The two passes of a resize. `band` is a copy of `rows`, and `pixels` one of `columns`.
-void schedule_resized_rows_cpu(Halide::Func rows, Halide::Func band,
+/// The two passes of a resize. The first outputs a copy of `rows`; `pixels` is one of `columns`.
+void schedule_resized_rows_cpu(const Halide::Pipeline& pipeline, Halide::Func rows,
                                const Halide::ImageParam& image, const Halide::Target& target);
 void schedule_resized_columns_cpu(Halide::Func columns, Halide::Func pixels, Halide::Func out,
                                   const Halide::Target& target);
