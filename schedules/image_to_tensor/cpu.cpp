@@ -62,9 +62,9 @@ void schedule_resized_rows_cpu(const Pipeline& pipeline, Func rows, const ImageP
   band.never_partition_all()
       .specialize(band.output_buffer().width() >= lanes && image.dim(0).stride() == 1)
       .vectorize(c, lanes, TailStrategy::ShiftInwards);
+  // A filter reads more rows side by side than a CPU's own prefetcher follows.
+  PrefetchAhead::add_to(pipeline, image, 512 * image.type().bytes(), c.name());
   if (rows.has_update_definition()) {
-    // It reads more rows side by side than a CPU's own prefetcher follows.
-    PrefetchAhead::add_to(pipeline, image, 512, c.name());
     rows.compute_at(band, c).store_in(MemoryType::Register).vectorize(c);
     rows.update().reorder(c, rows.rvars()[0]).vectorize(c);
   }

@@ -17,9 +17,7 @@ void schedule_formula_cpu(PoolStages& s, Func out, const ImageParam& x, const Ex
   };
   out.never_partition_all();
   const Stage plain = out.specialize(!requantizes);
-  if (reduction == Reduction::max) {
-    in_vectors(plain, 64);
-  }
+  in_vectors(plain, reduction == Reduction::max ? 64 : 32);
   in_vectors(plain, 16);
   in_vectors(out, 16);
   out.specialize(codes.width() >= 4).vectorize(channel, 4, TailStrategy::ShiftInwards);
