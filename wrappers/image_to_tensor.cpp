@@ -157,14 +157,13 @@ void image_to_tensor(const AnyConstView& image, const AnyView& out, const ImageO
 
   const Size2d frame(nhwc.extent(1), nhwc.extent(2)), size = options.size.value_or(frame);
   const auto elements = static_cast<double>(checks.extents("out", out.extents()));
-  // Bilinear sampling reads two whole rows for each that it makes.
-  const double shrinking =
-      size == frame
-          ? 1
-          : static_cast<double>(frame.x) / static_cast<double>(size.x) *
-                (options.antialias ? static_cast<double>(frame.y) / static_cast<double>(size.y)
-                                   : 1);
-  runtime::Call call(context, elements * std::max(shrinking / 2, 1.0) / floats_per_nanosecond);
+  // Each row of the result blends whole rows of the image: two, or with antialiasing all under it.
+  const auto shrinking = [](int64_t from, int64_t to) {
+    return from > to ? static_cast<double>(from) / static_cast<double>(to) : 1;
+  };
+  const double blended =
+      shrinking(frame.x, size.x) * (options.antialias ? shrinking(frame.y, size.y) : 1);
+  runtime::Call call(context, elements * std::max(blended / 2, 1.0) / floats_per_nanosecond);
   if (is_empty(out)) {
     return;
   }

@@ -80,7 +80,7 @@ inline PoolStages pool(const Halide::Func& x, Reduction reduction,
   using namespace Halide;
   PoolStages s;
   const Var position{"position"};
-  for (auto [windows, axis] : {std::pair{s.rows, down}, {s.columns, across}}) {
+  for (const auto& [windows, axis] : {std::pair{s.rows, down}, {s.columns, across}}) {
     const RangeOf<Expr> taps = axis.taps_inside(position);
     // cell = position * stride - padding before + tap * dilation
     windows(position) = {axis.cell(position, taps.first), taps.count, rule.counted(axis, position)};

@@ -45,7 +45,9 @@ nb::object convert_image(Call& call, const Strided& image, std::optional<Size2d>
   const ImageOptions options{scale, mean, deviation, swap_rb, size, to_fit(fit), antialias, fill};
   const AnyView result =
       call.output(out, type_of<float>, image_to_tensor_shape(image.extents(), size));
-  expect_pass_over(call, image, result);
+  if (!size.has_value()) {
+    expect_pass_over(call, image, result);
+  }
   return call.run([&] { image_to_tensor(image, result, options, call.context()); });
 }
 
