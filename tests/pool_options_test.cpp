@@ -9,7 +9,6 @@ namespace sylvite::test {
 namespace {
 
 using cases::PoolCase;
-using cases::PoolSpec;
 using testing::ElementsAre;
 
 class PoolWithOptions : public OnEveryPath {

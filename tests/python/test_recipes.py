@@ -80,8 +80,15 @@ def test_onednns_format_tags_list_the_axes_from_the_outermost(source, target):
 def test_opencvs_split_and_merge(channels):
     cv2 = pytest.importorskip("cv2")
     image = frames(9, 11, channels)[2:, 1:-3]
-    for theirs, ours in translations("OpenCV", cv2=cv2, image=image, planes=cv2.split(image)):
+    for theirs, ours in translations("OpenCV `cv2", cv2=cv2, image=image, planes=cv2.split(image)):
         assert_same(ours, np.asarray(theirs))
+
+
+def test_opencvs_resized_blob():
+    blob = pytest.importorskip("cv2").dnn.blobFromImage
+    names = {"blobFromImage": blob, "image": frames(40, 70, 3), "h": 17, "w": 33}
+    ((theirs, ours),) = translations("OpenCV `blob", **names)
+    np.testing.assert_allclose(ours, theirs, atol=1 / 255, strict=True)
 
 
 @pytest.mark.parametrize("shape", [(5, 3), (5, 3, 1), (4, 6, 3), (4, 6, 4)])

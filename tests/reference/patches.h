@@ -73,7 +73,7 @@ struct HalfFormat {
     if (size >= infinity()) {
       value = size == infinity() ? INFINITY : NAN;
     }
-    return bits == size ? value : -value;
+    return bits < 0x8000 ? value : -value;
   }
 
   /// To nearest even.
