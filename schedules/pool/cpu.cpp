@@ -6,13 +6,23 @@ namespace sylvite {
 
 using namespace Halide;
 
-void schedule_formula_cpu(PoolStages& s, Func out, const ImageParam& x) {
+void schedule_formula_cpu(PoolStages& s, Func out, const ImageParam& x, const Expr& requantizes,
+                          Reduction reduction) {
   const Var channel = out.args()[0];
   const OutputImageParam codes = out.output_buffer();
+  const Expr is_dense = x.dim(0).stride() == 1 && codes.dim(0).stride() == 1;
+  const auto in_vectors = [&](Stage stage, int lanes) {
+    stage.specialize(codes.width() >= lanes && is_dense)
+        .vectorize(channel, lanes, TailStrategy::ShiftInwards);
+  };
   out.never_partition_all();
-  out.specialize(codes.width() >= 16 && x.dim(0).stride() == 1 && codes.dim(0).stride() == 1)
-      .vectorize(channel, 16, TailStrategy::ShiftInwards);
+  const Stage plain = out.specialize(!requantizes);
+  in_vectors(plain, reduction == Reduction::max ? 64 : 32);
+  in_vectors(plain, 16);
+  in_vectors(out, 16);
   out.specialize(codes.width() >= 4).vectorize(channel, 4, TailStrategy::ShiftInwards);
+  s.rows.compute_root();
+  s.columns.compute_root();
   s.totals.compute_at(out, channel).store_in(MemoryType::Register).vectorize(channel);
   s.totals.update().reorder(channel, s.tap.x, s.tap.y).vectorize(channel);
 }
