@@ -387,3 +387,38 @@ if __name__ == "__main__":
             assert_same_results(found.values(), sylvite.hamming_topk(queries, database, k))
     with np.load(tmp_path / "within.npz") as found:
         assert_same_results(found.values(), sylvite.hamming_range(queries, database, 45))
+
+
+def test_codes_that_change_during_a_search_do_no_harm():
+    script = """
+import threading, numpy as np, sylvite
+first = np.random.default_rng(0).integers(0, 2**64, 50_000, np.uint64)
+codes, second, done = first.copy(), first[::-1] * np.uint64(3), threading.Event()
+def change():
+    while not done.is_set():
+        codes[:] = second
+        codes[:] = first
+writer = threading.Thread(target=change, daemon=True)
+writer.start()
+for _ in range(40):
+    assert (sylvite.hamming_pairs(codes, 2)[1] < len(codes)).all()
+done.set()
+writer.join()
+"""
+    result = run_python("-c", script)
+    assert result.returncode == 0, result.stderr
+
+
+def test_many_queries_under_a_sparse_mask_leave_the_other_rows_unread():
+    script = """
+import ctypes, mmap, numpy as np, sylvite
+random, rows = np.random.default_rng(0), 2**18
+database = np.frombuffer(mmap.mmap(-1, 8 * rows), np.uint64)
+database[:] = random.integers(0, 2**64, rows, np.uint64)
+second_half = ctypes.c_void_p(database.ctypes.data + 4 * rows)
+assert ctypes.CDLL(None).mprotect(second_half, 4 * rows, 0) == 0
+found = sylvite.hamming_range(database[:5000], database, 2, mask=np.arange(rows) < 10)
+assert found[2].tolist() == list(range(10))
+"""
+    result = run_python("-c", script)
+    assert result.returncode == 0, result.stderr

@@ -112,6 +112,11 @@ def test_reads_only_the_candidates_of_a_memory_map(tmp_path, dtype):
         ({"rows": np.ones((5, 9), np.uint8)}, ValueError, ".* 2 elements of packed signs"),
         ({"rows": np.ones((5, 9), bool)}, TypeError, "rows has type bool"),
         ({"queries": np.ones((1, 9), complex)}, TypeError, "queries has type complex128"),
+        (
+            {"queries": np.ones((1, 9), np.int8), "rows": np.ones((5, 9), np.int8)},
+            TypeError,
+            "queries has type int8, as packed codes do",
+        ),
         ({"row_scale": np.ones(4)}, ValueError, r"row_scale has shape \[4\]"),
         ({"k": -1}, ValueError, "k is -1"),
     ],

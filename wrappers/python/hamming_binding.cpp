@@ -93,7 +93,9 @@ Places that no candidate fills hold -inf and -1. `out` is a pair of arrays.
 struct Codes : Object {};
 
 /// An array of any real type and any rank, rounded to float32.
-struct FloatArray : AnyConstView {};
+struct FloatArray : AnyConstView {
+  Object argument;
+};
 
 /// None, or a bool array whose rank says which option it is.
 struct Mask : Object {};
@@ -115,7 +117,7 @@ template <>
 struct Parameter<FloatArray> {
   static std::string annotation() { return array_annotation; }
   static FloatArray convert(Call& call, const Object& argument) {
-    return {call.input_as_float(argument).view()};
+    return {call.input_as_float(argument).view(), argument};
   }
 };
 
@@ -266,6 +268,10 @@ nb::object pairs(Call& call, const Codes& database, int64_t max_distance, int64_
 nb::object rank(Call& call, const FloatArray& queries, const AnyConstView& rows,
                 const AnyConstView& candidates, int64_t k, const std::optional<Floats>& row_scale,
                 const std::optional<Floats>& row_bias, const OutPair& out) {
+  // Packed as int8, the queries of a search would pass for values, and so would its database.
+  if (rows.type() == type_of<int8_t> && Array(queries.argument, Access::read).type() == rows.type()) {
+    queries.argument.fail(ErrorCode::bad_type, "has type int8, as packed codes do, but must be the floats that were packed; convert quantized values to float32");
+  }
   return run_best_k(call, out, type_of<float>, rescore_shape(queries, rows, candidates, k),
                     [&](const AnyView& scores, const AnyView& indices) {
                       rescore(queries, rows, candidates, k, scores, indices, {row_scale, row_bias},

@@ -45,10 +45,15 @@ class Parts {
     const auto per_part = static_cast<double>(thresholds::hamming::part_cost(call.isa()));
     const double sorting = static_cast<double>(queries + rows) *
                            static_cast<double>(count * (words + 3)) * per_part / 4;
-    const double pairs = static_cast<double>(queries) * static_cast<double>(rows);
+    double pairs = static_cast<double>(queries) * static_cast<double>(rows);
     const double comparison = static_cast<double>(words + 1), hit = per_part / 4;
     if (count > 4 * join.row_bytes() || sorting >= pairs * comparison ||
         !routes::hamming::equal_parts.is_on()) {
+      return std::nullopt;
+    }
+    // Sorting reads every row, where a scan skips those that a mask forbids.
+    pairs *= allowed_share(join);
+    if (sorting >= pairs * comparison) {
       return std::nullopt;
     }
     Parts parts(call, join);
@@ -96,9 +101,12 @@ class Parts {
     std::vector<int32_t>& next = buckets.ends;
     resize_in_pieces(call, next, count);
     resize_in_pieces(call, buckets.rows, codes.extent(0));
-    for_each_row(call, codes, [&](int32_t row) { ++next[bucket_of(row)]; });
+    // Each row is read once, since another thread or process may be changing it.
+    std::vector<int32_t> homes;
+    resize_in_pieces(call, homes, codes.extent(0));
+    for_each_row(call, codes, [&](int32_t row) { ++next[homes[row] = static_cast<int32_t>(bucket_of(row))]; });
     std::exclusive_scan(next.begin(), next.end(), next.begin(), 0);
-    for_each_row(call, codes, [&](int32_t row) { buckets.rows[next[bucket_of(row)]++] = row; });
+    for_each_row(call, codes, [&](int32_t row) { buckets.rows[next[homes[row]]++] = row; });
   }
 
  private:

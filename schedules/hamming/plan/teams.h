@@ -104,12 +104,7 @@ class Teams {
     if (search.masks.stride(0) == 0 || queries == 1 || rows < 4096) {
       return false;
     }
-    const int64_t samples = std::min<int64_t>(queries * rows / 64, 2048);
-    double allowed = 0;
-    for (int64_t i = 0; i < samples; ++i) {
-      allowed += search.allows(i * queries / samples, scattered(i, rows)) ? 1 : 0;
-    }
-    const double share = allowed / static_cast<double>(samples);
+    const double share = allowed_share(search);
     return static_cast<double>(queries) * masked_nanoseconds_per_row(share, search.row_bytes()) <
            nanoseconds_per_row(queries, search.row_bytes());
   }
