@@ -103,6 +103,12 @@ const Contests registration([] {
     }
   }
   for (const auto& [name, op] : operators) {
+    // Windows from 3x3 at stride 1, with 16 quaternions or more on each side.
+    for (const Layer& layer :
+         {Layer{1, 56, 56, 64, 64, 3, 1, 1}, Layer{4, 14, 14, 256, 256, 3, 1, 1},
+          Layer{1, 28, 28, 96, 128, 5, 1, 2}}) {
+      layer_contest(std::string("wide_") + name, layer, op, Precision::float64);
+    }
     const MakeCase make_case = quaternion(headline.spec(op, Precision::float64));
     contest("quaternion_threads", name, make_case, {two_threads(make_case)});
   }

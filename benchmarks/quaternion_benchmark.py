@@ -14,9 +14,21 @@ LAYERS = [
     Layer(1, 14, 512, 512, 3, 2, 1),
     Layer(128, 7, 32, 48, 3, 1, 1),
 ]
+# Windows from 3x3 at stride 1, with 16 quaternions or more on each side.
+WIDE_LAYERS = [
+    Layer(1, 56, 64, 64, 3, 1, 1),
+    Layer(4, 14, 256, 256, 3, 1, 1),
+    Layer(1, 28, 96, 128, 5, 1, 2),
+]
 
 
 def contests() -> Iterator[Entry]:
+    for layer in WIDE_LAYERS:
+        for operator in OPERATORS:
+            prepare = partial(one_operator, layer, operator, "double", "cpu")
+            yield Entry(f"quaternion_wide_{operator}_double", str(layer), prepare)
+        step = partial(training_step, layer, "double", "cpu")
+        yield Entry("quaternion_wide_step_double", str(layer), step)
     for precision in ["double", "single"]:
         headline = partial(one_operator, HEADLINE, "weight_grad", precision, "cpu")
         yield Entry(f"quaternion_headline_{precision}", str(HEADLINE), headline)

@@ -66,7 +66,7 @@ def one_operator(
 ) -> Contestants:
     """PyTorch gets both of its layouts, and is not charged for expanding or folding weights."""
     module, x, y = layer.operands(precision, device)
-    w, expanded = module.weight.detach(), module.expanded_weight()
+    w, expanded = module.function_arguments()["w"].contiguous(), module.expanded_weight()
     window = ([layer.stride] * 2, [layer.padding] * 2)
     # On conjugate weights, a transposed operator gives what another does.
     forward: Any = sylvite.quaternion_conv2d
@@ -93,6 +93,7 @@ def one_operator(
     if operator == "weight_grad":
         call = partial(sylvite.quaternion_conv2d_weight_grad, x, y, layer.kernel)
         (expected,) = torch.autograd.grad(expanded, module.weight, expected)
+        expected = expected[:, :, 0].permute(2, 3, 0, 1, 4)
     else:
         call = (
             partial(forward, x, w) if operator == "conv" else partial(backward, y, w, layer.image)

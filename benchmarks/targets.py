@@ -64,10 +64,14 @@ TARGETS = [
     (r"hamming_batch/.*", Target({"two_threads": 1.8})),
     (r"hamming_in_cache/avx2", Target({"halide_alone": 1.3})),
     (r"pack_bytes/.*", general_rule("read_limit", "numpy")),
-    (r"quaternion_headline_double/.*", Target(dict.fromkeys(FLOAT_PEERS, 2))),
+    (r"quaternion_wide_.*", Target(dict.fromkeys(FLOAT_PEERS, 2), every_shape=True)),
+    (
+        r"quaternion_(headline|weight_grad|conv|input_grad|unseen|step)_double/.*",
+        Target(dict.fromkeys(FLOAT_PEERS, 1)),
+    ),
     (r"quaternion_headline_single/.*", Target(dict.fromkeys(FLOAT_PEERS, 3.5))),
     (
-        r"quaternion_(weight_grad|conv|input_grad|unseen|step)_.*",
+        r"quaternion_(weight_grad|conv|input_grad|unseen|step)_single/.*",
         general_rule("multiply_add_limit", *FLOAT_PEERS),
     ),
     (r"quaternion_threads/.*", Target({"two_threads": 1.8})),

@@ -253,7 +253,7 @@ sylvite_kernel(gather_gpu_128 ${gather} image.type=uint32 patches.type=uint32 la
 
 sylvite_operator(quaternion NEEDS reorder)
 sylvite_routes(generic lifted one_run zones shared_phases exchanged pointwise shallow prefetched
-               GPU generic lifted exchanged)
+               winograd GPU generic lifted exchanged)
 # Arrays that together exceed this are taken to be out of the caches, and are prefetched.
 sylvite_threshold(prefetch_above_kib 8192 0 1048576)
 foreach(result y x w)
@@ -285,6 +285,23 @@ foreach(bits other_bits IN ZIP_LISTS widths other_widths)
 endforeach()
 sylvite_kernel(quaternion_multiply_64_whole ${multiply} previous.type=float64 out.type=float32
                takes_both_units=true)
+sylvite_kernel(quaternion_pad GENERATOR pad_edges PORTABLE)
+sylvite_kernel(quaternion_unpad GENERATOR pad_edges PORTABLE PARAMS transposed=true)
+foreach(taps 3 5)
+  math(EXPR points "${taps} + 3")
+  foreach(size ${taps} 4 ${points})
+    set(sizes PARAMS points=${points} size=${size})
+    sylvite_kernel(quaternion_to_points_${points}_${size} GENERATOR to_points ${sizes})
+    if(size LESS points)
+      sylvite_kernel(quaternion_from_points_${points}_${size} GENERATOR from_points ${sizes})
+    endif()
+  endforeach()
+endforeach()
+foreach(bundles 1 2)
+  set(at_points GENERATOR multiply_at_points PARAMS tile_bundles=${bundles})
+  sylvite_kernel(quaternion_sum_channels_${bundles} ${at_points})
+  sylvite_kernel(quaternion_sum_tiles_${bundles} ${at_points} sums_tiles=true)
+endforeach()
 sylvite_kernel(quaternion_round GENERATOR round_sums)
 sylvite_kernel(quaternion_repair_gpu GENERATOR repair_border_gpu GPU)
 

@@ -40,6 +40,12 @@ TEST_F(QuaternionGpu, EveryOperatorMatchesOnRandomLayers) {
   }
 }
 
+TEST_F(QuaternionGpu, MatchesWithDilationGroupsAndPaddingModes) {
+  for (const QuaternionSpec& spec : cases::random_general_quaternion_layers(96)) {
+    EXPECT_TRUE(passes_on_every_route(QuaternionCase(spec), context()));
+  }
+}
+
 TEST_F(QuaternionGpu, MatchesAroundEveryEdgeOfABlock) {
   for (const int64_t size : {7, 8, 9, 16, 17, 31, 32, 33, 63, 65, 72, 73, 129}) {
     check({.width = size, .in_channels = 3, .out_channels = 2});

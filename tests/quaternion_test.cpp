@@ -94,6 +94,12 @@ TEST_P(Quaternion, EveryOperatorMatchesOnRandomLayers) {
   }
 }
 
+TEST_P(Quaternion, MatchesWithDilationGroupsAndPaddingModes) {
+  for (const QuaternionSpec& spec : cases::random_general_quaternion_layers(192)) {
+    EXPECT_TRUE(passes_on_every_route(QuaternionCase(spec), context()));
+  }
+}
+
 TEST_P(Quaternion, EveryOperatorMatchesOnPointwiseLayers) {
   cases::Random random(11);
   for (uint64_t seed = 0; seed < 96; ++seed) {
@@ -347,6 +353,21 @@ TEST_F(QuaternionErrors, GiveTheExpectedShape) {
   expect([&] { quaternion_conv2d_weight_grad(x, y, out(w.extents()), false, {.stride = 2}); },
          {"y has shape [2, 3, 4, 2, 4]", "[2, 2, 2, 2, 4]"});
   expect([&] { quaternion_conv2d_weight_grad(x, y, out({6, 3, 2, 3, 4})); }, {"[6, 3]", "[5, 6]"});
+}
+
+TEST_F(QuaternionErrors, RefuseBadGroupsAndPaddingModes) {
+  const Quaternions x = in({1, 3, 3, 4, 4}), w = in({1, 1, 2, 2, 4});
+  const auto refuses_options = [&](const QuaternionOptions& options, ErrorCode code,
+                                   std::initializer_list<std::string_view> phrases) {
+    return refuses([&] { quaternion_conv2d(x, w, out({1, 3, 3, 2, 4}), options); }, code, phrases);
+  };
+  EXPECT_TRUE(refuses_options({.groups = 0}, ErrorCode::bad_value, {"groups is 0"}));
+  EXPECT_TRUE(refuses_options({.groups = 4}, ErrorCode::bad_shape, {"groups is 4", "the 2 of y"}));
+  EXPECT_TRUE(refuses_options({.dilation = 0}, ErrorCode::bad_value, {"dilation is [0, 0]"}));
+  EXPECT_TRUE(refuses_options({.padding = 3, .padding_mode = PaddingMode::reflect},
+                              ErrorCode::bad_value, {"[3, 3, 3, 3]", "reflect"}));
+  EXPECT_TRUE(refuses_options({.padding = 4, .padding_mode = PaddingMode::circular},
+                              ErrorCode::bad_value, {"[4, 4, 4, 4]", "circular"}));
 }
 
 TEST_F(QuaternionErrors, RefuseBadWindowsAndOverlap) {

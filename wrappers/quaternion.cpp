@@ -1,7 +1,9 @@
 #include "sylvite/quaternion.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <utility>
 
 #include "runtime/call.h"
@@ -37,6 +39,47 @@ Size2d size_at(const View<T, 5>& array, int axis) {
   return {array.extent(axis), array.extent(axis + 1)};
 }
 
+void check_padding_mode(const Checks& checks, const QuaternionOptions& options, Size2d image) {
+  const PaddingMode mode = options.padding_mode;
+  if (mode > PaddingMode::circular) {
+    checks.fail(ErrorCode::bad_value, "padding_mode is ", static_cast<int>(mode),
+                " but must be one of its enumerators");
+  }
+  const auto fits = [&](int64_t padding, int64_t cells) {
+    if (mode == PaddingMode::replicate) {
+      return padding == 0 || cells > 0;
+    }
+    return padding == 0 || padding < cells + (mode == PaddingMode::circular ? 1 : 0);
+  };
+  const auto [top, left, bottom, right] = options.padding;
+  if (mode != PaddingMode::zeros &&
+      !(fits(std::max(top, bottom), image.y) && fits(std::max(left, right), image.x))) {
+    constexpr std::array rules = {"reflect needs a larger image", "replicate needs a pixel",
+                                  "circular needs an image at least as large"};
+    checks.fail(ErrorCode::bad_value, "padding is ", to_string(Shape{top, left, bottom, right}),
+                " around an image of ", to_string(Shape{image.y, image.x}), " but padding_mode ",
+                rules.at(static_cast<size_t>(mode) - 1));
+  }
+}
+
+/// The kernels number quaternions, and step between them, in 32 bits.
+void check_gpu_array(const Checks& checks, const char* name, const Quaternions& array,
+                     Size2d dilation) {
+  if (is_empty(array)) {
+    return;
+  }
+  if (quaternion::quaternions_in(array) > max_gpu_quaternions) {
+    checks.fail(ErrorCode::too_large, name, " has shape ", to_string(Shape(array.extents())),
+                " but on a GPU must have at most ", max_gpu_quaternions, " quaternions");
+  }
+  for (const auto& [axis, step] : {std::pair(1, dilation.y), {2, dilation.x}}) {
+    if (step > 1 && array.extent(axis) > step && std::abs(array.stride(axis)) > max_extent / step) {
+      checks.fail(ErrorCode::too_large, name, " has a stride of ", array.stride(axis),
+                  " but on a GPU, that times the dilation must be at most ", max_extent);
+    }
+  }
+}
+
 /// The shape of the output. `size` is that of its image or its kernel, where the inputs leave it
 /// open.
 Extents checked_shape(const Checks& checks, const Operator& op, const Quaternions& first,
@@ -57,7 +100,8 @@ Extents checked_shape(const Checks& checks, const Operator& op, const Quaternion
   const Size2d image = op.result == Result::x ? size : size_at(first, 1);
   const Size2d kernel = op.result == Result::w ? size : size_at(second, 0);
   const Size2d positions =
-      window_positions(checks, {kernel, options.stride, 1, options.padding}, image);
+      window_positions(checks, {kernel, options.stride, options.dilation, options.padding}, image);
+  check_padding_mode(checks, options, image);
   if (kernel.y * kernel.x > max_quaternion_taps) {
     checks.fail(ErrorCode::too_large, "kernel size is ", to_string(Shape{kernel.y, kernel.x}),
                 " but must have at most ", max_quaternion_taps, " taps");
@@ -65,10 +109,20 @@ Extents checked_shape(const Checks& checks, const Operator& op, const Quaternion
 
   const Quaternions& with_ci = op.result == Result::x ? second : first;
   const Quaternions& with_co = op.result == Result::x ? first : second;
-  const int64_t ci = with_ci.extent(3), co = with_co.extent(op.result == Result::y ? 2 : 3);
+  const int64_t groups = options.groups;
+  if (groups < 1 || groups > max_extent) {
+    checks.fail(groups < 1 ? ErrorCode::bad_value : ErrorCode::too_large, "groups is ", groups,
+                " but must be from 1 to ", max_extent);
+  }
+  const int64_t ci = with_ci.extent(3) * (op.result == Result::x ? groups : 1);
+  const int64_t co = with_co.extent(op.result == Result::y ? 2 : 3);
+  if (ci % groups != 0 || co % groups != 0) {
+    checks.fail(ErrorCode::bad_shape, "groups is ", groups, " but must divide the ", ci,
+                " channels of x and the ", co, " of y");
+  }
   const Extents x = {first.extent(0), image.y, image.x, ci, 4};
   const Extents y = {first.extent(0), positions.y, positions.x, co, 4};
-  const Extents w = {kernel.y, kernel.x, co, ci, 4};
+  const Extents w = {kernel.y, kernel.x, co, ci / groups, 4};
   checks.shape({op.first, first}, op.result == Result::x ? y : x);
   checks.shape({op.second, second}, op.result == Result::w ? y : w);
   const Extents out = std::array{y, x, w}.at(static_cast<size_t>(op.result));
@@ -90,9 +144,11 @@ void compute(const Operator& op, const Quaternions& first, const Quaternions& se
   const bool is_transposed = op.result == Result::x;
   const Quaternions y =
       std::array<Quaternions, 3>{out, first, second}.at(static_cast<size_t>(op.result));
-  const WindowAxes window =
-      window_axes({is_weight ? size : size_at(second, 0), options.stride, 1, options.padding},
-                  is_transposed ? size : size_at(first, 1), size_at(y, 1));
+  const Size2d kernel = is_weight ? size : size_at(second, 0);
+  const Size2d dilation = {kernel.y > 1 ? options.dilation.y : 1,
+                           kernel.x > 1 ? options.dilation.x : 1};
+  const WindowAxes window = window_axes({kernel, options.stride, dilation, options.padding},
+                                        is_transposed ? size : size_at(first, 1), size_at(y, 1));
   // The kernels never conjugate the image. In a weight gradient, conj(X) * Y = conj(conj(Y) * X).
   const Form form = {.factor_on_left = (options.weight_side == WeightSide::left) != is_weight,
                      .conjugate_factor = op.conjugates_second,
@@ -103,16 +159,26 @@ void compute(const Operator& op, const Quaternions& first, const Quaternions& se
   if (is_empty(out)) {
     return;
   }
-  if (context.memory() == Memory::cuda) {
+  const bool is_on_gpu = context.memory() == Memory::cuda;
+  if (is_on_gpu) {
     for (const auto& [name, array] :
          {std::pair(op.first, first), {op.second, second}, {"out", out}}) {
-      if (!is_empty(array) && quaternion::quaternions_in(array) > max_gpu_quaternions) {
-        checks.fail(ErrorCode::too_large, name, " has shape ", to_string(Shape(array.extents())),
-                    " but on a GPU must have at most ", max_gpu_quaternions, " quaternions");
-      }
+      check_gpu_array(checks, name, array, dilation);
     }
   }
-  quaternion::run(call, problem, options.precision, context);
+  if (quaternion::copies_padding(options)) {
+    const Extents extents = quaternion::padded_extents(problem.x(), options.padding);
+    checks.extents("x with its padding", extents);
+    const Quaternions padded(nullptr, extents);
+    if (padded.stride(0) > max_extent) {
+      checks.fail(ErrorCode::too_large, "x with its padding has shape ", to_string(Shape(extents)),
+                  " but each image must have at most ", max_extent, " floats");
+    }
+    if (is_on_gpu) {
+      check_gpu_array(checks, "x with its padding", padded, dilation);
+    }
+  }
+  quaternion::run(call, problem, options, context);
 }
 
 }  // namespace

@@ -5,9 +5,11 @@
 #include <vector>
 
 #include "generators/common.h"
+#include "generators/quaternion/edges.h"
 #include "generators/quaternion/formula_generator.h"
 #include "generators/quaternion/kernels.h"
 #include "generators/quaternion/layout.h"
+#include "generators/quaternion/winograd_generators.h"
 #include "schedules/quaternion/cpu.h"
 
 namespace sylvite {
@@ -24,6 +26,45 @@ class QuaternionFormula : public quaternion::FormulaGenerator<QuaternionFormula>
   }
 
   void schedule() { schedule_cpu(sum, out, /*has_long_sums=*/result == quaternion::Result::w); }
+};
+
+/// Pads x. If `transposed`, it gives each pixel the sum of the padded ones that show it instead.
+class PadEdges : public Generator<PadEdges> {
+ public:
+  GeneratorParam<bool> transposed{"transposed", false};
+
+  Input<Buffer<float, 5>> in{"in"};
+  Input<int> top{"top"}, left{"left"}, edges{"edges"};
+  Input<int> out_height{"out_height"}, out_width{"out_width"};
+  Output<Buffer<float, 5>> out{"out"};
+
+  void generate() {
+    const Var c("c"), ci("ci"), ix("ix"), iy("iy"), n("n");
+    // The output has a size only once it is defined, so that size is an input too.
+    const auto axis = [&](int index, const Expr& before, const Expr& out_cells) {
+      const Expr in_cells = in.dim(index).extent();
+      return transposed ? quaternion::PaddedAxis{out_cells, in_cells, before, edges}
+                        : quaternion::PaddedAxis{in_cells, out_cells, before, edges};
+    };
+    const auto down = axis(3, top, out_height), across = axis(2, left, out_width);
+    if (transposed) {
+      copies_ = RDom(0, across.most_copies(), 0, down.most_copies(), "copy");
+      copies_.where(copies_.x < across.copies(ix) && copies_.y < down.copies(iy));
+      sums_(c, ci, ix, iy, n) +=
+          cast<double>(in(c, ci, across.copy(ix, copies_.x), down.copy(iy, copies_.y), n));
+      out(c, ci, ix, iy, n) = cast<float>(sums_(c, ci, ix, iy, n));
+    } else {
+      out(c, ci, ix, iy, n) = in(c, ci, across.source(ix), down.source(iy), n);
+    }
+    start_at_zero(in, out);
+    out.dim(0).set_extent(4);
+  }
+
+  void schedule() { schedule_edges(out, sums_, copies_, get_target()); }
+
+ private:
+  Func sums_{"sums"};
+  RDom copies_;
 };
 
 /// Arguments: quaternions, factor_on_left, for the factor conjugate and conjugate_result, terms.
@@ -297,6 +338,10 @@ class RoundSums : public Generator<RoundSums> {
 }  // namespace sylvite
 
 HALIDE_REGISTER_GENERATOR(sylvite::QuaternionFormula, quaternion_formula)
+HALIDE_REGISTER_GENERATOR(sylvite::PadEdges, pad_edges)
+HALIDE_REGISTER_GENERATOR(sylvite::quaternion::ToPoints, to_points)
+HALIDE_REGISTER_GENERATOR(sylvite::quaternion::FromPoints, from_points)
+HALIDE_REGISTER_GENERATOR(sylvite::quaternion::MultiplyAtPoints, multiply_at_points)
 HALIDE_REGISTER_GENERATOR(sylvite::LiftQuaternions, lift_quaternions)
 HALIDE_REGISTER_GENERATOR(sylvite::MultiplyTerms, multiply_terms)
 HALIDE_REGISTER_GENERATOR(sylvite::MultiplyShallow, multiply_shallow)

@@ -10,6 +10,18 @@ namespace quaternion {
 /// The array that an operator computes from the other two.
 enum class Result : uint8_t { y, x, w };
 
+/// What padding holds, as the kernels take a PaddingMode.
+enum class Edges : uint8_t { reflect = 1, replicate, circular };
+
+// On the winograd route:
+
+/// The results along each side of a tile.
+inline constexpr int tile_side = 4;
+/// The channels whose components lie side by side.
+inline constexpr int bundle_lanes = 8;
+/// The products that one run of a kernel sums at each point.
+inline constexpr int max_point_depth = 32;
+
 }  // namespace quaternion
 
 inline constexpr int quaternion_bytes = 4 * sizeof(float);

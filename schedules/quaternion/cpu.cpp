@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "generators/quaternion/layout.h"
+#include "schedules/generic.h"
 #include "schedules/passes/prefetch_list.h"
 
 namespace sylvite {
@@ -310,6 +311,21 @@ void schedule_cpu(DeepStages& stages, const Pipeline& pipeline, const InPlaceCas
       .unroll(totals_row)
       .unroll(totals_column);
   vectorize_steps(lowered, {totals, totals_row});
+}
+
+void schedule_edges(Func out, Func sums, const RDom& copies, const Target& target) {
+  const std::vector<Var> axes = out.args();
+  const Var& c = axes[0];
+  out.bound(c, 0, 4).never_partition_all();
+  if (target.has_gpu_feature()) {
+    thread_for_each(out.unroll(c), {axes.begin() + 1, axes.end()});
+    return;
+  }
+  out.vectorize(c).parallel(axes[3]).parallel(axes[4]);
+  if (sums.defined()) {
+    sums.compute_at(out, axes[1]).vectorize(c);
+    sums.update().reorder(c, copies.x, copies.y).vectorize(c).never_partition_all();
+  }
 }
 
 void schedule_round_cpu(Func out) { out.vectorize(out.args()[0], 4); }

@@ -97,6 +97,10 @@ void schedule_cpu(ShallowStages& stages, Halide::Func out, const InPlaceCases& c
 void schedule_cpu(DeepStages& stages, const Halide::Pipeline& pipeline, const InPlaceCases& cases,
                   const DeepParameters& parameters, const Halide::Target& target);
 
+/// Also for a GPU. `sums` over the `copies` may be undefined.
+void schedule_edges(Halide::Func out, Halide::Func sums, const Halide::RDom& copies,
+                    const Halide::Target& target);
+
 void schedule_round_cpu(Halide::Func out);
 
 }  // namespace sylvite

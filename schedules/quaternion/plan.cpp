@@ -6,12 +6,15 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <utility>
 
 #include "kernels/quaternion.h"
+#include "schedules/quaternion/plan/dilation.h"
 #include "schedules/quaternion/plan/pointwise.h"
 #include "schedules/quaternion/plan/transposed.h"
 #include "schedules/quaternion/plan/weight_gradient.h"
+#include "schedules/quaternion/plan/winograd.h"
 #include "schedules/quaternion/plan/zones.h"
 #include "wrappers/checks.h"
 
@@ -100,6 +103,80 @@ void run_tuned_transposed(Call& call, Problem problem, Precision precision,
   run_tuned(call, exchanges ? with_roles_exchanged(problem) : problem, precision, context);
 }
 
+/// The routes that compute every product of the formula.
+void run_directly(Call& call, const Problem& problem, Precision precision, const Context& context) {
+  if (problem.window.y.dilation > 1 || problem.window.x.dilation > 1) {
+    if (problem.result == Result::x) {
+      clear(call, problem.out);
+    }
+    return for_each_undilated(call, problem, [&](const Problem& part, Call& inner) {
+      run_directly(inner, part, precision, context);
+    });
+  }
+  // The other routes are all special cases of this one.
+  if (!routes::quaternion::lifted.is_on()) {
+    return run_generic(call, problem);
+  }
+  if (problem.result == Result::x) {
+    return run_tuned_transposed(call, problem, precision, context);
+  }
+  run_tuned(call, problem, precision, context);
+}
+
+void run_groups(Call& call, const Problem& problem, const QuaternionOptions& options,
+                const Context& context) {
+  const auto directly = [&](Call& inner, const Problem& part) {
+    run_directly(inner, part, options.precision, context);
+  };
+  const bool may_filter = options.precision == Precision::float64 &&
+                          context.memory() != Memory::cuda && routes::quaternion::lifted.is_on();
+  const int64_t inputs = problem.w().extent(3), outputs = problem.w().extent(2) / options.groups;
+  call.for_each(options.groups, [&](int64_t index, Call& inner) {
+    const Problem group =
+        problem.in_channels({index * inputs, inputs}, {index * outputs, outputs}, {0, inputs});
+    if (!may_filter || !try_winograd(inner, group, std::cref(directly))) {
+      directly(inner, group);
+    }
+  });
+}
+
+/// Padding other than zeros is written out, in a copy of x.
+void run_padded(Call& call, const Problem& problem, const QuaternionOptions& options,
+                const Context& context) {
+  static_assert(static_cast<Edges>(PaddingMode::reflect) == Edges::reflect &&
+                static_cast<Edges>(PaddingMode::circular) == Edges::circular);
+  const Quaternions::Extents extents = padded_extents(problem.x(), options.padding);
+  const int64_t floats = 4 * quaternions_in(Quaternions(nullptr, extents));
+  Scratch<float> on_host(call.on_gpu() ? 0 : floats);
+  runtime::cuda::Scratch on_device;
+  if constexpr (runtime::has_cuda) {
+    if (call.on_gpu()) {
+      on_device = runtime::cuda::allocate(call.queue(), floats * int64_t{sizeof(float)});
+    }
+  }
+  const MutableQuaternions padded(on_device ? static_cast<float*>(on_device.get()) : on_host.data(),
+                                  extents, context.memory());
+  const auto convert = [&](auto kernel, const Quaternions& from, const MutableQuaternions& to) {
+    const auto narrow = [](auto value) { return static_cast<int32_t>(value); };
+    call.run(kernel, ShapeClass::general, from, narrow(options.padding.top),
+             narrow(options.padding.left), narrow(options.padding_mode), narrow(to.extent(1)),
+             narrow(to.extent(2)), to);
+  };
+  Problem plain = problem;
+  plain.window.y.cells = extents[1];
+  plain.window.x.cells = extents[2];
+  plain.window.y.before = plain.window.x.before = 0;
+  if (problem.result == Result::x) {
+    plain.out = padded;
+    run_groups(call, plain, options, context);
+    convert(kernels::quaternion_unpad, padded, problem.out);
+  } else {
+    convert(kernels::quaternion_pad, problem.image, padded);
+    plain.image = padded;
+    run_groups(call, plain, options, context);
+  }
+}
+
 }  // namespace
 
 /// In single precision a product takes a sixth of a nanosecond, and a quaternion that it reads or
@@ -118,18 +195,13 @@ double least_nanoseconds(const Problem& problem, Precision precision) {
   return (products / 6 + std::min(moved, products)) * (precision == Precision::float64 ? 2 : 1);
 }
 
-void run(Call& call, const Problem& problem, Precision precision, const Context& context) {
+void run(Call& call, const Problem& problem, const QuaternionOptions& options,
+         const Context& context) {
   if (is_empty(problem.image) || is_empty(problem.factor)) {
     return clear(call, problem.out);
   }
-  // The other routes are all special cases of this one.
-  if (!routes::quaternion::lifted.is_on()) {
-    return run_generic(call, problem);
-  }
-  if (problem.result == Result::x) {
-    return run_tuned_transposed(call, problem, precision, context);
-  }
-  run_tuned(call, problem, precision, context);
+  copies_padding(options) ? run_padded(call, problem, options, context)
+                          : run_groups(call, problem, options, context);
 }
 
 }  // namespace sylvite::quaternion

@@ -73,6 +73,25 @@ def test_any_layout_and_unchanged_inputs(lay_out):
     assert all(map(np.array_equal, inputs, (X, Y, W)))
 
 
+@pytest.mark.parametrize(
+    ("mode", "numpy_mode"),
+    [("zeros", "constant"), ("reflect", "reflect"), ("replicate", "edge"), ("circular", "wrap")],
+)
+def test_dilation_groups_and_same_padding(mode, numpy_mode):
+    x, w = np.concatenate([X, -X[::-1]], 3), W
+    options = {"padding": "same", "dilation": (2, 3), "groups": 2, "padding_mode": mode}
+    dense = np.zeros((5, 4, 2, 6, 4), np.float32)
+    dense[::2, ::3, 0, :3], dense[::2, ::3, 1, 3:] = w[:, :, 0], w[:, :, 1]
+    padded = np.pad(x, [(0, 0), (2, 2), (1, 2), (0, 0), (0, 0)], numpy_mode)
+    y = sylvite.quaternion_conv2d(x, w, **options)
+    assert_same(y, sylvite.quaternion_conv2d(padded, dense))
+    # Each gradient is the transpose of a linear map.
+    dy = np.sign(y)
+    dx = sylvite.quaternion_conv2d_input_grad(dy, w, SIZE, **options)
+    dw = sylvite.quaternion_conv2d_weight_grad(x, dy, (3, 2), **options)
+    assert (dx * x).sum() == (dw * w).sum() == (dy * y).sum()
+
+
 def test_sums_are_double_by_default():
     x = np.zeros((1, 1, 3, 1, 4), np.float32)
     x[0, 0, :, 0, 0] = [1e8, 1, -1e8]
@@ -110,6 +129,8 @@ def test_pixels_under_no_window_are_zero_whatever_the_weights(size):
         (lambda: sylvite.quaternion_conv2d(Y, W), ValueError, r"w .*\[3, 2, 2, 2, 4\]"),
         (lambda: sylvite.quaternion_conv2d(X, W, precision="half"), ValueError, "'single'"),
         (lambda: sylvite.quaternion_conv2d(X, W, weight_side="up"), ValueError, "'left'"),
+        (lambda: sylvite.quaternion_conv2d(X, W, padding="full"), ValueError, "'same'"),
+        (lambda: sylvite.quaternion_conv2d(X, W, padding_mode="wrap"), ValueError, "'circular'"),
         (
             lambda: sylvite.quaternion_conv2d_weight_grad(X, Y, 3),
             ValueError,

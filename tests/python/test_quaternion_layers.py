@@ -3,11 +3,13 @@
 import doctest
 import itertools
 import sys
+from functools import partial
 from importlib import import_module
 
 import numpy as np
 import pytest
 
+import sylvite
 from support import run_python
 
 torch = pytest.importorskip("torch")
@@ -112,53 +114,129 @@ def test_small_components_keep_the_digits_that_the_manual_states():
         torch.testing.assert_close(layer(x).double(), exact, rtol=tolerance, atol=0)
 
 
-class QnnLayer(torch.nn.Module):
-    """A model of the layers of Pytorch-Quaternion-Neural-Networks, with the geometry of make().
+def real_twin(layer, *arguments, **options):
+    """PyTorch's own layer with the same arguments, as a function of the quaternion layer's values."""
+    options |= {"groups": 1} if "groups" in options else {}
+    real = getattr(torch.nn, type(layer).__name__.removeprefix("Quaternion"))(*arguments, **options)
+    values = {"weight": layer.expanded_weight().double(), "bias": layer.bias.double()}
+    return lambda x: torch.func.functional_call(real, values, x.double())
 
-    Both kinds hand PyTorch the matrix of a product from the left, with its rows on the first axis.
-    """
 
-    def __init__(self, transpose):
-        super().__init__()
-        self.transpose = transpose
-        for part in "rijk":
-            values = torch.randn(*((2, 3) if transpose else (3, 2)), 3, 2)
-            self.register_parameter(f"{part}_weight", torch.nn.Parameter(values))
-        self.bias = torch.nn.Parameter(torch.randn(12))
+DROP_INS = [
+    ("Conv2d", (3, 2), {"stride": 2, "padding": (2, 1), "dilation": (2, 3), "groups": 2}),
+    ("Conv2d", (4, 3), {"padding": "same", "dilation": (1, 2)}),
+    ("Conv2d", 3, {"padding": "same", "padding_mode": "reflect", "groups": 2}),
+    ("Conv2d", 3, {"padding": 2, "padding_mode": "circular"}),
+    ("Conv1d", 4, {"padding": "same", "dilation": 3, "padding_mode": "replicate"}),
+    ("Conv1d", 3, {"stride": 2, "padding": "valid", "groups": 2}),
+    ("ConvTranspose2d", 3, {"stride": 2, "padding": 1, "output_padding": 1, "dilation": 2}),
+    ("ConvTranspose2d", (2, 3), {"stride": (3, 1), "groups": 2}),
+    ("ConvTranspose1d", 3, {"stride": 3, "padding": 1, "output_padding": 2, "groups": 2}),
+    ("Linear", None, {}),
+]
 
-    def forward(self, x):
-        r, i, j, k = self.r_weight, self.i_weight, self.j_weight, self.k_weight
-        rows = [[r, -i, -j, -k], [i, r, -k, j], [j, k, r, -i], [k, -j, i, r]]
-        operands = x, torch.cat([torch.cat(row, 1) for row in rows]), self.bias, 2, (1, 0)
-        return F.conv_transpose2d(*operands, (1, 0)) if self.transpose else F.conv2d(*operands)
+
+def drop_in(kind, kernel, options, dtype=torch.float32):
+    sizes = (16, 24) if kernel is None else (16, 24, kernel)
+    layer = getattr(layers, f"Quaternion{kind}")(*sizes, **options, dtype=dtype)
+    image = {"2d": (7, 8), "1d": (9,)}.get(kind[-2:], ())
+    return layer, real_twin(layer, *sizes, **options), torch.randn(2, 16, *image, dtype=dtype)
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("kind", "kernel", "options"), DROP_INS)
+def test_equals_pytorchs_layer_with_the_same_arguments(kind, kernel, options, dtype):
+    layer, real, x = drop_in(kind, kernel, options, dtype)
+    inputs = [x.requires_grad_(), layer.weight, layer.bias]
+    expected = real(x).to(dtype)
+    incoming = torch.randn_like(expected)
+    gradients = torch.autograd.grad(expected, inputs, incoming)
+    close = partial(torch.testing.assert_close, rtol=1e-5, atol=1e-5)
+    close(layer(x), expected)
+    close(torch.autograd.grad(layer(x), inputs, incoming), gradients)
+    close(torch.func.vjp(layer, x)[1](incoming)[0], gradients[0])
+    close(layer(x[0]), expected[0])
+    close(layer(x.expand(3, *x.shape))[2], expected)
+    assert layer(x[:0]).shape == expected[:0].shape
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+@pytest.mark.parametrize("index", [0, 5, 7, 9])
+def test_per_sample_gradients(index):
+    layer, _, x = drop_in(*DROP_INS[index])
+
+    def loss(weight, sample):
+        return torch.func.functional_call(layer, {"weight": weight}, sample).sin().sum()
+
+    each = torch.func.vmap(torch.func.grad(loss), (None, 0))(layer.weight, x)
+    for gradient, sample in zip(each, x, strict=True):
+        (expected,) = torch.autograd.grad(loss(layer.weight, sample), layer.weight)
+        torch.testing.assert_close(gradient, expected)
+
+
+def test_batched_gradients():
+    layer, x = make(False), torch.randn(1, 8, 3, 3)
+    jacobian = partial(torch.autograd.functional.jacobian, layer, x)
+    torch.testing.assert_close(jacobian(vectorize=True), jacobian())
 
 
 @pytest.mark.parametrize("transpose", [False, True])
-@pytest.mark.parametrize("nested", [False, True])
-def test_loads_a_qnn_checkpoint(transpose, nested):
-    theirs, ours = (
-        torch.nn.Sequential(torch.nn.Sequential(layer), torch.nn.PReLU(12)) if nested else layer
-        for layer in (QnnLayer(transpose), make(transpose))
-    )
-    x, checkpoint = torch.randn(2, 8, 5, 6), theirs.state_dict()
-    converted = layers.convert_qnn_state_dict(ours, checkpoint)
-    assert checkpoint.keys() == theirs.state_dict().keys()
-    for state in converted, layers.convert_qnn_state_dict(ours, converted):
-        ours.load_state_dict(state)
-        torch.testing.assert_close(ours(x), theirs(x), rtol=0, atol=1e-4)
+def test_gradcheck_in_float64(transpose):
+    layer, x = make(transpose).double(), torch.randn(1, 8, 3, 3, dtype=torch.float64)
+
+    def apply(x, weight):
+        return torch.func.functional_call(layer, {"weight": weight}, x)
+
+    assert torch.autograd.gradcheck(apply, (x.requires_grad_(), layer.weight), fast_mode=True)
 
 
-@pytest.mark.parametrize(
-    ("options", "extra", "message"),
-    [
-        ({"weight_side": "right"}, {}, "weight_side is 'right' but must be 'left'"),
-        ({}, {"zero_kernel": torch.zeros(3, 2, 3, 2)}, "no layer here rotates"),
-        ({}, {"r_weight": torch.zeros(3, 2, 3)}, r"\[3, 2, 3\] but must have \[3, 2, 3, 2\]"),
-    ],
-)
-def test_refuses_a_qnn_checkpoint_of_another_layer(options, extra, message):
-    with pytest.raises(ValueError, match=message):
-        layers.convert_qnn_state_dict(make(False, **options), QnnLayer(False).state_dict() | extra)
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_exports_the_expanded_layer_to_onnx(tmp_path, dynamo):
+    onnxruntime, path = pytest.importorskip("onnxruntime"), tmp_path / "model.onnx"
+    network = torch.nn.Sequential(
+        layers.QuaternionConv2d(8, 16, (2, 3), padding="same", groups=2),
+        layers.QuaternionConvTranspose2d(16, 4, 3, 2, 1, 1),
+        torch.nn.Flatten(2),
+        layers.QuaternionConv1d(4, 4, 3, padding=1, padding_mode="reflect"),
+        layers.QuaternionLinear(36, 8),
+    ).eval()
+    x = torch.randn(2, 8, 3, 3)
+    torch.onnx.export(network, (x,), path, input_names=["x"], dynamo=dynamo, verbose=False)
+    (result,) = onnxruntime.InferenceSession(path).run(None, {"x": x.numpy()})
+    torch.testing.assert_close(torch.from_numpy(result), network(x))
+
+
+@pytest.mark.parametrize("kind", ["Conv2d", "ConvTranspose2d"])
+def test_pytorchs_weight_utilities_see_outputs_and_inputs(kind):
+    kind, utilities = getattr(layers, f"Quaternion{kind}"), torch.nn.utils.parametrizations
+    layer = kind(64, 128, 3)
+    for mode, fan in [("fan_in", 64 * 9), ("fan_out", 128 * 9)]:
+        torch.nn.init.kaiming_normal_(layer.weight, mode=mode)
+        assert layer.weight.std().item() == pytest.approx((2 / fan) ** 0.5, rel=0.03)
+
+    x = torch.randn(1, 64, 4, 4)
+    expected = layer(x) - layer.bias[:, None, None]
+    gains = utilities.weight_norm(layer).parametrizations.weight.original0
+    assert gains.numel() == 128 // 4
+    gains.data[5] *= 3
+    expected[:, 5::32] *= 3
+    torch.testing.assert_close(layer(x) - layer.bias[:, None, None], expected)
+
+    doubling = kind(16, 16, 1, bias=False)
+    doubling.weight.data.zero_()[:, :, 0, 0, 0, 0] = 2 * torch.eye(4)
+    torch.testing.assert_close(utilities.spectral_norm(doubling)(x[:, :16]), x[:, :16])
+
+
+def test_the_functions_refuse_a_layers_weight_but_take_its_arguments():
+    layer = layers.QuaternionConv2d(24, 24, 3, 1, 1, groups=2, bias=False, padding_mode="reflect")
+    x = torch.randn(1, 5, 5, 6, 4)
+    with pytest.raises(ValueError, match=r"w .*5"):
+        sylvite.quaternion_conv2d(x, layer.weight.detach())
+    y = sylvite.quaternion_conv2d(x, **layer.function_arguments())
+    to_blocks = torch.ops.sylvite.to_blocks
+    assert torch.equal(to_blocks(y), layer(to_blocks(x)))
 
 
 def test_channels_are_integers():
@@ -176,6 +254,7 @@ def test_opcheck():
         ("quaternion_y", (x, w, *layer)),
         ("quaternion_x", (y, w, [5, 6], *layer)),
         ("quaternion_w", (x, y, [3, 2], *layer)),
+        ("quaternion_y", (x, w[:, :, :2, :1], *layer, [2, 1], 2)),
         ("to_quaternions", (blocks,)),
         ("to_blocks", (x,)),
     ]:
@@ -253,7 +332,11 @@ def test_without_pytorch(monkeypatch):
         (lambda: layers.QuaternionConv2d(4, 8, (3, 0)), r"kernel_size is \(3, 0\)"),
         (lambda: layers.QuaternionConv2d(4, 8, 3, precision="half"), "'half'"),
         (lambda: layers.QuaternionConvTranspose2d(4, 8, 3, 2, 0, 2), "output_padding is 2"),
-        (lambda: make(False)(torch.ones(1, 6, 5, 5)), r"\[1, 6, 5, 5\].*\[N, 8, H, W\]"),
+        (lambda: make(False)(torch.ones(1, 6, 5, 5)), r"\[1, 6, 5, 5\].*\[..., 8, H, W\]"),
+        (lambda: layers.QuaternionConv1d(8, 12, 3, groups=2), "out_channels is 12 .*groups, 8"),
+        (lambda: layers.QuaternionConv1d(4, 4, 3, padding="full"), "padding is 'full'"),
+        (lambda: layers.QuaternionLinear(4, 6), "out_features is 6"),
+        (lambda: make(True)(torch.ones(1, 8, 4, 4), (9, 9)), r"\[9, 9\] .*\[7, 8\] to \[8, 9\]"),
         (lambda: make(False)(torch.ones(1, 8, 5, 1)), r"\[3, 2\].*\[7, 1\]"),
     ],
 )

@@ -211,6 +211,7 @@ def test_equals_the_real_layer(name, transpose, requires_grad):
     layer, chain = layer_of(transpose), TRANSFORMS[name]
 
     def through_layer(x, weight, bias):
+        weight = weight.permute(2, 3, 0, 1, 4).unsqueeze(2)
         return func.functional_call(layer, {"weight": weight, "bias": bias}, x)
 
     # Compiling changes no value, and is slow.
@@ -227,7 +228,7 @@ def test_jit_trace_records_the_convolution_for_any_size_and_refuses_the_transpos
     traced = torch.jit.trace(layer, example)
     torch.testing.assert_close(
         jvp(jvp(lambda x: traced(x * x)))(x),
-        jvp(jvp(lambda x: expanded(False, x * x, layer.weight, layer.bias)))(x),
+        jvp(jvp(lambda x: expanded(False, x * x, layer.function_arguments()["w"], layer.bias)))(x),
     )
     with pytest.raises(RuntimeError):
         torch.jit.trace(layer_of(True), example)

@@ -37,6 +37,11 @@ def test_quaternion_checkpoints(expected, name, kind):
     restored = kind(12, 12, 3)
     restored.load_state_dict(torch.load(outside_data(f"released/quaternion_{name}.pt")))
     whole = torch.load(outside_data(f"released/quaternion_{name}_module.pt"), weights_only=False)
-    for layer in (restored, whole):
+    # As from safetensors, without metadata; and what is saved now is not converted again.
+    nested, again = torch.nn.Sequential(kind(12, 12, 3)), kind(12, 12, 3)
+    state = torch.load(outside_data(f"released/quaternion_{name}.pt"))
+    nested.load_state_dict({f"0.{key}": value for key, value in state.items()})
+    again.load_state_dict(dict(whole.state_dict()))
+    for layer in (restored, whole, nested, again, pickle.loads(pickle.dumps(whole))):
         result = layer(torch.from_numpy(expected["image"])).detach().numpy()
         np.testing.assert_allclose(result, expected[name], rtol=1e-6, atol=1e-7)

@@ -86,7 +86,8 @@ inline Convolution as_convolution(const Problem& phase) {
     return Axis{.cells = a.positions,
                 .positions = a.cells,
                 .taps = a.taps,
-                .before = a.taps - 1 - a.before};
+                .dilation = a.dilation,
+                .before = a.span(1) - 1 - a.before};
   };
   return {swapped(reversed, 2, 3), phase.out, {inverse(y), inverse(x)}};
 }

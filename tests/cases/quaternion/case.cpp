@@ -43,7 +43,8 @@ bool is_close(double actual, double exact, double norms, Precision precision) {
   if (precision == Precision::float32) {
     return error <= 2e-6 * norms;
   }
-  return error <= std::max(1e-7, 1e-5 * std::abs(exact)) &&
+  // Beside a giant component, no sum of doubles could keep the others to an absolute tolerance.
+  return (norms > 1e12 || error <= std::max(1e-7, 1e-5 * std::abs(exact))) &&
          error <= 0x1p-24 * std::abs(exact) + 1e-13 * norms;
 }
 
@@ -51,13 +52,15 @@ bool is_close(double actual, double exact, double norms, Precision precision) {
 
 Shape QuaternionSpec::y_shape() const {
   const auto [top, left, bottom, right] = options.padding;
-  return {images, (top + height + bottom - kernel.y) / options.stride.y + 1,
-          (left + width + right - kernel.x) / options.stride.x + 1, out_channels, 4};
+  const Size2d span = {(kernel.y - 1) * options.dilation.y + 1,
+                       (kernel.x - 1) * options.dilation.x + 1};
+  return {images, (top + height + bottom - span.y) / options.stride.y + 1,
+          (left + width + right - span.x) / options.stride.x + 1, out_channels, 4};
 }
 
 double QuaternionSpec::multiply_adds() const {
   return 8 * static_cast<double>(quaternions_in(y_shape())) *
-         static_cast<double>(kernel.y * kernel.x * in_channels);
+         static_cast<double>(kernel.y * kernel.x * w_shape()[3]);
 }
 
 QuaternionSpec random_quaternion_layer(Random& random, int64_t max_size, int64_t max_channels) {
@@ -72,6 +75,40 @@ QuaternionSpec random_quaternion_layer(Random& random, int64_t max_size, int64_t
   spec.options = {.stride = {random.between(1, 3), random.between(1, 3)}, .padding = padding};
   spec.seed = random();
   return spec;
+}
+
+std::vector<QuaternionSpec> random_general_quaternion_layers(int64_t count) {
+  Random random(21);
+  std::vector<QuaternionSpec> specs;
+  for (int64_t index = 0; index < count; ++index) {
+    const int64_t groups = random.between(1, 3);
+    QuaternionSpec spec{random.between(1, 2), random.between(1, 9), random.between(1, 9),
+                        groups * random.between(1, 2), groups * random.between(1, 2)};
+    const auto mode = static_cast<PaddingMode>(std::max<int64_t>(random.between(-2, 3), 0));
+    const auto pad = [&](int64_t cells) {
+      const std::array<int64_t, 4> most = {5, cells - 1, 5, cells};
+      return random.between(0, most.at(static_cast<size_t>(mode)));
+    };
+    const Padding padding{pad(spec.height), pad(spec.width), pad(spec.height), pad(spec.width)};
+    const Size2d dilation{random.between(1, 4), random.between(1, 4)};
+    const auto taps = [&](int64_t padded, int64_t apart) {
+      return random.between(1, std::min<int64_t>((padded - 1) / apart + 1, 4));
+    };
+    spec.kernel = {taps(padding.top + spec.height + padding.bottom, dilation.y),
+                   taps(padding.left + spec.width + padding.right, dilation.x)};
+    spec.options = {{random.between(1, 4), random.between(1, 3)},
+                    padding,
+                    index / 6 % 2 == 0 ? WeightSide::right : WeightSide::left,
+                    index / 12 % 2 == 0 ? Precision::float64 : Precision::float32,
+                    dilation,
+                    groups,
+                    mode};
+    spec.op = all_quaternion_operators.at(index % 6);
+    spec.placement = all_placements.at(index / 24 % 4);
+    spec.seed = random();
+    specs.push_back(spec);
+  }
+  return specs;
 }
 
 std::vector<QuaternionSpec> small_transposed_images() {
@@ -137,11 +174,13 @@ std::vector<QuaternionSpec> tensorshader_grid() {
 }
 
 std::string to_string(const QuaternionSpec& spec) {
-  const auto& [stride, padding, side, precision] = spec.options;
+  const auto& [stride, padding, side, precision, dilation, groups, mode] = spec.options;
   std::ostringstream text;
   text << "op=" << static_cast<int>(spec.op) << " x=" << to_string(spec.x_shape())
        << " w=" << to_string(spec.w_shape()) << " stride=" << shape_name({stride.y, stride.x})
        << " padding=" << shape_name({padding.top, padding.left, padding.bottom, padding.right})
+       << " dilation=" << shape_name({dilation.y, dilation.x}) << " groups=" << groups
+       << " mode=" << static_cast<int>(mode) << " data=" << static_cast<int>(spec.data)
        << " side=" << static_cast<int>(side) << " precision=" << static_cast<int>(precision)
        << " placement=" << static_cast<int>(spec.placement) << " seed=" << spec.seed;
   return text.str();
@@ -159,13 +198,14 @@ QuaternionCase::QuaternionCase(const QuaternionSpec& spec)
       continue;
     }
     const int64_t last = 4 * quaternions_in(input->any().extents()) - 1;
-    const bool has_infinity = spec.data == QuaternionData::one_infinity ||
-                              (spec.data == QuaternionData::infinity_in_y && input == &y_);
-    const int64_t infinite = has_infinity ? random.between(0, last) : -1;
+    const bool has_giant = spec.data == QuaternionData::one_giant;
+    const bool has_outlier = has_giant || spec.data == QuaternionData::one_infinity ||
+                             (spec.data == QuaternionData::infinity_in_y && input == &y_);
+    const int64_t outlier = has_outlier ? random.between(0, last) : -1;
     input->fill<float>([&, next = int64_t{0}]() mutable {
       const int64_t index = next++;
-      if (index == infinite) {
-        return INFINITY;
+      if (index == outlier) {
+        return has_giant ? 1e15F : INFINITY;
       }
       return spec.data != QuaternionData::ramps
                  ? random.between_floats(-1, 1)
@@ -211,25 +251,21 @@ std::string QuaternionCase::check(const Context& context) {
   const auto reader = [](const GuardedArray& array) {
     return Reader{array.view<const float, 5>()};
   };
-  const auto& [stride, padding, side, precision] = spec_.options;
+  const auto& [stride, padding, side, precision, dilation, groups, mode] = spec_.options;
   const Shape y = spec_.y_shape();
-  const reference::QuaternionLayer<Reader> layer{reader(x_),
-                                                 reader(y_),
-                                                 reader(w_),
-                                                 spec_.images,
-                                                 spec_.height,
-                                                 spec_.width,
-                                                 spec_.in_channels,
-                                                 y[1],
-                                                 y[2],
-                                                 spec_.out_channels,
-                                                 spec_.kernel.y,
-                                                 spec_.kernel.x,
-                                                 stride.y,
-                                                 stride.x,
-                                                 padding.top,
-                                                 padding.left,
-                                                 side == WeightSide::left};
+  const auto edges = static_cast<reference::QuaternionAxis::Mode>(mode);
+  const reference::QuaternionLayer<Reader> layer{
+      reader(x_),
+      reader(y_),
+      reader(w_),
+      {spec_.height, y[1], spec_.kernel.y, stride.y, dilation.y, padding.top, edges},
+      {spec_.width, y[2], spec_.kernel.x, stride.x, dilation.x, padding.left, edges},
+      spec_.images,
+      spec_.in_channels / groups,
+      spec_.out_channels / groups,
+      side == WeightSide::left};
+  // What lands on each copy of a pixel is rounded before they are added.
+  const bool rounds_twice = mode != PaddingMode::zeros && &out == &x_;
   const Shape& shape = out.any().extents();
   const auto step = static_cast<int64_t>(work() / 8 / (1 << 23)) * 2 + 1;
   for (int64_t index = quaternions_in(shape) - 1; index >= 0; index -= step) {
@@ -239,7 +275,8 @@ std::string QuaternionCase::check(const Context& context) {
     const reference::QuaternionSum sum = expected(layer, spec_.op, i, j, k, l);
     const reference::Quaternion actual = reader(out)(i, j, k, l);
     for (int c = 0; c < 4; ++c) {
-      if (!is_close(actual[c], sum.value[c], sum.norms, precision)) {
+      if (!is_close(actual[c], sum.value[c], sum.norms,
+                    rounds_twice ? Precision::float32 : precision)) {
         return to_string(spec_) + ": " + std::to_string(actual[c]) + " in place of " +
                std::to_string(sum.value[c]) + " at " + to_string(Shape{i, j, k, l, c});
       }

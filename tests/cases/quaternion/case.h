@@ -26,8 +26,9 @@ inline constexpr std::array all_quaternion_operators = {
     QuaternionOperator::weight_grad, QuaternionOperator::transposed_weight_grad};
 
 /// Ramps are TensorShader's test data: one input counts up in steps of 0.001, the other down.
-/// With `one_infinity`, each input is random but for one float; with the last, only y is.
-enum class QuaternionData : uint8_t { random, ramps, one_infinity, infinity_in_y };
+/// With `one_infinity`, each input is random but for one float; with the next, only y is.
+/// With `one_giant`, that float is finite but dwarfs the others.
+enum class QuaternionData : uint8_t { random, ramps, one_infinity, infinity_in_y, one_giant };
 
 /// The sizes are those of x. Channels count quaternions.
 struct QuaternionSpec {
@@ -41,7 +42,9 @@ struct QuaternionSpec {
 
   [[nodiscard]] Shape x_shape() const { return {images, height, width, in_channels, 4}; }
   [[nodiscard]] Shape y_shape() const;
-  [[nodiscard]] Shape w_shape() const { return {kernel.y, kernel.x, out_channels, in_channels, 4}; }
+  [[nodiscard]] Shape w_shape() const {
+    return {kernel.y, kernel.x, out_channels, in_channels / options.groups, 4};
+  }
   /// Eight for each product of quaternions.
   [[nodiscard]] double multiply_adds() const;
 };
@@ -50,6 +53,10 @@ std::string to_string(const QuaternionSpec& spec);
 
 /// Any window, stride and padding, on images and channels up to these sizes.
 QuaternionSpec random_quaternion_layer(Random& random, int64_t max_size, int64_t max_channels);
+
+/// Small layers with any dilation, groups and padding mode. They take turns through the operators,
+/// sides, precisions and placements.
+std::vector<QuaternionSpec> random_general_quaternion_layers(int64_t count);
 
 /// Both operators that compute x, on both sides, from a y with fewer pixels than the kernel.
 std::vector<QuaternionSpec> small_transposed_images();

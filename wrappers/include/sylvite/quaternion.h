@@ -2,14 +2,15 @@
 //
 //   x is [N][H][W][CI][4]      y is [N][OH][OW][CO][4]      w is [KH][KW][CO][CI][4]
 //
-// in every function. Below, X is x[n][oy * stride - top + ky][ox * stride - left + kx][ci], or 0
-// outside the image; Y is y[n][oy][ox][co]; W is w[ky][kx][co][ci]; and * is the Hamilton product.
-// OH and OW follow from H and W as in window.h.
+// in every function. Below, X is x[n][oy * stride - top + ky * dilation][likewise across][ci], or
+// the padding outside the image; Y is y[n][oy][ox][co]; W is w[ky][kx][co][ci]; and * is the
+// Hamilton product. OH and OW follow from H and W as in window.h.
 //
 // Outputs are overwritten, and must not overlap an input. Results do not depend on the number of
 // threads, but their last bits may differ between instruction sets and devices.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "sylvite/context.h"
@@ -35,11 +36,36 @@ enum class WeightSide : uint8_t {
 /// The type of the products and sums. docs/quaternions.md bounds the error of each.
 enum class Precision : uint8_t { float64, float32 };
 
+/// What the padding of x holds, as in PyTorch. The comments pad a b c by two on the left.
+enum class PaddingMode : uint8_t {
+  zeros,
+  reflect,    ///< c b | a b c. The padding must be smaller than the image.
+  replicate,  ///< a a | a b c
+  circular,   ///< b c | a b c. The padding must be no larger than the image.
+};
+
+/// The padding with which y has the size of x divided by the stride, rounded up. Any odd cell goes
+/// after the image.
+constexpr Padding same_padding(Size2d kernel_size, Size2d dilation = 1) {
+  const auto total = [](int64_t taps, int64_t apart) {
+    return (std::clamp<int64_t>(taps, 1, max_extent) - 1) *
+           std::clamp<int64_t>(apart, 1, max_extent);
+  };
+  const int64_t y = total(kernel_size.y, dilation.y), x = total(kernel_size.x, dilation.x);
+  return {y / 2, x / 2, y - y / 2, x - x / 2};
+}
+
 struct QuaternionOptions {
   Size2d stride = 1;
   Padding padding = 0;
   WeightSide weight_side = WeightSide::right;
   Precision precision = Precision::float64;
+  Size2d dilation = 1;
+  /// Cuts CI and CO into this many runs, each of which meets only its partner. w then has
+  /// CI / groups inputs.
+  int64_t groups = 1;
+  /// A function that computes x adds what lands on the padding to the pixel that it shows.
+  PaddingMode padding_mode = PaddingMode::zeros;
 };
 
 /// The shape of y.

@@ -15,8 +15,39 @@ from torch.autograd import forward_ad
 import sylvite
 from sylvite import _core
 
-_LAYER = "int[] stride, int[] padding, bool transpose, str weight_side, str precision"
+_LAYER = (
+    "int[] stride, int[] padding, bool transpose, str weight_side, str precision, "
+    "int[] dilation=[1, 1], int groups=1"
+)
 _library = torch.library.Library("sylvite", "FRAGMENT")
+
+
+class Layer(NamedTuple):
+    """The last arguments of an operator. The dispatcher leaves out those that have their defaults."""
+
+    stride: Sequence[int]
+    padding: Sequence[int]
+    transpose: bool
+    weight_side: Any
+    precision: Any
+    dilation: Sequence[int] = (1, 1)
+    groups: int = 1
+
+    def options(self) -> dict[str, Any]:
+        """As the functions take them."""
+        options = self._asdict()
+        del options["transpose"]
+        return options
+
+
+class PyTorchThreads:
+    """Within it, sylvite runs on the threads of PyTorch."""
+
+    def __enter__(self) -> None:
+        _core._borrow_threads(torch.get_num_threads())
+
+    def __exit__(self, *_: object) -> None:
+        _core._borrow_threads(0)
 
 
 class _Operator:
@@ -31,11 +62,8 @@ class _Operator:
 
     def __init__(self, name: str, arguments: str, compute: Any, shape: Any, gradient: Any) -> None:
         def run(*values: Any) -> Tensor:
-            _core._borrow_threads(torch.get_num_threads())
-            try:
+            with PyTorchThreads():
                 return compute(*values)
-            finally:
-                _core._borrow_threads(0)
 
         def record(keys: Any, *values: Any) -> Tensor:
             tensors, settings = values[:count], values[count:]
@@ -45,7 +73,7 @@ class _Operator:
             with enable_single_level_autograd_function():
                 return _Derivatives.apply(_Call(self, settings, keys, *modes), *tensors)
 
-        self.gradient, count = gradient, arguments.count("Tensor")
+        self.compute, self.gradient, count = compute, gradient, arguments.count("Tensor")
         _library.define(f"{name}({arguments}) -> Tensor", tags=[torch.Tag.pt2_compliant_tag])
         self.registered = getattr(torch.ops.sylvite, name).default
         _library.impl(name, torch._disable_dynamo(run), "CompositeExplicitAutograd")
@@ -107,36 +135,42 @@ class _Derivatives(torch.autograd.function._SingleLevelFunction):  # type: ignor
             return sum(rest, first)
 
 
-def _compute_y(x: Tensor, w: Tensor, *layer: Any) -> Tensor:
-    stride, padding, transpose, side, precision = layer
-    function: Any = (
-        sylvite.quaternion_conv_transpose2d_input_grad if transpose else sylvite.quaternion_conv2d
-    )
-    return function(x, w, stride, padding, weight_side=side, precision=precision)
+def _compute_y(x: Tensor, w: Tensor, *settings: Any) -> Tensor:
+    layer = Layer(*settings)
+    if layer.transpose:
+        return sylvite.quaternion_conv_transpose2d_input_grad(x, w, **layer.options())
+    return sylvite.quaternion_conv2d(x, w, **layer.options())
 
 
-def _compute_x(y: Tensor, w: Tensor, size: Sequence[int], *layer: Any) -> Tensor:
-    stride, padding, transpose, side, precision = layer
-    function: Any = (
-        sylvite.quaternion_conv_transpose2d if transpose else sylvite.quaternion_conv2d_input_grad
-    )
-    return function(y, w, size, stride, padding, weight_side=side, precision=precision)
+def _compute_x(y: Tensor, w: Tensor, size: Sequence[int], *settings: Any) -> Tensor:
+    layer = Layer(*settings)
+    if layer.transpose:
+        return sylvite.quaternion_conv_transpose2d(y, w, size, **layer.options())
+    return sylvite.quaternion_conv2d_input_grad(y, w, size, **layer.options())
 
 
-def _compute_w(x: Tensor, y: Tensor, size: Sequence[int], *layer: Any) -> Tensor:
-    stride, padding, transpose, side, precision = layer
-    return sylvite.quaternion_conv2d_weight_grad(
-        x, y, size, stride, padding, transpose=transpose, weight_side=side, precision=precision
-    )
+def _compute_w(x: Tensor, y: Tensor, size: Sequence[int], *settings: Any) -> Tensor:
+    return sylvite.quaternion_conv2d_weight_grad(x, y, size, **Layer(*settings)._asdict())
 
 
-def _shape_of_y(x: Tensor, w: Tensor, *layer: Any) -> list[int]:
-    stride, padding = layer[:2]
-    size = [
-        (padding[axis] + x.shape[1 + axis] + padding[2 + axis] - w.shape[axis]) // stride[axis] + 1
-        for axis in range(2)
-    ]
-    return [x.shape[0], *size, w.shape[2], 4]
+def _shape_of_y(x: Tensor, w: Tensor, *settings: Any) -> list[int]:
+    layer = Layer(*settings)
+
+    def positions(axis: int) -> int:
+        padded = layer.padding[axis] + x.shape[1 + axis] + layer.padding[2 + axis]
+        span = layer.dilation[axis] * (w.shape[axis] - 1) + 1
+        count: int = (padded - span) // layer.stride[axis] + 1
+        return count
+
+    return [x.shape[0], positions(0), positions(1), w.shape[2], 4]
+
+
+def _shape_of_x(y: Tensor, w: Tensor, size: Sequence[int], *settings: Any) -> list[int]:
+    return [y.shape[0], size[0], size[1], w.shape[3] * Layer(*settings).groups, 4]
+
+
+def _shape_of_w(x: Tensor, y: Tensor, size: Sequence[int], *settings: Any) -> list[int]:
+    return [size[0], size[1], y.shape[3], x.shape[3] // Layer(*settings).groups, 4]
 
 
 def _gradient(inputs: str, output: str) -> Any:
@@ -144,7 +178,8 @@ def _gradient(inputs: str, output: str) -> Any:
 
     def gradient(index: int, incoming: Tensor, tensors: Sequence[Tensor], settings: Any) -> Tensor:
         known = {output: incoming, **dict(zip(inputs, tensors, strict=True))}
-        x, y, w, layer = known["x"], known["y"], known["w"], settings[-5:]
+        x, y, w = known["x"], known["y"], known["w"]
+        layer = settings if output == "y" else settings[1:]  # After the size.
         if inputs[index] == "x":
             return quaternion_x(y, w, x.shape[1:3], *layer)
         if inputs[index] == "y":
@@ -161,14 +196,14 @@ quaternion_x = _Operator(
     "quaternion_x",
     f"Tensor y, Tensor w, SymInt[] size, {_LAYER}",
     _compute_x,
-    lambda y, w, size, *_: [y.shape[0], size[0], size[1], w.shape[3], 4],
+    _shape_of_x,
     _gradient("yw", "x"),
 )
 quaternion_w = _Operator(
     "quaternion_w",
     f"Tensor x, Tensor y, SymInt[] size, {_LAYER}",
     _compute_w,
-    lambda x, y, size, *_: [size[0], size[1], y.shape[3], x.shape[3], 4],
+    _shape_of_w,
     _gradient("xy", "w"),
 )
 
