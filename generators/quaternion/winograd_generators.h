@@ -63,7 +63,7 @@ class ToPoints : public Halide::Generator<ToPoints> {
     largest.dim(0).set_extent(bundle_lanes);
   }
 
-  void schedule() { schedule_to_points(stages_, out, largest); }
+  void schedule() { schedule_to_points(stages_, out, largest, get_target()); }
 
  private:
   PatchStages stages_;
@@ -107,7 +107,7 @@ class FromPoints : public Halide::Generator<FromPoints> {
     smallest.dim(0).set_extent(bundle_lanes);
   }
 
-  void schedule() { schedule_from_points(stages_, out, smallest); }
+  void schedule() { schedule_from_points(stages_, out, smallest, get_target()); }
 
  private:
   PatchStages stages_;

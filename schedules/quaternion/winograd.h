@@ -11,17 +11,23 @@
 namespace sylvite::quaternion {
 
 /// One component of one bundle at a time: each row across, and then each column `down`.
-inline void schedule_passes(PatchStages& s, Func down) {
+inline void schedule_passes(PatchStages& s, Func down, const Halide::Target& target) {
   down.reorder(s.lane, s.y, s.x, s.c, s.bundle).vectorize(s.lane).unroll(s.y);
   s.across.compute_at(down, s.c)
       .store_in(Halide::MemoryType::Stack)
       .reorder(s.lane, s.x, s.y)
       .vectorize(s.lane)
       .unroll(s.x);
+  // Where a bundle is one vector, most of a patch then stays in registers.
+  if (target.natural_vector_size<double>() >= bundle_lanes) {
+    down.unroll(s.x);
+    s.across.store_in(Halide::MemoryType::Register).unroll(s.y);
+  }
 }
 
-inline void schedule_to_points(PatchStages& s, const Func& out, Func largest) {
-  schedule_passes(s, out);
+inline void schedule_to_points(PatchStages& s, const Func& out, Func largest,
+                               const Halide::Target& target) {
+  schedule_passes(s, out, target);
   s.planes.compute_at(out, s.bundle)
       .store_in(Halide::MemoryType::Stack)
       .vectorize(s.lane)
@@ -38,10 +44,11 @@ inline void schedule_to_points(PatchStages& s, const Func& out, Func largest) {
       .unroll(s.pixels.x);
 }
 
-inline void schedule_from_points(PatchStages& s, Func out, Func smallest) {
+inline void schedule_from_points(PatchStages& s, Func out, Func smallest,
+                                 const Halide::Target& target) {
   out.reorder(s.lane, s.c, s.x, s.y, s.bundle).vectorize(s.lane).unroll(s.c);
   s.planes.compute_at(out, s.bundle).store_in(Halide::MemoryType::Stack);
-  schedule_passes(s, s.planes);
+  schedule_passes(s, s.planes, target);
   smallest.vectorize(s.lane);
   s.extreme.compute_at(smallest, s.bundle).store_in(Halide::MemoryType::Register).vectorize(s.lane);
   s.extreme.update().reorder(s.lane, s.pixels.x, s.pixels.y).vectorize(s.lane);

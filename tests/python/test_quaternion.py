@@ -92,6 +92,29 @@ def test_dilation_groups_and_same_padding(mode, numpy_mode):
     assert (dx * x).sum() == (dw * w).sum() == (dy * y).sum()
 
 
+def plain_convolution(x, w):
+    height, width = (x.shape[axis + 1] - w.shape[axis] + 1 for axis in range(2))
+    return sum(
+        hamilton(x[:, ky : ky + height, kx : kx + width, None].astype(float), w[ky, kx]).sum(4)
+        for ky, kx in np.ndindex(w.shape[:2])
+    )
+
+
+@pytest.mark.parametrize("taps", [3, 5])
+def test_wide_layers_keep_integers_zeros_and_small_components(taps):
+    """These take Winograd's filtering."""
+    rng, shapes = (
+        np.random.default_rng(0),
+        [(1, 15 + taps, 15 + taps, 16, 4), (taps, taps, 16, 16, 4)],
+    )
+    x, w = (rng.integers(-2, 3, shape).astype(np.float32) for shape in shapes)
+    assert_same(sylvite.quaternion_conv2d(x, w), plain_convolution(x, w).astype(np.float32))
+
+    x, w = (np.float32(rng.uniform(1, 2, shape) * [1, 1e-5, 1e-5, 1e-5]) for shape in shapes)
+    x[0, :6, :6] = 0
+    np.testing.assert_allclose(sylvite.quaternion_conv2d(x, w), plain_convolution(x, w), rtol=1e-7)
+
+
 def test_sums_are_double_by_default():
     x = np.zeros((1, 1, 3, 1, 4), np.float32)
     x[0, 0, :, 0, 0] = [1e8, 1, -1e8]

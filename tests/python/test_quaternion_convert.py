@@ -114,7 +114,7 @@ def test_refuses_what_has_no_counterpart(speechbrain, option):
 
 
 class QuaternionConv(nn.Module):
-    """QNN is not on PyPI. Like its layers, this hands PyTorch the matrix of a product from the left."""
+    """QNN is not on PyPI. Like it, this hands PyTorch the matrix of a product from the left."""
 
     channels, rotation = (3, 2), False
 

@@ -115,7 +115,7 @@ def test_small_components_keep_the_digits_that_the_manual_states():
 
 
 def real_twin(layer, *arguments, **options):
-    """PyTorch's own layer with the same arguments, as a function of the quaternion layer's values."""
+    """PyTorch's own layer with the same arguments, on the quaternion layer's values."""
     options |= {"groups": 1} if "groups" in options else {}
     real = getattr(torch.nn, type(layer).__name__.removeprefix("Quaternion"))(*arguments, **options)
     values = {"weight": layer.expanded_weight().double(), "bias": layer.bias.double()}

@@ -24,7 +24,7 @@ _FORMS = {
 
 
 def _sizes(name: str, value: Any, least: int, rank: int, count: int = 0) -> tuple[int, ...]:
-    """`count` numbers, or one for each axis: from one, from one for each axis, or from that many."""
+    """`count` numbers, or one for each axis: from one, one for each axis, or that many."""
     count = count or rank
     has_items = isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
     try:
@@ -134,7 +134,7 @@ class QuaternionLayer(torch.nn.Module):  # type: ignore[misc]
             torch.nn.init.uniform_(values, -(fan**-0.5), fan**-0.5)
 
     def function_arguments(self) -> dict[str, Any]:
-        """`w` and the options with which a function of sylvite computes this layer, less its bias."""
+        """`w` and the options with which a function computes this layer, less its bias."""
         if self._has_real_groups:
             raise ValueError(f"groups is {self.groups} and cuts quaternions, as no function does")
         layer = self._as_2d()
@@ -198,7 +198,7 @@ class QuaternionLayer(torch.nn.Module):  # type: ignore[misc]
         if weight.dim() != 6:
             raise ValueError(
                 f"weight has shape {list(weight.shape)} but must have shape "
-                f"{list(self._weight_shape())}: outputs, inputs, depth, height, width and (r, i, j, k)"
+                f"{list(self._weight_shape())}, with outputs first and inputs second"
             )
         images = x
         if rank < 2 or x.dim() != 4:
@@ -263,7 +263,7 @@ def _block_diagonal(weight: Tensor, groups: int) -> Tensor:
 
 
 class QuaternionConv2d(QuaternionLayer):
-    """A convolution of quaternions, [..., C, H, W]. Channels count floats, so they are multiples of 4.
+    """A convolution of quaternions, [..., C, H, W]. Channels count floats, four to each.
 
     `weight` is [out_channels / 4, in_channels / 4 / groups, 1, KH, KW, 4]. It is the left factor of
     each product by default, as in most PyTorch quaternion layers. `precision` is that of the sums:

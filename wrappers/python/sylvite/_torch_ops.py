@@ -23,7 +23,7 @@ _library = torch.library.Library("sylvite", "FRAGMENT")
 
 
 class Layer(NamedTuple):
-    """The last arguments of an operator. The dispatcher leaves out those that have their defaults."""
+    """The last arguments of an operator. The dispatcher leaves out trailing defaults."""
 
     stride: Sequence[int]
     padding: Sequence[int]
