@@ -28,7 +28,7 @@ namespace {
 
 using PerChannel = std::array<double, max_block>;
 
-/// Errors are about 2^-46 of a result's scale, so those of one that passes are below its last
+/// Errors are about 2^-48 of a result's scale, so those of one that passes are below its last
 /// place.
 bool are_trusted(std::span<const float> results, double common_scale, const PerChannel& scales) {
   int doubted = 0;  // With a bool, or an early exit, the loop would not be vectorized.
