@@ -175,6 +175,13 @@ def test_per_sample_gradients(index):
         torch.testing.assert_close(gradient, expected)
 
 
+def test_the_input_may_change_after_the_call():
+    layer, x = layers.QuaternionConv2d(4, 4, 1), torch.randn(1, 4, 2, 2)
+    expected = torch.autograd.grad(layer(x).sum(), layer.weight)
+    x += layer(x)
+    torch.testing.assert_close(torch.autograd.grad(x.sum(), layer.weight), expected)
+
+
 def test_batched_gradients():
     layer, x = make(False), torch.randn(1, 8, 3, 3)
     jacobian = partial(torch.autograd.functional.jacobian, layer, x)

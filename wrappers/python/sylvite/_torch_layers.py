@@ -12,8 +12,6 @@ from sylvite import _torch_step as step
 from sylvite._torch_ops import Layer
 
 Size: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
-Side: TypeAlias = Literal["left", "right"]
-Precision: TypeAlias = Literal["double", "single"]
 
 _FORMS = {
     (1, 1): "an int",
@@ -79,8 +77,8 @@ class QuaternionLayer(torch.nn.Module):  # type: ignore[misc]
         device: Any = None,
         dtype: Any = None,
         *,
-        weight_side: Side = "left",
-        precision: Precision = "double",
+        weight_side: Literal["left", "right"] = "left",
+        precision: Literal["double", "single"] = "double",
     ) -> None:
         super().__init__()
         self.groups = _multiple("groups", groups, 1, "positive")
@@ -295,8 +293,8 @@ class QuaternionLinear(QuaternionLayer):
         device: Any = None,
         dtype: Any = None,
         *,
-        weight_side: Side = "left",
-        precision: Precision = "double",
+        weight_side: Literal["left", "right"] = "left",
+        precision: Literal["double", "single"] = "double",
     ) -> None:
         sums: dict[str, Any] = {"weight_side": weight_side, "precision": precision}
         super().__init__(
@@ -323,17 +321,16 @@ class TransposedLayer(QuaternionLayer):
         device: Any = None,
         dtype: Any = None,
         *,
-        weight_side: Side = "left",
-        precision: Precision = "double",
+        weight_side: Literal["left", "right"] = "left",
+        precision: Literal["double", "single"] = "double",
     ) -> None:
         if padding_mode != "zeros":
             raise ValueError(
                 f"padding_mode is {padding_mode!r} but must be 'zeros' when transposed"
             )
-        window = kernel_size, stride, padding, dilation
-        rest = groups, bias, padding_mode, device, dtype
+        layer = in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias
         super().__init__(
-            in_channels, out_channels, *window, *rest, weight_side=weight_side, precision=precision
+            *layer, device=device, dtype=dtype, weight_side=weight_side, precision=precision
         )
         self.output_padding = _sizes("output_padding", output_padding, 0, self._rank)
         if any(map(operator.ge, self.output_padding, self.stride)):

@@ -58,40 +58,50 @@ def _multiply(run: Any, image: Tensor, w: Tensor, layer: Layer, size: Sequence[i
 
 
 def _gradients(run: Any, ctx: Any, incoming: Tensor) -> list[Tensor | None]:
-    (x, weight), layer = ctx.saved_tensors, ctx.layer
-    gradients: list[Tensor | None] = [None] * 5
+    (image, weight), layer = ctx.saved_tensors, ctx.layer
+    gradients: list[Tensor | None] = [None] * 3
     if ctx.needs_input_grad[2]:
         gradients[2] = incoming.sum((0, 2, 3))
     incoming = run(ops.to_quaternions, incoming)
     if ctx.needs_input_grad[0]:
-        size = () if layer.transpose else x.shape[2:]
+        size = () if layer.transpose else image.shape[1:3]
         gradients[0] = _multiply(run, incoming, to_factor(weight, layer), layer, size)
     if ctx.needs_input_grad[1]:
-        images = run(ops.to_quaternions, x), incoming
-        first, second = images[::-1] if layer.transpose else images
-        factor = run(ops.quaternion_w, first, second, weight.shape[3:5], *layer)
-        gradients[1] = to_weight(factor, layer)
+        x, y = (incoming, image) if layer.transpose else (image, incoming)
+        gradients[1] = to_weight(run(ops.quaternion_w, x, y, weight.shape[3:5], *layer), layer)
     return gradients
 
 
 class _Step(torch.autograd.Function):  # type: ignore[misc]
+    """It keeps x as quaternions. They are a second output, so that second derivatives reach x."""
+
     @staticmethod
     def forward(
         ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, layer: Layer, size: Sequence[int]
-    ) -> Tensor:
-        ctx.layer = layer
-        ctx.save_for_backward(x, weight)
+    ) -> tuple[Tensor, Tensor]:
         with ops.PyTorchThreads():
             image = _direct(ops.to_quaternions, x)
             result = _multiply(_direct, image, to_factor(weight, layer), layer, size)
-        return result if bias is None else result.add_(bias.view(-1, 1, 1))
+        ctx.layer = layer
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(image, weight)
+        return result if bias is None else result.add_(bias.view(-1, 1, 1)), image
 
     @staticmethod
-    def backward(ctx: Any, incoming: Tensor) -> tuple[Tensor | None, ...]:
-        if torch.is_grad_enabled() or not _is_plain(incoming):
-            return tuple(_gradients(_registered, ctx, incoming))
-        with ops.PyTorchThreads():
-            return tuple(_gradients(_direct, ctx, incoming))
+    def backward(
+        ctx: Any, incoming: Tensor | None, of_image: Tensor | None
+    ) -> tuple[Tensor | None, ...]:
+        if incoming is None:
+            of_x = of_weight = of_bias = None
+        elif torch.is_grad_enabled() or not _is_plain(incoming):
+            of_x, of_weight, of_bias = _gradients(_registered, ctx, incoming)
+        else:
+            with ops.PyTorchThreads():
+                of_x, of_weight, of_bias = _gradients(_direct, ctx, incoming)
+        if of_image is not None and ctx.needs_input_grad[0]:
+            blocks = ops.to_blocks(of_image)
+            of_x = blocks if of_x is None else of_x + blocks
+        return of_x, of_weight, of_bias, None, None
 
 
 def convolve(
@@ -99,6 +109,6 @@ def convolve(
 ) -> Tensor:
     """`size` is that of a transposed layer's output, and otherwise empty."""
     if _is_plain(x, weight, bias):
-        return _Step.apply(x, weight, bias, layer, size)
+        return _Step.apply(x, weight, bias, layer, size)[0]
     result = _multiply(_registered, ops.to_quaternions(x), to_factor(weight, layer), layer, size)
     return result if bias is None else result + bias[:, None, None]
