@@ -385,8 +385,8 @@ bool finish(Call& call, const Layout& layout, const Layout::Block& block,
     for (int64_t point = 0; point < to.extent(0); ++point) {
       for (int64_t bundle = 0; bundle < bundles.count; ++bundle) {
         const std::span sums(&to(point, bundle, 0, 0, 0), block.channels.count * bundle_values);
-        std::transform(sums.begin(), sums.end(), &from(point, bundle, 0, 0, 0), sums.begin(),
-                       std::plus());
+        const std::span more(&from(point, bundle, 0, 0, 0), sums.size());
+        std::ranges::transform(sums, more, sums.begin(), std::plus());
       }
     }
     std::ranges::transform(total.x_squares, part.x_squares, total.x_squares.begin(), std::plus());
