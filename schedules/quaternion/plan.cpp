@@ -103,16 +103,8 @@ void run_tuned_transposed(Call& call, Problem problem, Precision precision,
   run_tuned(call, exchanges ? with_roles_exchanged(problem) : problem, precision, context);
 }
 
-/// The routes that compute every product of the formula.
-void run_directly(Call& call, const Problem& problem, Precision precision, const Context& context) {
-  if (problem.window.y.dilation > 1 || problem.window.x.dilation > 1) {
-    if (problem.result == Result::x) {
-      clear(call, problem.out);
-    }
-    return for_each_undilated(call, problem, [&](const Problem& part, Call& inner) {
-      run_directly(inner, part, precision, context);
-    });
-  }
+void run_undilated(Call& call, const Problem& problem, Precision precision,
+                   const Context& context) {
   // The other routes are all special cases of this one.
   if (!routes::quaternion::lifted.is_on()) {
     return run_generic(call, problem);
@@ -121,6 +113,19 @@ void run_directly(Call& call, const Problem& problem, Precision precision, const
     return run_tuned_transposed(call, problem, precision, context);
   }
   run_tuned(call, problem, precision, context);
+}
+
+/// The routes that compute every product of the formula.
+void run_directly(Call& call, const Problem& problem, Precision precision, const Context& context) {
+  if (problem.window.y.dilation == 1 && problem.window.x.dilation == 1) {
+    return run_undilated(call, problem, precision, context);
+  }
+  if (problem.result == Result::x) {
+    clear(call, problem.out);
+  }
+  for_each_undilated(call, problem, [&](const Problem& part, Call& inner) {
+    run_undilated(inner, part, precision, context);
+  });
 }
 
 void run_groups(Call& call, const Problem& problem, const QuaternionOptions& options,
