@@ -76,10 +76,14 @@ TARGETS = [
     (r"rescored_one_query/.*", Target({"faiss_pq": 1, "faiss_rabitq": 1}, every_shape=True)),
     (r"rescore/.*", Target({"numpy": 2})),
     (r"pack_bytes/.*", general_rule("read_limit", "numpy")),
-    (r"quaternion_headline_double/.*", Target(dict.fromkeys(FLOAT_PEERS, 2))),
+    (r"quaternion_wide_.*", Target(dict.fromkeys(FLOAT_PEERS, 2), every_shape=True)),
+    (
+        r"quaternion_(headline|weight_grad|conv|input_grad|unseen|step)_double/.*",
+        Target(dict.fromkeys(FLOAT_PEERS, 1)),
+    ),
     (r"quaternion_headline_single/.*", Target(dict.fromkeys(FLOAT_PEERS, 3.5))),
     (
-        r"quaternion_(weight_grad|conv|input_grad|unseen|step)_.*",
+        r"quaternion_(weight_grad|conv|input_grad|unseen|step)_single/.*",
         general_rule("multiply_add_limit", *FLOAT_PEERS),
     ),
     (r"quaternion_threads/.*", Target({"two_threads": 1.8})),

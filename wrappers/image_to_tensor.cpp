@@ -179,6 +179,15 @@ void image_to_tensor(const AnyConstView& image, const AnyView& out, const ImageO
                                      options);
   }
   const ImagePlacement at = place(checks, frame, size, options.fit);
+  // Rows are blended first, so a result much taller and much narrower would take quadratic time.
+  constexpr int64_t always_blended = int64_t{1} << 28, most_excess = 16;
+  const int64_t most =
+      std::max(always_blended, most_excess * std::max(frame.y * frame.x, size.y * size.x));
+  if (options.antialias && options.fit == Fit::stretch && frame.x * size.y > most) {
+    checks.fail(ErrorCode::too_large, "size has a height of ", size.y,
+                " but with antialias and an image ", frame.x, " wide, it must be at most ",
+                most / frame.x);
+  }
   // A filter of one tap keeps the infinities that a blend of a pixel with itself would not.
   const bool filters = options.antialias || (at.size == frame && type == type_of<float>);
   imaging::resize(call,

@@ -158,3 +158,8 @@ def test_refuses_a_bad_resize():
             sylvite.image_to_tensor(frame(4, 4, 3), **options)
     with pytest.raises(ValueError, match=r"the image's size is \[0, 4\]"):
         sylvite.image_to_tensor(frame(0, 4, 3), size=2)
+
+
+def test_refuses_an_antialiased_stretch_that_would_take_quadratic_time():
+    with pytest.raises(ValueError, match="size has a height of 131072 .* at most 2048"):
+        sylvite.image_to_tensor(np.zeros((1, 2**17), np.uint8), size=(2**17, 1), antialias=True)

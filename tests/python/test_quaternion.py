@@ -73,6 +73,48 @@ def test_any_layout_and_unchanged_inputs(lay_out):
     assert all(map(np.array_equal, inputs, (X, Y, W)))
 
 
+@pytest.mark.parametrize(
+    ("mode", "numpy_mode"),
+    [("zeros", "constant"), ("reflect", "reflect"), ("replicate", "edge"), ("circular", "wrap")],
+)
+def test_dilation_groups_and_same_padding(mode, numpy_mode):
+    x, w = np.concatenate([X, -X[::-1]], 3), W
+    options = {"padding": "same", "dilation": (2, 3), "groups": 2, "padding_mode": mode}
+    dense = np.zeros((5, 4, 2, 6, 4), np.float32)
+    dense[::2, ::3, 0, :3], dense[::2, ::3, 1, 3:] = w[:, :, 0], w[:, :, 1]
+    padded = np.pad(x, [(0, 0), (2, 2), (1, 2), (0, 0), (0, 0)], numpy_mode)
+    y = sylvite.quaternion_conv2d(x, w, **options)
+    assert_same(y, sylvite.quaternion_conv2d(padded, dense))
+    # Each gradient is the transpose of a linear map.
+    dy = np.sign(y)
+    dx = sylvite.quaternion_conv2d_input_grad(dy, w, SIZE, **options)
+    dw = sylvite.quaternion_conv2d_weight_grad(x, dy, (3, 2), **options)
+    assert (dx * x).sum() == (dw * w).sum() == (dy * y).sum()
+
+
+def plain_convolution(x, w):
+    height, width = (x.shape[axis + 1] - w.shape[axis] + 1 for axis in range(2))
+    return sum(
+        hamilton(x[:, ky : ky + height, kx : kx + width, None].astype(float), w[ky, kx]).sum(4)
+        for ky, kx in np.ndindex(w.shape[:2])
+    )
+
+
+@pytest.mark.parametrize("taps", [3, 5])
+def test_wide_layers_keep_integers_zeros_and_small_components(taps):
+    """These take Winograd's filtering."""
+    rng, shapes = (
+        np.random.default_rng(0),
+        [(1, 15 + taps, 15 + taps, 16, 4), (taps, taps, 16, 16, 4)],
+    )
+    x, w = (rng.integers(-2, 3, shape).astype(np.float32) for shape in shapes)
+    assert_same(sylvite.quaternion_conv2d(x, w), plain_convolution(x, w).astype(np.float32))
+
+    x, w = (np.float32(rng.uniform(1, 2, shape) * [1, 1e-5, 1e-5, 1e-5]) for shape in shapes)
+    x[0, :6, :6] = 0
+    np.testing.assert_allclose(sylvite.quaternion_conv2d(x, w), plain_convolution(x, w), rtol=1e-7)
+
+
 def test_sums_are_double_by_default():
     x = np.zeros((1, 1, 3, 1, 4), np.float32)
     x[0, 0, :, 0, 0] = [1e8, 1, -1e8]
@@ -110,6 +152,8 @@ def test_pixels_under_no_window_are_zero_whatever_the_weights(size):
         (lambda: sylvite.quaternion_conv2d(Y, W), ValueError, r"w .*\[3, 2, 2, 2, 4\]"),
         (lambda: sylvite.quaternion_conv2d(X, W, precision="half"), ValueError, "'single'"),
         (lambda: sylvite.quaternion_conv2d(X, W, weight_side="up"), ValueError, "'left'"),
+        (lambda: sylvite.quaternion_conv2d(X, W, padding="full"), ValueError, "'same'"),
+        (lambda: sylvite.quaternion_conv2d(X, W, padding_mode="wrap"), ValueError, "'circular'"),
         (
             lambda: sylvite.quaternion_conv2d_weight_grad(X, Y, 3),
             ValueError,

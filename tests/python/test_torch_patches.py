@@ -87,3 +87,13 @@ def test_refuses_bad_arguments():
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_shapes_are_checked_without_data():
+    x = torch.empty(2, 2, 4, 5, device="meta")
+    with pytest.raises(ValueError, match=r"kernel_size is \[9, 9\]"):
+        ours.unfold(x, 9)
+    with pytest.raises(ValueError, match=r"columns has shape \[1, 7, 5\]"):
+        ours.fold(torch.empty(1, 7, 5, device="meta"), 4, 2)
+    with pytest.raises(TypeError, match="kernel_size is True"):
+        ours.unfold(x, True)

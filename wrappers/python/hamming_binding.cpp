@@ -269,8 +269,11 @@ nb::object rank(Call& call, const FloatArray& queries, const AnyConstView& rows,
                 const AnyConstView& candidates, int64_t k, const std::optional<Floats>& row_scale,
                 const std::optional<Floats>& row_bias, const OutPair& out) {
   // Packed as int8, the queries of a search would pass for values, and so would its database.
-  if (rows.type() == type_of<int8_t> && Array(queries.argument, Access::read).type() == rows.type()) {
-    queries.argument.fail(ErrorCode::bad_type, "has type int8, as packed codes do, but must be the floats that were packed; convert quantized values to float32");
+  if (rows.type() == type_of<int8_t> &&
+      Array(queries.argument, Access::read).type() == rows.type()) {
+    queries.argument.fail(ErrorCode::bad_type,
+                          "has type int8, as packed codes do, but must be the floats that were "
+                          "packed; convert quantized values to float32");
   }
   return run_best_k(call, out, type_of<float>, rescore_shape(queries, rows, candidates, k),
                     [&](const AnyView& scores, const AnyView& indices) {

@@ -104,7 +104,8 @@ class Parts {
     // Each row is read once, since another thread or process may be changing it.
     std::vector<int32_t> homes;
     resize_in_pieces(call, homes, codes.extent(0));
-    for_each_row(call, codes, [&](int32_t row) { ++next[homes[row] = static_cast<int32_t>(bucket_of(row))]; });
+    for_each_row(call, codes,
+                 [&](int32_t row) { ++next[homes[row] = static_cast<int32_t>(bucket_of(row))]; });
     std::exclusive_scan(next.begin(), next.end(), next.begin(), 0);
     for_each_row(call, codes, [&](int32_t row) { buckets.rows[next[homes[row]]++] = row; });
   }

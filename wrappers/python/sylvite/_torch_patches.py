@@ -20,6 +20,8 @@ def _items(name: str, value: Size) -> list[int]:
     has_items = isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
     items: Any = value if has_items else [value]
     try:
+        if any(isinstance(item, bool) for item in items):
+            raise TypeError
         # An index would fix a size that torch.compile keeps free.
         return [i if isinstance(i, int | torch.SymInt) else operator.index(i) for i in items]
     except TypeError:
@@ -50,30 +52,45 @@ def _window(kernel_size: Size, dilation: Size, padding: Size, stride: Size, layo
 
 def _split(x: Tensor, axes: int, layout: str) -> tuple[list[int], int, list[int]]:
     """The extents of an image's batch, channels and size."""
+    if not isinstance(x, Tensor):
+        raise TypeError(f"x is a {type(x).__name__} but must be a tensor")
     if x.dim() not in (axes + 1, axes + 2):
         raise ValueError(f"x has shape {list(x.shape)} but must have {axes + 1} or {axes + 2} axes")
     batch, image = list(x.shape[: -axes - 1]), list(x.shape[-axes - 1 :])
     return (batch, image[0], image[1:]) if layout == "NCHW" else (batch, image[-1], image[:-1])
 
 
-def _shape_of_columns(x: Tensor, *window: Any) -> list[int]:
+def _shape_of_matrix(channels: int, size: Sequence[int], *window: Any) -> list[int]:
     taps, dilation, padding, stride, layout = window
-    axes = len(taps)
-    batch, channels, size = _split(x, axes, layout)
-    places = [
-        (padding[i] + size[i] + padding[axes + i] - dilation[i] * (taps[i] - 1) - 1) // stride[i]
-        + 1
-        for i in range(axes)
-    ]
-    matrix = [channels * math.prod(taps), math.prod(places)]
-    return batch + (matrix if layout == "NCHW" else matrix[::-1])
+    places = 1
+    for i, extent in enumerate(size):
+        room = padding[i] + extent + padding[len(taps) + i] - dilation[i] * (taps[i] - 1) - 1
+        torch._check_value(
+            room >= 0, lambda: f"kernel_size is {taps} but must fit the padded image"
+        )
+        places *= room // stride[i] + 1
+    matrix = [channels * math.prod(taps), places]
+    return matrix if layout == "NCHW" else matrix[::-1]
+
+
+def _shape_of_columns(x: Tensor, *window: Any) -> list[int]:
+    batch, channels, size = _split(x, len(window[0]), window[-1])
+    return batch + _shape_of_matrix(channels, size, *window)
 
 
 def _shape_of_image(columns: Tensor, size: Sequence[int], *window: Any) -> list[int]:
-    batch, taps = columns.shape[:-2], math.prod(window[0])
-    if window[-1] == "NCHW":
-        return [*batch, columns.shape[-2] // taps, *size]
-    return [*batch, *size, columns.shape[-1] // taps]
+    is_planar = window[-1] == "NCHW"
+    batch, channels = (
+        columns.shape[:-2],
+        columns.shape[-2 if is_planar else -1] // math.prod(window[0]),
+    )
+    matrix = _shape_of_matrix(channels, size, *window)
+    for given, right in zip(columns.shape[-2:], matrix, strict=True):
+        torch._check_value(
+            given == right,
+            lambda: f"columns has shape {list(columns.shape)} but must end in {matrix}",
+        )
+    return [*batch, channels, *size] if is_planar else [*batch, *size, channels]
 
 
 def _fold_in_own_type(columns: Tensor, size: Sequence[int], *window: Any) -> Tensor:
