@@ -161,5 +161,5 @@ def test_refuses_a_bad_resize():
 
 
 def test_refuses_an_antialiased_stretch_that_would_take_quadratic_time():
-    with pytest.raises(ValueError, match="size has a height of 131072 .* at most 2048"):
+    with pytest.raises(ValueError, match=r"size has a height of 131072 .* at most 2048"):
         sylvite.image_to_tensor(np.zeros((1, 2**17), np.uint8), size=(2**17, 1), antialias=True)
