@@ -29,7 +29,10 @@ INCLUDE_RULES = [
         [PUBLIC, r"(tuner|runtime|tests/cases)/.*", r"benchmarks/limits\.h", r"kernel_table\.h"],
     ),
     (r"tuner/.*", [r"tuner/.*", r"runtime/thread_limits\.h"]),
-    (r"generators/\w+/generator(_gpu)?\.cpp", [r"Halide\.h", r"generators/.*", SCHEDULES]),
+    (
+        r"generators/\w+/(generator(_gpu)?\.cpp|\w+_generators\.h)",
+        [r"Halide\.h", r"generators/.*", SCHEDULES],
+    ),
     (r"generators/.*", [r"Halide\.h", r"generators/.*"]),
     (PLANS, [*PLAN_INCLUDES, r"tensor_core_image\.h"]),
     (r"schedules/.*", [r"Halide(Runtime)?\.h", r"generators/.*", SCHEDULES]),

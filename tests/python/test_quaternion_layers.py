@@ -322,7 +322,7 @@ def test_the_example_learns():
 
 
 def test_docstring():
-    assert doctest.testmod(layers) == (0, 3)
+    assert doctest.testmod(layers) == (0, 7)
 
 
 def test_without_pytorch(monkeypatch):

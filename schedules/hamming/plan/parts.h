@@ -51,8 +51,9 @@ class Parts {
         !routes::hamming::equal_parts.is_on()) {
       return std::nullopt;
     }
-    // Sorting reads every row, where a scan skips those that a mask forbids.
-    pairs *= allowed_share(join);
+    // Sorting reads every row, where a scan under a sparse mask picks out those that it allows.
+    constexpr double picking_cost = 8;
+    pairs *= std::min(picking_cost * allowed_share(join), 1.0);
     if (sorting >= pairs * comparison) {
       return std::nullopt;
     }

@@ -127,6 +127,7 @@ def unfold(
 ) -> Tensor:
     """sylvite.unfold with gradients, for images or volumes. The padding holds 0.
 
+    >>> import torch
     >>> x = torch.ones(1, 1, 3, requires_grad=True)
     >>> unfold(x, (1, 2)).sum().backward()
     >>> x.grad
