@@ -55,9 +55,12 @@ View<T, 2> as_matrix(const AnyKindOfView& view, bool is_one_row = true) {
   const int row_axes = view.rank() == 2 || (view.rank() == 1 && !is_one_row) ? 1 : 0;
   const int64_t rows = row_axes == 1 ? view.extent(0) : 1;
   const int64_t length = (view.rank() > row_axes ? view.extent(row_axes) : 1) * scale;
-  return {static_cast<T*>(view.data()),
-          {rows, length},
-          {rows > 1 && length > 0 ? view.stride(0) * scale : length, 1}};
+  // The strides may be unchecked so far. One whose product wraps around is refused later.
+  const int64_t stride = rows > 1 && length > 0
+                             ? static_cast<int64_t>(static_cast<uint64_t>(view.stride(0)) *
+                                                    static_cast<uint64_t>(scale))
+                             : length;
+  return {static_cast<T*>(view.data()), {rows, length}, {stride, 1}};
 }
 
 }  // namespace sylvite::hamming
