@@ -1,6 +1,7 @@
 // hamming_range and hamming_pairs.
 
 #include <array>
+#include <tuple>
 #include <vector>
 
 #include "tests/cases/hamming/case.h"
@@ -88,6 +89,17 @@ TEST_P(HammingRadius, GivesTheSameOnAnyThreads) {
   EXPECT_TRUE(passes(RangeCase({1, 60'000, 32, 120, byte, SearchRows::duplicated}), 3));
   EXPECT_TRUE(passes(RangeCase({530, 2000, 2, 6}), 3));
   EXPECT_TRUE(passes(PairsCase({0, 1700, 2, 5}), 3));
+}
+
+TEST(HammingTypes, RefusesSizesThatNoTypeHas) {
+  const std::array<int64_t, 8> memory{};
+  const Shape shape{1, 2}, strides{2, 1};
+  const AnyConstView codes(memory.data(), Type{TypeKind::signed_integer, 3}, shape, strides);
+  EXPECT_THROW(std::ignore = hamming_pairs(codes, 1), Error);
+  const AnyConstView queries(memory.data(), type_of<float>, shape, strides);
+  const AnyConstView rows(memory.data(), Type{TypeKind::ieee_float, 3}, shape, strides);
+  const AnyConstView candidates(memory.data(), type_of<int64_t>, shape, strides);
+  EXPECT_THROW(std::ignore = rescore_shape(queries, rows, candidates, 1), Error);
 }
 
 void check_random_searches(const Context& context, int count, int64_t most_rows) {

@@ -20,8 +20,9 @@ using hamming::is_byte;
 
 void check_codes(const Checks& checks, const char* name, const AnyConstView& codes) {
   check_on_host(checks, name, codes.memory());
-  if (const TypeKind kind = codes.type().kind;
-      kind != TypeKind::unsigned_integer && kind != TypeKind::signed_integer) {
+  const auto [kind, bytes] = codes.type();
+  const bool is_integer = kind == TypeKind::unsigned_integer || kind == TypeKind::signed_integer;
+  if (!is_integer || (bytes != 1 && bytes != 2 && bytes != 4 && bytes != 8)) {
     checks.fail(ErrorCode::bad_type, name, " has type ", to_string(codes.type()),
                 " but must hold bits packed in integers, as from pack_bytes or pack_bits");
   }

@@ -18,8 +18,10 @@ using hamming::check_on_host;
 /// Whether `rows` holds the packed signs of `length` values, and not those values.
 bool holds_signs(const Checks& checks, const AnyConstView& rows, int64_t length) {
   const Type type = rows.type();
-  const bool may_be_values = type == type_of<int8_t> || type.kind == TypeKind::ieee_float ||
-                             type.kind == TypeKind::brain_float;
+  const bool may_be_values =
+      type == type_of<int8_t> || type == type_of<float> || type == type_of<double> ||
+      (type.bytes == 2 &&
+       (type.kind == TypeKind::ieee_float || type.kind == TypeKind::brain_float));
   const bool may_be_signs =
       hamming::is_byte(type) || type == type_of<uint32_t> || type == type_of<int32_t>;
   if (!may_be_values && !may_be_signs) {
