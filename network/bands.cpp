@@ -132,8 +132,8 @@ int64_t Chain::scratch_bytes(int64_t samples, int64_t threads) const {
 void Chain::run_rows(const Tensors& tensors, int64_t sample, Range rows, std::byte* scratch,
                      const Context& context, double* seconds) const {
   struct Stage {
-    Range held, fresh,
-        read;  ///< The rows in its buffer, those of them to make, and those they read.
+    /// The rows in its buffer, those of them to make, and those they read.
+    Range held, fresh, read;
     int64_t top;
   };
   std::array<Stage, longest_chain> stages{};

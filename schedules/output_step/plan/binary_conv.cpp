@@ -197,16 +197,16 @@ void BinaryConv::run_in_place(const Convolution& layer, const Arrays& arrays, ui
       }
     });
     finish_block(arrays, windows, filters, [&](const Piece& piece) {
-      const View<const int32_t, 1> starts(offsets.data() + piece.rows.first - windows.first,
-                                          {piece.rows.count});
+      const auto of_piece = [&](const int32_t* list) {
+        return View<const int32_t, 1>(list + piece.rows.first - windows.first, {piece.rows.count});
+      };
+      const View<const int32_t, 1> starts = of_piece(offsets.data());
       // Zeros are rare, so the second plane is counted only in the pieces that have some.
       const uint32_t *first = image + starts(0),
                      *end = image + starts(piece.rows.count - 1) + depth_offsets_.back() + 1;
       const int64_t planes = has_zeros && !std::equal(first, end, first + plane) ? 2 : 1;
       piece.run(inner, kernels::finish_mismatches, peaks_from(filters.first),
-                View<const int32_t, 1>(borders.data() + piece.rows.first - windows.first,
-                                       {piece.rows.count}),
-                planes == 2, layers::by_offsets(image, size), starts,
+                of_piece(borders.data()), planes == 2, layers::by_offsets(image, size), starts,
                 View<const int32_t, 1>(depth_offsets, {planes * steps}),
                 weights.slice(0, filters.first / panel_filters, filters.count / panel_filters));
     });
